@@ -1,0 +1,32 @@
+PYTHON ?= python3
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+export HF_HUB_DISABLE_TELEMETRY = 1
+
+.PHONY: install demo test lint constraints
+
+install: .venv/installed
+
+demo: install
+	.venv/bin/halo run cases/quickstart
+
+test: install
+	.venv/bin/pytest -n 2 --dist worksteal
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+constraints: | $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	test -d .venv || $(UV) venv --python '>=3.11' .venv
+	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --constraint constraints.txt uv

@@ -1,0 +1,1 @@
+"""The half of HALO that runs outside the agent's process."""

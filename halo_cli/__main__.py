@@ -1,0 +1,3 @@
+from halo_cli.commands.main import main
+
+main(prog_name="halo")

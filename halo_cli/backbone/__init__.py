@@ -1,0 +1,1 @@
+"""The gateway, its wire dialects, the reply cache and local models."""

@@ -1,0 +1,1 @@
+"""Blind pairs, judges and statistics."""

@@ -1,0 +1,1 @@
+"""Plan trials, run them, audit their spans and keep the run folder."""

@@ -1,0 +1,93 @@
+"""The values that pass between the stages of a run."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Status = Literal["ok", "crashed", "timed_out", "blocked", "model_failed"]
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """`cuts` are selectors in their ASCII form. The judge compares `field` of the entry's result."""
+
+    name: str
+    cuts: tuple[str, ...] = ()
+    field: str = "output"
+    rubric: str | None = None
+
+
+class Trial(NamedTuple):
+    arm: str
+    item: str
+    sample: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """How one trial ended: a line of outputs.jsonl."""
+
+    arm: str
+    item: str
+    sample: int
+    status: Status
+    session_id: str
+    trace_id: str
+    output: str | None = None
+    fields: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+    printed: str = ""
+    seconds: float = 0.0
+    # The models that really answered this trial's chat calls.
+    models: list[str] = field(default_factory=list)
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.arm, self.item, self.sample)
+
+    def text(self, name: str) -> str | None:
+        """What the judge sees of this trial, or None if it failed or returned no such field."""
+        if self.status != "ok":
+            return None
+        return self.output if name == "output" else self.fields.get(name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak:
+    """Text withheld at `site` still reached a model, by way of the site `through` if one is known."""
+
+    site: str
+    through: str | None
+    trials: int
+    # Those of `trials` in which more leaked than text that the site holds for every item.
+    telling_trials: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmAudit:
+    """What the spans say of one arm's finished trials."""
+
+    trials: int = 0
+    crossings_cut: int = 0
+    # The sites at which something was withheld, and in how many trials that happened at any of them.
+    sites: tuple[str, ...] = ()
+    trials_cut: int = 0
+    never_fired: tuple[str, ...] = ()
+    nothing_withheld: tuple[str, ...] = ()
+    # Trials whose model requests differ from the original's. None where HALO cannot see them.
+    prompts_changed: int | None = None
+    leaks: tuple[Leak, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    arms: dict[str, ArmAudit]
+    trials_without_calls: int = 0
+    # The channel and step of each site that was crossed.
+    site_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The trace store: receive, compact and query spans."""

@@ -1,0 +1,17 @@
+"""The part of an error message that names the nearest right word."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_LISTED = 20
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Sentences such as `Did you mean "notes"? It has: query, notes.`"""
+    names = list(dict.fromkeys(known))
+    if not names:
+        return "It has none."
+    by_lower = {name.lower(): name for name in names}
+    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.6)
+    listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+    return (f'Did you mean "{by_lower[nearest[0]]}"? ' if nearest else "") + f"It has: {listed}."
