@@ -37,7 +37,7 @@ class _Commands(click.Group):
                 raise
             status, message = 1, _explain(error)
         click.echo(message, err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 def _explain(error: OSError) -> str:
