@@ -1,0 +1,135 @@
+"""What a case is once it has been read and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.run.records import Arm, Item
+
+FORMAT = 1
+DEFAULT_RUBRIC = "Prefer the reply that serves the user better."
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """Let a bare text stand for a mapping with that one key, as in `backbone: NAME`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _entry(text: str) -> str:
+    module, _, function = text.partition(":")
+    if module.endswith(".py") or not all(part.isidentifier() for part in f"{module}.{function}".split(".")):
+        raise ValueError(f'"{text}" is not module:function. For run() in agent.py, write agent:run.')
+    return text
+
+
+def _moment(value: Any) -> datetime | None:
+    """Not pydantic's own rule, by which 2026 would be a time in January 1970."""
+    if value is None or isinstance(value, datetime):
+        return value
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f'"{value}" is not a date and time such as 2026-03-01T09:00:00.') from None
+
+
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    """A mapping in case.yaml."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class JudgeSettings(Endpoint):
+    """The judge's model, and what it is asked. Loading fills in the backbone where no model is named."""
+
+    model: str = ""
+    rubric: Text = DEFAULT_RUBRIC
+    context: Texts = []
+    reference: Text | None = None
+
+    @property
+    def endpoint(self) -> Endpoint | None:
+        if not self.model:
+            return None
+        return Endpoint(**{name: getattr(self, name) for name in Endpoint.model_fields})
+
+
+class ArmSettings(Section):
+    cut: Text
+    name: Text | None = None
+    field: Text = "output"
+    rubric: Text | None = None
+
+
+class Source(Section):
+    """The user's own checkout of the system under test. Loading makes `path` absolute."""
+
+    path: Path = Path("upstream")
+    url: Text | None = None
+    commit: Text | None = None
+
+
+class Settings(Section):
+    """The keys of case.yaml."""
+
+    format: Literal[1] = 1
+    entry: Annotated[str, AfterValidator(_entry)]
+    inputs: Text
+    samples: int = Field(default=3, ge=1)
+    seed: int = 0
+    backbone: Annotated[Endpoint | None, _short_for("model")] = None
+    embedder: Annotated[Endpoint | None, _short_for("model")] = None
+    judge: Annotated[JudgeSettings | None, _short_for("model")] = None
+    sites: dict[str, dict[str, JsonValue]] = {}
+    arms: Annotated[list[Annotated[ArmSettings, _short_for("cut")]], BeforeValidator(_listed)] = []
+    band: float = Field(default=0.2, gt=0, lt=1)
+    source: Annotated[Source | None, _short_for("path")] = None
+    clock: Annotated[datetime | None, BeforeValidator(_moment)] = None
+    timeout: float = Field(default=300.0, gt=0)
+    env: dict[str, str] = {}
+    isolation: Literal["fork", "spawn"] | None = None
+    state: Texts = []
+    allow: Texts = []
+    builtin: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    """What the command line changes in a case."""
+
+    cuts: tuple[str, ...] = ()
+    items: int | None = None
+    samples: int | None = None
+    seed: int | None = None
+    backbone: str | None = None
+    backbone_url: str | None = None
+    judge: str | None = None
+    judge_url: str | None = None
+    source: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str
+    folder: Path
+    settings: Settings
+    items: tuple[Item, ...]
+    # The cut arms, without `original` and `control`.
+    arms: tuple[Arm, ...]
+    # The channel or step of each site that the case's own Python files mark.
+    in_code_sites: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
+    where: Callable[..., str] = field(compare=False, repr=False)
