@@ -1,0 +1,20 @@
+"""The half of HALO that runs inside the agent's process. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from halo_plugin.in_code import cross, site
+    from halo_plugin.sessions import session
+
+__all__ = ["cross", "session", "site"]
+
+# Loaded on first use: the command line shares this package's vocabulary, and must start quickly.
+_HOMES = {"cross": "in_code", "site": "in_code", "session": "sessions"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'halo_plugin' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"halo_plugin.{_HOMES[name]}"), name)
+    return globals()[name]

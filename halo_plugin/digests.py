@@ -1,0 +1,28 @@
+"""Keyed digests: they show that two texts are equal, and cannot be matched against guesses without the key."""
+
+import contextlib
+import functools
+import hmac
+import os
+import tempfile
+from pathlib import Path
+
+from halo_plugin.private import ignored_folder
+from halo_plugin.vocabulary import DAILY
+
+
+def keyed_digest(text: str, traces: Path) -> str:
+    """Raises OSError if the store has no key yet and none can be written."""
+    return hmac.digest(_key(traces), text.encode(errors="replace"), "sha256").hex()[:32]
+
+
+@functools.cache
+def _key(traces: Path) -> bytes:
+    path = ignored_folder(traces / DAILY) / "digest.key"
+    if not path.exists():
+        # A link appears whole or not at all, so processes that start together agree on one key.
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", buffering=0) as file:
+            file.write(os.urandom(32))
+            with contextlib.suppress(FileExistsError):
+                os.link(file.name, path)
+    return path.read_bytes()

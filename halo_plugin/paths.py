@@ -1,0 +1,154 @@
+"""Value paths such as `args.input.messages[1:]`: find what they name, or put something else there."""
+
+import copy
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any
+
+from halo_plugin.suggest import suggest
+from halo_plugin.values import fields_of
+
+# A name, an index, a slice, or `...` for `[*]`.
+Step = str | int | slice | EllipsisType
+# An object of the agent's, the copy that was handed on in its place, and the name that differs.
+Copied = tuple[Any, Any, str]
+
+_STEP = re.compile(
+    r"""\.(?P<name>[^\W\d]\w*)
+      | \[(?: (?P<index>-?\d+) | (?P<start>-?\d+)?(?P<colon>:)(?P<stop>-?\d+)? | (?P<every>\*)
+            | (?P<quote>["'])(?P<key>.*?)(?P=quote) )\]""",
+    re.VERBOSE,
+)
+
+
+class Missing(LookupError):
+    """This call holds nothing at the path."""
+
+
+@dataclass(frozen=True)
+class ValuePath:
+    text: str
+    root: str
+    steps: tuple[Step, ...]
+
+    def find(self, root: Any) -> list[Any]:
+        """What the path names: one value, or one for each element under `[*]`. Raises Missing."""
+        found = [root]
+        for step in self.steps:
+            found = [child for value in found for child in _children(value, step)]
+        return found
+
+    def put(self, root: Any, values: Iterator[Any], copies: list[Copied]) -> Any:
+        """A copy of `root` with the next of `values` in each place. The agent's own objects stay whole."""
+        return _put(root, self.steps, values, copies)
+
+
+def parse_path(text: str) -> ValuePath:
+    """Raises ValueError."""
+    start = re.match(r"(args|return)\b", text)
+    if not start:
+        raise ValueError(f'"{text}" must start with args or return, as in args.profile or return.results.')
+    steps, position = [], start.end()
+    while position < len(text):
+        match = _STEP.match(text, position)
+        if not match:
+            raise ValueError(
+                f'"{text}": cannot read "{text[position:]}". Use .name, [0], [1:], [*] or ["a b"].'
+            )
+        steps.append(_step(match))
+        position = match.end()
+    if start[1] == "args" and steps and not isinstance(steps[0], str):
+        raise ValueError(f'"{text}": name the parameter, as in args.profile.')
+    return ValuePath(text, start[1], tuple(steps))
+
+
+def _step(match: re.Match[str]) -> Step:
+    if match["colon"]:
+        return slice(*(None if bound is None else int(bound) for bound in match.group("start", "stop")))
+    if match["index"]:
+        return int(match["index"])
+    return ... if match["every"] else match["name"] or match["key"]
+
+
+def _children(value: Any, step: Step) -> list[Any]:
+    kind = type(value).__name__
+    if isinstance(value, Mapping) and isinstance(step, str | int):
+        # Test first: indexing would add the key to a defaultdict.
+        if step not in value:
+            raise Missing(f'the {kind} has no key "{step}". {suggest(str(step), map(str, value))}')
+        return [value[step]]
+    if isinstance(step, str):
+        try:
+            return [getattr(value, step)]
+        except AttributeError:
+            raise Missing(f'the {kind} has no "{step}". {suggest(step, fields_of(value))}') from None
+    if not isinstance(value, list | tuple | deque):
+        raise Missing(f"a {kind} is not a list.")
+    if step is ...:
+        return list(value)
+    if isinstance(step, int) and not -len(value) <= step < len(value):
+        raise Missing(f"the {kind} has no element {step}.")
+    return [list(value)[step]]
+
+
+def _put(value: Any, steps: tuple[Step, ...], values: Iterator[Any], copies: list[Copied]) -> Any:
+    if not steps:
+        return next(values)
+    step = steps[0]
+    children = [_put(child, steps[1:], values, copies) for child in _children(value, step)]
+    if isinstance(step, str) or isinstance(value, Mapping):
+        changed = with_fields(value, {step: children[0]})
+        copies.append((value, changed, str(step)))
+        return changed
+    if step is ...:
+        return like(value, children)
+    elements = list(value)
+    elements[step] = children[0]
+    return like(value, elements)
+
+
+def like(sequence: Any, elements: list[Any]) -> Any:
+    """`elements` in the type of `sequence`."""
+    if isinstance(sequence, deque):
+        return deque(elements, sequence.maxlen)
+    return getattr(type(sequence), "_make", type(sequence))(elements)
+
+
+def with_fields(value: Any, fields: dict[Any, Any]) -> Any:
+    """A shallow copy of a mapping or object with some fields set, even if it is frozen."""
+    if isinstance(value, tuple):
+        return value._replace(**fields)  # type: ignore[attr-defined]
+    if isinstance(value, Mapping):
+        mapping = copy.copy(value) if isinstance(value, dict) else dict(value)
+        mapping.update(fields)
+        return mapping
+    changed = copy.copy(value)
+    for name, held in fields.items():
+        object.__setattr__(changed, name, held)
+    return changed
+
+
+def carry_back(copies: list[Copied]) -> Callable[[], None]:
+    """Call the result after the function ran: what it set on the copies then reaches the originals.
+
+    Without this, cutting `args.self.notes` would also lose `self.history = ...`: more than was asked.
+    """
+    before = [_state(changed) for _, changed, _ in copies]
+
+    def carry() -> None:
+        for (original, changed, cut), old in reversed(list(zip(copies, before, strict=True))):
+            for name, held in _state(changed).items():
+                if name != cut and (name not in old or old[name] is not held):
+                    if isinstance(original, MutableMapping):
+                        original[name] = held
+                    else:
+                        object.__setattr__(original, name, held)
+
+    return carry
+
+
+def _state(value: Any) -> dict[Any, Any]:
+    return dict(value) if isinstance(value, Mapping) else fields_of(value) | getattr(value, "__dict__", {})
