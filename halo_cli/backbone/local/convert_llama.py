@@ -1,0 +1,97 @@
+"""Safetensors of the SmolLM family, as an 8-bit GGUF file for llama.cpp."""
+
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from halo_cli.backbone.local.source import Source
+from halo_cli.backbone.local.weights import Weights
+from halo_cli.errors import BadInput
+
+FILE = "model.gguf"
+
+
+def convert(source: Source, folder: Path) -> None:
+    config = source.read_json("config.json")
+    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+        raise _cannot_convert(source, f'architecture ("{config.get("model_type")}")')
+    tokenizer = source.read_json("tokenizer.json")
+    # llama.cpp knows each way of splitting text by name. A wrong name gives bad replies and no error.
+    splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    if [splitter["type"] for splitter in splitters] != ["Digits", "ByteLevel"]:
+        raise _cannot_convert(source, "tokenizer")
+
+    writer = gguf.GGUFWriter(folder / FILE, "llama")
+    try:
+        writer.add_name(source.name)
+        _add_shape(writer, config)
+        _add_tokenizer(writer, source, tokenizer, config["vocab_size"])
+        _add_tensors(writer, Weights(source), config)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    finally:
+        writer.close()
+
+
+def _cannot_convert(source: Source, part: str) -> BadInput:
+    return BadInput(
+        f"local:{source.name}: HALO cannot convert this model's {part}. It converts only the SmolLM2 "
+        "family. Name a GGUF build of the model: local:OWNER/REPOSITORY/FILE.gguf, or a file on disk."
+    )
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base((config.get("rope_parameters") or config)["rope_theta"])
+    writer.add_vocab_size(config["vocab_size"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, source: Source, tokenizer: dict[str, Any], size: int) -> None:
+    entries = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        entries[added["id"]] = (added["content"], kind)
+    vocabulary = [entries.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(size)]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list([text for text, _ in vocabulary])
+    writer.add_token_types([kind for _, kind in vocabulary])
+
+    # SpecialVocab reads the merges, the special tokens and the chat template from the files in a folder.
+    if "chat_template.jinja" in source.sizes:
+        source.path("chat_template.jinja")
+    special = gguf.SpecialVocab(source.path("tokenizer_config.json").parent, load_merges=True)
+    if not special.chat_template:
+        raise BadInput(f"local:{source.name} has no chat template. Name the model's Instruct version.")
+    special.add_to_gguf(writer, quiet=True)
+
+
+def _add_tensors(writer: gguf.GGUFWriter, weights: Weights, config: dict[str, Any]) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name in weights.names:
+        stem, _, suffix = name.rpartition(".")
+        tensor = weights[name]
+        if stem.endswith("q_proj"):
+            tensor = _interleave(tensor, config["num_attention_heads"])
+        elif stem.endswith("k_proj"):
+            tensor = _interleave(tensor, config["num_key_value_heads"])
+        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(f"{names[stem]}.{suffix}", gguf.quantize(tensor, kind), raw_dtype=kind)
+
+
+def _interleave(tensor: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+    """Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
+    halves = tensor.reshape(heads, 2, -1, *tensor.shape[1:])
+    return halves.swapaxes(1, 2).reshape(tensor.shape)

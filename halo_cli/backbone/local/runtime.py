@@ -1,0 +1,35 @@
+"""What every local model needs: the `local` extra, no telemetry, and a share of the processor."""
+
+import os
+from importlib.util import find_spec
+
+from halo_cli.errors import BadInput
+
+_PACKAGES = ("ctranslate2", "gguf", "huggingface_hub", "onnxruntime", "tokenizers", "xllamacpp")
+
+# Half the cores are left to the trials: these runtimes slow down sharply when their threads compete.
+THREADS = min(max((os.cpu_count() or 1) // 2, 1), 8)
+
+
+def missing() -> str | None:
+    """What to install before a local model can run, if anything."""
+    absent = [name for name in _PACKAGES if find_spec(name) is None]
+    if not absent:
+        return None
+    return (
+        f"Local models need HALO's `local` extra (not installed: {', '.join(absent)}). "
+        "In HALO's folder, run: pip install '.[local]'"
+    )
+
+
+def prepare() -> None:
+    """Call this before importing a runtime, since they read their telemetry switches at import."""
+    if problem := missing():
+        raise BadInput(problem)
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which a tokenizer refuses."""
+    return text.encode(errors="replace").decode()

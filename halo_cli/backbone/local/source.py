@@ -1,0 +1,119 @@
+"""Where a model's files come from: a folder on disk, or one commit of a Hugging Face repository."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from halo_cli.backbone.local.cache import cache_folder, made_once
+from halo_cli.errors import BadInput, Stopped
+from halo_cli.files import digest
+
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_WORTH_A_NOTICE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's files. Those of a repository are downloaded when they are first asked for."""
+
+    name: str
+    sizes: dict[str, int]
+    revision: str
+    # HALO's own folder for this model.
+    cache: Path
+    folder: Path | None = None
+
+    def path(self, file: str) -> Path:
+        if file not in self.sizes:
+            raise BadInput(f"local:{self.name} has no file {file}. Check that it is the model you meant.")
+        return self.folder / file if self.folder else self._download(file)
+
+    def read_json(self, file: str) -> Any:
+        path = self.path(file)
+        try:
+            return json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise BadInput(f"{path}: cannot be read as JSON ({error}). Get the file again.") from error
+
+    def _download(self, file: str) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        known = try_to_load_from_cache(self.name, file, revision=self.revision)
+        if isinstance(known, str):
+            return Path(known)
+        if self.sizes[file] >= _WORTH_A_NOTICE:
+            size = f"{self.sizes[file] / 1e6:,.0f} MB"
+            print(f"Downloading {file} of {self.name} ({size}, once).", file=sys.stderr, flush=True)
+        with _hub(self.name):
+            return Path(hf_hub_download(self.name, file, revision=self.revision))
+
+
+def find_source(name: str) -> Source:
+    """A folder of that name if there is one, else the repository."""
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():
+        return _from_folder(name, folder.resolve())
+    if not _REPOSITORY.fullmatch(name):
+        raise BadInput(
+            f"local:{name} is neither on this disk nor the name of a Hugging Face repository. "
+            "Give a path, or local:OWNER/REPOSITORY."
+        )
+    return _from_hub(name)
+
+
+def _from_folder(name: str, folder: Path) -> Source:
+    found = [path for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.is_file()]
+    stats = {path.relative_to(folder).as_posix(): path.stat() for path in found}
+    revision = digest({file: [stat.st_size, stat.st_mtime_ns] for file, stat in stats.items()})
+    sizes = {file: stat.st_size for file, stat in stats.items()}
+    return Source(name, sizes, revision, cache_folder() / f"folder-{digest(str(folder))[:16]}", folder)
+
+
+def _from_hub(name: str) -> Source:
+    """The first use pins the commit, so later runs get the same model and need no network."""
+    cache = cache_folder() / name.replace("/", "--")
+    pinned = cache / "pinned" / "files.json"
+    if not pinned.exists():
+        text = json.dumps(_listing(name))
+        made_once(pinned.parent, lambda draft: (draft / pinned.name).write_text(text))
+    listing = json.loads(pinned.read_bytes())
+    return Source(name, listing["sizes"], listing["revision"], cache)
+
+
+def _listing(name: str) -> dict[str, Any]:
+    from huggingface_hub import model_info
+
+    with _hub(name):
+        info = model_info(name, files_metadata=True, timeout=60)
+    return {"revision": info.sha, "sizes": {file.rfilename: file.size or 0 for file in info.siblings or []}}
+
+
+@contextmanager
+def _hub(name: str) -> Iterator[None]:
+    """Keep the hub's client quiet, and turn its failures into advice."""
+    from huggingface_hub import errors
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        yield
+    except Exception as error:  # the client lets its HTTP library's own errors through
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+        status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else None
+        if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+            raise BadInput(
+                f"local:{name}: Hugging Face has no such model, or does not let you read it. "
+                "Check the name. For a private or gated model, set HF_TOKEN."
+            ) from error
+        reason = str(cause or error).partition("\n")[0].rstrip(".")
+        raise Stopped(
+            f"local:{name} could not be downloaded: {reason}. Only the first use needs the network: "
+            "check the connection and the disk's free space, then run again."
+        ) from error
