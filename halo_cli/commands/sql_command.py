@@ -1,0 +1,38 @@
+"""`halo sql`"""
+
+from pathlib import Path
+
+import click
+
+from halo_cli.commands.options import traces_option
+
+
+@click.command()
+@click.argument("query")
+@click.option(
+    "--scope",
+    type=click.Choice(["daily", "test", "all"]),
+    default="daily",
+    show_default=True,
+    help="Which spans the views hold.",
+)
+@click.option("--label", metavar="GLOB", help="Only spans whose session label matches.")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
+)
+@traces_option
+def command(query: str, scope: str, label: str | None, form: str, traces: Path) -> None:
+    """Query the traces with DuckDB's SQL.
+
+    The views are spans, crossings, sessions, model_calls and links. "DESCRIBE spans" lists a view's
+    columns. With - as QUERY, the query is read from standard input.
+    """
+    from halo_cli.store import layout, output, user_sql
+
+    if query == "-":
+        query = click.get_text_stream("stdin", encoding="utf-8-sig", errors="surrogateescape").read()
+    result = user_sql.relation(traces, query, scope, label)
+    if note := layout.note_if_empty(traces):
+        click.echo(note, err=True)
+    with user_sql.explained():
+        output.print_relation(result, form)

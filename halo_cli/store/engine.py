@@ -1,0 +1,110 @@
+"""An in-memory DuckDB, and the store's files as tables in it."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import duckdb
+
+from halo_cli.store.layout import Shelf
+
+SPILL_PREFIX = ".spill-"
+_OPEN_AT_ONCE = 64
+
+
+def script(name: str) -> str:
+    """The text of one of the .sql files beside this module."""
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def literal(value: str | Path | Iterable[str | Path]) -> str:
+    """Text or a list of texts as SQL, for views and COPY, which take no parameters."""
+    if isinstance(value, str | Path):
+        text = str(value).encode(errors="replace").decode()
+        return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+    return "[" + ", ".join(map(literal, value)) + "]::VARCHAR[]"
+
+
+def open_engine(traces: Path, *, memory: str = "600MB") -> duckdb.DuckDBPyConnection:
+    """A connection that loads no extension, and spills only inside the private store."""
+    shelves = [folder for folder in (traces / "daily", traces / "test") if folder.is_dir()]
+    db = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            # A descriptor's path names another file once it is reused.
+            "enable_external_file_cache": False,
+            "memory_limit": memory,
+            # Each thread has buffers of its own, which must fit in that memory.
+            "threads": min(os.cpu_count() or 1, 4),
+            "temp_directory": str(shelves[0] / f"{SPILL_PREFIX}{os.urandom(6).hex()}") if shelves else "",
+        }
+    )
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    db.execute(script("schema"))
+    return db
+
+
+@contextlib.contextmanager
+def pinned(paths: Iterable[Path]) -> Iterator[list[str]]:
+    """Names under which files stay readable, whatever a compaction does. Files already gone are left out."""
+    with contextlib.ExitStack() as held:
+        names = []
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                file = held.enter_context(open(path, "rb", buffering=0))
+                # Windows lets nobody move or delete an open file.
+                names.append(str(path) if sys.platform == "win32" else f"/dev/fd/{file.fileno()}")
+        yield names
+
+
+def load_segments(db: duckdb.DuckDBPyConnection, table: str, paths: list[Path]) -> None:
+    """Add the spans of these segments to `table`."""
+    for start in range(0, len(paths), _OPEN_AT_ONCE):
+        with pinned(paths[start : start + _OPEN_AT_ONCE]) as names:
+            if names:
+                db.execute(f"INSERT INTO {table} {script('segments').format(files=literal(names))}")
+
+
+def read_parts(names: list[str]) -> str:
+    """A query for the spans in these Parquet files."""
+    return (
+        f"FROM read_parquet({literal(names)}, hive_partitioning = false)" if names else "FROM store.nothing"
+    )
+
+
+def drop_repeats(db: duckdb.DuckDBPyConnection, table: str, parts: list[str]) -> None:
+    """Leave in `table` the first copy of each span that `parts` lack."""
+    first, last = db.execute(
+        f"SELECT epoch_us(min(start_time)), epoch_us(max(start_time)) FROM {table}"
+    ).fetchall()[0]
+    if first is not None:
+        db.execute(script("repeats").format(table=table, parts=read_parts(parts), first=first, last=last))
+
+
+def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitStack) -> list[str]:
+    """Make `store.daily` or `store.test`: the shelf as it is now. Returns the files that it reads."""
+    kind = shelf.folder.name
+    fresh = f"store.{kind}_fresh"
+    db.execute(f"CREATE TABLE {fresh} AS FROM store.nothing")
+    # In the order that spans move, so one that leaves a folder meanwhile is met in the next.
+    load_segments(db, fresh, shelf.segments())
+    load_segments(db, fresh, shelf.sealed())
+    parts = held.enter_context(pinned(shelf.parts()))
+    drop_repeats(db, fresh, parts)
+    db.execute(f"CREATE VIEW store.{kind} AS {read_parts(parts)} UNION ALL FROM {fresh}")
+    return parts
+
+
+@contextlib.contextmanager
+def rewriting(shelf: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for writing parts. Its trouble with the disk is an OSError, like anyone else's."""
+    with open_engine(shelf.folder.parent, memory="500MB") as db:
+        db.execute("SET threads = 1; SET preserve_insertion_order = false")
+        try:
+            yield db
+        except duckdb.IOException as error:
+            raise OSError(str(error)) from error

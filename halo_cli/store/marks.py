@@ -1,0 +1,62 @@
+"""What the user has declared to be a test: sessions marked afterwards, and test identities."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from halo_cli.errors import BadInput
+from halo_cli.files import replace_file
+from halo_plugin.private import ignored_folder
+from halo_plugin.segments import FORMAT, sync_folder
+from halo_plugin.vocabulary import DAILY
+
+
+@dataclass(frozen=True)
+class Marks:
+    sessions: set[str] = field(default_factory=set)
+    identities: set[str] = field(default_factory=set)
+
+
+def _path(traces: Path) -> Path:
+    # With the spans that it keeps out of daily results, so that it goes wherever they are copied.
+    return traces / DAILY / "marks.json"
+
+
+def read_marks(traces: Path) -> Marks:
+    try:
+        stored = json.loads(_path(traces).read_bytes())
+        if stored["format"] != FORMAT:
+            raise BadInput(f"{_path(traces)}: this file has format {stored['format']}. Upgrade HALO.")
+        return Marks(set(map(str, stored["sessions"])), set(map(str, stored["identities"])))
+    except FileNotFoundError:
+        return Marks()
+    except (ValueError, KeyError, TypeError):
+        raise BadInput(
+            f"{_path(traces)}: this file is damaged, so tests cannot be told from daily use."
+            " Restore it, or delete it and mark the sessions again."
+        ) from None
+
+
+@contextlib.contextmanager
+def changing_marks(traces: Path) -> Iterator[Marks]:
+    """The marks, saved on leaving."""
+    from filelock import FileLock
+
+    with FileLock(ignored_folder(traces / DAILY) / ".marks.lock", mode=0o600):
+        marks = read_marks(traces)
+        yield marks
+        stored = {
+            "format": FORMAT,
+            "sessions": sorted(marks.sessions),
+            "identities": sorted(marks.identities),
+        }
+        replace_file(_path(traces), json.dumps(stored, indent=1) + "\n")
+        sync_folder(traces / DAILY)
+
+
+def declare_test_identity(traces: Path, user_id: str) -> None:
+    """Keep every trace of this user out of daily results, past and future."""
+    with changing_marks(traces) as marks:
+        marks.identities.add(user_id)

@@ -1,0 +1,15 @@
+-- HALO's own tables live in this schema, which users' queries may not name.
+CREATE SCHEMA store;
+
+-- The columns of a Parquet part.
+CREATE TABLE store.nothing (
+    trace_id VARCHAR, span_id VARCHAR, parent_id VARCHAR, name VARCHAR, kind VARCHAR,
+    start_time TIMESTAMPTZ, end_time TIMESTAMPTZ, agent VARCHAR, status VARCHAR, status_message VARCHAR,
+    session_id VARCHAR, session_kind VARCHAR, session_label VARCHAR, user_id VARCHAR,
+    site VARCHAR, channel VARCHAR, step VARCHAR, occurrence BIGINT, cut VARCHAR, labelled_by VARCHAR,
+    case_name VARCHAR, run VARCHAR, arm VARCHAR, item VARCHAR, sample BIGINT,
+    operation VARCHAR, model VARCHAR, input_tokens BIGINT, output_tokens BIGINT,
+    request_digest VARCHAR, dropped BIGINT,
+    attributes JSON, resource JSON, events JSON,
+    links STRUCT(trace_id VARCHAR, span_id VARCHAR, attributes JSON)[]
+);

@@ -1,0 +1,33 @@
+-- Test wins: the traces with a span in the daily folder that are tests all the same, and why.
+CREATE VIEW store.labelled AS
+SELECT trace_id, session_id FROM store.test
+UNION ALL
+SELECT trace_id, session_id FROM store.daily WHERE session_kind = 'test';
+
+CREATE {table_or_view} store.left_out AS
+SELECT trace_id, min(reason) AS reason
+FROM (
+    SELECT trace_id, 'marked as a test' AS reason
+    FROM store.daily WHERE session_id IN (SELECT unnest({marked}))
+    UNION ALL
+    SELECT trace_id, 'test identity' FROM store.daily WHERE user_id IN (SELECT unnest({identities}))
+    UNION ALL
+    SELECT trace_id, 'test span in its session' FROM store.daily SEMI JOIN store.labelled USING (session_id)
+    UNION ALL
+    SELECT trace_id, 'test span in its trace' FROM store.daily SEMI JOIN store.labelled USING (trace_id)
+)
+GROUP BY trace_id;
+
+CREATE VIEW store.daily_scope AS
+SELECT * REPLACE ('daily' AS session_kind), NULL::VARCHAR AS left_out
+FROM store.daily ANTI JOIN store.left_out USING (trace_id);
+
+CREATE VIEW store.test_scope AS
+SELECT * REPLACE ('test' AS session_kind), NULL::VARCHAR AS left_out FROM store.test
+UNION ALL
+-- No run wrote these. Saying so lets a query for one run skip the daily folder altogether.
+SELECT d.* REPLACE ('test' AS session_kind, NULL::VARCHAR AS case_name, NULL::VARCHAR AS run), reason
+FROM store.daily d JOIN store.left_out USING (trace_id)
+WHERE NOT EXISTS (FROM store.test t WHERE t.trace_id = d.trace_id AND t.span_id = d.span_id);
+
+CREATE VIEW store.all_scope AS FROM store.daily_scope UNION ALL FROM store.test_scope;
