@@ -31,8 +31,7 @@ def command(query: str, scope: str, label: str | None, form: str, traces: Path) 
 
     if query == "-":
         query = click.get_text_stream("stdin", encoding="utf-8-sig", errors="surrogateescape").read()
-    result = user_sql.relation(traces, query, scope, label)
+    with user_sql.executed(traces, query, scope, label) as result:
+        output.print_result(result, form)
     if note := layout.note_if_empty(traces):
         click.echo(note, err=True)
-    with user_sql.explained():
-        output.print_relation(result, form)

@@ -32,7 +32,7 @@ def is_due(traces: Path) -> bool:
 
 
 def compact(traces: Path, *, force: bool = False) -> None:
-    """Safe at any time. It does nothing while another process compacts or, unless forced, if little is new."""
+    """Safe at any time. Does nothing while another compaction runs or, unless forced, if little is new."""
     check_format(traces)
     for kind in KINDS:
         shelf = Shelf(traces / kind)
@@ -75,7 +75,7 @@ def compact_locked(shelf: Shelf) -> None:
 def write_part(
     db: "DuckDBPyConnection", shelf: Shelf, part: Path, query: str, *, reading: Path | None
 ) -> None:
-    """Put the rows of `query` in place of `part`, in one step. `{part}` in it stands for the rows of `reading`."""
+    """Replace `part` in one step with the rows of `query`, where `{part}` stands for those of `reading`."""
     from halo_cli.store import engine
 
     draft = _draft(shelf)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rich.cells import cell_len
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyRelation
+    from duckdb import DuckDBPyConnection
 
 # Control characters, line separators, and the overrides that reorder what follows them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -36,9 +36,10 @@ def to_json(value: Any, *, indent: int | None = None) -> str:
     return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
 
 
-def print_relation(result: "DuckDBPyRelation", form: str) -> None:
+def print_result(result: "DuckDBPyConnection", form: str) -> None:
     """`form` is table, csv or json. Rows are printed as they come."""
-    is_json = [str(kind) == "JSON" and form == "json" for kind in result.types]
+    is_json = [str(column[1]) == "JSON" and form == "json" for column in result.description]
+    columns = [column[0] for column in result.description]
 
     def rows() -> Iterator[Sequence[Any]]:
         while batch := result.fetchmany(_ROWS_AT_ONCE):
@@ -49,7 +50,7 @@ def print_relation(result: "DuckDBPyRelation", form: str) -> None:
     remaining = rows()
     first = list(itertools.islice(remaining, 1))
     printer = {"table": _print_table, "csv": _print_csv, "json": _print_json}[form]
-    printer(result.columns, itertools.chain(first, remaining))
+    printer(columns, itertools.chain(first, remaining))
 
 
 def table_lines(columns: Sequence[str], rows: Rows) -> Iterator[str]:

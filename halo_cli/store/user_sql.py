@@ -32,7 +32,7 @@ _OWN_NAME = re.compile(r"(?!duckdb_|pg_|pragma_|sqlite_)[\w -]+")
 
 def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.DuckDBPyRelation:
     """The query's result. The store's files stay open until nothing refers to it."""
-    with contextlib.ExitStack() as held, explained():
+    with contextlib.ExitStack() as held, _explained():
         db = open_views(traces, scope, label, held, confined=True)
         _check(db, query)
         result = db.sql(query)
@@ -41,7 +41,16 @@ def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.
 
 
 @contextlib.contextmanager
-def explained() -> Iterator[None]:
+def executed(traces: Path, query: str, scope: str, label: str | None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection from which to fetch the query's rows."""
+    with contextlib.ExitStack() as held, _explained():
+        db = held.enter_context(open_views(traces, scope, label, held, confined=True))
+        _check(db, query)
+        yield db.execute(query)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     """A query's error is the user's to mend."""
     try:
         yield
