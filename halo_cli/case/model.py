@@ -56,7 +56,7 @@ class JudgeSettings(Endpoint):
 
     model: str = ""
     rubric: Text = DEFAULT_RUBRIC
-    context: Texts = []
+    context: Texts = Field(default_factory=list)
     reference: Text | None = None
 
     @property

@@ -1,0 +1,105 @@
+"""The arms of a run: from `--cut`, else from the case, else one for each channel and step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import ArmSettings
+from halo_cli.run.records import Arm
+from halo_plugin.selectors import Selector, arm_name, parse_selectors
+from halo_plugin.sites import BUILT_IN_PREFIXES
+from halo_plugin.suggest import suggest
+from halo_plugin.vocabulary import CHANNELS, CONTROL, ORIGINAL, STEPS
+
+
+@dataclass(frozen=True)
+class Cuttable:
+    """The case's sites, and the channels and steps that they mark."""
+
+    names: tuple[str, ...]
+    labels: tuple[str, ...]
+    # False if the case may have sites besides `names`.
+    complete: bool
+
+
+def choose_arms(
+    declared: list[ArmSettings],
+    cuts: tuple[str, ...],
+    cuttable: Cuttable,
+    where: Callable[..., str],
+    mistakes: Mistakes,
+) -> tuple[Arm, ...]:
+    arms = _read(
+        [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)], cuttable, mistakes
+    )
+    if not cuts:
+        return arms if declared else _default(cuttable)
+    chosen = _read(
+        [(ArmSettings.model_construct(cut=cut), "--cut") for cut in cuts], cuttable, mistakes, arms
+    )
+    return tuple(_as_declared(arm, arms) for arm in chosen)
+
+
+def _default(cuttable: Cuttable) -> tuple[Arm, ...]:
+    return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
+
+
+def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
+    """A `--cut` is judged as the case judges the same cuts."""
+    same = next((each for each in declared if set(each.cuts) == set(arm.cuts)), None)
+    return arm if same is None or arm in declared else replace(arm, field=same.field, rubric=same.rubric)
+
+
+def _read(
+    given: list[tuple[ArmSettings, str]], cuttable: Cuttable, mistakes: Mistakes, named: tuple[Arm, ...] = ()
+) -> tuple[Arm, ...]:
+    """A cut may also be the name that the case gave to one of the `named` arms."""
+    by_name = {arm.name: arm for arm in named if arm.name not in (*cuttable.names, "+".join(arm.cuts))}
+    arms: list[Arm] = []
+    for settings, where in given:
+        try:
+            arm = by_name.get(settings.cut) or _arm(settings, cuttable)
+            _check_apart(arm, arms)
+            arms.append(arm)
+        except ValueError as error:
+            mistakes.add(where, str(error))
+    return tuple(arms)
+
+
+def _arm(settings: ArmSettings, cuttable: Cuttable) -> Arm:
+    if settings.cut in (ORIGINAL, CONTROL):
+        raise ValueError(f'"{settings.cut}" is part of every run. List only the arms that cut something.')
+    selectors = _selectors(settings.cut, cuttable)
+    name = settings.name or arm_name(selectors)
+    if name.lower() in (ORIGINAL, CONTROL):
+        raise ValueError(f'"{name}" is the name of an arm that every run has. Choose another.')
+    if not name.isprintable():
+        raise ValueError(f"the name {name!r} has a line break or a control character. Remove it.")
+    return Arm(name=name, cuts=tuple(map(str, selectors)), field=settings.field, rubric=settings.rubric)
+
+
+def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
+    known = (*cuttable.names, *CHANNELS, *STEPS)
+    try:
+        selectors = parse_selectors(text)
+    except ValueError as error:
+        if "," in text:
+            raise ValueError(f"{error} List arms one by one, and join the cuts of one arm with +.") from None
+        if "is not a channel" in str(error):
+            raise ValueError(f"{error} {suggest(str(error).split(chr(34))[1], known)}") from None
+        raise
+    for selector in selectors:
+        declared = selector.name in cuttable.names or selector.name.startswith(BUILT_IN_PREFIXES)
+        if selector.kind == "site" and cuttable.complete and not declared:
+            raise ValueError(
+                f'the case has no site, channel or step "{selector.name}". {suggest(selector.name, known)}'
+            )
+    return selectors
+
+
+def _check_apart(arm: Arm, earlier: list[Arm]) -> None:
+    for other in earlier:
+        if (set(other.cuts), other.field, other.rubric) == (set(arm.cuts), arm.field, arm.rubric):
+            raise ValueError(f'the arm "{arm.name}" repeats the arm "{other.name}". Remove one.')
+        if other.name == arm.name:
+            raise ValueError(f'two arms are named "{arm.name}". Give one of them another `name`.')

@@ -1,0 +1,132 @@
+"""What a case's own Python files say, read without running them."""
+
+import ast
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from halo_cli.case.mistakes import Mistakes
+from halo_plugin.sites import SiteError, build_site
+from halo_plugin.suggest import suggest
+from halo_plugin.vocabulary import CHANNELS, STEPS, channel_named
+
+_NOT_THE_CASES_OWN = {"upstream", "__pycache__", "node_modules", "site-packages"}
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass
+class Code:
+    # The channels and steps of each in-code site.
+    sites: dict[str, list[str]] = field(default_factory=dict)
+    # Channels and steps marked by sites whose names are computed at run time.
+    unnamed: list[str] = field(default_factory=list)
+    # False if some site's name could not be read, so that an unknown name may yet be right.
+    all_named: bool = True
+    # The names that the code looks up in an item.
+    fields: list[str] = field(default_factory=list)
+
+
+def case_files(folder: Path) -> list[Path]:
+    """The case's own Python files: not those of a virtual environment, `upstream` or a hidden folder."""
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if _is_own(os.path.join(parent, name))]
+        found += (Path(parent, name) for name in files if name.endswith(".py") and not name.startswith("."))
+    return sorted(file for file in found if os.path.isfile(file))
+
+
+def scan_code(folder: Path, entry: str, mistakes: Mistakes) -> Code:
+    code = Code()
+    for file in case_files(folder):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(file.read_bytes())
+        except (SyntaxError, ValueError, RecursionError, MemoryError, OSError):
+            # The case may have a newer Python than HALO. If the file is broken, importing it will say so.
+            code.all_named = False
+            continue
+        code.fields += _fields_read(tree, entry.rpartition(":")[2].rpartition(".")[2])
+        for call, function in _site_calls(tree):
+            _note_site(code, call, function, f"{file}:{call.lineno}", mistakes)
+    return code
+
+
+def _is_own(folder: str) -> bool:
+    name = os.path.basename(folder)
+    environment = any(os.path.exists(os.path.join(folder, sign)) for sign in ("pyvenv.cfg", "conda-meta"))
+    return not (name.startswith(".") or name in _NOT_THE_CASES_OWN or environment)
+
+
+def _text(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def _fields_read(tree: ast.Module, entry: str) -> Iterator[str]:
+    """The NAME of each `item["NAME"]` and `item.get("NAME")`, whatever the entry calls its item."""
+    nodes = list(ast.walk(tree))
+    entries = [node for node in nodes if isinstance(node, _Function) and node.name == entry]
+    items = {"item"} | {each.arg for node in entries for each in node.args.posonlyargs + node.args.args}
+    for node in nodes:
+        match node:
+            case (
+                ast.Subscript(value=ast.Name(id=variable), slice=key)
+                | ast.Call(func=ast.Attribute(value=ast.Name(id=variable), attr="get"), args=[key, *_])
+            ) if variable in items and (name := _text(key)):
+                yield name
+
+
+def _markers(tree: ast.Module) -> set[str]:
+    """How this file spells `halo_plugin.cross` and `halo_plugin.site`."""
+    spellings = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules = [
+                each.asname or "halo_plugin" for each in node.names if each.name.startswith("halo_plugin")
+            ]
+            spellings |= {f"{module}.{name}" for module in modules for name in ("cross", "site")}
+        elif isinstance(node, ast.ImportFrom) and node.module == "halo_plugin":
+            spellings |= {each.asname or each.name for each in node.names if each.name in ("cross", "site")}
+            spellings |= {"cross", "site"} if node.names[0].name == "*" else set()
+    return spellings
+
+
+def _site_calls(tree: ast.Module) -> Iterator[tuple[ast.Call, str | None]]:
+    """Each call that marks a site, in the file's order, with the function that it is in or decorates."""
+    markers = _markers(tree)
+    stack: list[tuple[ast.AST, str | None]] = [(tree, None)] if markers else []
+    while stack:
+        node, function = stack.pop()
+        match node:
+            case ast.Call(func=ast.Name() | ast.Attribute(value=ast.Name())) if (
+                ast.unparse(node.func) in markers
+            ):
+                yield node, function
+            case ast.Call(func=ast.Call() as marker) if ast.unparse(marker.func) in markers:
+                # site(...)(function) takes its name from a function that is only known at run time.
+                function = None
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                function = node.name
+            case ast.Lambda() | ast.ClassDef():
+                function = None
+        stack += ((child, function) for child in reversed(list(ast.iter_child_nodes(node))))
+
+
+def _note_site(code: Code, call: ast.Call, function: str | None, where: str, mistakes: Mistakes) -> None:
+    options = {keyword.arg: keyword.value for keyword in call.keywords}
+    name = _text(options["site"]) if "site" in options else None if None in options else function
+    given = [_text(each) for each in (*call.args[:1], options.get("label"))]
+    labels = [channel_named(label) or label for label in given if label is not None]
+    for label in labels:
+        if label not in CHANNELS + STEPS:
+            mistakes.add(where, f'"{label}" is not a channel or a step. {suggest(label, CHANNELS + STEPS)}')
+    if name is None:
+        code.all_named = False
+        code.unnamed += labels
+    else:
+        try:
+            build_site(name, {"channel": CHANNELS[0]})
+        except SiteError as error:
+            mistakes.add(where, f'site "{name}": {error} Pass another name as site=.')
+        code.sites.setdefault(name, []).extend(labels)

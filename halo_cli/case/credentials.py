@@ -1,0 +1,73 @@
+"""Keeping API keys out of a case, whose settings are copied into every run folder."""
+
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+from halo_cli.case.document import Document, Keys, texts_in
+from halo_cli.case.mistakes import Mistakes
+
+_PROVIDER_KEY = re.compile(
+    r"(?<![\w/.-])(?:(?:sk-|gsk_|xai-|pplx-|tvly-|m0-|nvapi-|lsv2_|github_pat_)(?=[\w-]*[0-9A-Z])[\w-]{16,}"
+    r"|(?:hf_|ghp_)[A-Za-z0-9]{30,}|AIza[\w-]{30,}|AKIA[0-9A-Z]{16})",
+    re.ASCII,
+)
+_SECRET_NAME = re.compile(r"(?:key|token|secret|password|authorization|signature|^sig)$", re.IGNORECASE)
+_RANDOM_TEXT = re.compile(r"(?:Bearer )?(?=.*[0-9])(?=.*[A-Za-z])[\w+=-][\w+/=.-]{19,}", re.ASCII)
+_PLACEHOLDER = re.compile(r"dummy|placeholder|unused", re.IGNORECASE)
+
+KEY_IN_URL = (
+    "the URL holds a password or key. Put it in an environment variable, and name that in api_key_env."
+)
+
+
+def redacted(text: str) -> str:
+    return _PROVIDER_KEY.sub("...", text)
+
+
+def url_holds_secret(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    # In ssh://git@host the user is no secret, but over HTTP a token often stands in that place.
+    signs_in = parts.password or (parts.username and parts.scheme.startswith("http"))
+    return (
+        bool(signs_in) or redacted(url.replace("/", " ")) != url.replace("/", " ") or _query_holds_secret(url)
+    )
+
+
+def check_credentials(document: Document, mistakes: Mistakes) -> None:
+    """No message quotes the value, since messages end up in logs."""
+    for keys, text in texts_in(document.data):
+        if problem := _problem(keys, text):
+            mistakes.add(document.where(*keys), f"{'.'.join(map(str, keys))}: {problem}")
+
+
+def _query_holds_secret(url: str) -> bool:
+    pairs = parse_qsl(url.partition("?")[2])
+    return any(_SECRET_NAME.search(name) and not _PLACEHOLDER.search(value) for name, value in pairs)
+
+
+def _problem(keys: Keys, text: str) -> str | None:
+    if keys[1:] == ("api_key_env",):
+        if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text) and (text.isupper() or not _is_key(keys, text)):
+            return None
+        return "this takes the name of an environment variable, such as OPENAI_API_KEY: not a key, and no $."
+    if keys[1:] == ("url",) and keys[0] != "env":
+        if url_holds_secret(text):
+            return "the URL holds a password or key. Remove it." if keys[0] == "source" else KEY_IN_URL
+        return None
+    if _is_key(keys, text) or (re.match(r"https?://", text) and _query_holds_secret(text)):
+        return (
+            "this looks like a real key, and would be copied into the run folder. A trial needs none: HALO "
+            "makes its model calls, with the variable that api_key_env names. If the agent only checks that "
+            'a key is set, write "dummy".'
+        )
+    return None
+
+
+def _is_key(keys: Keys, text: str) -> bool:
+    # In a site, `key` is the name of the agent's own parameter.
+    named_so = keys[0] != "sites" and (_SECRET_NAME.search(str(keys[-1])) or keys[-1] == "api_key_env")
+    found = _PROVIDER_KEY.search(text) or (_RANDOM_TEXT.fullmatch(text) if named_so else None)
+    return bool(found and not _PLACEHOLDER.search(found[0]))

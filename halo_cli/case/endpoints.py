@@ -1,0 +1,126 @@
+"""Which model answers at which URL with which key, once the command line has had its say."""
+
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint
+from halo_cli.case.credentials import KEY_IN_URL, url_holds_secret
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import JudgeSettings, Overrides, Settings
+from halo_cli.errors import BadInput
+
+Role = TypeVar("Role", bound=Endpoint)
+
+_HOSTED_ONLY = {"url", "api_key_env", "options", "price"}
+
+
+def check_endpoints(settings: Settings, where: Callable[..., str], mistakes: Mistakes) -> None:
+    for role in ("backbone", "embedder", "judge"):
+        endpoint: Endpoint | None = getattr(settings, role)
+        if endpoint is None:
+            continue
+        if endpoint.model == LOCAL_PREFIX:
+            mistakes.add(where(role, "model"), f'{role}: "{LOCAL_PREFIX}" needs a name after it.')
+        if endpoint.url is not None and (problem := _url_problem(endpoint.url, endpoint)):
+            mistakes.add(where(role, "url"), f"{role}.url: {problem}")
+
+
+def resolve_endpoints(
+    settings: Settings, overrides: Overrides, where: Callable[..., str], warnings: list[str]
+) -> Settings:
+    """The settings with the flags applied, and the judge and embedder filled in from the backbone."""
+    backbone = settings.backbone
+    if overrides.backbone is not None:
+        backbone = _with_model(backbone or Endpoint(model="?"), overrides.backbone, "--backbone")
+    if overrides.backbone_url is not None:
+        backbone = _with_url(backbone, overrides.backbone_url, "--backbone", warnings)
+    # A local backbone from the command line does not move the hosted models that stood beside it.
+    host = next((each for each in (backbone, settings.backbone) if each and not each.is_local), None)
+
+    judge = settings.judge or JudgeSettings()
+    if overrides.judge is not None:
+        judge = _with_model(judge, overrides.judge, "--judge")
+    if not judge.model and backbone:
+        judge = _changed(
+            judge, **_given(backbone, {"model", "options", "price"}) | _given(judge, _HOSTED_ONLY)
+        )
+    if overrides.judge_url is not None:
+        judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
+    judge = _beside(judge, host, f"{where('judge')}: judge")
+    embedder = settings.embedder and _beside(settings.embedder, host, f"{where('embedder')}: embedder")
+    return settings.model_copy(update={"backbone": backbone, "judge": judge, "embedder": embedder})
+
+
+def _given(endpoint: Endpoint, names: set[str]) -> dict[str, object]:
+    return {name: getattr(endpoint, name) for name in names & endpoint.model_fields_set}
+
+
+def _changed(endpoint: Role, **changes: object) -> Role:
+    return endpoint.model_copy(update=changes)
+
+
+def _without(endpoint: Role, names: set[str]) -> Role:
+    return type(endpoint).model_validate(_given(endpoint, endpoint.model_fields_set - names))
+
+
+def _with_model(endpoint: Role, model: str, flag: str) -> Role:
+    model = model.strip()
+    if model in ("", LOCAL_PREFIX):
+        raise BadInput(f"{flag}: give the name of a model.")
+    if model == endpoint.model:
+        return endpoint
+    dropped = _HOSTED_ONLY if endpoint.is_local or model.startswith(LOCAL_PREFIX) else {"price"}
+    return _without(_changed(endpoint, model=model), dropped)
+
+
+def _with_url(endpoint: Role | None, url: str, flag: str, warnings: list[str]) -> Role:
+    if endpoint is None or not endpoint.model:
+        raise BadInput(f"{flag}-url: there is no model to ask at that URL. Name one with {flag}.")
+    if problem := KEY_IN_URL if url_holds_secret(url) else _url_problem(url, endpoint):
+        raise BadInput(f"{flag}-url: {problem}" + (f" Or name one with {flag}." if endpoint.is_local else ""))
+    if endpoint.url and _site(endpoint.url) != _site(url):
+        named, endpoint = endpoint.api_key_env, _without(endpoint, {"api_key_env"})
+        if named != endpoint.api_key_env:
+            warnings.append(
+                f"{flag}-url is not where the case sends {named}, so that key is not sent. "
+                f"The key is read from {endpoint.api_key_env}."
+            )
+    return _changed(endpoint, url=url)
+
+
+def _beside(endpoint: Role, host: Endpoint | None, where: str) -> Role:
+    """A hosted model with no URL is at the backbone's, and one at the backbone's host shares its key."""
+    if host is None or endpoint.is_local or not endpoint.model:
+        return endpoint
+    own_key = "api_key_env" in endpoint.model_fields_set and endpoint.api_key_env != host.api_key_env
+    if endpoint.url:
+        shares = host.url and _site(host.url) == _site(endpoint.url) and not own_key
+        return _changed(endpoint, api_key_env=host.api_key_env) if shares else endpoint
+    if own_key and host.url:
+        raise BadInput(
+            f"{where} has its own api_key_env but no url, so {endpoint.api_key_env} would be sent to the "
+            f"backbone's host, {_site(host.url)[1]}. Add the url that this key is for."
+        )
+    return endpoint if own_key else _changed(endpoint, url=host.url, api_key_env=host.api_key_env)
+
+
+def _site(url: str) -> tuple[str, str | None]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname
+
+
+def _url_problem(url: str, endpoint: Endpoint) -> str | None:
+    """Does not quote the URL, which may hold a key."""
+    if endpoint.is_local:
+        return f"{endpoint.model} runs inside HALO and has no URL. Remove the URL, or use a hosted model."
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
+    except ValueError:
+        sound = False
+    if not sound:
+        return "this is not a URL such as https://HOST/v1 or http://localhost:8000/v1."
+    if route := next((end for end in ("/chat/completions", "/embeddings") if parts.path.endswith(end)), None):
+        return f'give the base URL, without "{route}".'
+    return None

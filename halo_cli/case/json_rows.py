@@ -1,0 +1,130 @@
+"""The rows of a JSON or JSON Lines file, each with its line."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.text import MAX_DEPTH, TOO_DEEP
+from halo_cli.errors import BadInput
+
+_SPACE = re.compile(r"\s*")
+_BETWEEN_ROWS = re.compile(r"\s*,?\s*")
+_LIST = re.compile(r"\s*\[\s*")
+# A list under one key, as in {"items": [...]}.
+_WRAPPED_LIST = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\[\s*')
+_ADVICE = {
+    "“”‘’'": "JSON needs straight double quotes.",
+    "/#": "JSON has no comments.",
+    "TFN": "JSON spells true, false and null in lower case.",
+    "}]": "Look for a comma too many.",
+}
+
+
+def json_rows(text: str, path: Path, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
+    """A list and a row on each line are both read under either suffix, since people mix them up."""
+    reader = _Reader(text, path)
+    if start := _LIST.match(text):
+        yield from reader.listed(start.end(), r"\]\s*")
+        return
+    if path.suffix.lower() == ".json" and reader.is_one_value():
+        if not (start := _WRAPPED_LIST.match(text)):
+            raise BadInput(f"{path}:1: expected a list of items, such as [{{...}}, {{...}}].")
+        yield from reader.listed(start.end(), r"\]\s*\}\s*")
+        return
+    yield from reader.in_sequence(mistakes)
+
+
+class _Reader:
+    def __init__(self, text: str, path: Path) -> None:
+        self._text = text
+        self._path = path
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite
+        )
+        self._counted, self._line = 0, 1
+
+    def is_one_value(self) -> bool:
+        start = self._skip(_SPACE, 0)
+        if start == len(self._text):
+            return False
+        return not self._text[self._value(start, self._text, 0)[1] :].strip()
+
+    def listed(self, position: int, closing: str) -> Iterator[tuple[str, Any]]:
+        while position < len(self._text) and self._text[position] != "]":
+            row, end = self._value(position, self._text, 0)
+            yield self._where(position), row
+            position = self._skip(_BETWEEN_ROWS, end)
+        if position == len(self._text):
+            raise BadInput(f"{self._where(position)}: the list has no closing ]. Is the file cut short?")
+        if not re.fullmatch(closing, self._text[position:]):
+            raise BadInput(f"{self._where(position)}: the file must hold the list of items and nothing more.")
+
+    def in_sequence(self, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
+        """Each line that starts with a brace is read apart from the next, so a bad row spoils no other."""
+        starts = [0, *(found.end() for found in re.finditer(r"\n(?=\{)", self._text)), len(self._text)]
+        for start, stop in pairwise(starts):
+            piece = self._text[start:stop].rstrip()
+            position = self._skip(_SPACE, start)
+            with mistakes.caught():
+                while position < start + len(piece):
+                    row, end = self._value(position, piece, start)
+                    yield self._where(position), row
+                    position = self._skip(_BETWEEN_ROWS, end)
+
+    def _skip(self, pattern: re.Pattern[str], position: int) -> int:
+        found = pattern.match(self._text, position)
+        return found.end() if found else position
+
+    def _where(self, position: int) -> str:
+        """Positions only grow, so that lines are counted once."""
+        self._line += self._text.count("\n", self._counted, position)
+        self._counted = position
+        return f"{self._path}:{self._line}"
+
+    def _value(self, position: int, piece: str, offset: int) -> tuple[Any, int]:
+        """The value at `position` and where it ends, read from the piece of the text at `offset`."""
+        try:
+            value, end = self._decoder.raw_decode(piece, position - offset)
+            _check(value, 0)
+        except json.JSONDecodeError as error:
+            found = piece[error.pos : error.pos + 1]
+            advice = next((advice for signs, advice in _ADVICE.items() if found and found in signs), "")
+            problem = f"{error.msg.removesuffix(' at')} at column {error.colno}. {advice}".rstrip()
+            raise BadInput(f"{self._where(offset + error.pos)}: this is not valid JSON: {problem}") from None
+        except RecursionError:
+            raise BadInput(f"{self._where(position)}: {TOO_DEEP}") from None
+        except ValueError as error:
+            raise BadInput(f"{self._where(position)}: {error}") from None
+        return value, offset + end
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'this item has the key "{key}" twice. Keep one.')
+    return mapping
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"JSON has no such number as {text}. Write null for a missing value.")
+    return number
+
+
+def _check(value: Any, depth: int) -> None:
+    if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+        raise ValueError(
+            "a text has half of a \\uD83D\\uDE00 pair, as when an emoji is cut in two. Remove it."
+        )
+    if isinstance(value, dict | list):
+        if depth >= MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check(part, depth + 1)

@@ -1,0 +1,189 @@
+"""Reading a case: case.yaml, its code and its inputs, with every mistake reported at once."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.code import Code, case_files, scan_code
+from halo_cli.case.credentials import check_credentials
+from halo_cli.case.document import Document, Keys, read_document, texts_in
+from halo_cli.case.endpoints import check_endpoints, resolve_endpoints
+from halo_cli.case.items import read_items
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import FORMAT, Case, Overrides, Section, Settings, Source
+from halo_cli.case.surroundings import check_surroundings, in_case
+from halo_cli.case.text import no_such_file
+from halo_cli.case.validation import described, dotted, validate
+from halo_cli.errors import BadInput
+from halo_cli.run.records import Item
+from halo_plugin.sites import SiteError, parse_site
+from halo_plugin.suggest import suggest
+
+__all__ = ["case_files", "load_case", "load_sites"]
+
+_NOTHING_TO_CUT = (
+    "there is nothing to cut. Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one "
+    "with halo_plugin.cross. For an agent on LangChain, LangGraph or mem0, `arms: [M->A]` is enough."
+)
+
+
+class _SitesFile(Section):
+    model_config = Section.model_config | {"extra": "ignore"}
+
+    sites: dict[str, dict[str, Any]]
+
+
+def load_case(path: Path, overrides: Overrides) -> Case:
+    """`path` is a case's folder or its YAML file. Raises `BadInput`."""
+    mistakes = Mistakes()
+    warnings: list[str] = []
+    document = _open(_case_file(path), mistakes, warnings)
+    folder = document.path.parent
+    settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
+    check_credentials(document, mistakes)
+    check_endpoints(settings, document.where, mistakes)
+    check_surroundings(settings, document, mistakes, warnings)
+
+    code = scan_code(folder, settings.entry, mistakes)
+    cuttable = _cuttable(settings, code, "sites" not in broken, document, mistakes)
+    arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
+    if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
+        mistakes.add(document.where("arms"), _NOTHING_TO_CUT)
+
+    items: tuple[Item, ...] = ()
+    if "inputs" not in broken:
+        with mistakes.caught():
+            items = _items(settings, code, document, mistakes, warnings)
+    with mistakes.caught():
+        settings = _overridden(settings, overrides, folder)
+    mistakes.raise_any()
+    settings = resolve_endpoints(settings, overrides, document.where, warnings)
+
+    if overrides.items is not None and overrides.items > len(items):
+        warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
+    return Case(
+        name=Path(os.path.abspath(folder)).name,
+        folder=folder.resolve(),
+        settings=settings,
+        items=items[: overrides.items],
+        arms=arms,
+        in_code_sites={name: labels[0] if labels else "" for name, labels in code.sites.items()},
+        warnings=tuple(warnings),
+        where=document.where,
+    )
+
+
+def load_sites(path: Path) -> dict[str, dict[str, Any]]:
+    """The checked `sites:` of a YAML file, which may be a case. Raises `BadInput`."""
+    mistakes = Mistakes()
+    document = _open(_case_file(path), mistakes, [])
+    if "sites" not in document.data:
+        raise BadInput(
+            f'{document.where()}: there is no "sites:" in this file. Put the sites under that key.'
+        )
+    sites = validate(_SitesFile, document, mistakes, {"sites": {}})[0].sites
+    _site_labels(sites, document, mistakes)
+    mistakes.raise_any()
+    return sites
+
+
+def _case_file(path: Path) -> Path:
+    if os.path.isdir(path):
+        short = path / "case.yml"
+        return (
+            short if os.path.exists(short) and not os.path.exists(path / "case.yaml") else path / "case.yaml"
+        )
+    if os.path.isfile(path) and path.suffix.lower() in (".py", ".jsonl", ".csv", ".tsv"):
+        raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
+    return path
+
+
+def _open(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
+    document = read_document(path, mistakes, warnings)
+    if not isinstance(document.data, dict):
+        raise BadInput(
+            f'{document.where()}: expected "key: value" lines, but this is {described(document.data)}.'
+        )
+    # A newer format may have keys that would look like mistakes, so nothing else is said.
+    stated = str(document.data.get("format"))
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", stated) and float(stated) > FORMAT:
+        raise BadInput(
+            f"{document.where('format')}: this case has format {stated}, and this version of HALO reads "
+            f"format {FORMAT}. Upgrade halo-harness."
+        )
+    return document
+
+
+def _site_labels(sites: dict[str, dict[str, Any]], document: Document, mistakes: Mistakes) -> list[str]:
+    """The channels and steps of the sites that are sound."""
+    labels = []
+    for name, spec in sites.items():
+        try:
+            site = parse_site(name, spec)
+            labels += [label for label in (site.channel, site.step) if label]
+        except SiteError as error:
+            mistakes.add(document.where("sites", name, *error.keys), f'site "{name}": {error}')
+    return labels
+
+
+def _cuttable(
+    settings: Settings, code: Code, sound: bool, document: Document, mistakes: Mistakes
+) -> Cuttable:
+    labels = _site_labels(settings.sites, document, mistakes) + code.unnamed
+    for name, marked in code.sites.items():
+        labels += marked
+        if name in settings.sites:
+            mistakes.add(
+                document.where("sites", name), f'site "{name}" is also marked in the code. Rename one.'
+            )
+    return Cuttable((*settings.sites, *code.sites), tuple(labels), complete=sound and code.all_named)
+
+
+def _fields_used(settings: Settings) -> Iterator[tuple[Keys, str]]:
+    """Where case.yaml names a field of the items, and that field."""
+    if settings.judge:
+        yield from texts_in(settings.judge.context, ("judge", "context"))
+        yield from texts_in(settings.judge.reference, ("judge", "reference"))
+    for name, spec in settings.sites.items():
+        for keys, text in texts_in(spec.get("withhold"), ("sites", name, "withhold")):
+            if keys[3:] in (("replace",), ("remove",)) and text.startswith("item."):
+                yield keys, text.removeprefix("item.")
+
+
+def _items(
+    settings: Settings, code: Code, document: Document, mistakes: Mistakes, warnings: list[str]
+) -> tuple[Item, ...]:
+    path = in_case(document.path.parent, settings.inputs)
+    if not os.path.exists(path):
+        raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
+    used = list(_fields_used(settings))
+    items = read_items(path, [name for _, name in used] + code.fields, mistakes, warnings)
+    for keys, name in used:
+        lacking = [place for place, item in items.items() if name != "id" and name not in item.fields]
+        if lacking and len(lacking) == len(items):
+            known = (field for item in items.values() for field in item.fields)
+            mistakes.add(
+                document.where(*keys), f'{dotted(keys)}: {path} has no field "{name}". {suggest(name, known)}'
+            )
+        elif lacking:
+            others = f" So do {len(lacking) - 1} more." if lacking[1:] else ""
+            mistakes.add(
+                document.where(*keys), f'{dotted(keys)}: {lacking[0]} lacks the field "{name}".{others}'
+            )
+    return tuple(items.values())
+
+
+def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
+    for flag, count in (("--items", overrides.items), ("--samples", overrides.samples)):
+        if count is not None and count < 1:
+            raise BadInput(f"{flag} must be at least 1, but is {count}.")
+    source = settings.source
+    if overrides.source is not None:
+        source = (source or Source()).model_copy(update={"path": in_case(Path(), overrides.source).resolve()})
+    elif source is not None:
+        source = source.model_copy(update={"path": in_case(folder, source.path).resolve()})
+    changes = {"samples": overrides.samples, "seed": overrides.seed, "source": source}
+    return settings.model_copy(update={key: value for key, value in changes.items() if value is not None})

@@ -1,0 +1,31 @@
+"""Collecting mistakes, so that one run of the command shows them all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from halo_cli.errors import BadInput
+
+MOST_SHOWN = 20
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}
+
+    def add(self, where: str, message: str) -> None:
+        self._messages[f"{where}: {message}"] = None
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        """Note a `BadInput` and carry on after the block."""
+        try:
+            yield
+        except BadInput as error:
+            self._messages[str(error)] = None
+
+    def raise_any(self) -> None:
+        shown = list(self._messages)[:MOST_SHOWN]
+        if len(self._messages) > MOST_SHOWN:
+            shown.append(f"... and {len(self._messages) - MOST_SHOWN:,} more.")
+        if shown:
+            raise BadInput("\n".join(shown))

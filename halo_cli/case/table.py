@@ -1,0 +1,157 @@
+"""The rows of a CSV or TSV file, as spreadsheets save one and people type one."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.errors import BadInput
+
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+# A delimiter that never occurs, for a table of one column.
+_NONE = "\0"
+_ROWS_SEARCHED = 30
+_NAME = re.compile(r"[^\W\d][\w ./()#%-]{0,60}")
+
+
+@dataclass(frozen=True)
+class _Header:
+    delimiter: str
+    line: int
+    cells: list[str]
+    known: int
+
+    @property
+    def width(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def table_rows(
+    text: str, path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """`names` are the fields that the case uses. They show which row is the header, and how to spell it."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    delimiters = sorted(_DELIMITERS, key=lambda each: path.suffix.lower() != ".tsv" or each != "\t")
+    if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
+        delimiters, text = [stated[1]], text[stated.end() :]
+    header = _find_header(text, delimiters, {_folded(name) for name in names}, path, warnings)
+    if header is None:
+        return
+    columns = _columns(header, names, path)
+    # What is above the header is not parsed, since a title may have a stray quote.
+    body = text.split("\n", header.line - 1)[-1]
+    for line, cells in islice(_rows(body, header.delimiter, path, header.line), 1, None):
+        if cells == header.cells:
+            continue
+        if problem := _misfit(cells, columns, header):
+            mistakes.add(f"{path}:{line}", problem)
+        cells += [""] * (len(columns) - len(cells))
+        yield f"{path}:{line}", {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+
+
+def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, without padding, each with the line on which it starts."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = first
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = first + reader.line_num
+    except csv.Error:
+        raise BadInput(
+            f"{path}:{line}: a cell opens with a quote that does not close at the cell's end. "
+            'Put the whole cell in quotes, and double each quote inside it: "She said ""hi""".'
+        ) from None
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _find_header(
+    text: str, delimiters: list[str], known: set[str], path: Path, warnings: list[str]
+) -> _Header | None:
+    """The row with most of the names that the case uses, or else the first that spans the table."""
+    lines = text.split("\n", _ROWS_SEARCHED * 10)[: _ROWS_SEARCHED * 10]
+    filled = [(number, line) for number, line in enumerate(lines, start=1) if line.strip(' ",;\t\xa0')]
+    rows = []
+    for number, line in filled[:_ROWS_SEARCHED]:
+        for delimiter in delimiters:
+            with suppress(BadInput):
+                for _, cells in _rows(line, delimiter, path):
+                    rows.append(_Header(delimiter, number, cells, len(known & set(map(_folded, cells)))))
+    if not rows:
+        # Either there is nothing, or this names the quote that is at fault.
+        list(_rows(text, delimiters[0], path))
+        return None
+    header = max(rows, key=lambda row: (row.known, row.width if row.known else 0, -row.line, len(row.cells)))
+    if not header.known:
+        header = _unknown_header(header, rows, path, warnings)
+    if len(header.cells) == 1:
+        return _Header(_NONE, header.line, header.cells, header.known)
+    return header
+
+
+def _unknown_header(first: _Header, rows: list[_Header], path: Path, warnings: list[str]) -> _Header:
+    named = [row for row in rows if all(_NAME.fullmatch(cell) for cell in row.cells if cell)]
+    header = first
+    if first.width == 1 or first not in named:
+        header = next((row for row in named if row.width > 1), first)
+    below = [row for row in rows if row.line > header.line and row.delimiter == header.delimiter]
+    if header is not first and not (below and all(len(row.cells) >= header.width for row in below)):
+        header = first
+    if header not in named or (header is not first and first.width == 1 and first.cells[0].isidentifier()):
+        raise BadInput(
+            f"{path}:{first.line}: cannot tell which row is the header, since none names a field that the "
+            'case uses. Start the file with a row of column names, one of them "id".'
+        )
+    if header is not first:
+        warnings.append(f"{path}:{header.line}: took this row for the header, and what is above for a title.")
+    return header
+
+
+def _columns(header: _Header, names: Sequence[str], path: Path) -> list[str]:
+    spellings = {_folded(name): name for name in reversed(names)}
+    columns = [
+        cell if cell in names else spellings.get(_folded(cell)) or _plain(cell) for cell in header.cells
+    ]
+    seen: dict[str, int] = {}
+    for number, name in enumerate(columns, start=1):
+        if name and seen.setdefault(name, number) != number:
+            raise BadInput(
+                f'{path}:{header.line}: columns {seen[name]} and {number} are both "{name}". Rename one.'
+            )
+    return columns
+
+
+def _plain(name: str) -> str:
+    """`User Name` and `USER_NAME` are `user_name`. Nobody gets `userName` by accident, so it stays."""
+    return name if re.search(r"[a-z][A-Z]", name) else "_".join(name.lower().split())
+
+
+def _misfit(cells: list[str], columns: list[str], header: _Header) -> str | None:
+    # An unnamed first column of numbers is the index that pandas and R write.
+    start = 1 if not columns[0] and cells[0].isdigit() else 0
+    stray = [
+        index
+        for index in range(start, len(cells))
+        if cells[index] and not "".join(columns[index : index + 1])
+    ]
+    delimiter = _DELIMITERS.get(header.delimiter, "delimiter")
+    if stray:
+        return (
+            f"cell {stray[0] + 1} has no column name in the header on line {header.line}. "
+            f"Name the column, or put quotes around a text that has a {delimiter}."
+        )
+    if any(columns[len(cells) :]):
+        return (
+            f"this row has {len(cells)} of the {header.width} cells named on line {header.line}. Add a {delimiter} "
+            "for each empty cell, put quotes around a text of several lines, or remove the row."
+        )
+    return None
