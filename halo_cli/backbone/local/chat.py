@@ -11,7 +11,7 @@ from pathlib import Path
 
 from halo_cli.backbone.local import llama_server
 from halo_cli.backbone.local.gguf_file import find_gguf
-from halo_cli.backbone.local.runtime import THREADS, prepare
+from halo_cli.backbone.local.runtime import prepare, threads
 from halo_cli.errors import BadInput, Stopped
 
 
@@ -21,7 +21,7 @@ def serve(name: str) -> Iterator[str]:
     prepare()
     path = find_gguf(name)
     _check_header(path)
-    settings = {"path": str(path), "name": name, "threads": THREADS, "secret": secrets.token_hex(16)}
+    settings = {"path": str(path), "name": name, "threads": threads(), "secret": secrets.token_hex(16)}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(

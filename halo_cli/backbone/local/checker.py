@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from halo_cli.backbone.local.runtime import THREADS, encodable, prepare
+from halo_cli.backbone.local.runtime import encodable, prepare, threads
 from halo_cli.backbone.local.source import find_source
 from halo_cli.errors import Stopped
 
@@ -35,7 +35,7 @@ class _Checker:
         from tokenizers import Tokenizer
 
         self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
-        self._model = Translator(str(folder), compute_type="auto", intra_threads=THREADS)
+        self._model = Translator(str(folder), compute_type="auto", intra_threads=threads())
         self._lock = threading.Lock()
         self._yes, self._no = (self._tokenizer.encode(word).ids[0] for word in ("yes", "no"))
 

@@ -1,12 +1,12 @@
 """Sentence embeddings from a sentence-transformers model, on ONNX Runtime."""
 
+import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from halo_cli.backbone.local.runtime import THREADS, encodable, prepare
+from halo_cli.backbone.local.runtime import encodable, prepare, threads
 from halo_cli.backbone.local.source import Source, find_source
 from halo_cli.errors import BadInput
 
@@ -18,7 +18,7 @@ _ONNX_BUILDS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-
 def load(name: str) -> Callable[[list[str]], list[list[float]]]:
     """A function from texts to their vectors. A name with no owner is one of sentence-transformers' own."""
     prepare()
-    if "/" not in name and not Path(name).is_dir():
+    if "/" not in name and not os.path.isdir(name):
         name = f"sentence-transformers/{name}"
     source = find_source(name)
     build = find_source(_ONNX_BUILDS[name]) if name in _ONNX_BUILDS and not source.folder else source
@@ -55,7 +55,7 @@ class _Embedder:
         vocabulary, weights = source.path("tokenizer.json"), build.path(_WEIGHTS)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = THREADS
+        options.intra_op_num_threads = threads()
         try:
             tokenizer = Tokenizer.from_file(vocabulary)
             tokenizer.padding, tokenizer.truncation = None, Truncation(limit)

@@ -1,5 +1,6 @@
 """From a chat model's name to a GGUF file on disk."""
 
+import os
 import re
 from pathlib import Path
 
@@ -14,11 +15,11 @@ _PART = re.compile(r"-(\d{5})-of-\d{5}\.gguf$")
 
 def find_gguf(name: str) -> Path:
     """`name` is a file, a folder, OWNER/REPOSITORY or OWNER/REPOSITORY/FILE.gguf."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path.resolve()
+    path = os.path.abspath(os.path.expanduser(name))
+    if os.path.isfile(path):
+        return Path(path)
     if name.lower().endswith(".gguf"):
-        return _named_file(name)
+        return _named_file(name, path)
     source = find_source(name)
     if builds := _builds(source):
         return _fetch(source, _choose(source, builds))
@@ -29,16 +30,19 @@ def find_gguf(name: str) -> Path:
     return converted(source, "gguf", convert_llama.convert) / convert_llama.FILE
 
 
-def _named_file(name: str) -> Path:
+def _named_file(name: str, path: str) -> Path:
     parts = name.split("/", 2)
-    if len(parts) < 3 or not parts[0] or Path(parts[0]).expanduser().is_dir():
+    if len(parts) < 3 or not parts[0][:1].isalnum() or os.path.isdir(parts[0]):
         raise BadInput(
-            f"local:{name}: there is no file {Path(name).expanduser().absolute()}. "
+            f"local:{name}: there is no file {path}. "
             "Check the path, or name a file on Hugging Face as local:OWNER/REPOSITORY/FILE.gguf."
         )
     source, file = find_source("/".join(parts[:2])), parts[2]
     if file not in source.sizes:
-        raise BadInput(f"local:{source.name} has no file {file}. {suggest(file, _builds(source))}")
+        raise BadInput(
+            f"local:{source.name} has no GGUF file {file}. {suggest(file, _builds(source))} "
+            f"If it was added since you first used the repository, delete {source.cache}."
+        )
     return _fetch(source, file)
 
 

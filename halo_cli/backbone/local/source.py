@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from halo_cli.errors import BadInput, Stopped
 from halo_cli.files import digest
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_WORTH_A_NOTICE = 1_000_000
+_WEIGHTS = (".gguf", ".onnx", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,19 @@ class Source:
         known = try_to_load_from_cache(self.name, file, revision=self.revision)
         if isinstance(known, str):
             return Path(known)
-        if self.sizes[file] >= _WORTH_A_NOTICE:
-            size = f"{self.sizes[file] / 1e6:,.0f} MB"
-            print(f"Downloading {file} of {self.name} ({size}, once).", file=sys.stderr, flush=True)
+        if file.lower().endswith(_WEIGHTS):
+            # A mirror may not give sizes.
+            size = f" ({self.sizes[file] / 1e6:,.0f} MB)" if self.sizes[file] else ""
+            print(f"Downloading {self.name}/{file}{size}, for this and later runs.", file=sys.stderr)
         with _hub(self.name):
             return Path(hf_hub_download(self.name, file, revision=self.revision))
 
 
 def find_source(name: str) -> Source:
     """A folder of that name if there is one, else the repository."""
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
-        return _from_folder(name, folder.resolve())
+    folder = os.path.expanduser(name)
+    if os.path.isdir(folder):
+        return _from_folder(name, Path(folder).resolve())
     if not _REPOSITORY.fullmatch(name):
         raise BadInput(
             f"local:{name} is neither on this disk nor the name of a Hugging Face repository. "

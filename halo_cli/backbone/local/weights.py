@@ -46,7 +46,7 @@ def converted(source: Source, kind: str, convert: Callable[[Source, Path], None]
     def fill(draft: Path) -> None:
         try:
             convert(source, draft)
-        except (KeyError, ValueError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise BadInput(
                 f"local:{source.name} cannot be converted: its files are damaged or of an unknown "
                 f"layout ({error!r}). Get them again, or name another model."
