@@ -1,8 +1,11 @@
 """Which model answers, and where."""
 
+import os
+
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 LOCAL_PREFIX = "local:"
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 class Price(BaseModel):
@@ -25,10 +28,20 @@ class Endpoint(BaseModel):
     # When set, these replace what the agent asked for.
     temperature: float | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=1)
-    # Further fields for each request's body, such as `reasoning_effort`.
+    # Further fields for each request's body, such as `reasoning_effort`. A null removes the field.
     options: dict[str, JsonValue] = {}
     price: Price | None = None
+    # Seconds to wait for one answer before asking again.
+    timeout: float = Field(default=120.0, gt=0)
 
     @property
     def is_local(self) -> bool:
         return self.model.startswith(LOCAL_PREFIX)
+
+    @property
+    def base_url(self) -> str:
+        return (self.url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+
+    @property
+    def api_key(self) -> str:
+        return "" if self.is_local else os.environ.get(self.api_key_env, "").strip()

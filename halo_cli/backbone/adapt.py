@@ -1,0 +1,60 @@
+"""Learns which request fields a model refuses, and rewrites later requests to suit it."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from halo_cli.backbone.faults import ModelError
+
+# These only tune how a reply is drawn, so a model that refuses one can still give a fair answer.
+_TUNING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "presence_penalty",
+    "frequency_penalty",
+    "reasoning_effort",
+)
+_REFUSAL = re.compile(
+    r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|enabled)"
+    r"|extra.(input|field|forbidden)|deprecated|only .{0,20}(allowed|supported)|cannot both",
+    re.I,
+)
+
+
+class Adapter:
+    """A limit on the reply's length is renamed but never left out."""
+
+    def __init__(self) -> None:
+        self._refused: frozenset[str] = frozenset()
+
+    def send(
+        self, request: dict[str, Any], send: Callable[[dict[str, Any]], dict[str, Any]]
+    ) -> tuple[dict[str, Any], list[str]]:
+        """The reply, and the fields of `request` that could not be sent as they were."""
+        while True:
+            refused = self._refused & request.keys()
+            sent = {name: value for name, value in request.items() if name not in refused}
+            if "max_tokens" in refused:
+                sent["max_completion_tokens"] = request["max_tokens"]
+            try:
+                return send(sent), sorted(refused)
+            except ModelError as error:
+                field = _refused_field(error, sent)
+                if field is None:
+                    raise
+                self._refused |= {field}
+
+
+def warning_for(field: str) -> str:
+    if field == "max_tokens":
+        return "refuses `max_tokens`, so the limit went as `max_completion_tokens`, reasoning included."
+    return f"refuses `{field}`, so it was left out and the model's default applied."
+
+
+def _refused_field(error: ModelError, sent: dict[str, Any]) -> str | None:
+    if error.status != 400 or not _REFUSAL.search(str(error)):
+        return None
+    named = (name for name in ("max_tokens", *_TUNING) if re.search(rf"(\b|_){name}\b", str(error)))
+    return next((name for name in named if name in sent), None)

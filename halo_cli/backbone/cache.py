@@ -1,0 +1,123 @@
+"""Model replies on disk, one file each, so that a rerun is free and no run waits on another."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from halo_cli.errors import BadInput, Stopped
+from halo_cli.files import digest, replace_file
+from halo_plugin.private import ignored_folder, private_folder
+
+FORMAT = 1
+
+
+class ReplyCache:
+    """The first reply stored under a key stays. Nothing is written until there is a reply."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self._guard = threading.Lock()
+        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._check_format()
+
+    @contextlib.contextmanager
+    def turn(self, key: str) -> Iterator[None]:
+        """One thread at a time for each key, so that those who wait find the first one's reply."""
+        with self._guard:
+            lock = self._turns.setdefault(key, threading.Lock())
+        with lock:
+            yield
+
+    def get(self, key: str, origins: tuple[str, ...] = ()) -> dict[str, Any] | None:
+        """A damaged entry is a miss."""
+        try:
+            entry = _read(self._path(key, origins))
+        except OSError as error:
+            raise self._unusable("read", error) from error
+        whole = isinstance(entry, dict) and isinstance(entry.get("body"), dict)
+        return entry if whole else None
+
+    def put(self, key: str, entry: dict[str, Any], origins: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Store `entry`, and return what the key now holds: another run may have come first."""
+        path = self._path(key, origins)
+        try:
+            if not path.parent.is_dir():
+                self._prepare(origins)
+                private_folder(path.parent)
+            handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+            try:
+                with open(handle, "wb") as file:
+                    file.write(json.dumps(entry).encode())
+                try:
+                    os.link(temporary, path)
+                except OSError:  # the key is taken, or this file system has no hard links
+                    if earlier := self.get(key, origins):
+                        return earlier
+                    os.replace(temporary, path)
+            finally:
+                Path(temporary).unlink(missing_ok=True)
+        except OSError as error:
+            raise self._unusable("write to", error) from error
+        return entry
+
+    def forget(self, origin: str) -> int:
+        """Remove the replies of every replay of the session `origin`, and say how many there were."""
+        removed = 0
+        for listing in list(self.folder.glob("replays/*/origins.json")):
+            if digest(origin) in (_read(listing) or ()):
+                # The listing goes last, so that a second try finds what a killed one left.
+                for shelf in [path for path in listing.parent.iterdir() if path.is_dir()]:
+                    removed += len(list(shelf.glob("*.json")))
+                    shutil.rmtree(shelf)
+                shutil.rmtree(listing.parent)
+        return removed
+
+    def _home(self, origins: tuple[str, ...]) -> Path:
+        return self.folder / (f"replays/{digest(sorted(origins))}" if origins else "replies")
+
+    def _path(self, key: str, origins: tuple[str, ...]) -> Path:
+        return self._home(origins) / key[:2] / f"{key}.json"
+
+    def _prepare(self, origins: tuple[str, ...]) -> None:
+        if not (self.folder / "format.json").exists():
+            replace_file(ignored_folder(self.folder) / "format.json", json.dumps({"format": FORMAT}))
+        if origins:
+            listing = private_folder(self._home(origins)) / "origins.json"
+            replace_file(listing, json.dumps([digest(origin) for origin in origins]))
+
+    def _check_format(self) -> None:
+        path = self.folder / "format.json"
+        try:
+            if not path.exists():
+                return
+            stored = _read(path)
+        except OSError as error:
+            raise self._unusable("read", error) from error
+        found = stored.get("format") if isinstance(stored, dict) else None
+        if not isinstance(found, int):
+            raise BadInput(f"{path}: this file is damaged. Delete it; the cached replies are kept.")
+        if found > FORMAT:
+            raise BadInput(
+                f"{self.folder}: this reply cache has format {found}, and this HALO reads format {FORMAT}. "
+                "Upgrade HALO, or choose another folder with --runs."
+            )
+
+    def _unusable(self, verb: str, error: OSError) -> Stopped:
+        return Stopped(
+            f"Cannot {verb} the reply cache {self.folder}: {error.strerror}. "
+            "The replies in it are kept; mend that and run again."
+        )
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,76 @@
+"""Requests and replies in OpenAI's form, which is the one form used inside HALO."""
+
+import json
+from typing import Any
+
+from halo_cli.files import digest
+
+# An agent may put a reply's time into its next prompt, so every reply has the same one.
+CREATED = 1_700_000_000
+_TOKENS_AN_IMAGE = 1000
+
+
+def request_digest(request: dict[str, Any]) -> str:
+    """A model fills in a schema's properties in their order, so there the order of keys counts."""
+    return digest([request, json.dumps([request.get("tools"), request.get("response_format")])])
+
+
+def repeatable(body: dict[str, Any], key: str) -> dict[str, Any]:
+    """A chat completion in its plainest form, with ids that follow from `key`."""
+    choices = []
+    for index, choice in enumerate(body["choices"]):
+        message = {"content": None, **choice["message"], "role": "assistant"}
+        if isinstance(message["content"], list):
+            message["content"] = text_of(message["content"])
+        calls = message.pop("tool_calls", None)
+        if calls:
+            message["tool_calls"] = [_plain_call(call, [key, index, n]) for n, call in enumerate(calls)]
+        ending = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
+        choices.append({**choice, "index": index, "message": message, "finish_reason": ending})
+    return {
+        "id": f"chatcmpl-{key[:24]}",
+        "object": "chat.completion",
+        "created": CREATED,
+        "model": body["model"],
+        "choices": choices,
+        "usage": body["usage"],
+    }
+
+
+def _plain_call(call: dict[str, Any], source: object) -> dict[str, Any]:
+    # Nine letters and digits is the one form of id that every provider takes back.
+    call = {**call, "id": digest(source)[:9], "type": call.get("type") or "function"}
+    call.pop("index", None)
+    if function := call.get("function"):
+        arguments = function.get("arguments") or "{}"
+        call["function"] = {
+            **function,
+            "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
+        }
+    return call
+
+
+def text_of(content: str | list[dict[str, Any]] | None) -> str:
+    if isinstance(content, list):
+        return "".join(part.get("text") or "" for part in content)
+    return content or ""
+
+
+def usage_of(request: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
+    """Where the server gives no counts they are estimated, so that a budget still holds."""
+    usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
+    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if not isinstance(read, int):
+        read = likely_tokens(request)
+    if not isinstance(written, int):
+        written = sum(likely_tokens(choice["message"]) for choice in body.get("choices", ()))
+    return {**usage, "prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def likely_tokens(value: object) -> int:
+    """A token for every four characters of text in JSON data."""
+    if isinstance(value, str):
+        return _TOKENS_AN_IMAGE if value.startswith("data:") else (len(value) + 3) // 4
+    if isinstance(value, dict):
+        return sum(map(likely_tokens, value.values()))
+    return sum(map(likely_tokens, value)) if isinstance(value, list) else 1

@@ -1,0 +1,15 @@
+"""The wire formats that the gateway speaks, each translated to and from OpenAI's chat form."""
+
+from halo_cli.backbone.dialects.base import Dialect, Unknown
+from halo_cli.backbone.dialects.chat import Chat
+from halo_cli.backbone.dialects.embeddings import Embeddings
+
+# Providers differ in how a path begins, so only its end counts.
+_ROUTES: dict[str, type[Dialect]] = {
+    "/chat/completions": Chat,
+    "/embeddings": Embeddings,
+}
+
+
+def dialect_for(path: str) -> type[Dialect]:
+    return next((dialect for end, dialect in _ROUTES.items() if path.rstrip("/").endswith(end)), Unknown)

@@ -1,0 +1,103 @@
+"""What an endpoint's answer means when it is not a reply."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+Kind = Literal["key", "quota", "model", "refused", "busy", "unreachable", "passing"]
+
+_BAD_KEY = re.compile(r"invalid.api.key|api.key.(not valid|invalid|expired)|incorrect api key", re.I)
+_SPENT = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit", re.I)
+_NO_MODEL = re.compile(
+    r"model.not.found|model.decommissioned|(unknown|invalid|no such|not a valid) model"
+    r"|\bmodel:? \S+ (does not exist|(is |was )?not found)",
+    re.I,
+)
+
+
+class ModelError(Exception):
+    """One call failed for good. Others may still succeed."""
+
+    def __init__(self, message: str, status: int = 502) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Fault(Exception):
+    """One attempt failed. `wait` is the endpoint's Retry-After, in seconds."""
+
+    def __init__(self, kind: Kind, text: str, wait: float | None = None) -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.wait = wait
+
+
+def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
+    text = f"{status}: {_message(body)}"
+    if status == 402 or (status < 500 and _SPENT.search(body)):
+        return Fault("quota", text)
+    # A 403 is also how some providers refuse one prompt.
+    if status == 401 or (status == 403 and not re.search("moderation|flagged", body)):
+        return Fault("key", text)
+    if status == 429:
+        return Fault("busy", text, _retry_after(headers))
+    if status in (408, 409, 425) or status >= 500:
+        return Fault("passing", text, _retry_after(headers))
+    if _BAD_KEY.search(body):
+        return Fault("key", text)
+    return Fault("model" if status in (404, 405) or _NO_MODEL.search(body) else "refused", text)
+
+
+def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
+    """The body of a 200. Proxies also send that status with an error, half a reply or nothing."""
+    try:
+        body = json.loads(data)
+    except ValueError:
+        raise Fault("passing", f"200 with a body that is not whole JSON: {data[:80]!r}") from None
+    if isinstance(body, dict) and (error := body.get("error")):
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        text = json.dumps(body)
+        lasting = _SPENT.search(text) or _BAD_KEY.search(text) or _NO_MODEL.search(text)
+        raise fault_of(int(code) if re.fullmatch(r"[45]\d\d", code) else 400 if lasting else 502, text, {})
+    with contextlib.suppress(AttributeError, KeyError, TypeError):
+        if _has_choices(body) if "messages" in request else _has_vectors(body, len(request["input"])):
+            return dict(body)
+    raise Fault("passing", "200 with no whole reply in it")
+
+
+def _has_choices(body: Any) -> bool:
+    for choice in body["choices"]:
+        message, ending = choice["message"], choice.get("finish_reason")
+        calls = message.get("tool_calls") or []
+        if ending == "error" or not (ending or calls or message.get("content")):
+            return False
+        if not all(call[call.get("type") or "function"]["name"] for call in calls):
+            return False
+    return bool(body["choices"])
+
+
+def _has_vectors(body: Any, count: int) -> bool:
+    vectors = [row["embedding"] for row in body["data"]]
+    return len(vectors) == count and all(vector and isinstance(vector, list) for vector in vectors)
+
+
+def _message(body: str) -> str:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        parsed = json.loads(body)
+        error = (parsed[0] if isinstance(parsed, list) else parsed)["error"]
+        body = str(error["message"] if isinstance(error, dict) else error)
+    return " ".join(body.split())
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

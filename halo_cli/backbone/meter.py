@@ -1,0 +1,116 @@
+"""Counts calls, tokens and dollars, and stops a run at its budget."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from halo_cli.backbone.endpoint import Endpoint, Price
+from halo_cli.errors import BadInput, Stopped
+
+
+@dataclass
+class Usage:
+    """Tokens and cost are those of the `calls` that reached a model. An unknown cost is None."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+
+class Meter:
+    """A call is let through only if the budget holds it together with all the calls in flight."""
+
+    def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
+        self.max_calls = max_calls
+        self.max_cost = max_cost
+        self._changed = threading.Condition()
+        self._usage: dict[str, Usage] = {}
+        self._dearest: dict[str, float] = {}
+        self._in_flight: list[float] = []
+
+    def usage(self) -> dict[str, Usage]:
+        with self._changed:
+            return {role: replace(usage) for role, usage in self._usage.items()}
+
+    def check_price(self, role: str, endpoint: Endpoint) -> None:
+        if self.max_cost is not None and price_of(endpoint) is None:
+            raise BadInput(
+                f'--max-cost needs the price of the {role} "{endpoint.model}", which HALO does not know. '
+                f"Add `price: {{input: 0.5, output: 2}}` (dollars for a million tokens) under `{role}:` "
+                "in case.yaml, or use --max-calls."
+            )
+
+    @contextlib.contextmanager
+    def admit(self, role: str, price: Price | None, input_tokens: int) -> Iterator[None]:
+        """Hold a place for one call, which is expected to cost as much as its role's dearest so far."""
+        with self._changed:
+            while True:
+                expected = max(cost_of(price, input_tokens, 0), self._dearest.get(role, 0.0))
+                limit = self._limit_passed(expected)
+                # Until a role's first call is paid for, nothing says what several at once would cost.
+                blind = self.max_cost is not None and role not in self._dearest
+                if not self._in_flight or not (limit or blind):
+                    break
+                self._changed.wait()
+            if limit:
+                raise Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
+            self._in_flight.append(expected)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_flight.remove(expected)
+                self._changed.notify_all()
+
+    def count_paid(self, role: str, price: Price | None, input_tokens: int, output_tokens: int) -> None:
+        cost = cost_of(price, input_tokens, output_tokens)
+        with self._changed:
+            usage = self._usage.setdefault(role, Usage())
+            usage.calls += 1
+            usage.input_tokens += input_tokens
+            usage.output_tokens += output_tokens
+            usage.cost = None if price is None or usage.cost is None else usage.cost + cost
+            self._dearest[role] = max(cost, self._dearest.get(role, 0.0))
+
+    def count_cached(self, role: str) -> None:
+        with self._changed:
+            self._usage.setdefault(role, Usage()).cached += 1
+
+    def _limit_passed(self, expected: float) -> str | None:
+        calls = sum(usage.calls for usage in self._usage.values())
+        spent = sum(usage.cost or 0.0 for usage in self._usage.values())
+        if self.max_calls is not None and calls + len(self._in_flight) >= self.max_calls:
+            return f"--max-calls {self.max_calls}"
+        if self.max_cost is not None and spent + sum(self._in_flight) + expected > self.max_cost:
+            return f"--max-cost {self.max_cost:g} (${spent:.4f} spent)"
+        return None
+
+
+def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float:
+    return (input_tokens * price.input + output_tokens * price.output) / 1e6 if price else 0.0
+
+
+def price_of(endpoint: Endpoint) -> Price | None:
+    """The case's own price, else the list price that ships with genai-prices."""
+    if endpoint.price:
+        return endpoint.price
+    return Price(input=0, output=0) if endpoint.is_local else _list_price(endpoint.model, endpoint.base_url)
+
+
+@cache
+def _list_price(model: str, url: str) -> Price | None:
+    import genai_prices
+
+    # An unknown address is taken for a proxy to the model's maker: for a budget, too high is the safe side.
+    for address in (url, None):
+        with contextlib.suppress(LookupError):
+            read, written = (
+                genai_prices.calc_price(usage, model, provider_api_url=address).total_price
+                for usage in (genai_prices.Usage(input_tokens=1000), genai_prices.Usage(output_tokens=1000))
+            )
+            return Price(input=float(read * 1000), output=float(written * 1000))
+    return None

@@ -1,0 +1,247 @@
+"""One model behind the cache and the meter. Nothing heavy loads until the first cache miss."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from halo_cli.backbone.adapt import Adapter, warning_for
+from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.completions import likely_tokens, repeatable, request_digest, usage_of
+from halo_cli.backbone.endpoint import LOCAL_PREFIX, OPENAI_URL, Endpoint
+from halo_cli.backbone.faults import ModelError as ModelError
+from halo_cli.backbone.meter import Meter, price_of
+from halo_cli.errors import BadInput, Stopped
+from halo_cli.files import digest
+
+if TYPE_CHECKING:
+    from halo_cli.backbone.upstream import Upstream
+
+Role = Literal["backbone", "judge", "embedder"]
+Body = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: Body
+    # The model that really answered.
+    model: str
+    cached: bool
+
+
+def missing(endpoint: Endpoint) -> str | None:
+    """What must be mended before this endpoint can be called. It makes no call."""
+    if endpoint.is_local:
+        from halo_cli.backbone import local
+
+        return local.missing()
+    if not _is_url(endpoint.base_url):
+        return f'The URL of "{endpoint.model}" is not valid. It should look like {OPENAI_URL}.'
+    key, variable = endpoint.api_key, endpoint.api_key_env
+    if not (key.isascii() and key.isprintable()):
+        return f"{variable} holds a character that no API key has. Copy the key again."
+    # A server of one's own often takes no key.
+    if not key and (endpoint.base_url == OPENAI_URL or variable != "OPENAI_API_KEY"):
+        return f'"{endpoint.model}" needs an API key: set {variable}.'
+    return None
+
+
+def _is_url(text: str) -> bool:
+    try:
+        address = urlsplit(text)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:
+        return False
+
+
+class Model:
+    """Thread-safe. Raises Stopped if the run cannot go on, and ModelError if one call failed."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        role: Role,
+        cache: ReplyCache,
+        meter: Meter,
+        seed: int,
+        origins: tuple[str, ...] = (),
+    ) -> None:
+        meter.check_price(role, endpoint)
+        self.endpoint = endpoint
+        self.role = role
+        self._cache = cache
+        self._meter = meter
+        self._seed = seed
+        self._origins = origins
+        self._identity = [endpoint.model, _whereabouts(endpoint)]
+        self._adapter = Adapter()
+        self._warnings: set[str] = set()
+        self._starting = threading.Lock()
+        self._started = contextlib.ExitStack()
+        self._cannot_start: str | None = None
+        self._upstream: Upstream | None = None
+        self._embed_here: Callable[[list[str]], list[list[float]]] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cannot_start = "The run has ended."
+        self._started.close()
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each way in which a request was not answered as the agent made it."""
+        return sorted(self._warnings.copy())
+
+    def warn(self, sentence: str) -> None:
+        self._warnings.add(sentence)
+
+    def embedder_beside(self, name: str) -> "Model":
+        """The embedding model `name` at this model's URL. It ends when this model does."""
+        endpoint = Endpoint(model=name, **self.endpoint.model_dump(include={"url", "api_key_env", "timeout"}))
+        shared: dict[str, Any] = {"cache": self._cache, "meter": self._meter, "origins": self._origins}
+        return self._started.enter_context(Model(endpoint, role="embedder", seed=self._seed, **shared))
+
+    def chat(
+        self,
+        request: Body,
+        *,
+        scope: Body,
+        accept: Callable[[Body], bool] | None = None,
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> Reply:
+        """`scope` is the rest of the cache key. A body that `accept` refuses is returned but not cached."""
+        request = self._with_settings(request)
+        key = digest([self._identity, self._seed, scope, request_digest(request)])
+        if self.endpoint.options.get("seed", 0) is not None:
+            # A fixed seed, such as the agent's own, would make every sample and the control the same.
+            request["seed"] = int(key[:7], 16)
+        reply = self._answer(key, request, accept, wanted)
+        for choice in reply.body["choices"]:
+            message = choice["message"]
+            if choice["finish_reason"] == "length" and not (message["content"] or "tool_calls" in message):
+                self._warn_of("used up its token limit before it wrote anything. Raise `max_tokens`.")
+        return reply
+
+    def embed(self, request: Body, *, wanted: Callable[[], bool] = lambda: True) -> Reply:
+        """`input` is a list. Embeddings are not drawn at random, so all trials and seeds share them."""
+        request = {
+            **request,
+            **self.endpoint.options,
+            "model": self.endpoint.model,
+            "encoding_format": "float",
+        }
+        request = {name: value for name, value in request.items() if value is not None}
+        reply = self._answer(digest([self._identity, request]), request, None, wanted)
+        size = len(reply.body["data"][0]["embedding"])
+        if size > request.get("dimensions", size):
+            raise ModelError(
+                f'The agent asks for vectors of {request["dimensions"]} numbers, and "{self.endpoint.model}" '
+                f"gives {size}. Name another model under `embedder:`.",
+                400,
+            )
+        return reply
+
+    def _with_settings(self, request: Body) -> Body:
+        endpoint = self.endpoint
+        request = dict(request)
+        # Servers that do not know the newer name ignore it, whereas those that refuse the older one say so.
+        if limit := request.pop("max_completion_tokens", None):
+            request["max_tokens"] = limit
+        request |= endpoint.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
+        if "max_completion_tokens" in endpoint.options:
+            request["max_tokens"] = None
+        request |= endpoint.options
+        request |= {"model": endpoint.model, "stream": None, "stream_options": None}
+        if endpoint.is_local:
+            request["cache_prompt"] = False  # llama.cpp's prompt cache makes a seed's reply vary
+        return {name: value for name, value in request.items() if value is not None}
+
+    def _answer(
+        self, key: str, request: Body, accept: Callable[[Body], bool] | None, wanted: Callable[[], bool]
+    ) -> Reply:
+        with self._cache.turn(key):
+            entry = self._cache.get(key, self._origins)
+            cached = entry is not None
+            if entry is None:
+                entry = self._buy(key, request, wanted)
+                if accept is None or accept(entry["body"]):
+                    entry = self._cache.put(key, entry, self._origins)
+            else:
+                self._meter.count_cached(self.role)
+        for field in entry.get("refused", ()):
+            self._warn_of(warning_for(field))
+        return Reply(entry["body"], entry["body"]["model"], cached)
+
+    def _buy(self, key: str, request: Body, wanted: Callable[[], bool]) -> Body:
+        price = price_of(self.endpoint)
+        with self._meter.admit(self.role, price, likely_tokens(request)):
+            self._start()
+            body, refused = self._adapter.send(request, lambda sent: self._send(sent, wanted))
+            body["usage"] = usage = usage_of(request, body)
+            self._meter.count_paid(self.role, price, usage["prompt_tokens"], usage["completion_tokens"])
+        # A local server names the file of its weights, which differs from one machine to the next.
+        if self.endpoint.is_local or not (isinstance(body.get("model"), str) and body["model"]):
+            body["model"] = self.endpoint.model
+        if "messages" not in request:
+            return {"body": {name: body[name] for name in ("model", "data", "usage")}}
+        if len(body["choices"]) < request.get("n", 1):
+            raise ModelError(f'"{self.endpoint.model}" gave fewer than the {request["n"]} choices asked for.')
+        return {"body": repeatable(body, key), "refused": refused}
+
+    def _send(self, request: Body, wanted: Callable[[], bool]) -> Body:
+        if self._upstream:
+            return self._upstream.send(
+                "/chat/completions" if "messages" in request else "/embeddings", request, wanted
+            )
+        assert self._embed_here
+        if not all(isinstance(text, str) for text in request["input"]):
+            raise ModelError("A local embedder takes text, and cannot read another model's token ids.", 400)
+        vectors = self._embed_here(request["input"])
+        return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]}
+
+    def _start(self) -> None:
+        with self._starting:
+            if not (self._upstream or self._embed_here or self._cannot_start):
+                try:
+                    self._connect()
+                except (BadInput, Stopped) as error:
+                    self._cannot_start = str(error)
+            if self._cannot_start:
+                raise Stopped(self._cannot_start)
+
+    def _connect(self) -> None:
+        if problem := missing(self.endpoint):
+            raise Stopped(problem)
+        url, name = self.endpoint.base_url, self.endpoint.model.removeprefix(LOCAL_PREFIX)
+        if self.endpoint.is_local and self.role == "embedder":
+            from halo_cli.backbone.local import embedder
+
+            self._embed_here = embedder.load(name)
+            return
+        if self.endpoint.is_local:
+            from halo_cli.backbone.local import chat
+
+            url = self._started.enter_context(chat.serve(name))
+        from halo_cli.backbone.upstream import Upstream
+
+        self._upstream = Upstream(self.endpoint, self.role, url)
+        self._started.callback(self._upstream.close)
+
+    def _warn_of(self, behaviour: str) -> None:
+        self.warn(f'The {self.role} "{self.endpoint.model}" {behaviour}')
+
+
+def _whereabouts(endpoint: Endpoint) -> object:
+    """What tells two models of one name apart: the URL, or the state of a file of weights."""
+    if not endpoint.is_local:
+        return endpoint.base_url
+    with contextlib.suppress(OSError, RuntimeError):
+        weights = Path(endpoint.model.removeprefix(LOCAL_PREFIX)).expanduser().stat()
+        return [weights.st_size, weights.st_mtime_ns]
+    return None

@@ -1,0 +1,109 @@
+"""Placeholder replies that fit what was asked for, so that an agent can be run with no model."""
+
+import json
+import math
+import random
+from typing import Any
+
+from halo_cli.backbone.completions import repeatable, usage_of
+from halo_cli.backbone.model import Reply
+from halo_cli.files import digest
+
+MODEL = "rehearsal"
+# Below this depth optional parts are left out, which ends a schema that refers to itself.
+_FULL_DEPTH = 6
+_FORMATS = {
+    "date-time": "2025-01-01T12:00:00Z",
+    "date": "2025-01-01",
+    "time": "12:00:00",
+    "duration": "PT1H",
+    "email": "someone@example.com",
+    "uri": "https://example.com/",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+}
+
+
+def reply_to(request: dict[str, Any], scope: dict[str, Any]) -> Reply:
+    """Placeholders differ wherever real replies would, so the prompts that follow differ too."""
+    body: dict[str, Any] = {"model": MODEL}
+    if "messages" not in request:
+        body["data"] = [
+            {"embedding": _vector(text)[: request.get("dimensions")]} for text in request["input"]
+        ]
+        return Reply({**body, "usage": usage_of(request, body)}, MODEL, cached=False)
+    key = digest([scope, request])
+    body["choices"] = [{"message": _message(request, f"Placeholder {key[:8]}.")}] * request.get("n", 1)
+    return Reply(repeatable({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
+
+
+def _vector(text: object) -> list[float]:
+    draw = random.Random(digest(text))
+    return [draw.choice((-0.125, 0.125)) for _ in range(64)]
+
+
+def _message(request: dict[str, Any], text: str) -> dict[str, Any]:
+    tools = [tool["function"] for tool in request.get("tools", ()) if "function" in tool]
+    choice = request.get("tool_choice")
+    if isinstance(choice, dict) and "function" in choice:
+        tools, choice = [tool for tool in tools if tool["name"] == choice["function"]["name"]], "required"
+    if tools and choice == "required":
+        # An agent that must call a tool on every turn ends only if it gets round to the one that ends it.
+        tool = tools[sum(message["role"] == "assistant" for message in request["messages"]) % len(tools)]
+        arguments = json.dumps(_Example(tool.get("parameters") or {"type": "object"}, text).value())
+        return {"tool_calls": [{"function": {"name": tool["name"], "arguments": arguments}}]}
+    form = request.get("response_format", {})
+    if form.get("type") == "json_schema":
+        return {"content": json.dumps(_Example(form["json_schema"].get("schema", {}), text).value())}
+    return {"content": "{}" if form.get("type") == "json_object" else text}
+
+
+class _Example:
+    """A value that a JSON schema accepts, patterns aside."""
+
+    def __init__(self, root: dict[str, Any], text: str) -> None:
+        self._root = root
+        self._text = text
+
+    def value(self) -> Any:
+        return self._of(self._root, 0)
+
+    def _of(self, schema: Any, depth: int) -> Any:
+        if not isinstance(schema, dict) or depth > 5 * _FULL_DEPTH:
+            return None
+        if "$ref" in schema:
+            target = self._root
+            for name in schema["$ref"].split("/")[1:]:
+                target = target.get(name, {})
+            return self._of(target, depth + 1)
+        if "const" in schema or schema.get("enum"):
+            return schema["const"] if "const" in schema else schema["enum"][0]
+        if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+            return self._of(options[0 if depth < _FULL_DEPTH else -1], depth + 1)
+        kind = schema.get("type", "object" if "properties" in schema else "string")
+        return self._of_type(kind[0] if isinstance(kind, list) else kind, schema, depth)
+
+    def _of_type(self, kind: str, schema: dict[str, Any], depth: int) -> Any:
+        full = depth < _FULL_DEPTH
+        if kind == "object":
+            properties = schema.get("properties", {})
+            names = [*(properties if full else ()), *schema.get("required", ())]
+            return {name: self._of(properties.get(name, {}), depth + 1) for name in dict.fromkeys(names)}
+        if kind == "array":
+            count = min(max(schema.get("minItems", 0), int(full)), schema.get("maxItems", math.inf))
+            items = schema.get("prefixItems") or [schema.get("items", {})] * count
+            return [self._of(item, depth + 1) for item in items]
+        if kind in ("integer", "number"):
+            return _number(schema, whole=kind == "integer")
+        if kind == "string":
+            text = self._text.ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
+            return _FORMATS.get(schema.get("format", ""), text)
+        return True if kind == "boolean" else None
+
+
+def _number(schema: dict[str, Any], *, whole: bool) -> float:
+    low = schema.get("minimum", schema.get("exclusiveMinimum"))
+    high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    if low is not None and high is not None:
+        middle: float = (low + high) / 2
+        return (math.ceil if "exclusiveMinimum" in schema else math.floor)(middle) if whole else middle
+    return math.floor(low) + 1 if low is not None else 1 if high is None else math.ceil(high) - 1

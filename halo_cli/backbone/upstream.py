@@ -1,0 +1,130 @@
+"""Sends a request to an endpoint until it is answered, or until trying again is of no use."""
+
+import json
+import random
+import re
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+import openai
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.faults import Fault, ModelError, fault_of, read_reply
+from halo_cli.errors import Stopped
+
+ATTEMPTS = 10
+# The first and the longest pause, in seconds. A rate limit is usually counted by the minute.
+PAUSES = (0.1, 4.0)
+BUSY_PAUSES = (0.5, 20.0)
+LONGEST_RETRY_AFTER = 120.0
+# So many calls in a row that use up their attempts mean that the endpoint is down.
+LOST_CALLS = 3
+
+
+class Upstream:
+    """One endpoint, shared by all threads. Once it has stopped the run, it sends nothing more."""
+
+    def __init__(self, endpoint: Endpoint, role: str, url: str) -> None:
+        address = urlsplit(url)
+        shown = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        self._name = f'The {role} "{endpoint.model}"' + ("" if endpoint.is_local else f" at {shown}")
+        self._endpoint = endpoint
+        self._role = role
+        query = dict(parse_qsl(address.query))
+        self._secrets = [text for text in (endpoint.api_key, address.password, *query.values()) if text]
+        # A local model queues its calls and never drops one, so a long wait is no fault.
+        timeout = None if endpoint.is_local else endpoint.timeout
+        on_this_machine = address.hostname in ("127.0.0.1", "::1", "localhost")
+        self._client = openai.OpenAI(
+            base_url=address._replace(query="").geturl(),
+            default_query=query,
+            api_key=endpoint.api_key or "none",
+            max_retries=0,
+            timeout=httpx2.Timeout(timeout, connect=10.0),
+            http_client=openai.DefaultHttpxClient(trust_env=not on_this_machine),
+        )
+        self._ended = threading.Event()
+        self._why = "The run has ended."
+        self._answered = False
+        self._lost = 0
+
+    def close(self) -> None:
+        self._ended.set()
+        self._client.close()
+
+    def send(self, path: str, request: dict[str, Any], wanted: Callable[[], bool]) -> dict[str, Any]:
+        """Trying ends early once the reply is no longer `wanted`."""
+        attempt = 0
+        while not self._ended.is_set():
+            attempt += 1
+            try:
+                body = self._attempt(path, request)
+            except Fault as fault:
+                self._give_up_if_lasting(fault, attempt)
+                self._ended.wait(_pause(fault, attempt))
+                if not wanted():
+                    raise ModelError(f"{self._name} gave no reply in time ({self._told(fault)}).") from None
+            else:
+                self._answered, self._lost = True, 0
+                return body
+        raise Stopped(self._why)
+
+    def _attempt(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            # `post` skips the typed methods' walk over every message, which costs more than the rest.
+            data = self._client.post(path, cast_to=bytes, content=json.dumps(request).encode())
+        except openai.APIStatusError as error:
+            raise fault_of(error.status_code, error.response.text, error.response.headers) from None
+        except openai.APIConnectionError as error:
+            cause = error.__cause__ or error
+            unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+            raise Fault("unreachable" if unreachable else "passing", str(cause) or error.message) from None
+        return read_reply(data, request)
+
+    def _give_up_if_lasting(self, fault: Fault, attempt: int) -> None:
+        told, variable = self._told(fault), self._endpoint.api_key_env
+        if fault.kind == "refused":
+            raise ModelError(f"{self._name} refused the request ({told})", 400) from None
+        if fault.kind == "key":
+            unset = "" if self._endpoint.api_key else ", which is not set"
+            self._stop(f"refused the API key ({told}). Check {variable}{unset}.")
+        if fault.kind == "quota":
+            self._stop(f"has no quota left ({told}). Add credit, then run again.")
+        if fault.kind == "model":
+            self._stop(
+                f"was not found ({told}). Check `model` and `url` under `{self._role}:`; "
+                "most URLs end in /v1."
+            )
+        if (fault.wait or 0) > LONGEST_RETRY_AFTER:
+            self._stop(f"asks for a wait of {fault.wait:.0f} s ({told}). Run again after that.")
+        if fault.kind == "unreachable" and not self._answered and attempt >= 3:
+            self._stop(f"cannot be reached ({told}). Check the URL, and that the server is running.")
+        if attempt < ATTEMPTS:
+            return
+        if fault.kind == "busy":
+            self._stop(f"keeps to a rate limit ({told}). Run again later, or with fewer --workers.")
+        self._lost += 1
+        if self._lost >= LOST_CALLS or fault.kind == "unreachable":
+            self._stop(f"keeps failing ({told}). Run again when it works.")
+        raise ModelError(f"{self._name} failed {attempt} times ({told}).") from None
+
+    def _stop(self, reason: str) -> None:
+        self._why = f"{self._name} {reason}"
+        self._ended.set()
+        raise Stopped(self._why) from None
+
+    def _told(self, fault: Fault) -> str:
+        """Providers quote the key in their errors, whole or with its middle starred out."""
+        text = str(fault)
+        for secret in self._secrets:
+            text = re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", "[key]", text)
+        return re.sub(r"[\w-]+\*{4,}[\w-]*", "[key]", text)[:500]
+
+
+def _pause(fault: Fault, attempt: int) -> float:
+    first, longest = BUSY_PAUSES if fault.kind == "busy" and fault.wait is None else PAUSES
+    # The jitter keeps workers that were refused together from returning together.
+    return max(fault.wait or 0.0, min(first * 2.0 ** (attempt - 1), longest) * random.uniform(0.75, 1.25))
