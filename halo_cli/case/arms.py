@@ -1,5 +1,6 @@
 """The arms of a run: from `--cut`, else from the case, else one for each channel and step."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -85,8 +86,8 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
     except ValueError as error:
         if "," in text:
             raise ValueError(f"{error} List arms one by one, and join the cuts of one arm with +.") from None
-        if "is not a channel" in str(error):
-            raise ValueError(f"{error} {suggest(str(error).split(chr(34))[1], known)}") from None
+        if unknown := re.match(r'"(.*)" is not a channel', str(error)):
+            raise ValueError(f"{error} {suggest(unknown[1], known)}") from None
         raise
     for selector in selectors:
         declared = selector.name in cuttable.names or selector.name.startswith(BUILT_IN_PREFIXES)

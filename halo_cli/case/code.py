@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from halo_cli.case.fields import FieldUse, withheld_fields
 from halo_cli.case.mistakes import Mistakes
 from halo_plugin.sites import SiteError, build_site
 from halo_plugin.suggest import suggest
@@ -26,6 +28,8 @@ class Code:
     all_named: bool = True
     # The names that the code looks up in an item.
     fields: list[str] = field(default_factory=list)
+    # Those that its sites name as `item.FIELD`.
+    withheld: list[FieldUse] = field(default_factory=list)
 
 
 def case_files(folder: Path) -> list[Path]:
@@ -116,17 +120,28 @@ def _site_calls(tree: ast.Module) -> Iterator[tuple[ast.Call, str | None]]:
 def _note_site(code: Code, call: ast.Call, function: str | None, where: str, mistakes: Mistakes) -> None:
     options = {keyword.arg: keyword.value for keyword in call.keywords}
     name = _text(options["site"]) if "site" in options else None if None in options else function
-    given = [_text(each) for each in (*call.args[:1], options.get("label"))]
-    labels = [channel_named(label) or label for label in given if label is not None]
-    for label in labels:
-        if label not in CHANNELS + STEPS:
-            mistakes.add(where, f'"{label}" is not a channel or a step. {suggest(label, CHANNELS + STEPS)}')
+    label = _text(call.args[0] if call.args else options.get("label"))
+    labels = [] if label is None else [channel_named(label) or label]
+    if labels and labels[0] not in CHANNELS + STEPS:
+        mistakes.add(where, f'"{label}" is not a channel or a step. {suggest(labels[0], CHANNELS + STEPS)}')
     if name is None:
         code.all_named = False
         code.unnamed += labels
-    else:
-        try:
-            build_site(name, {"channel": CHANNELS[0]})
-        except SiteError as error:
-            mistakes.add(where, f'site "{name}": {error} Pass another name as site=.')
-        code.sites.setdefault(name, []).extend(labels)
+        return
+    code.sites.setdefault(name, []).extend(labels)
+    withhold = _literal(options.get("withhold"))
+    code.withheld += withheld_fields(name, withhold, where)
+    try:
+        build_site(name, {"channel": CHANNELS[0], "withhold": withhold})
+    except SiteError as error:
+        mistakes.add(
+            where, f'site "{name}": {error}' + ("" if error.keys else " Pass another name as site=.")
+        )
+
+
+def _literal(node: ast.expr | None) -> Any:
+    """None for what is only known at run time."""
+    try:
+        return node and ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None

@@ -96,8 +96,9 @@ def _compose(text: str, path: Path) -> list[Node]:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH + 1
     yaml.composer.warn_double_anchors = False
-    # Text copied from a web page is often indented with no-break spaces.
-    text = re.sub(r"(?m)^[ \xa0]*\xa0", lambda indent: " " * len(indent[0]), text)
+    # Text copied from a web page has no-break spaces in its indentation and after its keys.
+    if "\xa0" in text:
+        text = re.sub(r"(?m)^[ \xa0-]*([\w.-]+:\xa0+)?", lambda start: start[0].replace("\xa0", " "), text)
     try:
         return list(yaml.compose_all(text))
     except MaxDepthExceededError as error:
@@ -129,6 +130,7 @@ class _Builder:
         self._path = path
         self._max_size = max_size
         self._mistakes = mistakes
+        self._merged_size = 0
         self._anchored: dict[int, _Value | None] = {}
 
     def build(self, node: Node) -> _Value:
@@ -165,10 +167,13 @@ class _Builder:
         depth = 1 + max((value.depth for _, value in parts.values()), default=0)
         if depth > MAX_DEPTH:
             raise BadInput(f"{self._where(node)}: {TOO_DEEP}")
+        self._check_size(node, size)
+        return _Value(data, size, depth, parts=parts)
+
+    def _check_size(self, node: Node, size: int) -> None:
         if size > self._max_size:
             limit = f"the limit of {self._max_size // MEGABYTE} MB"
-            raise BadInput(f"{self._where(node)}: with its aliases written out, this is over {limit}.")
-        return _Value(data, size, depth, parts=parts)
+            raise BadInput(f"{self._where(node)}: with its aliases written out, the file is over {limit}.")
 
     def _mapping(self, node: MappingNode) -> dict[Key, tuple[int, _Value]]:
         own: dict[Key, tuple[int, _Value]] = {}
@@ -192,6 +197,9 @@ class _Builder:
         )
         if not all(isinstance(source.data, dict) for source in sources):
             raise BadInput(f"{self._where(key)}: << takes a mapping or a list of them, as in <<: *defaults.")
+        # Unlike an alias, a merge copies, so its cost is counted before it is paid.
+        self._merged_size += value.size
+        self._check_size(key, self._merged_size)
         return {name: part for source in reversed(sources) for name, part in (source.parts or {}).items()}
 
     def _scalar(self, node: ScalarNode, tag: str) -> _Value:
@@ -211,9 +219,10 @@ def _resolve(text: str, tag: str) -> Any:
         return None
     if tag == "bool":
         return text.lower() in ("true", "yes", "y", "on")
-    if tag == "int" and "_" not in text:
+    is_number = "_" not in text and len(text) < 100
+    if tag == "int" and is_number:
         return int(text, 0 if text.lstrip("+-")[:2] in ("0x", "0o", "0b") else 10)
-    if tag == "float" and "_" not in text:
+    if tag == "float" and is_number:
         # A commit such as 1234e567 has the form of a number, and is too large for one.
         return number if math.isfinite(number := float(text)) else text
     # JSON written as YAML spells an emoji as two escapes.

@@ -79,7 +79,7 @@ def _with_url(endpoint: Role | None, url: str, flag: str, warnings: list[str]) -
         raise BadInput(f"{flag}-url: there is no model to ask at that URL. Name one with {flag}.")
     if problem := KEY_IN_URL if url_holds_secret(url) else _url_problem(url, endpoint):
         raise BadInput(f"{flag}-url: {problem}" + (f" Or name one with {flag}." if endpoint.is_local else ""))
-    if endpoint.url and _site(endpoint.url) != _site(url):
+    if endpoint.url and _origin(endpoint.url) != _origin(url):
         named, endpoint = endpoint.api_key_env, _without(endpoint, {"api_key_env"})
         if named != endpoint.api_key_env:
             warnings.append(
@@ -95,19 +95,19 @@ def _beside(endpoint: Role, host: Endpoint | None, where: str) -> Role:
         return endpoint
     own_key = "api_key_env" in endpoint.model_fields_set and endpoint.api_key_env != host.api_key_env
     if endpoint.url:
-        shares = host.url and _site(host.url) == _site(endpoint.url) and not own_key
+        shares = host.url and _origin(host.url) == _origin(endpoint.url) and not own_key
         return _changed(endpoint, api_key_env=host.api_key_env) if shares else endpoint
     if own_key and host.url:
         raise BadInput(
             f"{where} has its own api_key_env but no url, so {endpoint.api_key_env} would be sent to the "
-            f"backbone's host, {_site(host.url)[1]}. Add the url that this key is for."
+            f"backbone's host, {_origin(host.url)[1]}. Add the url that this key is for."
         )
     return endpoint if own_key else _changed(endpoint, url=host.url, api_key_env=host.api_key_env)
 
 
-def _site(url: str) -> tuple[str, str | None]:
+def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _url_problem(url: str, endpoint: Endpoint) -> str | None:

@@ -1,6 +1,8 @@
 """A case's inputs as items, whatever kind of file holds them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +17,35 @@ from halo_cli.run.records import Item
 
 MAX_BYTES = 100 * MEGABYTE
 MAX_YAML_BYTES = 5 * MEGABYTE
+MAX_ITEMS = 100_000
 MAX_ID_LENGTH = 200
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv")
 
 
-def read_items(path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]) -> dict[str, Item]:
-    """Each item by its `file:line #id`. `names` are the fields that the case is known to use."""
-    items: dict[str, Item] = {}
-    places: dict[str, str] = {}
-    number = 0
-    for number, (where, row) in enumerate(_rows(path, names, mistakes, warnings), start=1):
+def read_items(
+    path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
+) -> list[tuple[str, Item]]:
+    """Each item with its `file:line`. `names` are the fields that the case is known to use."""
+    earlier = len(mistakes)
+    rows = list(islice(_rows(path, names, mistakes, warnings), MAX_ITEMS + 1))
+    if len(rows) > MAX_ITEMS:
+        raise BadInput(f"{rows[-1][0]}: there are more than {MAX_ITEMS:,} items, which is the limit.")
+    if not rows and len(mistakes) == earlier:
+        raise BadInput(f"{path}: there are no items in this file.")
+    items: dict[str, tuple[str, Item]] = {}
+    for number, (where, row) in enumerate(rows, start=1):
         try:
             item = _item(row, number)
         except ValueError as error:
             mistakes.add(where, str(error))
             continue
-        if item.id in items:
-            hint = "" if "id" in item.fields and "id" in items[item.id].fields else _UNNAMED
-            mistakes.add(where, f'duplicate id "{item.id}": {places[item.id]} has it too.{hint} Change one.')
-        else:
-            items[item.id], places[item.id] = item, where
-    if not number:
-        raise BadInput(f"{path}: there are no items in this file.")
-    return {places[name] + f': item "{name}"': item for name, item in items.items()}
-
-
-_UNNAMED = " An item without an id is named by its number."
+        place, first = items.setdefault(item.id, (where, item))
+        if first is not item:
+            numbered = "id" not in item.fields or "id" not in first.fields
+            hint = " An item without an id is named by its number." if numbered else ""
+            mistakes.add(where, f'duplicate id "{item.id}": {place} has it too.{hint} Change one.')
+    return list(items.values())
 
 
 def _rows(
@@ -79,9 +83,10 @@ def _item(row: Any, number: int) -> Item:
     given = next((row[key] for key in ("id", "ID", "Id") if key in row), None)
     if isinstance(given, bool | dict | list):
         raise ValueError(f"an id is a text or a number, but this one is {described(given)}.")
-    if isinstance(given, float) and given.is_integer():
-        given = int(given)
     name = "" if given is None else str(given).strip()
+    # Data frames write the id 12 as 12.0.
+    if re.fullmatch(r"[0-9]+\.0", name):
+        name = name.removesuffix(".0")
     if len(name) > MAX_ID_LENGTH or "\n" in name:
         raise ValueError(f"an id is one line of at most {MAX_ID_LENGTH} characters.")
     if not name:

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +67,10 @@ class _Reader:
 
     def in_sequence(self, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
         """Each line that starts with a brace is read apart from the next, so a bad row spoils no other."""
-        starts = [0, *(found.end() for found in re.finditer(r"\n(?=\{)", self._text)), len(self._text)]
-        for start, stop in pairwise(starts):
+        starts = (found.end() for found in re.finditer(r"\n(?=\{)", self._text))
+        for start, stop in pairwise(chain([0], starts, [len(self._text)])):
+            if mistakes.full:
+                return
             piece = self._text[start:stop].rstrip()
             position = self._skip(_SPACE, start)
             with mistakes.caught():

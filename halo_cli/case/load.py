@@ -2,25 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from halo_cli.case.arms import Cuttable, choose_arms
 from halo_cli.case.code import Code, case_files, scan_code
 from halo_cli.case.credentials import check_credentials
-from halo_cli.case.document import Document, Keys, read_document, texts_in
+from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoints, resolve_endpoints
+from halo_cli.case.fields import check_fields, fields_used
 from halo_cli.case.items import read_items
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, Overrides, Section, Settings, Source
 from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
-from halo_cli.case.validation import described, dotted, validate
+from halo_cli.case.validation import described, validate
 from halo_cli.errors import BadInput
 from halo_cli.run.records import Item
 from halo_plugin.sites import SiteError, parse_site
-from halo_plugin.suggest import suggest
 
 __all__ = ["case_files", "load_case", "load_sites"]
 
@@ -107,6 +106,9 @@ def _open(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
         raise BadInput(
             f'{document.where()}: expected "key: value" lines, but this is {described(document.data)}.'
         )
+    for keys, text in texts_in(document.data):
+        if "\0" in text:
+            raise BadInput(f"{document.where(*keys)}: in double quotes, \\0 is a NUL. Use single quotes.")
     # A newer format may have keys that would look like mistakes, so nothing else is said.
     stated = str(document.data.get("format"))
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", stated) and float(stated) > FORMAT:
@@ -142,38 +144,16 @@ def _cuttable(
     return Cuttable((*settings.sites, *code.sites), tuple(labels), complete=sound and code.all_named)
 
 
-def _fields_used(settings: Settings) -> Iterator[tuple[Keys, str]]:
-    """Where case.yaml names a field of the items, and that field."""
-    if settings.judge:
-        yield from texts_in(settings.judge.context, ("judge", "context"))
-        yield from texts_in(settings.judge.reference, ("judge", "reference"))
-    for name, spec in settings.sites.items():
-        for keys, text in texts_in(spec.get("withhold"), ("sites", name, "withhold")):
-            if keys[3:] in (("replace",), ("remove",)) and text.startswith("item."):
-                yield keys, text.removeprefix("item.")
-
-
 def _items(
     settings: Settings, code: Code, document: Document, mistakes: Mistakes, warnings: list[str]
 ) -> tuple[Item, ...]:
     path = in_case(document.path.parent, settings.inputs)
     if not os.path.exists(path):
         raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
-    used = list(_fields_used(settings))
-    items = read_items(path, [name for _, name in used] + code.fields, mistakes, warnings)
-    for keys, name in used:
-        lacking = [place for place, item in items.items() if name != "id" and name not in item.fields]
-        if lacking and len(lacking) == len(items):
-            known = (field for item in items.values() for field in item.fields)
-            mistakes.add(
-                document.where(*keys), f'{dotted(keys)}: {path} has no field "{name}". {suggest(name, known)}'
-            )
-        elif lacking:
-            others = f" So do {len(lacking) - 1} more." if lacking[1:] else ""
-            mistakes.add(
-                document.where(*keys), f'{dotted(keys)}: {lacking[0]} lacks the field "{name}".{others}'
-            )
-    return tuple(items.values())
+    uses = [*fields_used(settings, document.where), *code.withheld]
+    items = read_items(path, [use.name for use in uses] + code.fields, mistakes, warnings)
+    check_fields(uses, items, mistakes)
+    return tuple(item for _, item in items)
 
 
 def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:

@@ -12,6 +12,14 @@ class Mistakes:
     def __init__(self) -> None:
         self._messages: dict[str, None] = {}
 
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    @property
+    def full(self) -> bool:
+        """No further mistake would be shown, so a reader may stop."""
+        return len(self) > MOST_SHOWN
+
     def add(self, where: str, message: str) -> None:
         self._messages[f"{where}: {message}"] = None
 
@@ -25,7 +33,7 @@ class Mistakes:
 
     def raise_any(self) -> None:
         shown = list(self._messages)[:MOST_SHOWN]
-        if len(self._messages) > MOST_SHOWN:
-            shown.append(f"... and {len(self._messages) - MOST_SHOWN:,} more.")
+        if self.full:
+            shown.append("... and more.")
         if shown:
             raise BadInput("\n".join(shown))

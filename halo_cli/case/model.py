@@ -41,6 +41,13 @@ def _moment(value: Any) -> datetime | None:
         raise ValueError(f'"{value}" is not a date and time such as 2026-03-01T09:00:00.') from None
 
 
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a number.")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_switch)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 
@@ -84,11 +91,11 @@ class Source(Section):
 class Settings(Section):
     """The keys of case.yaml."""
 
-    format: Literal[1] = 1
+    format: Whole = Field(default=FORMAT, ge=1, le=FORMAT)
     entry: Annotated[str, AfterValidator(_entry)]
     inputs: Text
-    samples: int = Field(default=3, ge=1)
-    seed: int = 0
+    samples: Whole = Field(default=3, ge=1)
+    seed: Whole = 0
     backbone: Annotated[Endpoint | None, _short_for("model")] = None
     embedder: Annotated[Endpoint | None, _short_for("model")] = None
     judge: Annotated[JudgeSettings | None, _short_for("model")] = None
@@ -97,7 +104,7 @@ class Settings(Section):
     band: float = Field(default=0.2, gt=0, lt=1)
     source: Annotated[Source | None, _short_for("path")] = None
     clock: Annotated[datetime | None, BeforeValidator(_moment)] = None
-    timeout: float = Field(default=300.0, gt=0)
+    timeout: Annotated[float, BeforeValidator(_not_a_switch)] = Field(default=300.0, gt=0)
     env: dict[str, str] = {}
     isolation: Literal["fork", "spawn"] | None = None
     state: Texts = []

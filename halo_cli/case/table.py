@@ -16,6 +16,7 @@ _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # A delimiter that never occurs, for a table of one column.
 _NONE = "\0"
 _ROWS_SEARCHED = 30
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d][\w ./()#%-]{0,60}")
 
 
@@ -43,6 +44,8 @@ def table_rows(
     if header is None:
         return
     columns = _columns(header, names, path)
+    used = [name for name in columns if name in names and name != "id"]
+    hollow = []
     # What is above the header is not parsed, since a title may have a stray quote.
     body = text.split("\n", header.line - 1)[-1]
     for line, cells in islice(_rows(body, header.delimiter, path, header.line), 1, None):
@@ -51,7 +54,22 @@ def table_rows(
         if problem := _misfit(cells, columns, header):
             mistakes.add(f"{path}:{line}", problem)
         cells += [""] * (len(columns) - len(cells))
-        yield f"{path}:{line}", {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+        row = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+        if _TOTAL.fullmatch(next(filter(None, cells))) and _is_summary(row):
+            mistakes.add(f"{path}:{line}", "this looks like a row of totals, not an item. Remove it.")
+        elif used and not any(row[name] for name in used):
+            hollow.append(line)
+        yield f"{path}:{line}", row
+    if hollow:
+        warnings.append(
+            f"{path}:{hollow[0]}: this row has nothing under {', '.join(used)}, and is run as an item all "
+            f"the same. Rows like it: {len(hollow)}."
+        )
+
+
+def _is_summary(row: dict[str, str]) -> bool:
+    """Whether only one cell of several has words in it."""
+    return len(row) > 1 and sum(any(map(str.isalpha, cell)) for cell in row.values()) == 1
 
 
 def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tuple[int, list[str]]]:
@@ -92,13 +110,16 @@ def _find_header(
         return None
     header = max(rows, key=lambda row: (row.known, row.width if row.known else 0, -row.line, len(row.cells)))
     if not header.known:
-        header = _unknown_header(header, rows, path, warnings)
+        header = _unknown_header(header, rows, path)
+    above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
+    if above and (not header.known or any(row.width >= header.width for row in above)):
+        warnings.append(f"{path}:{header.line}: took this row for the header, and what is above for a title.")
     if len(header.cells) == 1:
         return _Header(_NONE, header.line, header.cells, header.known)
     return header
 
 
-def _unknown_header(first: _Header, rows: list[_Header], path: Path, warnings: list[str]) -> _Header:
+def _unknown_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
     named = [row for row in rows if all(_NAME.fullmatch(cell) for cell in row.cells if cell)]
     header = first
     if first.width == 1 or first not in named:
@@ -111,8 +132,6 @@ def _unknown_header(first: _Header, rows: list[_Header], path: Path, warnings: l
             f"{path}:{first.line}: cannot tell which row is the header, since none names a field that the "
             'case uses. Start the file with a row of column names, one of them "id".'
         )
-    if header is not first:
-        warnings.append(f"{path}:{header.line}: took this row for the header, and what is above for a title.")
     return header
 
 
@@ -151,7 +170,7 @@ def _misfit(cells: list[str], columns: list[str], header: _Header) -> str | None
         )
     if any(columns[len(cells) :]):
         return (
-            f"this row has {len(cells)} of the {header.width} cells named on line {header.line}. Add a {delimiter} "
-            "for each empty cell, put quotes around a text of several lines, or remove the row."
+            f"this row has {len(cells)} of the {header.width} cells named on line {header.line}. "
+            f"Add a {delimiter} for each empty cell, quote a text of several lines, or remove the row."
         )
     return None

@@ -33,7 +33,7 @@ def read_text(path: Path, max_bytes: int, warnings: list[str]) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"{path}:{line}: there is a NUL byte, so this is not plain text. {_SAVE_AGAIN}")
-    return text
+    return _unfenced(text)
 
 
 def no_such_file(path: Path) -> str:
@@ -44,6 +44,14 @@ def no_such_file(path: Path) -> str:
         return f"there is no folder {path.parent}."
     folder = "The working folder" if path.parent == Path() else f"The folder {path.parent}"
     return f'{folder} has no "{path.name}". {suggest(path.name, beside)}'
+
+
+def _unfenced(text: str) -> str:
+    """Without the ``` lines around text pasted from a chat. The other lines keep their numbers."""
+    opening = re.match(r"\s*```\w*(?=\n)", text)
+    if opening and text.rstrip().endswith("\n```"):
+        return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
+    return text
 
 
 def _read(path: Path, max_bytes: int) -> bytes:
@@ -76,7 +84,7 @@ def _decode(data: bytes, path: Path, warnings: list[str]) -> str:
             f"{path}:{line}: this line is not {encoding.upper()}: the file is cut short, or has another "
             f"encoding or a mix of them. {_SAVE_AGAIN}"
         )
-    sample = re.findall(r"\w*[^\0-\x7f]\w*", text.split("\n")[line - 1] if "\n" in text else text)[:1]
+    sample = re.findall(r"\w*[^\0-\x7f]\w*", text.split("\n")[line - 1][:1000])[:1]
     warnings.append(
         f'{path}:{line}: not UTF-8, so it was read as Windows-1252. If "{"".join(sample)}" looks wrong, '
         "save the file as UTF-8."

@@ -1,0 +1,48 @@
+"""The fields that a case reads from its items, and whether the items have them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from halo_cli.case.document import texts_in
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import Settings
+from halo_cli.run.records import Item
+from halo_plugin.suggest import suggest
+
+
+class FieldUse(NamedTuple):
+    name: str
+    where: str
+    user: str
+
+
+def fields_used(settings: Settings, where: Callable[..., str]) -> Iterator[FieldUse]:
+    if settings.judge:
+        for key in ("context", "reference"):
+            for keys, name in texts_in(getattr(settings.judge, key)):
+                yield FieldUse(name, where("judge", key, *keys), f"judge.{key}")
+    for site, spec in settings.sites.items():
+        yield from withheld_fields(site, spec.get("withhold"), where("sites", site, "withhold"))
+
+
+def withheld_fields(site: str, withhold: Any, where: str) -> Iterator[FieldUse]:
+    for keys, text in texts_in(withhold):
+        if keys in (("replace",), ("remove",)) and text.startswith("item."):
+            yield FieldUse(text.removeprefix("item."), where, f'site "{site}"')
+
+
+def check_fields(uses: list[FieldUse], items: list[tuple[str, Item]], mistakes: Mistakes) -> None:
+    for name, where, user in uses:
+        lacking = [(place, item) for place, item in items if name != "id" and name not in item.fields]
+        if lacking and len(lacking) == len(items):
+            known = (field for _, item in items for field in item.fields)
+            file = items[0][0].rpartition(":")[0]
+            mistakes.add(where, f'{user}: {file} has no field "{name}". {suggest(name, known)}')
+        elif lacking:
+            place, item = lacking[0]
+            others = f" (and {len(lacking) - 1} more)" if lacking[1:] else ""
+            mistakes.add(
+                place,
+                f'item "{item.id}"{others} has no field "{name}", which {user} uses ({where}). '
+                + suggest(name, item.fields),
+            )
