@@ -1,0 +1,124 @@
+"""Pairs of outputs, what a judge says of one, and what every kind of judge must do."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Protocol
+
+from halo_cli.files import digest
+from halo_cli.run.records import Arm, Item, Outcome, Trial
+from halo_plugin.vocabulary import ORIGINAL
+
+Side = Literal["original", "cut"]
+Result = Literal["original", "cut", "tie", "failed"]
+Winner = Literal["A", "B", "tie"]
+
+# Why a pair failed, besides the status of a trial that did.
+NOT_RUN = "not_run"
+NO_FIELD = "no_field"
+UNREADABLE = "judge_unreadable"
+NO_ANSWER = "judge_failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pair:
+    """All that a judge is given. It names no arm, cut, site or run."""
+
+    item: str
+    sample: int
+    rubric: str
+    context: dict[str, str]
+    reference: str | None
+    original: str
+    cut: str
+
+    @property
+    def digest(self) -> str:
+        return digest(vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """A judge's answer with the side `first` shown as output A. With no winner, `reason` says what failed."""
+
+    first: Side
+    winner: Winner | None
+    reason: str
+
+    @property
+    def result(self) -> Result:
+        if self.winner is None:
+            return "failed"
+        if self.winner == "tie":
+            return "tie"
+        return "original" if (self.winner == "A") == (self.first == "original") else "cut"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """How one pair came out: a line of verdicts.jsonl, less the names of the pair."""
+
+    result: Result
+    failure: str | None = None
+    orders: tuple[Order, ...] = ()
+    # The reference checker's log-odds for each side.
+    scores: dict[Side, float] | None = None
+    models: tuple[str, ...] = ()
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Judgement":
+        return cls(
+            result=record["result"],
+            failure=record["failure"],
+            orders=tuple(Order(**order) for order in record["orders"]),
+            scores=record["scores"],
+            models=tuple(record["models"]),
+        )
+
+
+class Judge(Protocol):
+    kind: str
+
+    def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
+        """Call `done` in the caller's thread with each pair's index and judgement, in any order."""
+
+
+def make_pair(
+    arm: Arm,
+    item: Item,
+    sample: int,
+    outcomes: Mapping[Trial, Outcome],
+    *,
+    rubric: str,
+    context: Sequence[str],
+    reference: str | None,
+) -> Pair | Judgement:
+    """The pair, or its failure if either trial left nothing to judge."""
+    texts = []
+    for name in (ORIGINAL, arm.name):
+        outcome = outcomes.get(Trial(name, item.id, sample))
+        if outcome is None:
+            return Judgement(result="failed", failure=NOT_RUN)
+        text = outcome.text(arm.field)
+        if text is None:
+            return Judgement(result="failed", failure=NO_FIELD if outcome.status == "ok" else outcome.status)
+        texts.append(text)
+    return Pair(
+        item=item.id,
+        sample=sample,
+        rubric=arm.rubric or rubric,
+        context={name: _shown(item, name) for name in context},
+        reference=None if reference is None else _shown(item, reference),
+        original=texts[0],
+        cut=texts[1],
+    )
+
+
+def _shown(item: Item, name: str) -> str:
+    value = item.fields.get(name, item.id if name == "id" else None)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,113 @@
+"""The pairwise judge: a chat model that sees each pair in both orders."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.model import Model, ModelError, Reply
+from halo_cli.files import digest
+from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
+from halo_cli.judge.parallel import in_parallel
+from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_of, write_prompt
+
+ATTEMPTS = 3
+_SIDES: tuple[Side, Side] = ("original", "cut")
+_REFUSED = 400
+
+# An order, and the model that answered it if one did.
+_Answer = tuple[Order, str | None]
+
+
+class PairwiseJudge:
+    kind = "pairwise"
+
+    def __init__(
+        self, model: Model, cache: ReplyCache, *, seed: int, workers: int, origins: tuple[str, ...]
+    ) -> None:
+        self._model = model
+        self._cache = cache
+        self._seed = seed
+        self._workers = workers
+        self._origins = origins
+        self._takes_schema = True
+
+    def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
+        """Each order is a task of its own, which keeps the workers busy to the end."""
+        answers: dict[int, dict[Side, _Answer]] = defaultdict(dict)
+
+        def answered(task: tuple[int, Side], answer: _Answer) -> None:
+            index, first = task
+            answers[index][first] = answer
+            if len(answers[index]) == len(_SIDES):
+                both = answers.pop(index)
+                done(index, _judgement([both[side] for side in _SIDES]))
+
+        tasks = [(index, first) for index in range(len(pairs)) for first in _SIDES]
+        in_parallel(lambda task: self._ask(pairs[task[0]], task[1]), tasks, answered, self._workers)
+
+    def _ask(self, pair: Pair, first: Side) -> _Answer:
+        prompt = write_prompt(pair, first)
+        # Refusals and unreadable answers are never cached. So that a rerun need not pay for them again,
+        # a note says which form of the request was answered.
+        note = digest(
+            ["judge's request", self._model.endpoint.model, self._seed, pair.item, pair.sample, prompt]
+        )
+        usual = {"attempt": 1, "schema": True}
+        noted = self._cache.get(note, self._origins)
+        form = noted["body"] if noted else usual | {"schema": self._takes_schema}
+        while True:
+            try:
+                reply, form = self._send(pair, prompt, form)
+            except ModelError as error:
+                return Order(first=first, winner=None, reason=str(error)), None
+            if answer := read_answer(text_of(reply.body), pair):
+                if form != usual and not noted:
+                    self._cache.put(note, {"body": form}, self._origins)
+                return Order(first=first, winner=answer[0], reason=answer[1]), reply.model
+            if form["attempt"] >= ATTEMPTS:
+                return Order(first=first, winner=None, reason=_why_unreadable(reply)), reply.model
+            # The last attempt goes without the schema, which some endpoints accept and then garble.
+            attempt = form["attempt"] + 1
+            form = {"attempt": attempt, "schema": form["schema"] and attempt < ATTEMPTS}
+
+    def _send(self, pair: Pair, prompt: str, form: dict[str, Any]) -> tuple[Reply, dict[str, Any]]:
+        """The reply, and the form of request that got it."""
+        content = prompt if form["attempt"] == 1 else f"{prompt} {REMINDER}"
+        request: dict[str, Any] = {"messages": [{"role": "user", "content": content}]}
+        if form["attempt"] == 1:
+            # At this temperature a retry would only repeat the answer.
+            request["temperature"] = 0
+        if form["schema"]:
+            request["response_format"] = RESPONSE_FORMAT
+        try:
+            reply = self._model.chat(
+                request,
+                scope={"judge": form["attempt"], "item": pair.item, "sample": pair.sample},
+                accept=lambda body: read_answer(text_of(body), pair) is not None,
+            )
+        except ModelError as error:
+            if error.status != _REFUSED or not form["schema"]:
+                raise
+            # Endpoints word this refusal in many ways: it was the schema if the same request passes without.
+            plain = self._send(pair, prompt, form | {"schema": False})
+            self._takes_schema = False
+            return plain
+        return reply, form
+
+
+def _why_unreadable(reply: Reply) -> str:
+    cut_short = reply.body["choices"][0]["finish_reason"] == "length"
+    advice = " It ran out of tokens: raise `max_tokens` under `judge:`." if cut_short else ""
+    return f"No readable answer in {ATTEMPTS} attempts.{advice} The last was: {text_of(reply.body)}"
+
+
+def _judgement(answers: list[_Answer]) -> Judgement:
+    """A side wins only if it wins in both orders."""
+    orders = tuple(order for order, _ in answers)
+    models = tuple(sorted({model for _, model in answers if model}))
+    results = {order.result for order in orders}
+    if "failed" in results:
+        failure = UNREADABLE if all(model for _, model in answers) else NO_ANSWER
+        return Judgement(result="failed", failure=failure, orders=orders, models=models)
+    return Judgement(result=results.pop() if len(results) == 1 else "tie", orders=orders, models=models)

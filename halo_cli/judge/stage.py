@@ -1,0 +1,66 @@
+"""The judging stage of a run: choose the judge that the case asks for, and give it the pairs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+
+from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.meter import Meter
+from halo_cli.backbone.model import Model
+from halo_cli.case.model import JudgeSettings
+from halo_cli.errors import BadInput
+from halo_cli.files import Journal
+from halo_cli.judge.judged import Judged as Judged
+from halo_cli.judge.judged import judge_pairs
+from halo_cli.judge.pairs import Judge, make_pair
+from halo_cli.judge.pairwise import PairwiseJudge
+from halo_cli.judge.reference import ReferenceChecker
+from halo_cli.judge.verdicts import was_not_cut
+from halo_cli.run.records import Arm, Audit, Item, Outcome, Trial
+from halo_plugin.vocabulary import CONTROL
+
+
+def calls_per_pair(settings: JudgeSettings) -> int:
+    """The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply."""
+    return 2
+
+
+def judge_run(
+    *,
+    settings: JudgeSettings,
+    items: Sequence[Item],
+    arms: Sequence[Arm],
+    outcomes: Mapping[Trial, Outcome],
+    samples: int,
+    audit: Audit,
+    journal: Journal,
+    cache: ReplyCache,
+    meter: Meter,
+    seed: int,
+    workers: int,
+    origins: tuple[str, ...] = (),
+    progress: Callable[[int, int], None],
+) -> Judged:
+    """`arms` are the cut arms; control is judged too. It resumes from the journal."""
+    endpoint = settings.endpoint
+    if endpoint is None:
+        raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")
+    reference = settings.reference if endpoint.is_local else None
+    pairs = {
+        Trial(arm.name, item.id, sample): make_pair(
+            arm, item, sample, outcomes, rubric=settings.rubric, context=settings.context, reference=reference
+        )
+        for arm in [*arms, Arm(name=CONTROL)]
+        for item in items
+        for sample in range(1, samples + 1)
+    }
+    not_cut = frozenset(name for name, found in audit.arms.items() if was_not_cut(found))
+    with ExitStack() as stack:
+        judge: Judge
+        if reference is not None:
+            judge = ReferenceChecker(endpoint, cache, meter, origins=origins)
+        else:
+            model = Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins)
+            judge = PairwiseJudge(
+                stack.enter_context(model), cache, seed=seed, workers=workers, origins=origins
+            )
+        return judge_pairs(judge, pairs, not_cut=not_cut, journal=journal, progress=progress)

@@ -1,0 +1,87 @@
+"""Whether two cuts do more together than apart, and whether that shows their paths to be redundant."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations
+from typing import Literal
+
+from halo_cli.judge.statistics import ALPHA, holm, mean, sign_flip_p
+from halo_cli.judge.verdicts import FINDINGS, UNUSABLE, Assessment
+from halo_cli.run.records import Arm, ArmAudit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interaction:
+    arms: tuple[str, str]
+    joint: str
+    finding: Literal["redundant", "more_together"]
+    # What makes it `redundant`.
+    because: Literal["leaks", "negligible"] | None
+    contrast: float
+    p: float
+
+
+def interactions(
+    arms: Sequence[Arm], assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
+) -> list[Interaction]:
+    """The findings. Holm's family is every contrast that the arms allow, whatever their results."""
+    trios = list(_trios(arms))
+    contrasts = [_contrast(*(assessed[name] for name in trio)) for trio in trios]
+    found = []
+    for (joint, one, other), contrast, p in zip(
+        trios, contrasts, holm([sign_flip_p(contrast) for contrast in contrasts]), strict=True
+    ):
+        if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
+            because = _why_redundant(one, other, assessed, audits)
+            found.append(
+                Interaction(
+                    arms=(one, other),
+                    joint=joint,
+                    finding="redundant" if because else "more_together",
+                    because=because,
+                    contrast=mean(contrast),
+                    p=p,
+                )
+            )
+    return found
+
+
+def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
+    """Each joint arm with two arms that split its cuts between them and are judged on the same question."""
+    for joint in [arm for arm in arms if len(arm.cuts) > 1]:
+        parts = [
+            arm
+            for arm in arms
+            if set(arm.cuts) < set(joint.cuts) and (arm.field, arm.rubric) == (joint.field, joint.rubric)
+        ]
+        for one, other in combinations(parts, 2):
+            if sorted(one.cuts + other.cuts) == sorted(joint.cuts):
+                yield joint.name, one.name, other.name
+
+
+def _contrast(joint: Assessment, one: Assessment, other: Assessment) -> list[Fraction]:
+    if any(arm.verdict in UNUSABLE for arm in (joint, one, other)):
+        return []
+    return [
+        score - one.scores[item] - other.scores[item]
+        for item, score in joint.scores.items()
+        if item in one.scores and item in other.scores
+    ]
+
+
+def _why_redundant(
+    one: str, other: str, assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
+) -> Literal["leaks", "negligible"] | None:
+    verdicts = {assessed[one].verdict, assessed[other].verdict}
+    # A cut that clearly helps is no more a spare path than one that clearly hurts.
+    if verdicts & set(FINDINGS):
+        return None
+    if _leaks_through(audits[one], audits[other]) and _leaks_through(audits[other], audits[one]):
+        return "leaks"
+    return "negligible" if verdicts == {"negligible"} else None
+
+
+def _leaks_through(cut: ArmAudit, other: ArmAudit) -> bool:
+    """Boilerplate that both sites hold, or a leak now and then, does not show that they carry the same."""
+    return any(leak.through in other.sites and leak.telling_trials * 2 > cut.trials_cut for leak in cut.leaks)

@@ -1,0 +1,135 @@
+"""From an arm's judged pairs to its verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+from halo_cli.judge.pairs import Result
+from halo_cli.judge.power import items_to_settle
+from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, sign_test_p
+from halo_cli.run.records import ArmAudit
+
+Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
+Doubt = Literal["items", "failed_pairs", "judge"]
+
+UNUSABLE = ("failed", "not_cut")
+FINDINGS = ("matters", "harms")
+
+_SCORES = {"original": 1, "cut": -1, "tie": 0}
+
+
+class Scored(NamedTuple):
+    """One pair. `texts` is equal for pairs of the same two texts; `result` is None if it was not judged."""
+
+    item: str
+    texts: object
+    result: Result | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment:
+    verdict: Verdict
+    scores: dict[str, Fraction]
+    effect: float | None
+    interval: tuple[float, float]
+    p: float
+    p_these_inputs: float
+    # The wins of the original and of the cut arm that `p_these_inputs` counts.
+    distinct_wins: tuple[int, int]
+    # What stands between an inconclusive arm and a verdict.
+    doubt: Doubt | None
+
+
+def too_many_failed(failed: int, pairs: int) -> bool:
+    return failed * 5 > pairs
+
+
+def was_not_cut(audit: ArmAudit) -> bool:
+    return bool(audit.never_fired or audit.nothing_withheld)
+
+
+def assess(
+    arms: Mapping[str, Sequence[Scored]],
+    *,
+    band: float,
+    not_cut: frozenset[str] = frozenset(),
+    judge_works: bool,
+) -> dict[str, Assessment]:
+    """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works."""
+    scores = {name: item_scores(pairs) for name, pairs in arms.items()}
+    wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
+    ps = dict(zip(arms, holm([sign_flip_p(list(scores[name].values())) for name in arms]), strict=True))
+    ps_here = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
+    clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut) for name in arms}
+    judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
+
+    def assessment(name: str) -> Assessment:
+        values = list(scores[name].values())
+        doubt = None if clear[name] else _doubt(arms[name], values, band, judge_works)
+        return Assessment(
+            verdict=clear[name] or ("inconclusive" if doubt else "negligible"),
+            scores=scores[name],
+            effect=mean(values) if values else None,
+            interval=interval(values),
+            p=ps[name],
+            p_these_inputs=ps_here[name],
+            distinct_wins=wins[name],
+            doubt=doubt,
+        )
+
+    return {name: assessment(name) for name in arms}
+
+
+def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
+    """About how many items would settle an arm that lacks only items. One item is no basis for a guess."""
+    if assessment.doubt != "items" or len(assessment.scores) < 2:
+        return None
+    return items_to_settle(list(assessment.scores.values()), arms=arms, band=band)
+
+
+def item_scores(pairs: Sequence[Scored], failed_as: int | None = None) -> dict[str, Fraction]:
+    """Each item's mean over its pairs. An arm judged only in part has none: its ties alone would mislead."""
+    by_item = defaultdict(list)
+    for pair in pairs:
+        if pair.result is None:
+            return {}
+        score = _SCORES.get(pair.result, failed_as)
+        if score is not None:
+            by_item[pair.item].append(score)
+    return {item: Fraction(sum(scores), len(scores)) for item, scores in by_item.items()}
+
+
+def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
+    """An item's pairs of the same two texts count once, for the side that won more of them."""
+    leads = Counter[tuple[str, object]]()
+    for pair in pairs:
+        leads[pair.item, pair.texts] += _SCORES.get(pair.result or "failed", 0)
+    return sum(lead > 0 for lead in leads.values()), sum(lead < 0 for lead in leads.values())
+
+
+def _clear_verdict(
+    pairs: Sequence[Scored], scores: Mapping[str, Fraction], p: float, not_cut: bool
+) -> Verdict | None:
+    if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
+        return "failed"
+    if not_cut:
+        return "not_cut"
+    if p <= ALPHA:
+        return "matters" if sum(scores.values()) > 0 else "harms"
+    return None
+
+
+def _doubt(pairs: Sequence[Scored], scores: list[Fraction], band: float, judge_works: bool) -> Doubt | None:
+    """Why an arm with no clear effect cannot be called negligible, or None if it can."""
+    if not _within(band, scores):
+        return "items"
+    if not all(_within(band, list(item_scores(pairs, failed_as=way).values())) for way in (1, -1)):
+        return "failed_pairs"
+    return None if judge_works else "judge"
+
+
+def _within(band: float, scores: list[Fraction]) -> bool:
+    low, high = interval(scores)
+    return -band <= low and high <= band

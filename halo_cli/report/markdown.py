@@ -1,0 +1,50 @@
+"""summary.md, written to be posted as a comment on a pull request."""
+
+import re
+
+from halo_cli.report import sentences
+from halo_cli.report.tables import Table, tables
+from halo_cli.report.wording import Json
+from halo_cli.store.output import printable
+
+_MARKUP = re.compile(
+    r"""[\\`*\[\]<|~$&]
+    | (?<![^\W_])_ | _(?![^\W_])  # An underscore inside a word is no emphasis.
+    | \A[-+>#=] | (?<=\s)\#(?=\#*\s*\Z)
+    """,
+    re.VERBOSE,
+)
+_LIST_NUMBER = re.compile(r"\A(\d+)([.)])(?=\s|\Z)")
+# GitHub finds mentions, issue numbers, emoji and bare links after it has undone escapes, but not in code.
+_GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[^\s`|.,;:)])?)")
+
+
+def render(summary: Json) -> str:
+    verdicts, changes = tables(summary)
+    blocks = [
+        f"## HALO: {escape(sentences.title(summary))}",
+        escape(sentences.design(summary)),
+        *map(escape, summary["notes"]),
+        *_table(verdicts),
+        "\n".join(
+            f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in sentences.findings(summary)
+        ),
+        *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
+        "### Outputs",
+        *_table(changes),
+        " ".join(map(escape, sentences.background(summary))),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def escape(text: str) -> str:
+    """Text that shows as itself, on one line, and notifies nobody."""
+    pieces = _GITHUB_LINK.split(printable(text).strip())
+    escaped = (f"`{piece}`" if at % 2 else _MARKUP.sub(r"\\\g<0>", piece) for at, piece in enumerate(pieces))
+    return _LIST_NUMBER.sub(r"\1\\\2", "".join(escaped))
+
+
+def _table(table: Table) -> list[str]:
+    rule = [":--" if at < table.words else "--:" for at in range(len(table.header))]
+    rows = [map(escape, table.header), rule, *(map(escape, row) for row in table.rows)]
+    return ["\n".join(f"| {' | '.join(row)} |" for row in rows), escape(table.legend)]

@@ -1,0 +1,201 @@
+"""What a run found, in sentences that claim no more than its summary shows. They are plain text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from halo_cli.report.wording import Json, count, failures, listed, p_is, share
+
+# The reports work from summary.json alone, without loading the statistics.
+_SIGNIFICANT = 0.05
+_MOST_LEAKS = 3
+
+
+class Finding(NamedTuple):
+    claim: str
+    grounds: str
+
+
+def title(summary: Json) -> str:
+    return f"{summary['case']} / {summary['name']}"
+
+
+def design(summary: Json) -> str:
+    parts = [f"{count(summary['items'], 'item')} × {count(summary['samples'], 'sample')}."]
+    if models := summary["backbone"]["models"]:
+        parts.append(f"Backbone: {listed(models)}.")
+    if models := summary["judge"]["models"]:
+        kind = "Reference checker" if summary["judge"]["kind"] == "reference" else "Judge"
+        parts.append(f"{kind}: {listed(models)}.")
+    return " ".join(parts)
+
+
+def verdict_label(arm: Json, summary: Json) -> str:
+    labels = {"negligible": f"smaller than ±{summary['band']:g}", "not_cut": "not cut"}
+    return labels.get(arm["verdict"], str(arm["verdict"]))
+
+
+def findings(summary: Json) -> list[Finding]:
+    """One for each cut arm, then one for each two-path finding."""
+    return [
+        *(_of_arm(arm, summary) for arm in summary["arms"]),
+        *(_of_interaction(found, summary) for found in summary["interactions"]),
+    ]
+
+
+def background(summary: Json) -> list[str]:
+    """How noisy the agent and the judge were, and what the run cost."""
+    lines = []
+    control, judge = summary["control"], summary["judge"]
+    if control["verdict"] != "failed":
+        changed = share(control["outputs"]["changed"], control["outputs"]["compared"], "pair")
+        lines.append(f"Control is the original run again: by chance alone, the output changed in {changed}.")
+    if judge["pairs_in_both_orders"]:
+        flips = share(judge["order_flips"], judge["pairs_in_both_orders"], "pair")
+        lines.append(f"Swapping the order changed the judge's answer in {flips}; such a pair is a tie.")
+    if used := [
+        _usage(role, usage) for role, usage in summary["usage"].items() if usage["calls"] or usage["cached"]
+    ]:
+        lines.append(f"Model calls: {'; '.join(used)}.")
+    return lines
+
+
+def _usage(role: str, usage: Json) -> str:
+    parts = [f"{role} {usage['calls']:,} new"]
+    if usage["cached"]:
+        parts.append(f"{usage['cached']:,} cached")
+    if usage["calls"] and usage["cost"] is None:
+        parts.append("price unknown")
+    elif usage["cost"]:
+        parts.append(f"about ${usage['cost']:,.2f}" if usage["cost"] >= 0.01 else "under $0.01")
+    return ", ".join(parts)
+
+
+def _of_arm(arm: Json, summary: Json) -> Finding:
+    name = arm["arm"]
+    if arm["verdict"] == "failed":
+        failed = share(arm["pairs"]["failed"], summary["items"] * summary["samples"], "pair")
+        grounds = f"{failed.capitalize()} failed ({failures(arm['failures'])}); a verdict allows a fifth."
+        if any(why.startswith("judge") for why in arm["failures"]):
+            grounds += " verdicts.jsonl has what the judge answered."
+        return Finding(f"{name} failed, so it has no result.", grounds)
+    if arm["verdict"] == "not_cut":
+        return Finding(f"{name} was not cut, so it has no result.", " ".join(_why_not_cut(arm)))
+    claim, *rest = _on_one_input(arm) if summary["items"] == 1 else _verdict(arm, summary)
+    return Finding(claim, " ".join([*rest, *_audit(arm)]))
+
+
+def _why_not_cut(arm: Json) -> Iterator[str]:
+    if cuts := arm["never_fired"]:
+        yield f"No trial crossed {listed(cuts)}. Check the site, and that the inputs reach it."
+    if cuts := arm["nothing_withheld"]:
+        yield f"{listed(cuts)} never had anything to withhold. Check that the inputs put something there."
+
+
+def _verdict(arm: Json, summary: Json) -> list[str]:
+    name, band = arm["arm"], f"±{summary['band']:g}"
+    if arm["verdict"] == "matters":
+        return [f"{name} matters.", f"{_preference(arm)} ({p_is(arm['p'])})."]
+    if arm["verdict"] == "harms":
+        return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm['p'])})."]
+    if arm["verdict"] == "negligible":
+        return [f"The effect of cutting {name} is smaller than {band}.", f"{_preference(arm)}.", *_here(arm)]
+    if arm["doubt"] == "judge":
+        doubt = f"The effect looks smaller than {band}, but the judge is not shown to work."
+    elif arm["doubt"] == "failed_pairs":
+        doubt = f"The effect looks smaller than {band}, but the failed pairs could hide a larger one."
+    elif not summary["judge"]["works"] and not arm["pairs"]["original"] + arm["pairs"]["cut"]:
+        doubt = "More items will not settle it until the judge is shown to work."
+    elif arm["items_needed"]:
+        doubt = f"About {count(arm['items_needed'], 'item')} would settle it, if they score like these."
+    else:
+        doubt = "It takes more items to settle it."
+    return [f"{name} is inconclusive.", *(_here(arm) or [f"{_preference(arm)}."]), doubt]
+
+
+def _here(arm: Json) -> list[str]:
+    """What holds for the inputs that were run, where that alone is significant."""
+    if arm["p_these_inputs"] > _SIGNIFICANT:
+        return []
+    side, tally = _lead(arm["distinct_wins"])
+    said = (
+        f"{side} was preferred on these {arm['items_scored']} inputs ({tally}, {p_is(arm['p_these_inputs'])})"
+    )
+    return [f"{said}." if arm["verdict"] == "negligible" else f"{said}; too few to say more."]
+
+
+def _on_one_input(arm: Json) -> list[str]:
+    name, outputs = arm["arm"], arm["outputs"]
+    if not outputs["changed"]:
+        same = share(outputs["compared"], outputs["compared"], "sample")
+        return [f"On this input, cutting {name} did not change the output.", f"It was the same in {same}."]
+    changed = f"The output changed in {share(outputs['changed'], outputs['compared'], 'sample')}."
+    if arm["p_these_inputs"] > _SIGNIFICANT:
+        return [
+            f"On this input, cutting {name} is inconclusive.",
+            changed,
+            f"{_preference(arm)}, which does not rule out chance.",
+        ]
+    side, tally = _lead(arm["distinct_wins"])
+    return [
+        f"On this input, cutting {name} made the output {'worse' if side == 'The original' else 'better'}.",
+        changed,
+        f"{side} was preferred ({tally}, {p_is(arm['p_these_inputs'])}). This says nothing of other inputs.",
+    ]
+
+
+def _lead(wins: Json) -> tuple[str, str]:
+    most, fewest = sorted((wins["original"], wins["cut"]), reverse=True)
+    return "The original" if wins["original"] > wins["cut"] else "The cut arm", f"{most:,} to {fewest:,}"
+
+
+def _preference(arm: Json) -> str:
+    pairs = arm["pairs"]
+    if not arm["outputs"]["changed"]:
+        return f"The output was the same in {share(pairs['tie'], pairs['tie'], 'pair')}"
+    if not pairs["original"] + pairs["cut"]:
+        return f"Neither side was preferred in {count(pairs['tie'], 'pair')}"
+    ties = f", with {count(pairs['tie'], 'tie')}" if pairs["tie"] else ""
+    return f"The original won {count(pairs['original'], 'pair')} and the cut arm {pairs['cut']:,}{ties}"
+
+
+def _audit(arm: Json) -> Iterator[str]:
+    if failed := arm["pairs"]["failed"]:
+        yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm['failures'])})."
+    if 0 < arm["trials_cut"] < arm["trials"]:
+        yield f"The cut withheld something in only {share(arm['trials_cut'], arm['trials'], 'trial')}."
+    if arm["prompts_changed"] == 0:
+        yield "The cut never changed a prompt."
+    leaks = arm["leaks"]
+    for leak in leaks[:_MOST_LEAKS]:
+        way = f"through {leak['through']}" if leak["through"] else "by a path that has no site"
+        trials = share(leak["trials"], arm["trials_cut"], "trial")
+        common = "" if leak["telling_trials"] else ", though only text common to all items"
+        yield f"Text withheld at {leak['site']} still reached the model {way} in {trials}{common}."
+    if len(leaks) > _MOST_LEAKS:
+        yield f"summary.json lists {count(len(leaks) - _MOST_LEAKS, 'more leak')}."
+    if leaks and arm["verdict"] in ("negligible", "inconclusive"):
+        yield "So this holds for the cut path alone, not for the information on it."
+
+
+def _of_interaction(found: Json, summary: Json) -> Finding:
+    one, other = found["arms"]
+    beyond = f"Cutting both costs more than the two single cuts add up to ({p_is(found['p'])})."
+    if found["finding"] == "more_together":
+        loud = any(
+            arm["arm"] in found["arms"] and arm["verdict"] in ("matters", "harms") for arm in summary["arms"]
+        )
+        caveat = (
+            "at least one has an effect alone" if loud else "two small effects can add up to a visible one"
+        )
+        return Finding(
+            f"{one} and {other} matter more together.",
+            f"{beyond} This does not show them redundant: {caveat}.",
+        )
+    if found["because"] == "leaks":
+        why = "Neither cut shows an effect alone, and what each withholds still arrives by the other."
+        return Finding(f"{one} and {other} are redundant paths.", f"{beyond} {why}")
+    why = (
+        f"Each cut alone has an effect smaller than ±{summary['band']:g}. No leaks show that they carry the "
+        "same information, and two losses that are each too small for the judge would look like this too."
+    )
+    return Finding(f"{one} and {other} are redundant as far as the judge can tell.", f"{beyond} {why}")

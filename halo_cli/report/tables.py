@@ -1,0 +1,75 @@
+"""A summary's figures as tables of plain text, for any report to lay out."""
+
+from typing import NamedTuple
+
+from halo_cli.report.sentences import verdict_label
+from halo_cli.report.wording import Json, amount, p_value, signed
+
+_NONE = "-"
+
+
+class Table(NamedTuple):
+    """The first `words` columns hold words, and the others figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    words: int
+    legend: str
+
+
+def tables(summary: Json) -> list[Table]:
+    arms = [*summary["arms"], summary["control"]]
+    return [_one_input(arms) if summary["items"] == 1 else _verdicts(arms, summary), _changes(arms)]
+
+
+def _verdicts(arms: list[Json], summary: Json) -> Table:
+    rows = []
+    for arm in arms:
+        label = verdict_label(arm, summary)
+        if arm is summary["control"] and arm["verdict"] != "failed":
+            label = "(see warning)" if arm["verdict"] in ("matters", "harms") else "(no cut)"
+        figures = [_NONE] * 4
+        if _has_result(arm):
+            low, high = map(signed, arm["interval"])
+            figures = [signed(arm["effect"]), f"{low}, {high}", p_value(arm["p"]), _tally(arm)]
+        rows.append([arm["arm"], label, *figures])
+    legend = (
+        "Effect runs from +1 (the original is always preferred) to -1 (the cut arm is). "
+        "Pairs: won by the original / won by the cut arm / tied."
+    )
+    return Table(["Arm", "Verdict", "Effect", "95% interval", "p", "Pairs"], rows, 2, legend)
+
+
+def _one_input(arms: list[Json]) -> Table:
+    """Verdict, interval and p speak of other inputs, and one input says nothing of those."""
+    rows = [
+        [arm["arm"], *([_tally(arm), p_value(arm["p_these_inputs"])] if _has_result(arm) else [_NONE] * 2)]
+        for arm in arms
+    ]
+    legend = "Pairs: won by the original / won by the cut arm / tied. For p, repeats of a pair count once."
+    return Table(["Arm", "Pairs", "p on this input"], rows, 1, legend)
+
+
+def _changes(arms: list[Json]) -> Table:
+    names = sorted({name for arm in arms for name in arm["metrics"]})
+    rows = [
+        ["Output changed", *(f"{arm['outputs']['changed']}/{arm['outputs']['compared']}" for arm in arms)]
+    ]
+    rows.append(["Length", *(_difference(arm["length"]) for arm in arms)])
+    rows += [[name, *(_difference(arm["metrics"].get(name)) for arm in arms)] for name in names]
+    by_arm = [[arm["arm"], *(row[index] for row in rows)] for index, arm in enumerate(arms, 1)]
+    what = "Length (in characters) and metrics are" if names else "Length (in characters) is"
+    legend = f"{what} the arm's mean less the original's."
+    return Table(["Arm", *(row[0] for row in rows)], by_arm, 1, legend)
+
+
+def _has_result(arm: Json) -> bool:
+    return arm["verdict"] not in ("failed", "not_cut")
+
+
+def _tally(arm: Json) -> str:
+    return "/".join(str(arm["pairs"][result]) for result in ("original", "cut", "tie"))
+
+
+def _difference(paired: Json | None) -> str:
+    return amount(paired["difference"], "+") if paired else _NONE

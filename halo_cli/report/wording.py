@@ -1,0 +1,60 @@
+"""How numbers, lists and names are written in every report."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+_FAILURES = {
+    "crashed": "crashed",
+    "timed_out": "timed out",
+    "blocked": "stopped by the guard",
+    "model_failed": "got no answer from the backbone",
+    "not_run": "not run",
+    "no_field": "lacked the field to be judged",
+    "judge_unreadable": "got no readable answer from the judge",
+    "judge_failed": "got no answer from the judge",
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def share(part: int, whole: int, noun: str) -> str:
+    if part == whole and whole > 1:
+        return f"{'both' if whole == 2 else f'all {whole:,}'} {noun}s"
+    return f"{part:,} of {count(whole, noun)}"
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def failures(tally: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {_FAILURES.get(why, why)}" for why, number in tally.items())
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}" if round(value, 2) else "0.00"
+
+
+def amount(value: float, sign: str = "") -> str:
+    """A metric, whose scale is unknown."""
+    if value == 0:
+        return "0"
+    return format(value, f"{sign},.0f" if 1000 <= abs(value) < 1e12 else f"{sign}.3g")
+
+
+def p_value(p: float) -> str:
+    if p < 0.001:
+        return "<0.001"
+    if 0.05 < p < 0.051:
+        # Rounded to 0.050, it would seem to be significant.
+        return "0.051"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_is(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
