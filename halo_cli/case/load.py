@@ -70,6 +70,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         items=items[: overrides.items],
         arms=arms,
         in_code_sites={name: labels[0] if labels else "" for name, labels in code.sites.items()},
+        in_code_labels=frozenset(code.unnamed).union(*code.sites.values()),
         warnings=tuple(warnings),
         where=document.where,
     )

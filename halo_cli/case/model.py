@@ -137,6 +137,8 @@ class Case:
     arms: tuple[Arm, ...]
     # The channel or step of each site that the case's own Python files mark.
     in_code_sites: dict[str, str] = field(default_factory=dict)
+    # All that they mark: one name may mark several, and a site's name may be computed at run time.
+    in_code_labels: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)

@@ -107,3 +107,8 @@ def test_only_the_cases_own_files_count(load):
     case = load(files=dict.fromkeys(foreign, AGENT) | {"env/pyvenv.cfg": "", "lib/b.py": "def (", "a.py": ""})
     assert case.in_code_sites == {}
     assert case_files(Path("mine")) == [Path("mine/a.py"), Path("mine/lib/b.py")]
+
+
+def test_one_function_may_mark_two_channels(load):
+    agent = "from halo_plugin import cross\ndef run(item): return cross('S->A', 1), cross('A->M', 2)"
+    assert load(files={"agent.py": agent}).in_code_labels == {"S->A", "A->M"}

@@ -185,3 +185,9 @@ def test_the_reference_has_every_key_and_its_example_loads(load):
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in text] == []
     case = load(files={"case.yaml": re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1]})
     assert [arm.name for arm in case.arms] == ["M->A"]
+
+
+def test_the_command_exits_2_without_a_traceback(refusal, halo):
+    said = refusal("sampels: 3\narms: [note]\n")
+    done = halo("run", "mine", status=2)
+    assert (done.stdout, done.stderr.strip()) == ("", said)
