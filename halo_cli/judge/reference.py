@@ -33,7 +33,9 @@ class ReferenceChecker:
 
     def _score(self, pair: Pair, reply: str) -> float:
         """Scores are not drawn at random, so all samples and seeds share them."""
-        texts = ("\n".join(pair.context.values()), reply, pair.reference or "")
+        # Further context, such as what the user said earlier, could entail the reference whatever the reply.
+        question = next(iter(pair.context.values()), "")
+        texts = (question, reply, pair.reference or "")
         key = digest(["reference checker", self._endpoint.model, texts])
         if entry := self._cache.get(key, self._origins):
             self._meter.count_cached("judge")

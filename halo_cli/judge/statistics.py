@@ -12,7 +12,7 @@ import numpy as np
 ALPHA = 0.05
 
 # Counting every choice of signs takes a step for each item and each possible sum.
-_MOST_EXACT_STEPS = 300_000_000
+_MOST_EXACT_STEPS = 60_000_000
 _MOST_EXACT_SUMS = 5_000_000
 _DRAWS = 100_000
 

@@ -8,9 +8,9 @@ from halo_cli.report.wording import Json
 from halo_cli.store.output import printable
 
 _MARKUP = re.compile(
-    r"""[\\`*\[\]<|~$&]
+    r"""[\\`*\[\]|~$&] | <(?![\s\d])
     | (?<![^\W_])_ | _(?![^\W_])  # An underscore inside a word is no emphasis.
-    | \A[-+>#=] | (?<=\s)\#(?=\#*\s*\Z)
+    | \A[>#=] | \A[-+](?!\d) | (?<=\s)\#(?=\#*\s*\Z)
     """,
     re.VERBOSE,
 )

@@ -174,7 +174,7 @@ def _audit(arm: Json) -> Iterator[str]:
     if len(leaks) > _MOST_LEAKS:
         yield f"summary.json lists {count(len(leaks) - _MOST_LEAKS, 'more leak')}."
     if leaks and arm["verdict"] in ("negligible", "inconclusive"):
-        yield "So this holds for the cut path alone, not for the information on it."
+        yield "So the result holds for the cut path alone, not for the information on it."
 
 
 def _of_interaction(found: Json, summary: Json) -> Finding:

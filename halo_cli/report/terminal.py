@@ -1,6 +1,6 @@
 """A run's summary for the terminal. Every string is passed as `Text`, so none is read as markup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import rich.box
 import rich.table
@@ -27,7 +27,7 @@ def print_summary(summary: Json) -> None:
             console.print(line)
 
 
-def _paragraphs(summary: Json, console: Console) -> Iterator[list[RenderableType]]:
+def _paragraphs(summary: Json, console: Console) -> Iterator[Sequence[RenderableType]]:
     def text(words: str, style: str = "") -> Text:
         return Text(_showable(words, console), style)
 

@@ -293,7 +293,7 @@ def test_the_reference_checker_compares_passes_and_loads_its_model_once(monkeypa
         return {"good": original, "poor": cut, "": -2}[texts[1]]
 
     monkeypatch.setattr(checker, "load", lambda name: loaded.append(name) or entails)
-    settings = {"model": "local:tiny", "reference": "answer"}
+    settings = {"model": "local:tiny", "reference": "answer", "context": ["question", "answer"]}
     judged = judge(settings=settings)
     assert results(judged) == [result] * 6
     assert judged.works == (max(original, cut) > 0)
