@@ -19,7 +19,7 @@ def repeatable(body: dict[str, Any], key: str) -> dict[str, Any]:
     """A chat completion in its plainest form, with ids that follow from `key`."""
     choices = []
     for index, choice in enumerate(body["choices"]):
-        message = {"content": None, **choice["message"], "role": "assistant"}
+        message: dict[str, Any] = {"content": None, **choice["message"], "role": "assistant"}
         if isinstance(message["content"], list):
             message["content"] = text_of(message["content"])
         calls = message.pop("tool_calls", None)

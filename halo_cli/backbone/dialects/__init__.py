@@ -1,13 +1,22 @@
 """The wire formats that the gateway speaks, each translated to and from OpenAI's chat form."""
 
+from halo_cli.backbone.dialects.anthropic import Anthropic
 from halo_cli.backbone.dialects.base import Dialect, Unknown
 from halo_cli.backbone.dialects.chat import Chat
 from halo_cli.backbone.dialects.embeddings import Embeddings
+from halo_cli.backbone.dialects.gemini import Gemini, GeminiEmbeddings
+from halo_cli.backbone.dialects.responses import Responses
 
 # Providers differ in how a path begins, so only its end counts.
 _ROUTES: dict[str, type[Dialect]] = {
     "/chat/completions": Chat,
     "/embeddings": Embeddings,
+    "/responses": Responses,
+    "/v1/messages": Anthropic,
+    ":generateContent": Gemini,
+    ":streamGenerateContent": Gemini,
+    ":embedContent": GeminiEmbeddings,
+    ":batchEmbedContents": GeminiEmbeddings,
 }
 
 

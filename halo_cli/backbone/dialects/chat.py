@@ -9,6 +9,7 @@ from halo_cli.backbone.server import Response
 BOOKKEEPING = (
     "metadata",
     "prompt_cache_key",
+    "prompt_cache_options",
     "prompt_cache_retention",
     "safety_identifier",
     "service_tier",
@@ -46,7 +47,7 @@ class Chat(Dialect):
             delta = dict(choice["message"])
             if calls := delta.get("tool_calls"):
                 delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(calls)]
-            step = {"index": choice["index"], "delta": {}, "finish_reason": None}
+            step: Json = {"index": choice["index"], "delta": {}, "finish_reason": None}
             yield {**head, "choices": [{**step, "delta": {"role": delta.pop("role"), "content": ""}}]}
             yield {**head, "choices": [{**step, "delta": delta, "logprobs": choice.get("logprobs")}]}
             yield {**head, "choices": [{**step, "finish_reason": choice["finish_reason"]}]}

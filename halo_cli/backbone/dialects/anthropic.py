@@ -1,0 +1,139 @@
+"""Anthropic Messages."""
+
+import json
+from collections.abc import Iterator
+
+from halo_cli.backbone.dialects import base
+from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.backbone.server import Response
+
+_SAME = ("max_tokens", "temperature", "top_p", "top_k")
+_READ = ("model", "messages", "system", "stream", "stop_sequences", "tools", "tool_choice", "thinking")
+_FORMATS = ("output_config", "output_format")
+_BOOKKEEPING = ("metadata", "service_tier", "cache_control", "inference_geo", "speed", "user_profile_id")
+_TOOL_FIELDS = ("type", "name", "description", "input_schema", "cache_control", "eager_input_streaming")
+_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+_ENDINGS = {"length": "max_tokens", "content_filter": "refusal"}
+
+
+class Anthropic(Dialect):
+    name = "Anthropic Messages"
+
+    def read(self) -> Json:
+        body = self.body
+        self.check_fields(body, (*_SAME, *_READ, *_FORMATS, *_BOOKKEEPING))
+        if body.get("thinking", {}).get("type", "disabled") != "disabled":
+            self.left_out.append("thinking")
+        output = body.get("output_config", {})
+        self.check_fields(output, ("format",), tuning=("effort",))
+        form = output.get("format") or body.get("output_format")
+        return {
+            "messages": self._messages(),
+            **{name: body.get(name) for name in _SAME},
+            "stop": body.get("stop_sequences") or None,
+            "response_format": base.schema_format(form["schema"]) if form else None,
+            **self._tools(),
+        }
+
+    def _messages(self) -> list[Json]:
+        messages = base.messages_of("system", self._parts(self.body.get("system") or []))
+        for turn in self.body["messages"]:
+            messages += base.messages_of(turn["role"], self._parts(turn["content"]))
+        # Other models would start a new reply, where the agent expects the rest of this one.
+        if messages and messages[-1]["role"] == "assistant":
+            raise self.cannot("a prefilled reply, that is, a last message from the assistant")
+        return messages
+
+    def _parts(self, content: str | list[Json]) -> list[Json]:
+        if isinstance(content, str):
+            return [base.text_part(content)]
+        return [self._part(block) for block in content]
+
+    def _part(self, block: Json) -> Json:
+        kind, source = block["type"], block.get("source", {})
+        match kind, source.get("type"):
+            case "text", _:
+                return base.text_part(block["text"])
+            case "tool_use", _:
+                return base.tool_call(block["id"], block["name"], block["input"])
+            case "tool_result", _:
+                failed = [base.text_part("Error:")] if block.get("is_error") else []
+                parts = failed + self._parts(block.get("content") or [])
+                return {"type": "tool_result", "id": block["tool_use_id"], "parts": parts}
+            case "image", "url":
+                return base.image_part(source["url"])
+            case "image", "base64":
+                return base.image_part(f"data:{source['media_type']};base64,{source['data']}")
+            case "document", "base64" | "text":
+                return self._document(block)
+        raise self.cannot(f"a `{kind}` block" + (f" from a {source['type']} source" if source else ""))
+
+    def _document(self, block: Json) -> Json:
+        if (block.get("citations") or {}).get("enabled"):
+            raise self.cannot("`citations`")
+        source = block["source"]
+        if source["type"] == "text":
+            return base.text_part(
+                "\n".join(filter(None, [block.get("title"), block.get("context"), source["data"]]))
+            )
+        if block.get("context"):
+            self.left_out.append("context")
+        url = f"data:{source['media_type']};base64,{source['data']}"
+        return base.file_part(url, block.get("title") or "document.pdf")
+
+    def _tools(self) -> Json:
+        tools = []
+        for tool in map(base.without_nulls, self.body.get("tools", ())):
+            if tool.get("type", "custom") != "custom":
+                raise self.cannot(f"the built-in tool `{tool['type']}`")
+            self.check_fields(tool, _TOOL_FIELDS, tuning=("input_examples", "strict"))
+            tools.append(base.tool(tool["name"], tool.get("description"), tool["input_schema"]))
+        choice = self.body.get("tool_choice")
+        if not (tools and choice):
+            return {"tools": tools or None}
+        return {
+            "tools": tools,
+            "tool_choice": _CHOICES.get(choice["type"]) or base.forced_tool(choice["name"]),
+            "parallel_tool_calls": False if choice.get("disable_parallel_tool_use") else None,
+        }
+
+    def respond(self, reply: Json) -> Response:
+        choice, usage = reply["choices"][0], reply["usage"]
+        said, calls = choice["message"], choice["message"].get("tool_calls", ())
+        text = said["content"] or said.get("refusal")
+        blocks = [base.text_part(text or "")] if text or not calls else []
+        for call in calls:
+            name, arguments = call["function"]["name"], base.arguments_of(call)
+            blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
+        usual = "refusal" if said.get("refusal") else "tool_use" if calls else "end_turn"
+        message = {
+            "id": reply["id"].replace("chatcmpl-", "msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": reply["model"],
+            "content": blocks,
+            "stop_reason": _ENDINGS.get(choice["finish_reason"], usual),
+            "stop_sequence": None,
+            "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
+        }
+        return (
+            base.as_events(_events(message), named=True) if self.body.get("stream") else base.as_json(message)
+        )
+
+
+def _events(message: Json) -> Iterator[Json]:
+    usage = message["usage"]
+    start: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
+    yield {"type": "message_start", "message": start}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty = {**block, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
+    yield {"type": "message_stop"}

@@ -1,0 +1,198 @@
+"""Gemini's generateContent and embedContent, from both of Google's Python clients."""
+
+import base64
+import contextlib
+import json
+from typing import Any
+
+from halo_cli.backbone.dialects import base
+from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.backbone.dialects.embeddings import Embeddings
+from halo_cli.backbone.dialects.gemini_schema import WRAPPER, camel, json_schema, wrapped
+from halo_cli.backbone.server import Response
+
+_READ = ("model", "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "labels")
+_SETTINGS = {
+    "temperature": "temperature",
+    "topP": "top_p",
+    "topK": "top_k",
+    "maxOutputTokens": "max_tokens",
+    "stopSequences": "stop",
+    "candidateCount": "n",
+    "seed": "seed",
+    "presencePenalty": "presence_penalty",
+    "frequencyPenalty": "frequency_penalty",
+}
+_FORMATS = ("responseMimeType", "responseSchema", "responseJsonSchema", "responseModalities")
+_DECLARED = ("name", "description", "parameters", "parametersJsonSchema")
+# The older client sends an enum as its number.
+_MODES = {"ANY": "required", 2: "required", "NONE": "none", 3: "none"}
+_ENDINGS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_SOUNDS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
+
+
+class Gemini(Dialect):
+    name = "Gemini"
+
+    def read(self) -> Json:
+        self.asked_model = _model_in(self.http.path)
+        body = {name: value for name, value in camel(self.body).items() if value}
+        self.check_fields(body, _READ, tuning=("safetySettings",))
+        config = {
+            name: value for name, value in camel(body.get("generationConfig", {})).items() if value != []
+        }
+        self.check_fields(config, (*_SETTINGS, *_FORMATS), tuning=("thinkingConfig", "mediaResolution"))
+        if any(kind not in ("TEXT", "Text", 1) for kind in config.get("responseModalities", ())):
+            raise self.cannot("`responseModalities` other than text")
+        settings = {ours: config.get(theirs) for theirs, ours in _SETTINGS.items()}
+        if settings["top_k"] is not None:
+            settings["top_k"] = int(settings["top_k"])
+        messages, form = self._messages(body), self._format(config)
+        # OpenAI refuses JSON mode unless the prompt says the word.
+        if form == {"type": "json_object"} and "json" not in str(messages).lower():
+            messages.insert(0, {"role": "system", "content": "Reply in JSON."})
+        return {"messages": messages, **settings, "response_format": form, **self._tools(body)}
+
+    def _messages(self, body: Json) -> list[Json]:
+        self._unanswered: list[tuple[str, str]] = []
+        self._calls = 0
+        turns = [{**body["systemInstruction"], "role": "system"}] if "systemInstruction" in body else []
+        messages = []
+        for turn in turns + _listed(body["contents"]):
+            role = {"model": "assistant", "system": "system"}.get(turn.get("role", ""), "user")
+            messages += base.messages_of(role, [self._part(camel(part)) for part in _listed(turn["parts"])])
+        return messages
+
+    def _part(self, part: Json) -> Json:
+        if part.get("thought"):
+            raise self.cannot("a `thought` part")
+        if "text" in part:
+            return base.text_part(part["text"])
+        if "inlineData" in part:
+            return self._inline(camel(part["inlineData"]))
+        if call := part.get("functionCall"):
+            # Gemini pairs a call with its result by name and order, where chat needs an id.
+            self._calls += 1
+            call_id = call.get("id") or f"call{self._calls:05}"
+            self._unanswered.append((call_id, call["name"]))
+            return base.tool_call(call_id, call["name"], call.get("args") or {})
+        if result := part.get("functionResponse"):
+            return self._result(result)
+        raise self.cannot(f"a `{next(iter(part), 'empty')}` part")
+
+    def _result(self, result: Json) -> Json:
+        calls = [call for call in self._unanswered if call[1] == result["name"]]
+        if not calls:
+            raise ValueError(f'the result of "{result["name"]}" follows no call of it')
+        call = next((call for call in calls if call[0] == result.get("id")), calls[0])
+        self._unanswered.remove(call)
+        text = base.text_part(json.dumps(result.get("response", {}), ensure_ascii=False))
+        media = [self._part(camel(part)) for part in result.get("parts") or ()]
+        return {"type": "tool_result", "id": call[0], "parts": [text, *media]}
+
+    def _inline(self, blob: Json) -> Json:
+        # The newer client writes the URL-safe alphabet, which a data URL does not take.
+        kind, data = blob["mimeType"], blob["data"].replace("-", "+").replace("_", "/")
+        data += "=" * (-len(data) % 4)
+        if kind.startswith("image/"):
+            return base.image_part(f"data:{kind};base64,{data}")
+        if kind == "application/pdf":
+            return base.file_part(f"data:{kind};base64,{data}")
+        if kind.startswith("text/"):
+            return base.text_part(base64.b64decode(data).decode())
+        if kind in _SOUNDS:
+            return {"type": "input_audio", "input_audio": {"data": data, "format": _SOUNDS[kind]}}
+        raise self.cannot(f"{kind} data")
+
+    def _format(self, config: Json) -> Json | None:
+        self._mime_type = config.get("responseMimeType") or "text/plain"
+        if self._mime_type not in ("text/plain", "application/json", "text/x.enum"):
+            raise self.cannot(f"a reply in {self._mime_type}")
+        schema = _schema_in(config, "responseSchema", "responseJsonSchema")
+        self._wrapped = schema is not None and schema.get("type") != "object"
+        if schema is not None:
+            return base.schema_format(wrapped(schema) if self._wrapped else schema)
+        return {"type": "json_object"} if self._mime_type == "application/json" else None
+
+    def _tools(self, body: Json) -> Json:
+        config = camel(camel(body.get("toolConfig", {})).get("functionCallingConfig", {}))
+        allowed, tools = config.get("allowedFunctionNames"), []
+        for group in map(camel, _listed(body.get("tools", []))):
+            self.check_fields(group, ("functionDeclarations",))
+            for function in map(camel, group.get("functionDeclarations", ())):
+                self.check_fields(function, _DECLARED, tuning=("response", "responseJsonSchema"))
+                if not allowed or function["name"] in allowed:
+                    schema = _schema_in(function, "parameters", "parametersJsonSchema")
+                    tools.append(base.tool(function["name"], function.get("description"), schema))
+        mode = config.get("mode", "")
+        choice = _MODES.get(mode.upper() if isinstance(mode, str) else mode)
+        return {"tools": tools, "tool_choice": choice} if tools else {}
+
+    def respond(self, reply: Json) -> Response:
+        usage = reply["usage"]
+        body = {
+            "candidates": [self._candidate(choice) for choice in reply["choices"]],
+            "usageMetadata": {
+                "promptTokenCount": usage["prompt_tokens"],
+                "candidatesTokenCount": usage["completion_tokens"],
+                "totalTokenCount": usage["total_tokens"],
+            },
+            "modelVersion": reply["model"],
+            "responseId": reply["id"].removeprefix("chatcmpl-"),
+        }
+        if not self.http.path.endswith(":streamGenerateContent"):
+            return base.as_json(body)
+        return base.as_events([body]) if self.http.query.get("alt") == "sse" else base.as_json([body])
+
+    def _candidate(self, choice: Json) -> Json:
+        said, calls = choice["message"], choice["message"].get("tool_calls", ())
+        text = said["content"] or said.get("refusal") or ""
+        if self._wrapped:
+            # Text that does not fit the schema reaches the agent as the model wrote it.
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                value = json.loads(text)[WRAPPER]
+                text = (
+                    str(value) if self._mime_type == "text/x.enum" else json.dumps(value, ensure_ascii=False)
+                )
+        parts: list[Json] = [{"text": text}] if text or not calls else []
+        for call in calls:
+            function = {"id": call["id"], "name": call["function"]["name"], "args": base.arguments_of(call)}
+            parts.append({"functionCall": function})
+        return {
+            "index": choice["index"],
+            "content": {"role": "model", "parts": parts},
+            "finishReason": _ENDINGS.get(choice["finish_reason"], "STOP"),
+        }
+
+
+class GeminiEmbeddings(Embeddings):
+    name = "Gemini embeddings"
+
+    def read(self) -> Json:
+        self.asked_model = _model_in(self.http.path)
+        requests = [camel(request) for request in self.body.get("requests", [self.body])]
+        texts = []
+        for request in requests:
+            self.check_fields(request, ("model", "content", "outputDimensionality"), ("taskType", "title"))
+            parts = _listed(request["content"]["parts"])
+            if not all("text" in part for part in parts):
+                raise self.cannot("anything but text")
+            texts.append("\n".join(part["text"] for part in parts))
+        return {"input": texts, "dimensions": requests[0].get("outputDimensionality")}
+
+    def respond(self, reply: Json) -> Response:
+        rows = [{"values": vector} for vector in self.vectors(reply)]
+        return base.as_json({"embeddings": rows} if "requests" in self.body else {"embedding": rows[0]})
+
+
+def _model_in(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(":")[0]
+
+
+def _listed(value: Any) -> list[Json]:
+    """Gemini takes a single object in place of a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def _schema_in(fields: Json, own_form: str, json_form: str) -> Json | None:
+    return json_schema(fields[own_form]) if fields.get(own_form) else fields.get(json_form)

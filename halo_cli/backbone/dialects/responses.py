@@ -1,0 +1,191 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterator
+
+from halo_cli.backbone.dialects import base
+from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.backbone.dialects.chat import BOOKKEEPING
+from halo_cli.backbone.server import Response
+
+_SAME = ("temperature", "top_p")
+_READ = ("model", "input", "instructions", "previous_response_id", "max_output_tokens", "text", "reasoning")
+_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
+_DELIVERY = ("stream", "stream_options")
+_ECHOED = (*_SAME, *_TOOLS, "instructions", "previous_response_id", "max_output_tokens", "text", "metadata")
+_UNFINISHED = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+class Responses(Dialect):
+    name = "OpenAI Responses"
+
+    def read(self) -> Json:
+        body = self.body
+        switched_on = {name: value for name, value in body.items() if value and value != "disabled"}
+        known = (*_SAME, *_READ, *_TOOLS, *_DELIVERY, *BOOKKEEPING)
+        self.check_fields(switched_on, known, tuning=("include", "truncation", "max_tool_calls"))
+        text, reasoning = (base.without_nulls(body.get(name, {})) for name in ("text", "reasoning"))
+        self.check_fields(text, ("format",), tuning=("verbosity",))
+        self.check_fields(reasoning, ("effort",), tuning=("summary", "generate_summary"))
+        # Instructions are not part of the conversation that a later call may go on with.
+        self._conversation = self._earlier_turns() + self._messages(body.get("input", []))
+        instructions = (
+            [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
+        )
+        return {
+            "messages": instructions + self._conversation,
+            **{name: body.get(name) for name in _SAME},
+            "max_tokens": body.get("max_output_tokens"),
+            "reasoning_effort": reasoning.get("effort"),
+            "response_format": _format(text.get("format", {"type": "text"})),
+            **self._tools(),
+        }
+
+    def _earlier_turns(self) -> list[Json]:
+        earlier = self.body.get("previous_response_id")
+        if earlier and earlier not in self.conversations:
+            raise self.cannot("a `previous_response_id` from outside this trial")
+        return self.conversations[earlier] if earlier else []
+
+    def _messages(self, items: str | list[Json]) -> list[Json]:
+        messages: list[Json] = []
+        for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+            match item.get("type") or "message":
+                case "message":
+                    role = "system" if item["role"] == "developer" else item["role"]
+                    messages += base.messages_of(role, self._parts(item["content"]))
+                case "function_call":
+                    if not messages or messages[-1]["role"] != "assistant":
+                        messages.append({"role": "assistant", "content": None})
+                    call = base.tool_call(item["call_id"], item["name"], item["arguments"])
+                    messages[-1].setdefault("tool_calls", []).append(call)
+                case "function_call_output":
+                    result = {
+                        "type": "tool_result",
+                        "id": item["call_id"],
+                        "parts": self._parts(item["output"]),
+                    }
+                    answer, *images = base.messages_of("user", [result])
+                    # Chat wants all of a turn's results straight after its calls, before any images.
+                    places = [
+                        n for n, earlier in enumerate(messages, 1) if earlier["role"] in ("assistant", "tool")
+                    ]
+                    messages.insert(max(places, default=0), answer)
+                    messages += images
+                case kind:
+                    raise self.cannot(f"a `{kind}` item")
+        return messages
+
+    def _parts(self, content: str | list[Json]) -> list[Json]:
+        return (
+            [base.text_part(content)] if isinstance(content, str) else [self._part(part) for part in content]
+        )
+
+    def _part(self, part: Json) -> Json:
+        kind = part["type"]
+        if kind in ("input_text", "output_text", "refusal"):
+            return base.text_part(part["refusal" if kind == "refusal" else "text"])
+        if kind == "input_image" and part.get("image_url"):
+            return base.image_part(part["image_url"], part.get("detail"))
+        if kind == "input_file" and part.get("file_data"):
+            return base.file_part(part["file_data"], part.get("filename") or "document.pdf")
+        raise self.cannot(f"an `{kind}` part whose data is not in the request")
+
+    def _tools(self) -> Json:
+        tools = []
+        for tool in self.body.get("tools", ()):
+            if tool["type"] != "function":
+                raise self.cannot(f"the built-in tool `{tool['type']}`")
+            tools.append(base.tool(tool["name"], *map(tool.get, ("description", "parameters", "strict"))))
+        choice = self.body.get("tool_choice")
+        if isinstance(choice, dict):
+            if choice["type"] != "function":
+                raise self.cannot(f"a `tool_choice` of type `{choice['type']}`")
+            choice = base.forced_tool(choice["name"])
+        parallel = self.body.get("parallel_tool_calls")
+        return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel} if tools else {}
+
+    def respond(self, reply: Json) -> Response:
+        choice, usage, serial = reply["choices"][0], reply["usage"], reply["id"].removeprefix("chatcmpl-")
+        unfinished = _UNFINISHED.get(choice["finish_reason"])
+        output = _output(choice["message"], serial)
+        self.conversations[f"resp_{serial}"] = self._conversation + self._messages(output)
+        response = {
+            "id": f"resp_{serial}",
+            "object": "response",
+            "created_at": reply["created"],
+            "model": reply["model"],
+            "status": "incomplete" if unfinished else "completed",
+            "incomplete_details": {"reason": unfinished} if unfinished else None,
+            "error": None,
+            "output": output,
+            "tools": [],
+            "tool_choice": "auto",
+            "parallel_tool_calls": True,
+            **{name: self.body[name] for name in _ECHOED if name in self.body},
+            "usage": {
+                "input_tokens": usage["prompt_tokens"],
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": usage["completion_tokens"],
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": usage["total_tokens"],
+            },
+        }
+        if not self.body.get("stream"):
+            return base.as_json(response)
+        events = ({**event, "sequence_number": number} for number, event in enumerate(_events(response)))
+        return base.as_events(events, named=True)
+
+
+def _format(form: Json) -> Json | None:
+    if form["type"] == "json_schema":
+        return {"type": "json_schema", "json_schema": {name: form[name] for name in form if name != "type"}}
+    return None if form["type"] == "text" else form
+
+
+def _output(said: Json, serial: str) -> list[Json]:
+    items: list[Json] = []
+    if said["content"] or not said.get("tool_calls"):
+        part: Json = {"type": "output_text", "text": said["content"] or "", "annotations": []}
+        content = [{"type": "refusal", "refusal": said["refusal"]} if said.get("refusal") else part]
+        items.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content})
+    for call in said.get("tool_calls", ()):
+        items.append(
+            {"type": "function_call", "id": f"fc_{call['id']}", "call_id": call["id"], **call["function"]}
+        )
+    return [{**item, "status": "completed"} for item in items]
+
+
+def _events(response: Json) -> Iterator[Json]:
+    started: Json = {
+        **response,
+        "status": "in_progress",
+        "incomplete_details": None,
+        "output": [],
+        "usage": None,
+    }
+    yield {"type": "response.created", "response": started}
+    yield {"type": "response.in_progress", "response": started}
+    for index, item in enumerate(response["output"]):
+        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        begun = {**item, **empty, "status": "in_progress"}
+        yield {"type": "response.output_item.added", "output_index": index, "item": begun}
+        yield from ({**event, "item_id": item["id"], "output_index": index} for event in _item_events(item))
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": f"response.{response['status']}", "response": response}
+
+
+def _item_events(item: Json) -> Iterator[Json]:
+    if item["type"] == "function_call":
+        yield {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
+        yield {
+            "type": "response.function_call_arguments.done",
+            "name": item["name"],
+            "arguments": item["arguments"],
+        }
+        return
+    [part] = item["content"]
+    kind, field = part["type"], "refusal" if part["type"] == "refusal" else "text"
+    yield {"type": "response.content_part.added", "content_index": 0, "part": {**part, field: ""}}
+    yield {"type": f"response.{kind}.delta", "content_index": 0, "delta": part[field], "logprobs": []}
+    yield {"type": f"response.{kind}.done", "content_index": 0, field: part[field], "logprobs": []}
+    yield {"type": "response.content_part.done", "content_index": 0, "part": part}

@@ -1,0 +1,127 @@
+"""Sends a trial's model calls to the gateway when its client reads no endpoint variable."""
+
+import functools
+import os
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import wrapt
+
+_PROVIDERS = (
+    "api.openai.com",
+    ".openai.azure.com",
+    "api.anthropic.com",
+    "generativelanguage.googleapis.com",
+    "api.groq.com",
+    "api.cerebras.ai",
+    "api.deepseek.com",
+    "api.fireworks.ai",
+    "api.mistral.ai",
+    "api.together.xyz",
+    "api.x.ai",
+    "openrouter.ai",
+)
+_GOOGLE_CLIENT = "google.ai.generativelanguage_v1beta.services.generative_service.client"
+
+Wrapped = Callable[..., Any]
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+
+@functools.cache
+def install() -> None:
+    """Call before the agent is imported. Each library is patched if and when the agent imports it."""
+    if not os.environ.get("HALO_GATEWAY_URL"):
+        return
+    # Read now, since the agent may load a .env file over its environment.
+    lane = f"{os.environ['HALO_GATEWAY_URL']}/{os.environ['HALO_GATEWAY_TOKEN']}"
+    for library in ("httpx", "httpx2"):
+        _patch(library, "Client.send", functools.partial(_httpx_send, lane))
+        _patch(library, "AsyncClient.send", functools.partial(_httpx_send, lane))
+    _patch("requests.sessions", "Session.send", functools.partial(_requests_send, lane))
+    _patch("urllib.request", "OpenerDirector.open", functools.partial(_urllib_open, lane))
+    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, lane))
+    # Google's older client speaks gRPC unless told otherwise. Its REST calls go through `requests`.
+    _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
+    _patch(_GOOGLE_CLIENT, "GenerativeServiceClient.__init__", _over_rest)
+    _patch("google.generativeai.generative_models", "GenerativeModel.generate_content_async", _in_a_thread)
+    for method in ("embed_documents", "aembed_documents"):
+        _patch("langchain_openai.embeddings.base", f"OpenAIEmbeddings.{method}", _as_text)
+
+
+def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
+    def patch(module: Any) -> None:
+        owner, _, method = name.partition(".")
+        # A version without this method stays as it is, and the guard then names where it connects.
+        if hasattr(getattr(module, owner, None), method):
+            wrapt.wrap_function_wrapper(module, name, wrapper)
+
+    wrapt.register_post_import_hook(patch, module_name)
+
+
+def _redirected(lane: str, url: object) -> str | None:
+    address = urlsplit(str(url))
+    host = address.hostname or ""
+    if not any(host.endswith(name) if name.startswith(".") else host == name for name in _PROVIDERS):
+        return None
+    query = urlencode([(name, value) for name, value in parse_qsl(address.query) if name != "key"])
+    return f"{lane}{address.path}?{query}".rstrip("?")
+
+
+def _httpx_send(lane: str, send: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+    request = args[0] if args else kwargs["request"]
+    if url := _redirected(lane, request.url):
+        request.url = type(request.url)(url)
+    return send(*args, **kwargs)
+
+
+def _requests_send(lane: str, send: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
+    request = args[0] if args else kwargs["request"]
+    if url := _redirected(lane, request.url):
+        request.url = url
+        kwargs["proxies"] = {}  # they were chosen for the provider's address
+    return send(*args, **kwargs)
+
+
+def _urllib_open(lane: str, open_url: Wrapped, opener: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if args and (url := _redirected(lane, getattr(args[0], "full_url", args[0]))):
+        if isinstance(args[0], str):
+            args = (url, *args[1:])
+        else:
+            args[0].full_url = url
+    return open_url(*args, **kwargs)
+
+
+def _aiohttp_request(lane: str, request: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if len(args) > 1 and (url := _redirected(lane, args[1])):
+        args = (args[0], url, *args[2:])
+    return request(*args, **kwargs)
+
+
+def _over_rest(configure: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+    return configure(*args, **{**kwargs, "transport": "rest"})
+
+
+async def _in_a_thread(_: Wrapped, model: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """That client's async methods work only over gRPC."""
+    import asyncio
+
+    from google.generativeai.types import AsyncGenerateContentResponse
+
+    reply = await asyncio.to_thread(model.generate_content, *args, **kwargs)
+    if not kwargs.get("stream"):
+        return reply
+    await asyncio.to_thread(reply.resolve)
+
+    async def chunks() -> AsyncIterator[Any]:
+        for chunk in reply._chunks:
+            yield chunk
+
+    return await AsyncGenerateContentResponse.from_aiterator(chunks())
+
+
+def _as_text(embed: Wrapped, embeddings: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Otherwise it downloads OpenAI's tokenizer and sends token ids, which no other embedder can read."""
+    embeddings.check_embedding_ctx_length = False
+    return embed(*args, **kwargs)

@@ -1,0 +1,119 @@
+import anthropic
+import pydantic
+import pytest
+
+from tests.support.model_server import Fault, tool_call
+
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+WEATHER = {"name": "weather", "description": "Today's", "input_schema": SCHEMA}
+ASK = {"model": "claude", "max_tokens": 50, "messages": [{"role": "user", "content": "Hello"}]}
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+CHAT_IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+@pytest.fixture
+def messages(trial):
+    return anthropic.Anthropic().messages
+
+
+def test_text_images_and_settings(messages, trial, server):
+    server.reply = lambda request: {"content": "A cat", "finish_reason": "length"}
+    reply = messages.create(
+        **{**ASK, "messages": [{"role": "user", "content": [IMAGE, {"type": "text", "text": "What?"}]}]},
+        system=[{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
+        stop_sequences=["END"],
+        extra_body={"temperature": 0},
+    )
+    assert (reply.content[0].text, reply.stop_reason, reply.usage.output_tokens) == ("A cat", "max_tokens", 2)
+    [call] = trial.lane.close()
+    assert call.asked_model == "claude"
+    assert call.request == {
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": [CHAT_IMAGE, {"type": "text", "text": "What?"}]},
+        ],
+        "max_tokens": 50,
+        "temperature": 0,
+        "stop": ["END"],
+    }
+
+
+def test_a_forced_tool_and_its_result(messages, server):
+    server.reply = lambda request: tool_call("weather", city="Oslo")
+    reply = messages.create(**ASK, tools=[WEATHER], tool_choice={"type": "tool", "name": "weather"})
+    [use] = reply.content
+    assert (reply.stop_reason, use.name, use.input) == ("tool_use", "weather", {"city": "Oslo"})
+    assert server.requests[0]["tool_choice"] == {"type": "function", "function": {"name": "weather"}}
+    assert server.requests[0]["tools"][0]["function"]["parameters"] == SCHEMA
+
+    result = {
+        "type": "tool_result",
+        "tool_use_id": use.id,
+        "content": [{"type": "text", "text": "rain"}, IMAGE],
+    }
+    turns = [
+        *ASK["messages"],
+        {"role": "assistant", "content": reply.content},
+        {"role": "user", "content": [result]},
+    ]
+    messages.create(**{**ASK, "messages": turns})
+    _, called, answered, shown = server.requests[1]["messages"]
+    assert called["tool_calls"][0]["id"] == use.id
+    assert answered == {"role": "tool", "tool_call_id": use.id, "content": "rain"}
+    assert shown == {"role": "user", "content": [CHAT_IMAGE]}
+
+
+def test_a_stream(messages, server):
+    server.reply = lambda request: {**tool_call("weather", city="Oslo"), "content": "Looking."}
+    with messages.stream(**ASK, tools=[WEATHER], tool_choice={"type": "any"}) as stream:
+        assert "".join(stream.text_stream) == "Looking."
+        reply = stream.get_final_message()
+    assert (reply.content[1].input, reply.stop_reason, reply.usage.output_tokens) == (
+        {"city": "Oslo"},
+        "tool_use",
+        3,
+    )
+    assert server.requests[0]["tool_choice"] == "required"
+
+
+def test_structured_output(messages, server):
+    class City(pydantic.BaseModel):
+        name: str
+
+    server.reply = lambda request: '{"name": "Oslo"}'
+    assert messages.parse(**ASK, output_format=City).parsed_output == City(name="Oslo")
+    assert server.requests[0]["response_format"]["json_schema"]["schema"]["required"] == ["name"]
+
+
+def test_thinking_is_left_out_with_a_warning(messages, trial):
+    messages.create(**ASK, thinking={"type": "enabled", "budget_tokens": 1024})
+    [warning] = trial.backbone.warnings
+    assert "`thinking`" in warning
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
+        ({"messages": [*ASK["messages"], {"role": "assistant", "content": "{"}]}, "prefilled"),
+        (
+            {"messages": [{"role": "user", "content": [{"type": "image", "source": {"type": "file"}}]}]},
+            "file",
+        ),
+        ({"container": "box"}, "container"),
+    ],
+)
+def test_what_cannot_be_translated_is_refused(messages, server, fields, named):
+    with pytest.raises(anthropic.BadRequestError, match=f"cannot translate .*{named}"):
+        messages.create(**{**ASK, **fields})
+    assert server.requests == []
+
+
+def test_the_backbones_faults_reach_the_agent_as_errors(messages, trial, server):
+    server.reply = lambda request: {"tool_calls": [{"function": {"name": "weather", "arguments": '{"ci'}}]}
+    with pytest.raises(anthropic.InternalServerError, match="no JSON object"):
+        messages.create(**ASK)
+    server.reply = lambda request: Fault(400, "The prompt is too long")
+    with pytest.raises(anthropic.BadRequestError, match="too long"):
+        messages.create(**{**ASK, "max_tokens": 9})
+    assert [bool(call.error) for call in trial.lane.close()] == [True, True]
