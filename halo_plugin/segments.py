@@ -54,6 +54,8 @@ class SegmentWriter:
     No file stays open between appends. With `durable`, rows are on the disk when `append` returns.
     """
 
+    _path: Path | None
+
     def __init__(self, folder: Path, *, durable: bool = False) -> None:
         self._folder = folder.absolute()  # The agent may change its working folder.
         self._durable = durable
@@ -74,7 +76,7 @@ class SegmentWriter:
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._path: Path | None = None
+        self._path = None
 
     def _write(self, block: bytes) -> bool:
         """False if the segment was taken away meanwhile."""

@@ -1,5 +1,6 @@
 """`halo sql`"""
 
+import sys
 from pathlib import Path
 
 import click
@@ -30,7 +31,7 @@ def command(query: str, scope: str, label: str | None, form: str, traces: Path) 
     from halo_cli.store import layout, output, user_sql
 
     if query == "-":
-        query = click.get_text_stream("stdin", encoding="utf-8-sig", errors="surrogateescape").read()
+        query = sys.stdin.buffer.read().decode("utf-8-sig", errors="surrogateescape")
     with user_sql.executed(traces, query, scope, label) as result:
         output.print_result(result, form)
     if note := layout.note_if_empty(traces):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from halo_cli.store.layout import KINDS, Shelf, check_format, size_of
 from halo_plugin.private import private_folder
-from halo_plugin.segments import sync_folder
+from halo_plugin.segments import FORMAT, sync_folder
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -72,19 +72,17 @@ def compact_locked(shelf: Shelf) -> None:
             segment.unlink()
 
 
-def write_part(
-    db: "DuckDBPyConnection", shelf: Shelf, part: Path, query: str, *, reading: Path | None
-) -> None:
-    """Replace `part` in one step with the rows of `query`, where `{part}` stands for those of `reading`."""
+def write_part(db: "DuckDBPyConnection", shelf: Shelf, part: Path, change: str) -> None:
+    """Replace `part` in one step. `change` is the SQL that follows `FROM part`; the part may be new."""
     from halo_cli.store import engine
 
     draft = _draft(shelf)
     try:
-        with engine.pinned([reading] if reading else []) as names:
+        with engine.pinned([part]) as names:
             db.execute(
-                f"COPY ({query.format(part=engine.read_parts(names))}) TO {engine.literal(draft)}"
+                f"COPY ({engine.read_parts(names)} {change}) TO {engine.literal(draft)}"
                 " (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 30000,"
-                " ROW_GROUP_SIZE_BYTES '32MB', KV_METADATA {halo_format: '1'})"
+                f" ROW_GROUP_SIZE_BYTES '32MB', KV_METADATA {{halo_format: '{FORMAT}'}})"
             )
         draft.chmod(0o600)
         with open(draft, "ab") as file:
@@ -99,13 +97,10 @@ def write_part(
 def _add_fresh(db: "DuckDBPyConnection", shelf: Shelf) -> None:
     """Grow the last part until it is full, so that small compactions do not leave many small files."""
     numbered = [part for part in shelf.parts() if part.stem.isdecimal()]
-    last = numbered[-1] if numbered else None
-    query = "{part} UNION ALL FROM store.fresh"
-    if last and not _is_full(db, last):
-        write_part(db, shelf, last, query, reading=last)
-    else:
-        number = int(last.stem) + 1 if last else 1
-        write_part(db, shelf, shelf.folder / "parts" / f"{number:08}.parquet", query, reading=None)
+    part = numbered[-1] if numbered else None
+    if part is None or _is_full(db, part):
+        part = shelf.folder / "parts" / f"{int(part.stem) + 1 if part else 1:08}.parquet"
+    write_part(db, shelf, part, "UNION ALL FROM store.fresh")
 
 
 def _is_full(db: "DuckDBPyConnection", part: Path) -> bool:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import duckdb
 
-from halo_cli.store.layout import Shelf
+from halo_cli.errors import BadInput
+from halo_cli.store.layout import KINDS, Shelf
 
 SPILL_PREFIX = ".spill-"
 _OPEN_AT_ONCE = 64
@@ -100,11 +101,44 @@ def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitSta
 
 
 @contextlib.contextmanager
-def rewriting(shelf: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection for writing parts. Its trouble with the disk is an OSError, like anyone else's."""
-    with open_engine(shelf.folder.parent, memory="500MB") as db:
-        db.execute("SET threads = 1; SET preserve_insertion_order = false")
+def naming_damage(traces: Path) -> Iterator[None]:
+    """DuckDB knows a part only as a descriptor, which would tell the user nothing."""
+    try:
+        yield
+    except duckdb.Error as error:
+        if "/dev/fd/" in str(error):
+            with open_engine(traces) as db:
+                for part in (part for kind in KINDS for part in Shelf(traces / kind).parts()):
+                    _check_part(db, part)
+        raise
+
+
+def _check_part(db: duckdb.DuckDBPyConnection, part: Path) -> None:
+    with pinned([part]) as names:
         try:
-            yield db
-        except duckdb.IOException as error:
-            raise OSError(str(error)) from error
+            db.execute(f"SELECT count(trace_id) FROM ({read_parts(names)})").fetchall()
+        except duckdb.Error:
+            raise BadInput(
+                f"{part}: this file is damaged. Restore it, or move it out of the store to go on without it."
+            ) from None
+
+
+@contextlib.contextmanager
+def rewriting(shelf: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for writing parts."""
+    with (
+        open_engine(shelf.folder.parent, memory="500MB") as db,
+        disk_errors(),
+        naming_damage(shelf.folder.parent),
+    ):
+        db.execute("SET threads = 1; SET preserve_insertion_order = false")
+        yield db
+
+
+@contextlib.contextmanager
+def disk_errors() -> Iterator[None]:
+    """Make DuckDB's trouble with the disk an OSError, like anyone else's."""
+    try:
+        yield
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error

@@ -17,6 +17,10 @@ from halo_plugin.vocabulary import DAILY
 class Marks:
     sessions: set[str] = field(default_factory=set)
     identities: set[str] = field(default_factory=set)
+    # Tests whose labelled spans have been forgotten.
+    traces: set[str] = field(default_factory=set)
+    # Session ids that both tests and daily use have carried, and that therefore mark nothing.
+    shared: set[str] = field(default_factory=set)
 
 
 def _path(traces: Path) -> Path:
@@ -29,7 +33,7 @@ def read_marks(traces: Path) -> Marks:
         stored = json.loads(_path(traces).read_bytes())
         if stored["format"] != FORMAT:
             raise BadInput(f"{_path(traces)}: this file has format {stored['format']}. Upgrade HALO.")
-        return Marks(set(map(str, stored["sessions"])), set(map(str, stored["identities"])))
+        return Marks(**{name: set(map(str, stored[name])) for name in vars(Marks())})
     except FileNotFoundError:
         return Marks()
     except (ValueError, KeyError, TypeError):
@@ -47,11 +51,7 @@ def changing_marks(traces: Path) -> Iterator[Marks]:
     with FileLock(ignored_folder(traces / DAILY) / ".marks.lock", mode=0o600):
         marks = read_marks(traces)
         yield marks
-        stored = {
-            "format": FORMAT,
-            "sessions": sorted(marks.sessions),
-            "identities": sorted(marks.identities),
-        }
+        stored = {"format": FORMAT, **{name: sorted(ids) for name, ids in vars(marks).items()}}
         replace_file(_path(traces), json.dumps(stored, indent=1) + "\n")
         sync_folder(traces / DAILY)
 

@@ -9,7 +9,7 @@ import duckdb
 
 from halo_cli.errors import BadInput
 from halo_cli.store.compact import compact
-from halo_cli.store.engine import attach, literal, open_engine, script
+from halo_cli.store.engine import attach, literal, naming_damage, open_engine, script
 from halo_cli.store.layout import KINDS, SCOPES, Shelf
 from halo_cli.store.marks import read_marks
 from halo_plugin.suggest import suggest
@@ -21,7 +21,7 @@ def connect(
     traces: Path, scope: str = "daily", label: str | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """The views over the store as it is now. Later writes, compactions and forgetting do not disturb them."""
-    with contextlib.ExitStack() as held, open_views(traces, scope, label, held) as db:
+    with contextlib.ExitStack() as held, naming_damage(traces), open_views(traces, scope, label, held) as db:
         yield db
 
 
@@ -42,8 +42,7 @@ def open_views(
         script("test_wins").format(
             # Most test queries never need it, and most daily ones need it several times.
             table_or_view="VIEW" if scope == TEST else "TABLE",
-            marked=literal(marks.sessions),
-            identities=literal(marks.identities),
+            **{name: literal(ids) for name, ids in vars(marks).items()},
         )
     )
     labelled = "true" if label is None else f"session_label GLOB {literal(label)}"

@@ -15,6 +15,7 @@ from typing import Any
 import duckdb
 
 from halo_cli.errors import BadInput
+from halo_cli.store.engine import naming_damage
 from halo_cli.store.output import printable
 from halo_cli.store.query import open_views
 from halo_plugin.suggest import suggest
@@ -32,7 +33,7 @@ _OWN_NAME = re.compile(r"(?!duckdb_|pg_|pragma_|sqlite_)[\w -]+")
 
 def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.DuckDBPyRelation:
     """The query's result. The store's files stay open until nothing refers to it."""
-    with contextlib.ExitStack() as held, _explained():
+    with contextlib.ExitStack() as held, _explained(), naming_damage(traces):
         db = open_views(traces, scope, label, held, confined=True)
         _check(db, query)
         result = db.sql(query)
@@ -43,7 +44,7 @@ def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.
 @contextlib.contextmanager
 def executed(traces: Path, query: str, scope: str, label: str | None) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection from which to fetch the query's rows."""
-    with contextlib.ExitStack() as held, _explained():
+    with contextlib.ExitStack() as held, _explained(), naming_damage(traces):
         db = held.enter_context(open_views(traces, scope, label, held, confined=True))
         _check(db, query)
         yield db.execute(query)

@@ -2,6 +2,9 @@
 
 import itertools
 
+import duckdb
+
+from halo_cli.store.query import connect
 from halo_plugin.segments import SegmentWriter
 
 NOON = 1_750_000_000 * 10**9
@@ -33,3 +36,21 @@ def span(attributes=(), *, trace=None, links=(), **fields):
 
 def write(folder, *rows):
     SegmentWriter(folder).append(rows)
+
+
+def select(traces, query, scope="daily", label=None):
+    """The rows of a query, or its values if it has one column."""
+    with connect(traces, scope, label) as db:
+        return [row if len(row) > 1 else row[0] for row in db.execute(query).fetchall()]
+
+
+def stored_text(traces):
+    """All that the store's files hold, with Parquet unpacked."""
+    files = [path for path in traces.rglob("*") if path.is_file()]
+    with duckdb.connect() as db:
+        return "".join(
+            str(db.execute("FROM read_parquet(?)", [str(path)]).fetchall())
+            if path.suffix == ".parquet"
+            else path.read_text(errors="replace")
+            for path in files
+        )

@@ -9,7 +9,7 @@ CREATE TABLE store.nothing (
     site VARCHAR, channel VARCHAR, step VARCHAR, occurrence BIGINT, cut VARCHAR, labelled_by VARCHAR,
     case_name VARCHAR, run VARCHAR, arm VARCHAR, item VARCHAR, sample BIGINT,
     operation VARCHAR, model VARCHAR, input_tokens BIGINT, output_tokens BIGINT,
-    request_digest VARCHAR, dropped BIGINT,
+    request_digest VARCHAR, dropped BIGINT, memory_records BIGINT,
     attributes JSON, resource JSON, events JSON,
     links STRUCT(trace_id VARCHAR, span_id VARCHAR, attributes JSON)[]
 );

@@ -8,13 +8,16 @@ CREATE {table_or_view} store.left_out AS
 SELECT trace_id, min(reason) AS reason
 FROM (
     SELECT trace_id, 'marked as a test' AS reason
-    FROM store.daily WHERE session_id IN (SELECT unnest({marked}))
+    FROM store.daily WHERE session_id IN (SELECT unnest({sessions}))
     UNION ALL
     SELECT trace_id, 'test identity' FROM store.daily WHERE user_id IN (SELECT unnest({identities}))
     UNION ALL
-    SELECT trace_id, 'test span in its session' FROM store.daily SEMI JOIN store.labelled USING (session_id)
+    SELECT trace_id, 'test span in its session' FROM store.daily
+    SEMI JOIN (FROM store.labelled WHERE session_id NOT IN (SELECT unnest({shared}))) USING (session_id)
     UNION ALL
     SELECT trace_id, 'test span in its trace' FROM store.daily SEMI JOIN store.labelled USING (trace_id)
+    UNION ALL
+    SELECT unnest({traces}), 'test span in its trace'
 )
 GROUP BY trace_id;
 

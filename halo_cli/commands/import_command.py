@@ -1,0 +1,37 @@
+"""`halo import`"""
+
+from pathlib import Path
+
+import click
+
+from halo_cli.commands.options import traces_option
+from halo_cli.errors import BadInput
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
+@traces_option
+def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
+    """Import traces and logs from OTLP JSON or JSON Lines files.
+
+    A file may be gzipped, and - is standard input. A span that is imported twice counts once.
+    """
+    from halo_cli.store.otlp.files import import_file
+    from halo_cli.store.output import counted, printable
+
+    problems, daily, stored = [], 0, 0
+    for name in files:
+        imported = import_file(traces, name, content=content)
+        problems += imported.problems
+        daily += imported.daily
+        stored += imported.daily + imported.test
+        if total := imported.daily + imported.test:
+            click.echo(
+                printable(f"{name}: {counted(total, 'span')}, {imported.daily} daily, {imported.test} test")
+            )
+    if daily and not content:
+        click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)
+    if problems:
+        rest = ["The rest was imported. A mended file can be imported again."] if stored else []
+        raise BadInput("\n".join(map(printable, problems + rest)))

@@ -1,0 +1,160 @@
+"""What daily use shows of each agent's loop, as plain data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.store.engine import literal, script
+from halo_cli.store.query import connect
+from halo_plugin.vocabulary import CHANNELS, INFERRED, STEPS
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Example:
+    trace_id: str
+    span_id: str
+
+
+@dataclass(frozen=True)
+class SiteCount:
+    """The crossings of one site that were labelled in one way. The example is the latest."""
+
+    site: str | None
+    labelled_by: str | None
+    count: int
+    example: Example
+
+
+@dataclass(frozen=True)
+class Finding:
+    observed: bool
+    count: int
+    sites: list[SiteCount]
+
+
+@dataclass(frozen=True)
+class Memory:
+    writes: int
+    never_read: Finding
+    # Writes with no link from a read, at sites where reads are not linked anyway.
+    writes_not_tracked: int
+    reads: int
+    never_in_prompt: Finding
+    # Reads that found something and carry no channel, where HALO was not watching the prompts.
+    reads_not_tracked: int
+
+
+@dataclass(frozen=True)
+class ChainSpan:
+    role: str
+    trace_id: str
+    span_id: str
+    site: str | None
+    labelled_by: str | None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """From an action, through its outcome and a revision, to a later action."""
+
+    observed: bool
+    # The latest whole chain, or else the one that gets furthest.
+    spans: list[ChainSpan]
+
+
+@dataclass(frozen=True)
+class AgentReport:
+    agent: str
+    spans: int
+    sessions: int
+    first: datetime
+    last: datetime
+    dropped: int
+    channels: dict[str, Finding]
+    steps: dict[str, Finding]
+    memory: Memory
+    chain: Chain
+
+
+@dataclass(frozen=True)
+class DailyReport:
+    format: int
+    label: str | None
+    since: datetime | None
+    agents: list[AgentReport]
+
+
+def daily_report(traces: Path, label: str | None = None, since: datetime | None = None) -> DailyReport:
+    """`label` and `since` choose the spans that are counted. Links are followed through all daily use."""
+    with connect(traces, "daily", label) as db:
+        recent = f"start_time >= {literal(since.isoformat())}::TIMESTAMPTZ" if since else "true"
+        db.execute(script("report_views").format(recent=recent))
+        groups = _records(db, "report_groups")
+        sessions = dict(
+            db.execute("SELECT agent, count(DISTINCT session_id) FROM counted GROUP BY ALL").fetchall()
+        )
+        unread = _records(db, "report_unread") if any(group["is_write"] for group in groups) else []
+        chains = _records(db, "report_chains") if any(group["step"] in STEPS for group in groups) else []
+    agents = [
+        _agent(
+            name,
+            sessions[name],
+            *([r for r in records if r["agent"] == name] for records in (groups, unread, chains)),
+        )
+        for name in sorted(sessions)
+    ]
+    return DailyReport(format=1, label=label, since=since, agents=agents)
+
+
+def _records(db: DuckDBPyConnection, name: str) -> list[Record]:
+    result = db.execute(script(name))
+    columns = [column[0] for column in result.description]
+    return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+
+def _agent(
+    name: str, sessions: int, groups: list[Record], unread: list[Record], chains: list[Record]
+) -> AgentReport:
+    spans = [ChainSpan(**span) for chain in chains for span in chain["spans"] if span["span_id"]]
+    unprompted = [group for group in groups if group["is_unprompted"]]
+    return AgentReport(
+        agent=name,
+        spans=_count(groups),
+        sessions=sessions,
+        first=min(group["first"] for group in groups),
+        last=max(group["latest"]["start_time"] for group in groups),
+        dropped=sum(group["dropped"] or 0 for group in groups),
+        channels={channel: _finding(g for g in groups if g["channel"] == channel) for channel in CHANNELS},
+        steps={step: _finding(g for g in groups if g["step"] == step) for step in STEPS},
+        memory=Memory(
+            writes=_count(g for g in groups if g["is_write"]),
+            never_read=_finding(g for g in unread if g["labelled_by"] == INFERRED),
+            writes_not_tracked=_count(g for g in unread if g["labelled_by"] != INFERRED),
+            reads=_count(g for g in groups if g["is_read"]),
+            never_in_prompt=_finding(g for g in unprompted if g["labelled_by"] == INFERRED),
+            reads_not_tracked=_count(g for g in unprompted if g["labelled_by"] != INFERRED),
+        ),
+        chain=Chain(observed=any(span.role == "later_action" for span in spans), spans=spans),
+    )
+
+
+def _count(groups: Iterable[Record]) -> int:
+    return sum(group["count"] for group in groups)
+
+
+def _finding(groups: Iterable[Record]) -> Finding:
+    by_site: dict[tuple[str | None, str | None], list[Record]] = {}
+    for group in groups:
+        by_site.setdefault((group["site"], group["labelled_by"]), []).append(group)
+    sites = []
+    for (site, labelled_by), same in by_site.items():
+        _, span_id, trace_id = max(tuple(group["latest"].values()) for group in same)
+        sites.append(SiteCount(site, labelled_by, _count(same), Example(trace_id, span_id)))
+    sites.sort(key=lambda each: (each.labelled_by or "", -each.count, each.site or ""))
+    return Finding(observed=bool(sites), count=sum(each.count for each in sites), sites=sites)

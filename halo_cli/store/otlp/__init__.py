@@ -1,0 +1,1 @@
+"""Spans and logs from other exporters: OTLP over HTTP, over gRPC and in files."""

@@ -1,0 +1,153 @@
+"""Read an OTLP request from protobuf or JSON."""
+
+import base64
+import functools
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor import Descriptor, FileDescriptor
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace
+
+BODY_BYTES = 64 << 20
+
+Request = trace.ExportTraceServiceRequest | logs.ExportLogsServiceRequest
+
+_IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
+_HEX = re.compile("([0-9a-fA-F]{2})*")
+
+
+class Malformed(Exception):
+    """The data is no OTLP request."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    request: type[Request]
+    response: Callable[..., Message]
+    rejected_field: str
+    json_keys: tuple[str, str]
+    path: str
+    service: str
+
+    def answer(self, rejected: int, reason: str) -> Message:
+        if not rejected:
+            return self.response()
+        return self.response(partial_success={self.rejected_field: rejected, "error_message": reason})
+
+
+SIGNALS = (
+    Signal(
+        trace.ExportTraceServiceRequest,
+        trace.ExportTraceServiceResponse,
+        "rejected_spans",
+        ("resourceSpans", "resource_spans"),
+        "/v1/traces",
+        "opentelemetry.proto.collector.trace.v1.TraceService",
+    ),
+    Signal(
+        logs.ExportLogsServiceRequest,
+        logs.ExportLogsServiceResponse,
+        "rejected_log_records",
+        ("resourceLogs", "resource_logs"),
+        "/v1/logs",
+        "opentelemetry.proto.collector.logs.v1.LogsService",
+    ),
+)
+
+
+def from_protobuf(signal: Signal, body: bytes) -> Request:
+    try:
+        return signal.request.FromString(body)
+    except DecodeError:
+        pass
+    # Protobuf refuses a whole request for one bad character, such as half an emoji that was cut short.
+    try:
+        lenient = _with_bytes_for_text(signal).FromString(body)
+        _mend_text(lenient, signal.request.DESCRIPTOR)
+        return signal.request.FromString(lenient.SerializeToString())
+    except DecodeError:
+        raise Malformed("This is no OTLP protobuf message.") from None
+
+
+def from_json(signal: Signal, body: bytes) -> Request:
+    try:
+        document = json.loads(body.decode("utf-8-sig", errors="replace")) if body else {}
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"This is not JSON: {error}") from None
+    return from_document(signal, document)
+
+
+def from_document(signal: Signal, document: Any) -> Request:
+    if not isinstance(document, dict):
+        raise Malformed(f'An OTLP request is a JSON object with the key "{signal.json_keys[0]}".')
+    try:
+        mapped = _as_protobuf_json(document, signal.request.DESCRIPTOR)
+        return json_format.ParseDict(mapped, signal.request(), ignore_unknown_fields=True)
+    except (json_format.ParseError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        # The parser repeats itself for each level, and only the innermost says what is wrong.
+        innermost = str(error).split("Failed to parse ")[-1].rstrip(".")[:300]
+        raise Malformed(f"This is not OTLP JSON: {innermost}.") from None
+
+
+def _as_protobuf_json(value: Any, message: Descriptor) -> dict[str, Any]:
+    """OTLP writes ids in hex, which protobuf's parser would misread as base64."""
+    if not isinstance(value, dict):
+        raise TypeError(f"a {message.name} must be an object")
+    mapped: dict[str, Any] = {}
+    fields = _fields(message)
+    for key, member in value.items():
+        if key not in fields or member is None:
+            continue
+        if inner := fields[key]:
+            many = isinstance(member, list)
+            mapped[key] = (
+                [_as_protobuf_json(m, inner) for m in member] if many else _as_protobuf_json(member, inner)
+            )
+        elif key in _IDS:
+            # No id is one byte long, so a bad id costs its own span and not the request.
+            is_hex = isinstance(member, str) and _HEX.fullmatch(member)
+            mapped[key] = base64.b64encode(bytes.fromhex(member) if is_hex else b"?").decode()
+        elif isinstance(member, str) and not member.isascii():
+            mapped[key] = member.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        else:
+            mapped[key] = member
+    return mapped
+
+
+@functools.cache
+def _fields(message: Descriptor) -> dict[str, Any]:
+    return {name: field.message_type for field in message.fields for name in (field.name, field.json_name)}
+
+
+@functools.cache
+def _with_bytes_for_text(signal: Signal) -> type[Message]:
+    pool = descriptor_pool.DescriptorPool()
+
+    def add(file: FileDescriptor) -> None:
+        for dependency in file.dependencies:
+            add(dependency)
+        copy = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+        for outer in copy.message_type:
+            for field in (field for message in (outer, *outer.nested_type) for field in message.field):
+                if field.type == field.TYPE_STRING:
+                    field.type = field.TYPE_BYTES
+        pool.Add(copy)
+
+    add(signal.request.DESCRIPTOR.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(signal.request.DESCRIPTOR.full_name))
+
+
+def _mend_text(message: Message, strict: Descriptor) -> None:
+    for field, value in message.ListFields():
+        meant = strict.fields_by_name[field.name]
+        if meant.message_type:
+            for member in [value] if isinstance(value, Message) else value:
+                _mend_text(member, meant.message_type)
+        elif meant.type == meant.TYPE_STRING and isinstance(value, bytes):
+            setattr(message, field.name, value.decode(errors="replace").encode())

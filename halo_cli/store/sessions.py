@@ -1,0 +1,45 @@
+"""Move sessions and users between daily use and tests. No span is rewritten, so all of it can be undone."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from halo_cli.errors import BadInput
+from halo_cli.store.ids import resolve
+from halo_cli.store.marks import changing_marks, read_marks
+from halo_cli.store.output import printable
+from halo_cli.store.query import connect
+
+
+def resolve_sessions(traces: Path, given: Iterable[str]) -> list[str]:
+    with connect(traces, "all") as db:
+        return list(dict.fromkeys(resolve(db, "session", each) for each in given))
+
+
+def mark(traces: Path, sessions: list[str]) -> None:
+    """Make these sessions tests, with the spans that they get later."""
+    with changing_marks(traces) as marks:
+        marks.sessions.update(sessions)
+        marks.shared.difference_update(sessions)
+
+
+def unmark(traces: Path, given: Iterable[str], *, force: bool) -> list[str]:
+    """Undo `mark`. With `force`, test spans that carry one of these ids no longer take its session along."""
+    marked = read_marks(traces).sessions
+    with connect(traces, "all") as db:
+        # A mark outlasts its session's spans.
+        sessions = [each if each in marked else resolve(db, "session", each) for each in given]
+    if not force and (others := [session for session in sessions if session not in marked]):
+        raise BadInput(
+            f'Session "{printable(others[0])}" was not marked. If a test carried the id of a daily session,'
+            " --force brings the session's other traces back. Spans labelled as tests always stay tests."
+        )
+    with changing_marks(traces) as marks:
+        marks.sessions.difference_update(sessions)
+        marks.shared.update(sessions if force else ())
+    return sessions
+
+
+def is_daily_user(traces: Path, user_id: str) -> bool:
+    """Whether daily results hold a span of this user. Ask before declaring a test identity."""
+    with connect(traces) as db:
+        return bool(db.execute("SELECT 1 FROM spans WHERE user_id = ? LIMIT 1", [user_id]).fetchall())

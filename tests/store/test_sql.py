@@ -1,0 +1,187 @@
+import csv
+import gc
+import io
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import halo_cli
+from halo_cli.store.compact import compact
+from halo_cli.store.query import connect
+from tests.support.spans import select, span, write
+
+TRIAL = {"halo.session.kind": "test", "session.id": "t", "halo.case": "c", "halo.run": "r"}
+
+
+@pytest.fixture
+def filled(traces):
+    write(traces / "daily", span({"session.id": "d", "halo.session.label": "home/a"}, name="home"))
+    write(traces / "test", span(TRIAL | {"halo.session.label": "c/r/original"}, name="trial"))
+    compact(traces, force=True)
+    write(traces / "daily", span({"session.id": "e", "halo.session.label": "it's"}, name="work"))
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ([], ["home", "work"]),
+        (["--scope", "test"], ["trial"]),
+        (["--scope", "all"], ["home", "trial", "work"]),
+        (["--label", "home/*"], ["home"]),
+        (["--label", "it's"], ["work"]),
+        (["--label", "c/*"], []),
+        (["--label", "' OR true OR '"], []),
+    ],
+)
+def test_a_query_sees_its_scope_and_label(filled, cli, options, names):
+    printed = cli("sql", "SELECT name FROM spans ORDER BY 1", "--format", "json", *options).stdout
+    assert json.loads(printed) == [{"name": name} for name in names]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "COPY (SELECT 1) TO 'traces/daily/parts/00000001.parquet'",
+        "WITH x AS (COPY (SELECT 1) TO 'out.csv') FROM x",
+        "WITH x AS (DELETE FROM store.daily_fresh RETURNING *) FROM x",
+        "SELECT 1; DROP VIEW spans",
+        "ATTACH 'out.db'",
+        "SET enable_external_access = true",
+        "FROM json_execute_serialized_sql(json_serialize_sql('FROM store.test'))",
+        "FROM query('FROM store.test')",
+        "FROM read_parquet('traces/test/parts/*.parquet')",
+        "FROM 'traces/test/parts/00000001.parquet'",
+        "SELECT (SELECT max(name) FROM memory.store.test)",
+        "SUMMARIZE store.test",
+        'WITH "store.test" AS (SELECT 1) FROM store.test',
+        "FROM (WITH test AS (SELECT 1) FROM test), test",
+        "FROM (WITH duckdb_views AS (SELECT 1) SELECT 1), duckdb_views",
+        "SELECT json_serialize_plan('FROM store.test')",
+        "",
+    ],
+)
+def test_a_query_can_neither_write_nor_read_past_its_scope(filled, cli, query):
+    def files():
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    before = files()
+    assert cli("sql", query, status=2).stdout == ""
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        (
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT max(i) FROM n;",
+            3,
+        ),
+        ("SELECT count(*) FROM Spans, json_each(attributes) -- why not", 4),
+        ("DESCRIBE spans", "trace_id"),
+        ("SHOW TABLES", "crossings"),
+        ("PIVOT (SELECT name FROM spans) ON name IN ('home')", 1),
+    ],
+)
+def test_ordinary_queries_pass(filled, query, first):
+    assert halo_cli.sql(query).fetchall()[0][0] == first
+
+
+def test_mistakes_are_explained(filled, halo):
+    assert 'Did you mean "spans"?' in halo("sql", "FROM span", status=2).stderr
+    assert "nmae" in halo("sql", "-", input="SELECT nmae FROM spans", status=2).stderr
+
+
+def test_an_empty_store_answers_and_is_not_created(traces, cli):
+    done = cli("sql", "SELECT count(*) AS n FROM crossings", "--format", "json")
+    assert json.loads(done.stdout) == [{"n": 0}]
+    assert "holds no traces" in done.stderr
+    assert not traces.exists()
+
+
+def test_csv_holds_no_formula(traces, cli):
+    texts = ["=1+1", "+1", "-2", "@x", "\tx", " =1", "a\r=1", 'a,"b"\nc', "fine"]
+    write(traces / "daily", *(span(name=text) for text in texts))
+    printed = cli("sql", 'SELECT name AS "=h", -1 AS n FROM spans ORDER BY start_time', "--format", "csv")
+    rows = list(csv.reader(io.StringIO(printed.stdout_bytes.decode(), newline="")))
+    assert rows == [
+        ["'=h", "n"],
+        *(["'" + text, "-1"] for text in texts[:6]),
+        *([t, "-1"] for t in texts[6:]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        (["sql", "SELECT name, [name] FROM spans"], 0),
+        (["sql", "SELECT name FROM spans", "--format", "json"], 0),
+        (["sql", "SELECT name::INT FROM spans"], 2),
+        (["sessions"], 0),
+        (["report"], 0),
+    ],
+)
+def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, cli, command, status):
+    text = "\x1b[2J\x9b1m\r\u202e[red]中文"
+    labels = {"session.id": text, "halo.site": text, "halo.channel": "M->A"}
+    write(traces / "daily", span(labels, name=text, agent=text))
+    printed = cli(*command, status=status, color=True).output
+    assert "[red]中文" in printed
+    assert not re.search("[\x1b\x9b\r\u202e]", printed)
+
+
+def test_json_output_keeps_types(filled, cli):
+    query = """SELECT attributes, 1.5 AS n, 2 AS n, 'nan'::DOUBLE AS odd, NULL AS none,
+        TIMESTAMPTZ '2026-01-02 03:04:05+01' AS time FROM spans WHERE name = 'work'"""
+    assert json.loads(cli("sql", query, "--format", "json").stdout) == [
+        {
+            "attributes": {"session.id": "e", "halo.session.label": "it's"},
+            "n": 1.5, "n_1": 2, "odd": "NaN", "none": None, "time": "2026-01-02T02:04:05+00:00",
+        }
+    ]
+
+
+def test_ctrl_c_ends_a_long_query():
+    query = "SELECT i FROM range(1000000000000) t(i) WHERE i < 1000000 OR hash(i) = 0"
+    command = [sys.executable, "-m", "halo_cli", "sql", query, "--format", "csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1] == b"Interrupted.\n"
+    assert process.returncode == 130
+
+
+def test_a_relation_outlives_its_parent_and_a_compaction(filled, traces):
+    names = halo_cli.sql("FROM spans", traces=str(traces)).project("name").order("name")
+    gc.collect()
+    compact(traces, force=True)
+    assert names.fetchall() == [("home",), ("work",)]
+    with pytest.raises(halo_cli.BadInput, match='Did you mean "test"'):
+        halo_cli.sql("FROM spans", scope="tests")
+
+
+def test_a_model_call_counts_once_however_often_it_was_recorded(traces):
+    chat = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 7, "gen_ai.request.model": "m"}
+    framework = span(chat, name="framework")
+    client = span(chat, name="client", trace=framework, parent_id=framework["span_id"])
+    write(traces / "daily", framework, client, span(name="no call"))
+    write(
+        traces / "test", span(TRIAL | chat), span(TRIAL | chat | {"halo.request.digest": "d"}, name="gateway")
+    )
+    calls = select(traces, "SELECT name, model, input_tokens FROM model_calls ORDER BY 1", "all")
+    assert calls == [("client", "m", 7), ("gateway", "m", 7)]
+
+
+@pytest.mark.parametrize("view", ["spans", "crossings", "model_calls", "links"])
+def test_a_query_for_one_run_reads_no_daily_span(filled, traces, view):
+    with connect(traces, "test") as db:
+        # The reader has this file open, and would now fail on reading it.
+        (traces / "daily/parts/00000001.parquet").write_bytes(b"")
+        found = db.execute(
+            f"SELECT span_id FROM {view} WHERE case_name = ? AND run = ?", ["c", "r"]
+        ).fetchall()
+    assert len(found) == (view == "spans")
