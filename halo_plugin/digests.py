@@ -1,4 +1,4 @@
-"""Keyed digests: they show that two texts are equal, and cannot be matched against guesses without the key."""
+"""Keyed digests: they show that two texts are equal, and without the key confirm no guess."""
 
 import contextlib
 import functools

@@ -46,6 +46,10 @@ class Outcome:
     seconds: float = 0.0
     # The models that really answered this trial's chat calls.
     models: list[str] = field(default_factory=list)
+    # Sentences for the run's summary. They quote no user text.
+    warnings: list[str] = field(default_factory=list)
+    # For each site whose value was not found in some call, why not.
+    misses: dict[str, str] = field(default_factory=dict)
 
     @property
     def trial(self) -> Trial:

@@ -1,0 +1,67 @@
+"""`halo run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from halo_cli.commands.options import runs_option, traces_option
+
+_COUNT = click.IntRange(min=1)
+_OTHER_HOST = "With another host than the case's, the key is read from OPENAI_API_KEY."
+
+
+@click.command("run")
+@click.argument("case_path", metavar="CASE", type=click.Path(path_type=Path))
+@click.option("--workers", type=_COUNT, default=1, show_default=True, help="Trials to run at once.")
+@click.option("--name", help="The run's name. Give it again to resume. Default: the date and time.")
+@click.option(
+    "--cut",
+    "cuts",
+    metavar="SELECTOR",
+    multiple=True,
+    help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, or several joined by +. Repeatable.",
+)
+@click.option("--items", type=_COUNT, help="Use only the first N items.")
+@click.option("--samples", type=_COUNT, help="Repeats of each item.")
+@click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
+@click.option("--plan", is_flag=True, help="Print the trials, likely calls and cost. Call no model.")
+@click.option("--backbone", metavar="MODEL", help="The model that answers every call of the agent's.")
+@click.option("--backbone-url", metavar="URL", help=f"Its OpenAI-compatible endpoint. {_OTHER_HOST}")
+@click.option("--judge", metavar="MODEL", help="The model that compares outputs.")
+@click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
+@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
+@click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
+@click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@traces_option
+@runs_option
+def command(case_path: Path, plan: bool, **given: Any) -> None:
+    """Cut parts of an agent's loop, and judge whether that matters.
+
+    CASE is a folder with a case.yaml.
+    """
+    from dataclasses import fields
+
+    from halo_cli.case.load import load_case
+    from halo_cli.case.model import Overrides
+
+    case = load_case(case_path, Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)}))
+
+    from halo_cli.report.progress import say
+    from halo_cli.report.terminal import print_summary
+    from halo_cli.run.forecast import forecast
+    from halo_cli.run.pipeline import RunOptions, make_setup, run_case
+    from halo_cli.run.summary import usable
+    from halo_cli.store.output import printable
+
+    options = RunOptions(**given)
+    if plan:
+        for warning in case.warnings:
+            say(f"Warning: {warning}")
+        click.echo("\n".join(map(printable, forecast(case, make_setup("plan", options)))))
+        return
+    folder, summary = run_case(case, options)
+    print_summary(summary)
+    say(f"Saved in {folder.path}")
+    if not usable(summary):
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,84 @@
+-- The audit of one run. `run_spans` holds the spans of its finished trials, and `trials` names those trials.
+
+-- Text as it reads however it was quoted, escaped, cased or wrapped, with a space on each side of each word.
+CREATE MACRO unescaped(text) AS CASE WHEN NOT contains(text, '\u') THEN text ELSE array_to_string(list_transform(
+    string_split(text, '\u'),
+    lambda part, place: CASE WHEN place = 1 THEN part ELSE coalesce(
+        try(chr(('0x' || regexp_extract(part, '^(?:[0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2}'))::INTEGER)),
+        ' ') || part[5:] END), '') END;
+CREATE MACRO folded(text) AS ' ' || trim(regexp_replace(regexp_replace(
+    lower(unescaped(replace(replace(text, '\\\\', '\'), '\\', '\'))),
+    '([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])', ' \1 ', 'g'),
+    '(\\[nrt]|[^\pL\pN])+', ' ', 'g')) || ' ';
+
+CREATE TEMP TABLE calls AS
+SELECT session_id, span_id, start_time, attributes->>'halo.request.digest' AS digest,
+    folded(concat_ws(' ', attributes->>'gen_ai.system_instructions', attributes->>'gen_ai.input.messages')) AS prompt,
+    folded(attributes->>'gen_ai.output.messages') AS reply
+FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest') IS NOT NULL;
+
+CREATE TEMP TABLE passes AS
+SELECT session_id, span_id, start_time, site, channel, step, cut,
+    folded(attributes->>'halo.value') AS value,
+    coalesce((attributes->>'halo.cut.changed')::BOOLEAN, false) AS changed,
+    (attributes->'halo.cut.selectors')::VARCHAR[] AS selectors,
+    (attributes->'halo.cut.withheld')::VARCHAR[] AS withheld
+FROM run_spans WHERE site IS NOT NULL;
+
+-- Each sentence that a cut took away. One that the site holds for every item may be mere wording.
+CREATE TEMP TABLE withheld AS
+WITH sentences AS (
+    SELECT arm, item, session_id, site, any_value(channel) AS channel, text, min(start_time) AS since
+    FROM (SELECT session_id, site, channel, start_time, folded(unnest(withheld)) AS text FROM passes)
+    JOIN trials USING (session_id)
+    WHERE length(text) >= 6
+    GROUP BY arm, item, session_id, site, text
+), spread AS (
+    SELECT *, count(DISTINCT item) OVER (PARTITION BY arm, site, text)
+        < count(DISTINCT item) OVER (PARTITION BY arm, site) AS varies
+    FROM sentences
+)
+SELECT *, varies OR NOT bool_or(varies) OVER (PARTITION BY arm, site) AS telling FROM spread;
+
+CREATE TEMP TABLE leaks AS
+WITH reached AS (
+    SELECT withheld.*, calls.span_id AS call, calls.start_time AS asked
+    FROM withheld JOIN calls USING (session_id)
+    WHERE contains(prompt, text)
+        -- A model that wrote the text afresh after the cut did not get it by a leak. If it did, that call counts.
+        AND NOT EXISTS (FROM calls AS author WHERE author.session_id = calls.session_id
+            AND author.start_time >= since AND author.start_time < calls.start_time AND contains(author.reply, text))
+        -- `previous` only delays a value: the site's next crossing hands it on.
+        AND NOT EXISTS (FROM passes WHERE passes.session_id = calls.session_id AND passes.site = withheld.site
+            AND cut = 'previous' AND passes.start_time > since AND passes.start_time <= calls.start_time)
+), carriers AS (
+    -- What goes into memory reaches no prompt by that site. `turn` counts the model calls before a crossing.
+    SELECT passes.session_id, passes.site, passes.channel, passes.start_time, passes.value,
+        (SELECT count(*) FROM calls WHERE calls.session_id = passes.session_id
+            AND calls.start_time < passes.start_time) AS turn
+    FROM passes
+    WHERE cut IS NULL AND coalesce(channel, step) IS NOT NULL AND coalesce(channel, '') NOT LIKE '%->M'
+        AND session_id IN (SELECT session_id FROM reached)
+), routes AS (
+    SELECT reached.*, carriers.site AS through, carriers.channel AS through_channel
+    FROM reached LEFT JOIN carriers
+        ON carriers.session_id = reached.session_id AND carriers.start_time <= asked AND contains(value, text)
+    QUALIFY turn IS NULL OR turn = max(turn) OVER (PARTITION BY reached.session_id, reached.site, text, call)
+)
+SELECT arm, site, through, count(DISTINCT session_id) AS trials,
+    count(DISTINCT session_id) FILTER (telling) AS telling_trials
+FROM routes
+-- Before the cut the text may be at its origin, as when the user says it. Then only a second path out of
+-- the same module is a leak. And a word or two could stand in any prompt, unless a site carried it there.
+WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
+    AND (through IS NOT NULL OR length(text) >= 16)
+GROUP BY ALL;
+
+CREATE TEMP TABLE changed_prompts AS
+WITH asked AS (
+    SELECT arm, item, sample, list(digest ORDER BY digest) FILTER (digest IS NOT NULL) AS digests
+    FROM trials LEFT JOIN calls USING (session_id) GROUP BY ALL
+)
+SELECT asked.arm, count(*) FILTER (asked.digests IS DISTINCT FROM original.digests) AS trials
+FROM asked JOIN asked AS original USING (item, sample)
+WHERE original.arm = 'original' GROUP BY ALL;

@@ -1,0 +1,91 @@
+"""`halo run --plan`: what a run would take, worked out without calling a model."""
+
+import json
+from collections.abc import Sequence
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.gateway import Call
+from halo_cli.backbone.meter import price_of
+from halo_cli.case.model import Case
+from halo_cli.judge.power import fewest_items, warn_if_too_few
+from halo_cli.judge.stage import calls_per_pair
+from halo_cli.report.wording import count
+from halo_cli.run.code_subject import open_code_subject
+from halo_cli.run.needs import check_needs
+from halo_cli.run.plan import all_arms, plan_trials
+from halo_cli.run.records import Trial
+from halo_cli.run.subject import Setup
+from halo_plugin.vocabulary import ORIGINAL
+
+_CHARACTERS_A_TOKEN = 4
+_REPLY_TOKENS = 200
+_JUDGE_PROMPT_TOKENS = 300 + 2 * _REPLY_TOKENS
+_JUDGE_REPLY_TOKENS = 80
+_BASIS = (
+    f"No model was called. Costs assume replies of {_REPLY_TOKENS} tokens, none of them shared or cached."
+)
+
+
+def forecast(case: Case, setup: Setup) -> list[str]:
+    """The plan, as lines to print. One trial is rehearsed on placeholder replies, to count its calls."""
+    check_needs(case, calls_models=False)
+    with open_code_subject(case, setup, rehearse=True) as subject:
+        rehearsal = subject.runners[0].run(Trial(ORIGINAL, case.items[0].id, 1))
+    trials = len(plan_trials(case))
+    lines = [*_trials(case), _backbone(case, trials, rehearsal.calls)]
+    if rehearsal.outcome.status == "blocked":
+        lines.append(f"The guard stopped that trial. {(rehearsal.outcome.error or '').splitlines()[0]}")
+    elif rehearsal.outcome.status != "ok":
+        last = (rehearsal.outcome.error or "").strip().splitlines()[-1]
+        lines.append(
+            f"That trial did not finish on placeholder replies, so a real one may make more calls: {last}"
+        )
+    return [*lines, _judge(case), _enough(case), _BASIS]
+
+
+def _trials(case: Case) -> list[str]:
+    arms = all_arms(case)
+    sizes = f"{count(len(case.items), 'item')} x {count(case.settings.samples, 'sample')} x {len(arms)} arms"
+    return [f"{case.name}: {count(len(plan_trials(case)), 'trial')} ({sizes})", f"Arms: {', '.join(arms)}"]
+
+
+def _backbone(case: Case, trials: int, calls: Sequence[Call]) -> str:
+    endpoint = case.settings.backbone
+    chats = [call for call in calls if call.operation == "chat"]
+    read = sum(len(json.dumps(call.request, ensure_ascii=False)) for call in chats) // _CHARACTERS_A_TOKEN
+    written = len(chats) * min(_REPLY_TOKENS, (endpoint and endpoint.max_tokens) or _REPLY_TOKENS)
+    embeddings = len(calls) - len(chats)
+    besides = f" Besides, {count(trials * embeddings, 'embedding call')}." if embeddings else ""
+    return (
+        f"Backbone: about {count(trials * len(chats), 'call')} ({len(chats)} in a rehearsed trial); "
+        f"{_cost(endpoint, trials * read, trials * written)}.{besides}"
+    )
+
+
+def _judge(case: Case) -> str:
+    assert case.settings.judge
+    pairs = len(case.items) * case.settings.samples * (len(case.arms) + 1)
+    calls = pairs * calls_per_pair(case.settings.judge)
+    cost = _cost(case.settings.judge.endpoint, calls * _JUDGE_PROMPT_TOKENS, calls * _JUDGE_REPLY_TOKENS)
+    return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."
+
+
+def _cost(endpoint: Endpoint | None, read: int, written: int) -> str:
+    if endpoint is None:
+        return "no model is named, so the cost is unknown"
+    if endpoint.is_local:
+        return f"{endpoint.model} runs here at no cost"
+    price = price_of(endpoint)
+    if price is None:
+        return f"the cost is unknown, since {endpoint.model} has no listed price (set `price:`)"
+    dollars = (read * price.input + written * price.output) / 1e6
+    amount = f"roughly ${dollars:,.2f}" if dollars >= 0.01 else "under $0.01"
+    return f"{amount} on {endpoint.model}"
+
+
+def _enough(case: Case) -> str:
+    items, arms = len(case.items), len(case.arms)
+    return warn_if_too_few(items, arms) or (
+        f"Items: {items} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "
+        "A weak effect, or showing that there is none, takes many more."
+    )

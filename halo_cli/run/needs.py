@@ -1,0 +1,88 @@
+"""Everything that a case needs and this machine lacks, in one message."""
+
+import os
+import shlex
+from pathlib import Path
+
+from halo_cli.backbone.model import missing
+from halo_cli.case.model import Case
+from halo_cli.errors import BadInput
+from halo_cli.run.environment import interpreter
+
+
+def check_needs(case: Case, *, calls_models: bool = True) -> None:
+    """Raises BadInput."""
+    lacking = [*_checkout(case), *_environment(case)]
+    if calls_models:
+        lacking += _models(case)
+    if lacking:
+        listed = "\n".join(f"- {each}" for each in dict.fromkeys(lacking))
+        raise BadInput(f"{_shown(case.folder)} cannot run yet:\n{listed}")
+
+
+def _checkout(case: Case) -> list[str]:
+    source = case.settings.source
+    if source is None or (source.path.is_dir() and any(source.path.iterdir())):
+        return []
+    path = _shown(source.path)
+    of = f" of {source.url}" if source.url else ""
+    at = f" at commit {source.commit}" if source.commit else ""
+    lines = [f"There is no checkout in {path}. Put your own copy{of}{at} there, or pass --source DIR."]
+    if source.url:
+        lines.append(f"    git clone {shlex.quote(source.url)} {path}")
+        lines += [f"    git -C {path} checkout {shlex.quote(source.commit)}"] if source.commit else []
+    return ["\n".join(lines)]
+
+
+def _environment(case: Case) -> list[str]:
+    environment, requirements = case.folder / ".venv", case.folder / "requirements.txt"
+    if os.path.lexists(environment):
+        if interpreter(case).exists():
+            return []
+        problem = f"{_shown(environment)} has no working Python. Make it again:"
+    elif requirements.exists() and not _is_met(requirements):
+        problem = "The case has no environment, and HALO's own does not meet its requirements.txt. Make one:"
+    else:
+        return []
+    lines = [problem, f"    uv venv {_shown(environment)} -p 3.11"]
+    if requirements.exists():
+        python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        lines.append(f"    uv pip install -p {_shown(python)} -r {_shown(requirements)}")
+    return ["\n".join(lines)]
+
+
+def _is_met(requirements: Path) -> bool:
+    import importlib.metadata
+
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    for line in requirements.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        try:
+            wanted = Requirement(line.partition("#")[0].strip())
+            applies = wanted.marker is None or wanted.marker.evaluate()
+            if applies and not wanted.specifier.contains(
+                importlib.metadata.version(wanted.name), prereleases=True
+            ):
+                return False
+        except InvalidRequirement:
+            continue  # A blank line, an option or a path.
+        except importlib.metadata.PackageNotFoundError:
+            return False
+    return True
+
+
+def _models(case: Case) -> list[str]:
+    settings = case.settings
+    endpoints = (settings.backbone, settings.embedder, settings.judge and settings.judge.endpoint)
+    lacking = [problem for endpoint in endpoints if endpoint and (problem := missing(endpoint))]
+    if settings.backbone is None:
+        lacking.append(
+            "No backbone is named. Pass --backbone MODEL with its key in OPENAI_API_KEY, or set `backbone:`"
+            " in case.yaml.\n  For a server other than OpenAI's, add --backbone-url URL."
+        )
+    return lacking
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))

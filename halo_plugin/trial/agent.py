@@ -1,0 +1,84 @@
+"""Import the agent, and put the case's sites on it."""
+
+import importlib
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.attach import attach, find_member
+from halo_plugin.sites import SiteError, parse_site
+from halo_plugin.suggest import suggest
+
+
+class Mistakes(Exception):
+    """The case does not fit the code. Each mistake has the keys that lead to it in case.yaml."""
+
+    def __init__(self, mistakes: list[tuple[tuple[str, ...], str]]) -> None:
+        self.mistakes = mistakes
+
+
+def load_agent(entry: str, sites: dict[str, Any]) -> Callable[..., Any]:
+    """The entry function. Raises Mistakes."""
+    try:
+        function = _function(entry)
+    except LookupError as error:
+        raise Mistakes([(("entry",), f"entry: {error}")]) from None
+    mistakes = []
+    for name, spec in sites.items():
+        try:
+            _attach(name, spec)
+        except SiteError as error:
+            mistakes.append((("sites", name, *error.keys), f'site "{name}": {error}'))
+    if mistakes:
+        raise Mistakes(mistakes)
+    return function
+
+
+def _attach(name: str, spec: dict[str, Any]) -> None:
+    site = parse_site(name, spec)
+    key = "withhold"
+    try:
+        if site.withhold.how == "with":
+            _function(site.withhold.operand)
+        key = "at"
+        module = _module(site.at)
+    except LookupError as error:
+        raise SiteError((key,), str(error)) from None
+    attach(site, module)
+
+
+def _function(reference: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(*find_member(_module(reference), reference))
+    if not callable(function):
+        raise LookupError(f"{reference} is a {type(function).__name__}, not a function.")
+    return function
+
+
+def _module(reference: str) -> ModuleType:
+    name = reference.partition(":")[0]
+    try:
+        return importlib.import_module(name)
+    except BaseException as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise LookupError(
+                f'there is no module "{error.name}". {_nearby_modules(str(error.name))}'
+            ) from None
+        raise LookupError(f"importing {name} failed.\n{agents_traceback(error)}") from None
+
+
+def _nearby_modules(missing: str) -> str:
+    package, _, name = missing.rpartition(".")
+    folders = getattr(sys.modules[package], "__path__", []) if package else sys.path[:1]
+    known = [module.name for module in pkgutil.iter_modules(folders)]
+    return suggest(name, known).replace("It has", f"{package or 'The case folder'} has")
+
+
+def agents_traceback(error: BaseException) -> str:
+    """The traceback without the frames of HALO and of the import system."""
+    report = traceback.TracebackException.from_exception(error)
+    frames = [f for f in report.stack if "halo_plugin" not in f.filename and "importlib" not in f.filename]
+    report.stack = traceback.StackSummary.from_list(frames)
+    return "".join(report.format()).rstrip()

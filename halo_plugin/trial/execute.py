@@ -1,0 +1,95 @@
+"""Run one trial in this process, which then ends."""
+
+import asyncio
+import contextlib
+import copy
+import inspect
+import json
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from halo_plugin.cuts import Cuts
+from halo_plugin.gate import Gate, activate, active_gate
+from halo_plugin.selectors import parse_selectors
+from halo_plugin.sessions import Session
+from halo_plugin.sites import Site
+from halo_plugin.tracing import Recorder, span_context
+from halo_plugin.trial.agent import agents_traceback
+from halo_plugin.trial.guard import Seen
+from halo_plugin.trial.results import read_result
+from halo_plugin.vocabulary import TEST
+
+
+class Report:
+    """The file in which a trial tells HALO of its spans and its end, one JSON line each."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._lock = threading.RLock()
+        self.seen = Seen()
+
+    def write(self, kind: str, value: Any) -> None:
+        data = json.dumps({kind: value}).encode() + b"\n"
+        with self._lock:
+            try:
+                while data:
+                    data = data[os.write(self._descriptor, data) :]
+            except OSError as error:
+                # A trial with spans missing cannot be audited. HALO reads the cause from the exit status.
+                os._exit(error.errno or 1)
+
+    def end(self, status: str, **result: Any) -> NoReturn:
+        """End the process at once, so that no handler of the agent's can carry on."""
+        gate = active_gate()
+        notes = {
+            "programs": sorted(self.seen.programs),
+            "reads": list(self.seen.reads),
+            "misses": gate.misses if gate else {},
+        }
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        with self._lock:
+            self.write("end", {"status": status, **result, **notes})
+            os._exit(0)
+
+    def blocked(self, message: str) -> NoReturn:
+        frames = [frame for frame in traceback.extract_stack() if "halo_plugin" not in frame.filename]
+        self.end("blocked", error="".join([message, "\n", *traceback.format_list(frames[-8:])]).rstrip())
+
+    def cannot_cut(self, site: Site, error: Exception) -> NoReturn:
+        self.end("crashed", error=f'Site "{site.name}" could not be applied.\n{agents_traceback(error)}')
+
+
+def execute(entry: Callable[..., Any], trial: dict[str, Any], recorder: Recorder, report: Report) -> NoReturn:
+    selectors = [selector for text in trial["cuts"] for selector in parse_selectors(text)]
+    activate(
+        Gate(
+            recorder=recorder,
+            session=Session(
+                id=trial["session_id"], kind=TEST, label=trial["label"], trial=trial["attributes"]
+            ),
+            parent=span_context(**trial["parent"]),
+            cuts=Cuts(selectors, copy.deepcopy(trial["item"])),
+            on_fault=report.cannot_cut,
+        )
+    )
+    process = os.getpid()
+    try:
+        returned = entry(trial["item"])
+        if inspect.iscoroutine(returned):
+            returned = asyncio.run(returned)
+    except BaseException as error:
+        ending = {"status": "crashed", "error": agents_traceback(error)}
+    else:
+        try:
+            ending = {"status": "ok", **read_result(returned)}
+        except ValueError as error:
+            ending = {"status": "crashed", "error": str(error)}
+    if os.getpid() != process:
+        os._exit(0)  # A process that the agent forked has come back here.
+    report.end(**ending)

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.support.cases import recalling
+from tests.support.model_server import ModelServer
+
+
+@pytest.fixture
+def server():
+    with ModelServer(recalling) as running:
+        yield running
