@@ -86,8 +86,8 @@ def drop_repeats(db: duckdb.DuckDBPyConnection, table: str, parts: list[str]) ->
         db.execute(script("repeats").format(table=table, parts=read_parts(parts), first=first, last=last))
 
 
-def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitStack) -> list[str]:
-    """Make `store.daily` or `store.test`: the shelf as it is now. Returns the files that it reads."""
+def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitStack) -> None:
+    """Make `store.daily` or `store.test`: the shelf as it is now."""
     kind = shelf.folder.name
     fresh = f"store.{kind}_fresh"
     db.execute(f"CREATE TABLE {fresh} AS FROM store.nothing")
@@ -97,7 +97,6 @@ def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitSta
     parts = held.enter_context(pinned(shelf.parts()))
     drop_repeats(db, fresh, parts)
     db.execute(f"CREATE VIEW store.{kind} AS {read_parts(parts)} UNION ALL FROM {fresh}")
-    return parts
 
 
 @contextlib.contextmanager
@@ -106,7 +105,8 @@ def naming_damage(traces: Path) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        if "/dev/fd/" in str(error):
+        # A damaged page gives an error of no particular class.
+        if "/dev/fd/" in str(error) or type(error) is duckdb.Error:
             with open_engine(traces) as db:
                 for part in (part for kind in KINDS for part in Shelf(traces / kind).parts()):
                     _check_part(db, part)
@@ -116,7 +116,7 @@ def naming_damage(traces: Path) -> Iterator[None]:
 def _check_part(db: duckdb.DuckDBPyConnection, part: Path) -> None:
     with pinned([part]) as names:
         try:
-            db.execute(f"SELECT count(trace_id) FROM ({read_parts(names)})").fetchall()
+            db.execute(f"SELECT max(hash(part)) FROM ({read_parts(names)}) part").fetchall()
         except duckdb.Error:
             raise BadInput(
                 f"{part}: this file is damaged. Restore it, or move it out of the store to go on without it."

@@ -28,7 +28,7 @@ def connect(
 def open_views(
     traces: Path, scope: str, label: str | None, held: contextlib.ExitStack, *, confined: bool = False
 ) -> duckdb.DuckDBPyConnection:
-    """The connection works until `held` is closed. If `confined`, it can open no file but the parts."""
+    """The connection works until `held` is closed. If `confined`, DuckDB itself keeps it to the parts."""
     if scope not in SCOPES:
         raise BadInput(f'There is no scope "{scope}". {suggest(scope, SCOPES)}')
     traces = traces.absolute()
@@ -36,7 +36,8 @@ def open_views(
     _allow_many_open_files()
     db = open_engine(traces)
     # Daily first: a test span that was written before a daily one is then never missed.
-    parts = [part for kind in KINDS for part in attach(db, Shelf(traces / kind), held)]
+    for kind in KINDS:
+        attach(db, Shelf(traces / kind), held)
     marks = read_marks(traces)
     db.execute(
         script("test_wins").format(
@@ -49,7 +50,9 @@ def open_views(
     db.execute(f"CREATE VIEW store.visible AS FROM store.{scope}_scope WHERE {labelled}")
     db.execute(script("views"))
     if confined:
-        db.execute(f"SET allowed_paths = {literal(parts)}")
+        # Whole folders: DuckDB follows a descriptor to its file's name, which changes when it is replaced.
+        folders = [*(traces / kind / "parts" for kind in KINDS), Path("/dev/fd")]
+        db.execute(f"SET allowed_directories = {literal(folders)}")
         db.execute("SET enable_external_access = false; SET lock_configuration = true")
     return db
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+import halo_cli
 from halo_cli.store import background
 from halo_cli.store import compact as compaction
 from halo_cli.store.compact import compact, locked
@@ -50,7 +51,7 @@ def test_four_writers_a_reader_and_repeated_kills_lose_no_acknowledged_span(trac
 
     def read():
         before = acknowledged()
-        found = select(traces, "SELECT span_id FROM spans")
+        found = [each for (each,) in halo_cli.sql("SELECT span_id FROM spans").fetchall()]
         assert len(found) == len(set(found))
         assert before <= set(found)
         return len(before)

@@ -8,12 +8,12 @@ import subprocess
 
 import pytest
 from filelock import FileLock
-from opentelemetry.exporter.otlp.proto.grpc._log_exporter import OTLPLogExporter as GrpcLogs
+from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcLogs
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcSpans
-from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter as HttpLogs
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter as HttpLogs
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpSpans
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -22,11 +22,12 @@ from platformdirs import user_cache_path
 from tests.support.otlp import Receiver
 from tests.support.spans import select
 
+# Releases that run on Node 20 as well.
 NODE_PACKAGES = {
-    "@opentelemetry/api": "1.10.0",
-    "@opentelemetry/sdk-trace-base": "2.12.2",
-    "@opentelemetry/exporter-trace-otlp-http": "0.302.0",
-    "@opentelemetry/exporter-trace-otlp-proto": "0.302.0",
+    "@opentelemetry/api": "1.9.0",
+    "@opentelemetry/sdk-trace-base": "2.2.0",
+    "@opentelemetry/exporter-trace-otlp-http": "0.208.0",
+    "@opentelemetry/exporter-trace-otlp-proto": "0.208.0",
 }
 NODE_SCRIPT = """
 const { BasicTracerProvider, SimpleSpanProcessor } = require("@opentelemetry/sdk-trace-base");

@@ -30,7 +30,11 @@ def test_awkward_values_lose_no_span(traces, compacted):
     (name, attributes), _ = select(traces, "SELECT name, attributes FROM spans ORDER BY start_time")
     assert name == "line\nbreak\u2028"
     assert json.loads(attributes) == {
-        "nul": "a\0b", "half": "x\ufffd", "nan": "NaN", "far": ["-Infinity"], "raw": "/w==",
+        "nul": "a\0b",
+        "half": "x\ufffd",
+        "nan": "NaN",
+        "far": ["-Infinity"],
+        "raw": "/w==",
         "k\ufffd": 1,
     }
 

@@ -72,9 +72,9 @@ def test_forgetting_removes_the_replies_cached_for_a_sessions_replays(traces, tm
     write(traces / "daily", span({"session.id": "a"}), span({"session.id": "b"}))
     cache = ReplyCache(tmp_path / "runs/.cache")
     for origin in "ab":
-        cache.put("0" * 64, {"said": origin}, (origin,))
+        cache.put("0" * 64, {"body": {"said": origin}}, (origin,))
     cli("sessions", "forget", "a")
-    assert [cache.get("0" * 64, (origin,)) for origin in "ab"] == [None, {"said": "b"}]
+    assert [cache.get("0" * 64, (origin,)) for origin in "ab"] == [None, {"body": {"said": "b"}}]
 
 
 def test_a_generated_id_may_be_given_by_a_unique_prefix(traces):

@@ -78,7 +78,7 @@ def test_a_query_can_neither_write_nor_read_past_its_scope(filled, cli, query):
     ("query", "first"),
     [
         (
-            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT max(i) FROM n;",
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 3) SELECT max(i) FROM n;",
             3,
         ),
         ("SELECT count(*) FROM Spans, json_each(attributes) -- why not", 4),
@@ -140,7 +140,11 @@ def test_json_output_keeps_types(filled, cli):
     assert json.loads(cli("sql", query, "--format", "json").stdout) == [
         {
             "attributes": {"session.id": "e", "halo.session.label": "it's"},
-            "n": 1.5, "n_1": 2, "odd": "NaN", "none": None, "time": "2026-01-02T02:04:05+00:00",
+            "n": 1.5,
+            "n_1": 2,
+            "odd": "NaN",
+            "none": None,
+            "time": "2026-01-02T02:04:05+00:00",
         }
     ]
 
@@ -178,9 +182,15 @@ def test_a_model_call_counts_once_however_often_it_was_recorded(traces):
 
 @pytest.mark.parametrize("view", ["spans", "crossings", "model_calls", "links"])
 def test_a_query_for_one_run_reads_no_daily_span(filled, traces, view):
+    part = traces / "daily/parts/00000001.parquet"
+    data = part.read_bytes()
+    footer = int.from_bytes(data[-8:-4], "little") + 8
+    part.write_bytes(data[:4] + bytes(len(data) - footer - 4) + data[-footer:])
+    (segment,) = traces.glob("daily/segments/*")
+    segment.unlink()
+    with pytest.raises(halo_cli.BadInput, match="damaged"):
+        select(traces, f"FROM {view}", "test")
     with connect(traces, "test") as db:
-        # The reader has this file open, and would now fail on reading it.
-        (traces / "daily/parts/00000001.parquet").write_bytes(b"")
         found = db.execute(
             f"SELECT span_id FROM {view} WHERE case_name = ? AND run = ?", ["c", "r"]
         ).fetchall()
