@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from halo_cli.backbone.faults import ModelError
+from halo_cli.backbone.faults import Refused
 
 # These only tune how a reply is drawn, so a model that refuses one can still give a fair answer.
 _TUNING = (
@@ -40,8 +40,8 @@ class Adapter:
                 sent["max_completion_tokens"] = request["max_tokens"]
             try:
                 return send(sent), sorted(refused)
-            except ModelError as error:
-                field = _refused_field(error, sent)
+            except Refused as error:
+                field = _refused_field(error.reason, sent)
                 if field is None:
                     raise
                 self._refused |= {field}
@@ -53,8 +53,8 @@ def warning_for(field: str) -> str:
     return f"refuses `{field}`, so it was left out and the model's default applied."
 
 
-def _refused_field(error: ModelError, sent: dict[str, Any]) -> str | None:
-    if error.status != 400 or not _REFUSAL.search(str(error)):
+def _refused_field(reason: str, sent: dict[str, Any]) -> str | None:
+    if not _REFUSAL.search(reason):
         return None
-    named = (name for name in ("max_tokens", *_TUNING) if re.search(rf"(\b|_){name}\b", str(error)))
+    named = (name for name in ("max_tokens", *_TUNING) if re.search(rf"(\b|_){name}\b", reason))
     return next((name for name in named if name in sent), None)

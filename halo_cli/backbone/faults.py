@@ -27,6 +27,14 @@ class ModelError(Exception):
         self.status = status
 
 
+class Refused(ModelError):
+    """The endpoint will not take this request. `reason` is in its own words."""
+
+    def __init__(self, who: str, reason: str) -> None:
+        super().__init__(f"{who} refused the request ({reason})", 400)
+        self.reason = reason
+
+
 class Fault(Exception):
     """One attempt failed. `wait` is the endpoint's Retry-After, in seconds."""
 

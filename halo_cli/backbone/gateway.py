@@ -129,7 +129,7 @@ class Gateway:
         if backbone.endpoint.is_local or not name:
             raise Stopped(
                 "The agent asks for embeddings, and the backbone makes none. Add `embedder:` to case.yaml, "
-                'such as `embedder: {model: "local:sentence-transformers/all-MiniLM-L6-v2"}`.'
+                'such as `embedder: {model: "local:all-MiniLM-L6-v2"}`.'
             )
         with self._lock:
             if name not in self._embedders_beside:

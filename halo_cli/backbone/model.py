@@ -130,14 +130,9 @@ class Model:
 
     def embed(self, request: Body, *, wanted: Callable[[], bool] = lambda: True) -> Reply:
         """`input` is a list. Embeddings are not drawn at random, so all trials and seeds share them."""
-        request = {
-            **request,
-            **self.endpoint.options,
-            "model": self.endpoint.model,
-            "encoding_format": "float",
-        }
-        request = {name: value for name, value in request.items() if value is not None}
-        reply = self._answer(digest([self._identity, request]), request, None, wanted)
+        sent = request | self.endpoint.options | {"model": self.endpoint.model, "encoding_format": "float"}
+        sent = {name: value for name, value in sent.items() if value is not None}
+        reply = self._answer(digest([self._identity, sent]), sent, None, wanted)
         size = len(reply.body["data"][0]["embedding"])
         if size > request.get("dimensions", size):
             raise ModelError(
@@ -238,10 +233,11 @@ class Model:
 
 
 def _whereabouts(endpoint: Endpoint) -> object:
-    """What tells two models of one name apart: the URL, or the state of a file of weights."""
+    """What tells two models of one name apart: the URL, or the state of its files on disk."""
     if not endpoint.is_local:
         return endpoint.base_url
     with contextlib.suppress(OSError, RuntimeError):
-        weights = Path(endpoint.model.removeprefix(LOCAL_PREFIX)).expanduser().stat()
-        return [weights.st_size, weights.st_mtime_ns]
+        path = Path(endpoint.model.removeprefix(LOCAL_PREFIX)).expanduser()
+        files = sorted([*path.glob("*"), *path.glob("*/*")]) if path.is_dir() else [path]
+        return [[stat.st_size, stat.st_mtime_ns] for stat in map(Path.stat, files)]
     return None

@@ -12,7 +12,7 @@ import httpx2
 import openai
 
 from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.faults import Fault, ModelError, fault_of, read_reply
+from halo_cli.backbone.faults import Fault, ModelError, Refused, fault_of, read_reply
 from halo_cli.errors import Stopped
 
 ATTEMPTS = 10
@@ -20,7 +20,7 @@ ATTEMPTS = 10
 PAUSES = (0.1, 4.0)
 BUSY_PAUSES = (0.5, 20.0)
 LONGEST_RETRY_AFTER = 120.0
-# So many calls in a row that use up their attempts mean that the endpoint is down.
+# When so many different calls in a row use up their attempts, the endpoint is taken to be down.
 LOST_CALLS = 3
 
 
@@ -34,7 +34,8 @@ class Upstream:
         self._endpoint = endpoint
         self._role = role
         query = dict(parse_qsl(address.query))
-        self._secrets = [text for text in (endpoint.api_key, address.password, *query.values()) if text]
+        in_query = [value for name, value in query.items() if "version" not in name]
+        self._secrets = [text for text in (endpoint.api_key, address.password, *in_query) if text]
         # A local model queues its calls and never drops one, so a long wait is no fault.
         timeout = None if endpoint.is_local else endpoint.timeout
         on_this_machine = address.hostname in ("127.0.0.1", "::1", "localhost")
@@ -49,7 +50,7 @@ class Upstream:
         self._ended = threading.Event()
         self._why = "The run has ended."
         self._answered = False
-        self._lost = 0
+        self._lost: list[str] = []
 
     def close(self) -> None:
         self._ended.set()
@@ -64,11 +65,13 @@ class Upstream:
                 body = self._attempt(path, request)
             except Fault as fault:
                 self._give_up_if_lasting(fault, attempt)
+                if attempt == ATTEMPTS:
+                    self._give_up(fault, request)
                 self._ended.wait(_pause(fault, attempt))
                 if not wanted():
                     raise ModelError(f"{self._name} gave no reply in time ({self._told(fault)}).") from None
             else:
-                self._answered, self._lost = True, 0
+                self._answered, self._lost = True, []
                 return body
         raise Stopped(self._why)
 
@@ -87,7 +90,7 @@ class Upstream:
     def _give_up_if_lasting(self, fault: Fault, attempt: int) -> None:
         told, variable = self._told(fault), self._endpoint.api_key_env
         if fault.kind == "refused":
-            raise ModelError(f"{self._name} refused the request ({told})", 400) from None
+            raise Refused(self._name, told) from None
         if fault.kind == "key":
             unset = "" if self._endpoint.api_key else ", which is not set"
             self._stop(f"refused the API key ({told}). Check {variable}{unset}.")
@@ -102,14 +105,19 @@ class Upstream:
             self._stop(f"asks for a wait of {fault.wait:.0f} s ({told}). Run again after that.")
         if fault.kind == "unreachable" and not self._answered and attempt >= 3:
             self._stop(f"cannot be reached ({told}). Check the URL, and that the server is running.")
-        if attempt < ATTEMPTS:
-            return
+
+    def _give_up(self, fault: Fault, request: dict[str, Any]) -> None:
+        told = self._told(fault)
         if fault.kind == "busy":
             self._stop(f"keeps to a rate limit ({told}). Run again later, or with fewer --workers.")
-        self._lost += 1
-        if self._lost >= LOST_CALLS or fault.kind == "unreachable":
+        # One item that a working server chokes on comes back in every arm and sample, and counts once.
+        self._lost.append(str(request.get("messages", [request])[-1]))
+        if (
+            len(set(self._lost) if self._answered else self._lost) >= LOST_CALLS
+            or fault.kind == "unreachable"
+        ):
             self._stop(f"keeps failing ({told}). Run again when it works.")
-        raise ModelError(f"{self._name} failed {attempt} times ({told}).") from None
+        raise ModelError(f"{self._name} failed {ATTEMPTS} times ({told}).") from None
 
     def _stop(self, reason: str) -> None:
         self._why = f"{self._name} {reason}"
