@@ -42,9 +42,8 @@ def resolve_endpoints(
     if overrides.judge is not None:
         judge = _with_model(judge, overrides.judge, "--judge")
     if not judge.model and backbone:
-        judge = _changed(
-            judge, **_given(backbone, {"model", "options", "price"}) | _given(judge, _HOSTED_ONLY)
-        )
+        inherited = _given(backbone, {"model", "options", "price", "timeout"})
+        judge = _changed(judge, **inherited | _given(judge, {*_HOSTED_ONLY, "timeout"}))
     if overrides.judge_url is not None:
         judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
     judge = _beside(judge, host, f"{where('judge')}: judge")

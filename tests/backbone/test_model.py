@@ -13,6 +13,8 @@ from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.faults import fault_of
 from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.model import ModelError, missing
+from halo_cli.case.load import load_case
+from halo_cli.case.model import Overrides
 from halo_cli.errors import Stopped
 from tests.support.model_server import CUT_OFF, NO_ANSWER, Fault, prompt_of
 
@@ -291,3 +293,15 @@ def test_what_is_missing(monkeypatch):
     assert "not valid" in missing(Endpoint(model="m", url="localhost:1/v1"))
     monkeypatch.setenv("OPENAI_API_KEY", "sk-…")
     assert "character" in missing(Endpoint(model="m"))
+
+
+@pytest.mark.parametrize(("judge", "seconds"), [("{}", 5), ("{timeout: 9}", 9)])
+def test_a_judge_that_is_the_backbone_waits_as_long(tmp_path, judge, seconds):
+    (tmp_path / "agent.py").write_text("def run(item): return ''")
+    (tmp_path / "inputs.jsonl").write_text('{"question": "Why?"}\n')
+    (tmp_path / "case.yaml").write_text(
+        "format: 1\nentry: agent:run\ninputs: inputs.jsonl\narms: [M->A]\n"
+        "sites: {notes: {channel: M->A, at: 'agent:run', value: return}}\n"
+        f"backbone: {{model: m, timeout: 5}}\njudge: {judge}\n"
+    )
+    assert load_case(tmp_path, Overrides()).settings.judge.endpoint.timeout == seconds
