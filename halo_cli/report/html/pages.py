@@ -1,0 +1,72 @@
+"""Render a template. Every value is escaped, and only HALO's own styles and scripts may take effect."""
+
+import base64
+import functools
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from halo_cli.report import wording
+from halo_cli.store.output import printable
+
+_HERE = Path(__file__).parent
+_CHANNEL = re.compile(r"\b([SMA])->([SMA])\b")
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def content_policy() -> str:
+    """The Content-Security-Policy of every page. It rules out `style=` and `onclick=` attributes too."""
+
+    def hashes(suffix: str) -> str:
+        digests = (
+            hashlib.sha256(text.encode()).digest()
+            for name, text in _assets().items()
+            if name.endswith(suffix)
+        )
+        return " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
+
+    return (
+        f"default-src 'none'; style-src {hashes('.css')}; script-src {hashes('.js')}; "
+        "img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'"
+    )
+
+
+def shown(text: str) -> str:
+    """A name or a sentence for one line, with real arrows in its channels."""
+    return _CHANNEL.sub(r"\1→\2", printable(text))
+
+
+def _inline(name: str) -> Markup:
+    tag = "style" if name.endswith(".css") else "script"
+    return Markup(f"<{tag}>{_assets()[name]}</{tag}>")
+
+
+@functools.cache
+def _assets() -> dict[str, str]:
+    files = sorted(path for path in (_HERE / "assets").iterdir() if path.suffix in (".css", ".js"))
+    return {path.name: path.read_text(encoding="utf-8") for path in files}
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    environment.globals.update(inline=_inline, content_policy=content_policy)
+    environment.filters.update(
+        shown=shown, counted=wording.count, signed=wording.signed, grouped="{:,}".format
+    )
+    return environment
