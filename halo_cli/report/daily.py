@@ -8,7 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.store.engine import literal, script
+from halo_cli.store.engine import limit_memory, literal, script
 from halo_cli.store.query import connect
 from halo_plugin.vocabulary import CHANNELS, INFERRED, STEPS
 
@@ -93,6 +93,7 @@ class DailyReport:
 def daily_report(traces: Path, label: str | None = None, since: datetime | None = None) -> DailyReport:
     """`label` and `since` choose the spans that are counted. Links are followed through all daily use."""
     with connect(traces, "daily", label) as db:
+        limit_memory(db, threads=4)
         recent = f"start_time >= {literal(since.isoformat())}::TIMESTAMPTZ" if since else "true"
         db.execute(script("report_views").format(recent=recent))
         groups = _records(db, "report_groups")

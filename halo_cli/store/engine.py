@@ -28,7 +28,7 @@ def literal(value: str | Path | Iterable[str | Path]) -> str:
     return "[" + ", ".join(map(literal, value)) + "]::VARCHAR[]"
 
 
-def open_engine(traces: Path, *, memory: str = "600MB") -> duckdb.DuckDBPyConnection:
+def open_engine(traces: Path) -> duckdb.DuckDBPyConnection:
     """A connection that loads no extension, and spills only inside the private store."""
     shelves = [folder for folder in (traces / "daily", traces / "test") if folder.is_dir()]
     db = duckdb.connect(
@@ -38,9 +38,6 @@ def open_engine(traces: Path, *, memory: str = "600MB") -> duckdb.DuckDBPyConnec
             "python_enable_replacements": False,
             # A descriptor's path names another file once it is reused.
             "enable_external_file_cache": False,
-            "memory_limit": memory,
-            # Each thread has buffers of its own, which must fit in that memory.
-            "threads": min(os.cpu_count() or 1, 4),
             "temp_directory": str(shelves[0] / f"{SPILL_PREFIX}{os.urandom(6).hex()}") if shelves else "",
         }
     )
@@ -123,22 +120,24 @@ def _check_part(db: duckdb.DuckDBPyConnection, part: Path) -> None:
             ) from None
 
 
+def limit_memory(db: duckdb.DuckDBPyConnection, *, threads: int) -> None:
+    """Keep the process under 1 GB, however large the store. Each thread has buffers of its own."""
+    db.execute(f"SET threads = {min(threads, os.cpu_count() or 1)}")
+    db.execute("SET memory_limit = '600MB'; SET preserve_insertion_order = false")
+
+
 @contextlib.contextmanager
 def rewriting(shelf: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection for writing parts."""
-    with (
-        open_engine(shelf.folder.parent, memory="500MB") as db,
-        disk_errors(),
-        naming_damage(shelf.folder.parent),
-    ):
-        db.execute("SET threads = 1; SET preserve_insertion_order = false")
+    with open_engine(shelf.folder.parent) as db, as_os_errors(), naming_damage(shelf.folder.parent):
+        limit_memory(db, threads=1)
         yield db
 
 
 @contextlib.contextmanager
-def disk_errors() -> Iterator[None]:
-    """Make DuckDB's trouble with the disk an OSError, like anyone else's."""
+def as_os_errors() -> Iterator[None]:
+    """Make DuckDB's want of disk or memory an OSError, like anyone else's."""
     try:
         yield
-    except duckdb.IOException as error:
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise OSError(str(error)) from error

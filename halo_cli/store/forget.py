@@ -9,7 +9,16 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from halo_cli.store.compact import compact_locked, locked, write_part
-from halo_cli.store.engine import SPILL_PREFIX, disk_errors, literal, pinned, read_parts, script
+from halo_cli.store.engine import (
+    SPILL_PREFIX,
+    as_os_errors,
+    limit_memory,
+    literal,
+    naming_damage,
+    pinned,
+    read_parts,
+    script,
+)
 from halo_cli.store.layout import KINDS, Shelf, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
@@ -82,9 +91,9 @@ def _settled(traces: Path) -> Iterator[DuckDBPyConnection]:
             for spill in shelf.folder.glob(f"{SPILL_PREFIX}*"):
                 shutil.rmtree(spill, ignore_errors=True)
         db = held.enter_context(connect(traces, "test"))
-        db.execute("SET threads = 1; SET preserve_insertion_order = false")
+        limit_memory(db, threads=1)
         db.execute("CREATE VIEW store.stored AS FROM store.daily UNION ALL FROM store.test")
-        with disk_errors():
+        with as_os_errors(), naming_damage(traces):
             yield db
 
 

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import io
 import itertools
 import json
 import math
@@ -50,6 +51,9 @@ def print_result(result: "DuckDBPyConnection", form: str) -> None:
             for row in batch:
                 yield [json.loads(v) if parse and v else v for v, parse in zip(row, is_json, strict=True)]
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Files are UTF-8 whatever the locale, and a terminal that lacks a character still shows the rest.
+        sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="backslashreplace")
     # A query that fails at once prints nothing.
     remaining = rows()
     first = list(itertools.islice(remaining, 1))

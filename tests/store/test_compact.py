@@ -1,5 +1,6 @@
 import os
 import random
+import resource
 import subprocess
 import sys
 import time
@@ -161,13 +162,21 @@ def test_compaction_goes_on_beside_a_long_running_process(traces, monkeypatch):
     assert select(traces, "SELECT count(*) FROM spans") == [5]
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root may write anywhere")
-def test_a_store_that_cannot_be_written_can_be_read(traces):
+def test_a_store_with_no_room_for_a_part_can_still_be_read(traces, halo):
     for _ in range(60):
         write(traces / "daily", span())
-    (traces / "daily").chmod(0o500)
-    assert select(traces, "SELECT count(*) FROM spans") == [60]
-    (traces / "daily").chmod(0o700)
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    count = ("sql", "SELECT count(*) AS n FROM spans", "--format", "csv")
+    assert (
+        halo(*count, preexec_fn=no_room, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}).stdout
+        == "n\n60\n"
+    )
+    assert not Shelf(traces / "daily").parts()
+    assert halo(*count).stdout == "n\n60\n"
+    assert Shelf(traces / "daily").parts()
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,13 @@ def test_damaged_protobuf_is_stored_or_refused(intake, at, length, noise, signal
     assert_stored_or_refused(intake, lambda: from_protobuf(signal, body[:at] + noise + body[at + length :]))
 
 
+def test_a_bare_nan_loses_no_batch(traces):
+    Intake(traces, content=False).take(
+        from_json(TRACES, json.dumps(otlp_json(span({"k": float("nan")}))).encode())
+    )
+    assert select(traces, "SELECT attributes->>'k' FROM spans") == ["NaN"]
+
+
 def test_half_a_character_loses_no_batch():
     (row,) = rows_of(from_json(TRACES, json.dumps(otlp_json(span({"k": "a\ud83d\0"}))).encode()))
     assert row["attributes"] == {"k": "a\ufffd\0"}

@@ -134,6 +134,12 @@ def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, cl
     assert not re.search("[\x1b\x9b\r\u202e]", printed)
 
 
+def test_a_narrow_locale_loses_no_row(halo, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert halo("sql", "SELECT '中' AS a", "--format", "csv", encoding="utf-8").stdout == "a\n中\n"
+    assert halo("sql", "SELECT '中' AS a").stdout.endswith("\\u4e2d\n")
+
+
 def test_json_output_keeps_types(filled, cli):
     query = """SELECT attributes, 1.5 AS n, 2 AS n, 'nan'::DOUBLE AS odd, NULL AS none,
         TIMESTAMPTZ '2026-01-02 03:04:05+01' AS time FROM spans WHERE name = 'work'"""

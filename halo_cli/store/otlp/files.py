@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import erase_copies_without_text
 from halo_cli.store.otlp.intake import Batch, Intake
-from halo_cli.store.otlp.wire import SIGNALS, Malformed, from_document
+from halo_cli.store.otlp.wire import JSON, SIGNALS, Malformed, from_document
 
 _SPANS_AT_ONCE = 5000
 _MOST_PROBLEMS = 10
@@ -114,11 +114,11 @@ def _is_json_lines(head: list[str]) -> bool:
 
 
 def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
-    decoder, end, counted = json.JSONDecoder(), 0, 0
+    end = counted = 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = JSON.raw_decode(text, start)
         except json.JSONDecodeError as error:
             where = line + text.count("\n", start, error.pos)
             yield where, Malformed(f"This is not JSON: {error.msg} (column {error.colno}).")

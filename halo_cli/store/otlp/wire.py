@@ -15,6 +15,8 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace
 
 BODY_BYTES = 64 << 20
+# Python writes a bare NaN where protobuf's parser wants "NaN".
+JSON = json.JSONDecoder(parse_constant=str)
 
 Request = trace.ExportTraceServiceRequest | logs.ExportLogsServiceRequest
 
@@ -77,7 +79,7 @@ def from_protobuf(signal: Signal, body: bytes) -> Request:
 
 def from_json(signal: Signal, body: bytes) -> Request:
     try:
-        document = json.loads(body.decode("utf-8-sig", errors="replace")) if body else {}
+        document = JSON.decode(body.decode("utf-8-sig", errors="replace")) if body else {}
     except (ValueError, RecursionError) as error:
         raise Malformed(f"This is not JSON: {error}") from None
     return from_document(signal, document)

@@ -47,7 +47,7 @@ FROM (
     ANTI JOIN (SELECT trace_id, parent_id AS span_id FROM store.calls WHERE run IS NOT NULL) USING (trace_id, span_id)
     WHERE request_digest IS NULL AND run IS NOT NULL
     UNION ALL
-    FROM store.calls
+    SELECT * REPLACE (NULL::VARCHAR AS run) FROM store.calls c
     ANTI JOIN (SELECT trace_id, parent_id AS span_id FROM store.calls) USING (trace_id, span_id)
-    WHERE request_digest IS NULL AND run IS NULL
+    WHERE request_digest IS NULL AND c.run IS NULL
 );
