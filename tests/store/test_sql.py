@@ -3,6 +3,7 @@ import gc
 import io
 import json
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -201,3 +202,17 @@ def test_a_query_for_one_run_reads_no_daily_span(filled, traces, view):
             f"SELECT span_id FROM {view} WHERE case_name = ? AND run = ?", ["c", "r"]
         ).fetchall()
     assert len(found) == (view == "spans")
+
+
+def test_the_examples_and_columns_in_the_docs_are_right(filled, traces, cli):
+    page = (Path(__file__).parents[2] / "docs/sql.md").read_text()
+    blocks = dict.fromkeys(["sh", "sql", "python"], "")
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        blocks[language] += code
+    for line in blocks["sh"].splitlines():
+        assert cli(*shlex.split(line)[1:]).stdout
+    assert "written_at" in cli("sql", blocks["sql"]).stdout
+    exec(blocks["python"], {})
+    views = ("spans", "sessions", "model_calls", "links", "store.nothing")
+    columns = {row[0] for view in views for row in select(traces, f"DESCRIBE {view}")}
+    assert {column for column in columns if f"`{column}`" not in page} == set()
