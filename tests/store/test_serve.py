@@ -112,6 +112,10 @@ def test_an_oversize_body_of_unknown_length_is_refused(receiver):
     assert receiver.post(bytes(1 << 20) for _ in range((BODY_BYTES >> 20) + 1))[0] == 413
 
 
+def test_a_sender_that_reads_only_after_sending_still_gets_its_refusal(receiver):
+    assert receiver.post(bytes(BODY_BYTES + 1), connection="close")[0] == 413
+
+
 def test_grpc_refusals(receiver):
     assert grpc_status(receiver, b"\xff garbage") == "INVALID_ARGUMENT"
     assert (

@@ -1,9 +1,12 @@
 """OTLP over HTTP."""
 
+import asyncio
+import contextlib
 import functools
 import gzip
 import io
 import zlib
+from collections.abc import AsyncIterator
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -20,6 +23,8 @@ _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
 _READERS = {_JSON: from_json, _PROTOBUF: from_protobuf, "application/protobuf": from_protobuf}
 _COMPRESSIONS = ("gzip", "deflate")
+_DISCARD_SECONDS = 30
+_SILENCE_SECONDS = 1
 _TOO_LARGE = f"A request may hold {BODY_BYTES >> 20} MiB, also once it is decompressed. Send smaller batches."
 
 
@@ -64,14 +69,25 @@ async def _body(request: Request) -> bytes:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", *_COMPRESSIONS):
         raise _Refusal(415, "Set Content-Encoding to gzip, or leave it out.")
+    chunks, body = request.stream(), bytearray()
     if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+        if "expect" not in request.headers:
+            await _discard(chunks)
         raise _Refusal(413, _TOO_LARGE)
-    body = bytearray()
-    async for chunk in request.stream():
+    async for chunk in chunks:
         body += chunk
         if len(body) > BODY_BYTES:
+            await _discard(chunks)
             raise _Refusal(413, _TOO_LARGE)
     return await run_in_threadpool(_inflate, body, encoding) if encoding in _COMPRESSIONS else bytes(body)
+
+
+async def _discard(chunks: AsyncIterator[bytes]) -> None:
+    """A sender that is cut off in mid-body sees a reset and not the refusal, and so sends it all again."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DISCARD_SECONDS):
+            while await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):
+                pass
 
 
 def _inflate(body: bytearray, encoding: str) -> bytes:
