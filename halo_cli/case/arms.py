@@ -21,6 +21,7 @@ class Cuttable:
     labels: tuple[str, ...]
     # False if the case may have sites besides `names`.
     complete: bool
+    noun: str = "site"
 
 
 def choose_arms(
@@ -93,7 +94,8 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
         declared = selector.name in cuttable.names or selector.name.startswith(BUILT_IN_PREFIXES)
         if selector.kind == "site" and cuttable.complete and not declared:
             raise ValueError(
-                f'the case has no site, channel or step "{selector.name}". {suggest(selector.name, known)}'
+                f'the case has no {cuttable.noun}, channel or step "{selector.name}". '
+                + suggest(selector.name, known)
             )
     return selectors
 

@@ -18,6 +18,10 @@ _PLACEHOLDER = re.compile(r"dummy|placeholder|unused", re.IGNORECASE)
 KEY_IN_URL = (
     "the URL holds a password or key. Put it in an environment variable, and name that in api_key_env."
 )
+_NO_KEY_NEEDED = (
+    "A trial needs none: HALO makes its model calls, with the variable that api_key_env names. "
+    'If the agent only checks that a key is set, write "dummy".'
+)
 
 
 def redacted(text: str) -> str:
@@ -36,10 +40,10 @@ def url_holds_secret(url: str) -> bool:
     )
 
 
-def check_credentials(document: Document, mistakes: Mistakes) -> None:
+def check_credentials(document: Document, mistakes: Mistakes, advice: str = _NO_KEY_NEEDED) -> None:
     """No message quotes the value, since messages end up in logs."""
     for keys, text in texts_in(document.data):
-        if problem := _problem(keys, text):
+        if problem := _problem(keys, text, advice):
             mistakes.add(document.where(*keys), f"{'.'.join(map(str, keys))}: {problem}")
 
 
@@ -48,21 +52,17 @@ def _query_holds_secret(url: str) -> bool:
     return any(_SECRET_NAME.search(name) and not _PLACEHOLDER.search(value) for name, value in pairs)
 
 
-def _problem(keys: Keys, text: str) -> str | None:
+def _problem(keys: Keys, text: str, advice: str) -> str | None:
     if keys[1:] == ("api_key_env",):
         if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text) and (text.isupper() or not _is_key(keys, text)):
             return None
         return "this takes the name of an environment variable, such as OPENAI_API_KEY: not a key, and no $."
-    if keys[1:] == ("url",) and keys[0] != "env":
+    if keys[1:] == ("url",) and keys[0] not in ("env", "http"):
         if url_holds_secret(text):
             return "the URL holds a password or key. Remove it." if keys[0] == "source" else KEY_IN_URL
         return None
     if _is_key(keys, text) or (re.match(r"https?://", text) and _query_holds_secret(text)):
-        return (
-            "this looks like a real key, and would be copied into the run folder. A trial needs none: HALO "
-            "makes its model calls, with the variable that api_key_env names. If the agent only checks that "
-            'a key is set, write "dummy".'
-        )
+        return f"this looks like a real key, and would be copied into the run folder. {advice}"
     return None
 
 

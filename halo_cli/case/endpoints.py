@@ -17,13 +17,33 @@ _HOSTED_ONLY = {"url", "api_key_env", "options", "price"}
 
 def check_endpoints(settings: Settings, where: Callable[..., str], mistakes: Mistakes) -> None:
     for role in ("backbone", "embedder", "judge"):
-        endpoint: Endpoint | None = getattr(settings, role)
-        if endpoint is None:
-            continue
-        if endpoint.model == LOCAL_PREFIX:
-            mistakes.add(where(role, "model"), f'{role}: "{LOCAL_PREFIX}" needs a name after it.')
-        if endpoint.url is not None and (problem := _url_problem(endpoint.url, endpoint)):
-            mistakes.add(where(role, "url"), f"{role}.url: {problem}")
+        check_endpoint(getattr(settings, role), role, where, mistakes)
+
+
+def check_endpoint(
+    endpoint: Endpoint | None, role: str, where: Callable[..., str], mistakes: Mistakes
+) -> None:
+    if endpoint is None:
+        return
+    if endpoint.model == LOCAL_PREFIX:
+        mistakes.add(where(role, "model"), f'{role}: "{LOCAL_PREFIX}" needs a name after it.')
+    if endpoint.url is not None and (problem := _url_problem(endpoint.url, endpoint)):
+        mistakes.add(where(role, "url"), f"{role}.url: {problem}")
+
+
+def resolve_judge(
+    judge: JudgeSettings | None, overrides: Overrides, warnings: list[str], backbone: Endpoint | None = None
+) -> JudgeSettings:
+    """The judge with the flags applied. With no model of its own, it is the backbone."""
+    judge = judge or JudgeSettings()
+    if overrides.judge is not None:
+        judge = _with_model(judge, overrides.judge, "--judge")
+    if not judge.model and backbone:
+        inherited = _given(backbone, {"model", "options", "price", "timeout"})
+        judge = _changed(judge, **inherited | _given(judge, {*_HOSTED_ONLY, "timeout"}))
+    if overrides.judge_url is not None:
+        judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
+    return judge
 
 
 def resolve_endpoints(
@@ -38,14 +58,7 @@ def resolve_endpoints(
     # A local backbone from the command line does not move the hosted models that stood beside it.
     host = next((each for each in (backbone, settings.backbone) if each and not each.is_local), None)
 
-    judge = settings.judge or JudgeSettings()
-    if overrides.judge is not None:
-        judge = _with_model(judge, overrides.judge, "--judge")
-    if not judge.model and backbone:
-        inherited = _given(backbone, {"model", "options", "price", "timeout"})
-        judge = _changed(judge, **inherited | _given(judge, {*_HOSTED_ONLY, "timeout"}))
-    if overrides.judge_url is not None:
-        judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
+    judge = resolve_judge(settings.judge, overrides, warnings, backbone)
     judge = _beside(judge, host, f"{where('judge')}: judge")
     embedder = settings.embedder and _beside(settings.embedder, host, f"{where('embedder')}: embedder")
     return settings.model_copy(update={"backbone": backbone, "judge": judge, "embedder": embedder})

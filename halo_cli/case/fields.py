@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from halo_cli.case.document import texts_in
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import Settings
+from halo_cli.case.model import JudgeSettings, Settings
 from halo_cli.run.records import Item
 from halo_plugin.suggest import suggest
 
@@ -16,11 +16,15 @@ class FieldUse(NamedTuple):
     user: str
 
 
-def fields_used(settings: Settings, where: Callable[..., str]) -> Iterator[FieldUse]:
-    if settings.judge:
+def judged_fields(judge: JudgeSettings | None, where: Callable[..., str]) -> Iterator[FieldUse]:
+    if judge:
         for key in ("context", "reference"):
-            for keys, name in texts_in(getattr(settings.judge, key)):
+            for keys, name in texts_in(getattr(judge, key)):
                 yield FieldUse(name, where("judge", key, *keys), f"judge.{key}")
+
+
+def fields_used(settings: Settings, where: Callable[..., str]) -> Iterator[FieldUse]:
+    yield from judged_fields(settings.judge, where)
     for site, spec in settings.sites.items():
         yield from withheld_fields(site, spec.get("withhold"), where("sites", site, "withhold"))
 
