@@ -110,14 +110,14 @@ def make_pair(
         item=item.id,
         sample=sample,
         rubric=arm.rubric or rubric,
-        context={name: _shown(item, name) for name in context},
-        reference=None if reference is None else _shown(item, reference),
+        context={name: shown_field(item, name) for name in context},
+        reference=None if reference is None else shown_field(item, reference),
         original=texts[0],
         cut=texts[1],
     )
 
 
-def _shown(item: Item, name: str) -> str:
+def shown_field(item: Item, name: str) -> str:
     value = item.fields.get(name, item.id if name == "id" else None)
     if value is None:
         return ""

@@ -29,7 +29,7 @@ def _verdicts(arms: list[Json], summary: Json) -> Table:
         if arm is summary["control"] and arm["verdict"] != "failed":
             label = "(see warning)" if arm["verdict"] in ("matters", "harms") else "(no cut)"
         figures = [_NONE] * 4
-        if _has_result(arm):
+        if has_result(arm):
             low, high = map(signed, arm["interval"])
             figures = [signed(arm["effect"]), f"{low}, {high}", p_value(arm["p"]), _tally(arm)]
         rows.append([arm["arm"], label, *figures])
@@ -43,7 +43,7 @@ def _verdicts(arms: list[Json], summary: Json) -> Table:
 def _one_input(arms: list[Json]) -> Table:
     """Verdict, interval and p speak of other inputs, and one input says nothing of those."""
     rows = [
-        [arm["arm"], *([_tally(arm), p_value(arm["p_these_inputs"])] if _has_result(arm) else [_NONE] * 2)]
+        [arm["arm"], *([_tally(arm), p_value(arm["p_these_inputs"])] if has_result(arm) else [_NONE] * 2)]
         for arm in arms
     ]
     legend = "Pairs: won by the original / won by the cut arm / tied. For p, repeats of a pair count once."
@@ -63,7 +63,7 @@ def _changes(arms: list[Json]) -> Table:
     return Table(["Arm", *(row[0] for row in rows)], by_arm, 1, legend)
 
 
-def _has_result(arm: Json) -> bool:
+def has_result(arm: Json) -> bool:
     return arm["verdict"] not in ("failed", "not_cut")
 
 

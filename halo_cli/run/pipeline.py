@@ -16,6 +16,7 @@ from halo_cli.errors import Stopped
 from halo_cli.judge.power import warn_if_too_few
 from halo_cli.judge.stage import judge_run
 from halo_cli.report import markdown
+from halo_cli.report.html.run_page import write_report
 from halo_cli.report.progress import progress_bar, say
 from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.folder import RunFolder, claim_folder
@@ -89,6 +90,7 @@ def run_case(case: Case, options: RunOptions) -> tuple[RunFolder, dict[str, Any]
         )
         folder.write("summary.json", summary)
         folder.write("summary.md", markdown.render(summary))
+        write_report(folder, summary, options.traces)
     return folder, summary
 
 

@@ -24,7 +24,7 @@ _OFFLINE = [
 
 # Outputs that a page must show as they are. The markup sets window.hacked if it ever runs.
 AWKWARD = {
-    "markup": '</script><script>hacked=1</script><img src=x onerror="hacked=1"><!-- {{ 7*7 }} &amp; ]]></svg>',
+    "markup": '</script><script>hacked=1</script><img src=x onerror="hacked=1"><!-- {{7*7}} &amp; ]]></svg>',
     "chinese": "我记得你喜欢喝绿茶，不加糖。",
     "right_to_left": "أتذكر أنك تحب الشاي الأخضر (2 أكواب).",
     "long_word": "x" * 100_000,

@@ -1,0 +1,82 @@
+"""What a run's spans show of each pair: what was withheld, and the first prompt that differed."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.report.html.excerpts import excerpt, excerpts, room_for
+from halo_cli.store.engine import literal
+from halo_cli.store.query import connect
+from halo_plugin.vocabulary import TEST
+
+_PAIRS = """
+CREATE TEMP TABLE pairs AS
+SELECT unnest(from_json($pairs, '[{"cut": "TEXT", "original": "TEXT"}]'), recursive := true)"""
+_SPANS = "CREATE TEMP VIEW run_spans AS FROM spans WHERE case_name = {case} AND run = {run}"
+_MOST_CROSSINGS = 20
+_ROWS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Sessions are named by their ids, and a pair by the session of its cut side."""
+
+    stored: set[str]
+    with_calls: set[str]
+    crossings_cut: Counter[str]
+    withheld: dict[str, list[dict[str, Any]]]
+    prompts: dict[str, dict[str, Any]]
+
+
+def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str]) -> Evidence:
+    """`originals` gives each cut session's original. Long texts are shortened as they come."""
+    room = room_for(len(originals))
+    pairs = [{"cut": cut, "original": original} for cut, original in originals.items()]
+    crossings: Counter[str] = Counter()
+    withheld = defaultdict(list)
+    with connect(traces, TEST) as db:
+        db.execute(_PAIRS, {"pairs": json.dumps(pairs)})
+        db.execute(_SPANS.format(case=literal(case), run=literal(run)))
+        db.execute(Path(__file__).with_name("evidence.sql").read_text(encoding="utf-8"))
+        for session, site, occurrence, how, changed, sentences in _rows(db, "FROM withheld"):
+            crossings[session] += 1
+            if crossings[session] <= _MOST_CROSSINGS:
+                text = excerpt("\n".join(sentences or ()), 0, room // crossings[session])
+                withheld[session].append(
+                    {"site": f"{site}#{occurrence}", "how": how, "changed": changed, "text": text}
+                )
+        prompts = {
+            pair: {"calls": [first, second], "texts": excerpts(prompt_text(one), prompt_text(other), room)}
+            for pair, first, one, second, other in _rows(db, "FROM first_prompts")
+        }
+        stored, with_calls = (
+            {session for (session,) in _rows(db, f"SELECT DISTINCT session_id FROM {table}")}
+            for table in ("run_spans", "numbered")
+        )
+    return Evidence(stored, with_calls, crossings, withheld, prompts)
+
+
+def prompt_text(messages: str | None) -> str:
+    """GenAI messages as a person would read them. Whatever has another shape stays as it is."""
+    try:
+        return "\n\n".join(
+            "\n".join([f"[{message['role']}]", *map(_part_text, message["parts"])])
+            for message in json.loads(messages or "[]")
+        )
+    except (ValueError, KeyError, TypeError):
+        return messages or ""
+
+
+def _part_text(part: dict[str, Any]) -> str:
+    return str(part["content"]) if part["type"] == "text" else json.dumps(part, ensure_ascii=False)
+
+
+def _rows(db: DuckDBPyConnection, query: str) -> Iterator[tuple[Any, ...]]:
+    result = db.execute(query)
+    while rows := result.fetchmany(_ROWS_AT_ONCE):
+        yield from rows

@@ -1,0 +1,37 @@
+"""Shorten texts, so that a page's size has a bound however much a run wrote."""
+
+import bisect
+from collections.abc import Sequence
+
+# Characters for each kind of text on a page, such as all the cut arms' outputs.
+_BUDGET = 8_000_000
+_LEAST = 800
+
+
+def room_for(texts: int) -> int:
+    """The characters that each of so many texts may take, whatever their lengths."""
+    return max(_BUDGET // max(texts, 1), _LEAST)
+
+
+def room_among(lengths: Sequence[int]) -> int:
+    """The same for texts of known lengths, where the short ones leave room for the long."""
+    caps = range(max(lengths, default=0) + 1)
+    too_much = bisect.bisect(caps, _BUDGET, key=lambda cap: sum(min(length, cap) for length in lengths))
+    return max(too_much - 1, _LEAST)
+
+
+def excerpts(one: str, other: str, room: int) -> tuple[str, str]:
+    """Both texts whole, or the same stretch of each around their first difference."""
+    if max(len(one), len(other)) <= room:
+        return one, other
+    shorter = min(len(one), len(other))
+    shared = bisect.bisect_left(range(shorter), True, key=lambda at: one[: at + 1] != other[: at + 1])
+    start = 0 if one == other or shared < room * 3 // 4 else shared - room // 4
+    return excerpt(one, start, room), excerpt(other, start, room)
+
+
+def excerpt(text: str, start: int, room: int) -> str:
+    """It says what it leaves out."""
+    before = f"[{start:,} characters left out] …" if start else ""
+    rest = len(text) - start - room
+    return before + text[start : start + room] + (f"… [{rest:,} characters left out]" if rest > 0 else "")

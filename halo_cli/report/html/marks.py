@@ -1,0 +1,83 @@
+"""How each channel and step is drawn. A drawing may claim no more than the sentences do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from halo_cli.report.daily import Finding
+from halo_cli.report.sentences import verdict_label
+from halo_cli.report.tables import has_result
+from halo_cli.report.wording import Json, count
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`style` is a class in figures.css, and `words` say the same. `see` are numbers of footnotes."""
+
+    style: str
+    words: str
+    note: str = ""
+    see: tuple[int, ...] = ()
+
+
+class Drawing(NamedTuple):
+    marks: dict[str, Mark]
+    # The name and the mark of each arm that speaks for no single channel or step.
+    footnotes: list[tuple[str, Mark]]
+
+
+def observed(findings: Mapping[str, Finding]) -> Drawing:
+    marks = {
+        label: Mark("observed", count(found.count, "time"))
+        if found.observed
+        else Mark("blank", "not observed")
+        for label, found in findings.items()
+    }
+    return Drawing(marks, [])
+
+
+def tested(summary: Json, labels: Sequence[str]) -> Drawing:
+    """Only the one arm that cuts all of a label, and nothing else, gives it a verdict."""
+    arms = summary["arms"]
+    alone = {label: [arm for arm in arms if arm["cuts"] == [label]] for label in labels}
+    own = {label: found[0] for label, found in alone.items() if len(found) == 1}
+    others = [
+        arm for arm in arms if has_result(arm) and arm not in own.values() and _touched(arm) & set(labels)
+    ]
+    marks = {}
+    for label in labels:
+        near = {number: arm for number, arm in enumerate(others, 1) if label in _touched(arm)}
+        if label in own:
+            mark = of_arm(own[label], summary)
+            marks[label] = Mark(mark.style, mark.words, _caveat(own[label]), tuple(near))
+        else:
+            marks[label] = Mark("blank", _why_blank(label, list(near.values())), see=tuple(near))
+    return Drawing(marks, [(arm["arm"], of_arm(arm, summary)) for arm in others])
+
+
+def of_arm(arm: Json, summary: Json) -> Mark:
+    if not has_result(arm):
+        return Mark("unusable", verdict_label(arm, summary))
+    if arm is summary["control"]:
+        return Mark("control", "(see warning)" if arm["verdict"] in ("matters", "harms") else "(no cut)")
+    if summary["items"] == 1:
+        return Mark("inconclusive", "cut on one input")
+    return Mark(arm["verdict"], verdict_label(arm, summary))
+
+
+def _touched(arm: Json) -> set[str]:
+    return {*arm["cuts"], *(label for labels in arm["sites"].values() for label in labels)}
+
+
+def _why_blank(label: str, arms: list[Json]) -> str:
+    if not arms:
+        return "not tested"
+    if any(arm["cuts"] == [label] for arm in arms):
+        return "several arms"
+    return "not tested alone" if all(label in arm["cuts"] for arm in arms) else "tested in part"
+
+
+def _caveat(arm: Json) -> str:
+    if arm["leaks"] and arm["verdict"] in ("negligible", "inconclusive"):
+        return "its text leaked"
+    return "" if arm["field"] == "output" else f"judged on {arm['field']}"

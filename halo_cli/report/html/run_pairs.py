@@ -1,0 +1,114 @@
+"""Every pair of a run, as the data that pairs.js lays out a page at a time."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from halo_cli.files import Journal
+from halo_cli.judge.pairs import Judgement, shown_field
+from halo_cli.report.html.evidence import Evidence, read_evidence
+from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
+from halo_cli.report.wording import Json, count, failures
+from halo_cli.run.folder import RunFolder
+from halo_cli.run.records import Item, Outcome, Trial
+from halo_plugin.vocabulary import ORIGINAL
+
+Sides = tuple[Outcome | None, Outcome | None]
+
+_SIDES = {"original": "the original", "cut": "the cut arm"}
+_RESULTS = {"original": "Original preferred", "cut": "Cut arm preferred", "tie": "Tie", "failed": "No answer"}
+
+
+def pair_data(
+    folder: RunFolder, summary: Json, traces: Path, verdicts: Journal, judge: Json
+) -> dict[str, Any]:
+    outcomes, items = folder.outcomes(), folder.items()
+    judged = {
+        Trial(line["arm"], line["item"], line["sample"]): Judgement.from_record(line) for line in verdicts
+    }
+    fields = {arm["arm"]: arm.get("field", "output") for arm in [*summary["arms"], summary["control"]]}
+    samples = range(1, summary["samples"] + 1)
+    trials = [Trial(arm, item.id, sample) for arm in fields for item in items for sample in samples]
+    sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
+    sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
+    evidence = read_evidence(traces, summary["case"], summary["name"], sessions)
+    room = room_among([_longer(sides[trial], fields[trial.arm]) for trial in trials])
+    names = [*judge["context"], *([judge["reference"]] if summary["judge"]["kind"] == "reference" else [])]
+    return {
+        "items": [
+            [item.id, _context(item, names or list(item.fields), room_for(len(items)))] for item in items
+        ],
+        "pairs": [
+            {
+                **trial._asdict(),
+                **_outputs(sides[trial], fields[trial.arm], judged.get(trial), room),
+                **_from_spans(*sides[trial], evidence),
+            }
+            for trial in trials
+        ],
+    }
+
+
+def _context(item: Item, names: list[str], room: int) -> list[tuple[str, str]]:
+    return [(name, excerpt(shown_field(item, name), 0, room // len(names))) for name in names]
+
+
+def _longer(sides: Sides, field: str) -> int:
+    return max((len(side.text(field) or side.error or "") for side in sides if side), default=0)
+
+
+def _outputs(sides: Sides, field: str, judgement: Judgement | None, room: int) -> dict[str, Any]:
+    texts = [side.text(field) if side else None for side in sides]
+    original, cut = (
+        _trouble(side, field) if text is None else text for side, text in zip(sides, texts, strict=True)
+    )
+    same = None not in texts and original == cut
+    return {
+        "result": "unjudged" if judgement is None else "same" if same else judgement.result,
+        "outputs": excerpts(original, cut, room)[: 1 if same else 2],
+        "failed": [text is None for text in texts],
+        "reasons": list(_reasons(judgement)) if judgement else [],
+        "traces": [side and side.trace_id for side in sides],
+    }
+
+
+def _trouble(outcome: Outcome | None, field: str) -> str:
+    if outcome is None:
+        return "The trial was not run."
+    return (
+        f'The trial returned no field "{field}".'
+        if outcome.status == "ok"
+        else outcome.error or outcome.status
+    )
+
+
+def _reasons(judgement: Judgement) -> Iterator[tuple[str, str]]:
+    if judgement.failure:
+        yield "Failed", failures({judgement.failure: 1}).removeprefix("1 ").capitalize() + "."
+    for order in judgement.orders:
+        yield f"Judge, with {_SIDES[order.first]} as A", f"{_RESULTS[order.result]}. {order.reason}"
+    if judgement.scores:
+        yield "Reference checker", _scores(judgement.scores)
+
+
+def _scores(scores: Mapping[Any, float]) -> str:
+    parts = (
+        f"{name} {'passes' if scores[side] > 0 else 'fails'} ({scores[side]:+.1f})"
+        for side, name in _SIDES.items()
+    )
+    return f"{' and '.join(parts).capitalize()}."
+
+
+def _from_spans(original: Outcome | None, cut: Outcome | None, evidence: Evidence) -> dict[str, Any]:
+    if not (original and cut):
+        return {}
+    session, both = cut.session_id, {original.session_id, cut.session_id}
+    if not both <= evidence.stored:
+        return {"note": "The trace store lacks this pair's spans, so what was withheld is not shown."}
+    withheld, prompt = evidence.withheld.get(session, []), evidence.prompts.get(session)
+    notes = []
+    if more := evidence.crossings_cut[session] - len(withheld):
+        notes.append(f"Not shown: {count(more, 'more cut crossing')}.")
+    if not prompt and both <= evidence.with_calls:
+        notes.append("Both trials sent the same prompts.")
+    return {"withheld": withheld, "prompt": prompt, "note": " ".join(notes)}
