@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -193,3 +194,12 @@ def test_equal_texts_have_equal_digests_within_one_store_only(tmp_path):
     first, second, third = digests(tmp_path / "one")
     assert first == second != third
     assert first not in digests(tmp_path / "two")
+
+
+def test_every_byte_is_synced_before_the_intake_returns(traces, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fdatasync", lambda handle: synced.append(os.fstat(handle).st_size), raising=False
+    )
+    take(traces, otlp_json(span({"halo.session.kind": "test"}), span()))
+    assert synced == [next(traces.glob(f"{kind}/segments/*")).stat().st_size for kind in ("test", "daily")]

@@ -13,6 +13,7 @@ from halo_cli.store.forget import forget_sessions
 from halo_cli.store.marks import declare_test_identity
 from halo_cli.store.otlp.files import import_file
 from halo_cli.store.query import connect
+from tests.support.model_server import ModelServer
 from tests.support.otlp import Receiver, otlp_json
 from tests.support.spans import select, span, write
 
@@ -147,3 +148,26 @@ def test_damaged_marks_stop_a_query_rather_than_let_tests_in(traces):
     (traces / "daily/marks.json").write_text("{")
     with pytest.raises(BadInput, match="damaged"):
         names(traces)
+
+
+def test_a_real_run_changes_no_byte_of_the_daily_report(traces, tmp_path, halo):
+    case = tmp_path / "case"
+    case.mkdir()
+    (case / "inputs.jsonl").write_text('{"q": "a"}\n')
+    (case / "agent.py").write_text(
+        "def recall():\n    return 'tea'\ndef run(item):\n    return 'I like ' + recall()\n"
+    )
+    (case / "case.yaml").write_text(
+        "format: 1\nentry: agent:run\ninputs: inputs.jsonl\nsamples: 1\njudge: {rubric: Prefer tea.}\n"
+        "sites: {notes: {channel: M->A, at: 'agent:recall', value: return}}\n"
+    )
+    write(traces / "daily", span({"session.id": "main", "halo.site": "notes", "halo.channel": "M->A"}))
+    before = halo("report", "--format", "json").stdout
+    with ModelServer(lambda request: '{"reason": "same", "winner": "tie"}') as server:
+        halo("run", case, "--backbone", "scripted", "--backbone-url", server.url, "--workers", 1)
+    assert select(traces, "SELECT DISTINCT arm FROM crossings ORDER BY 1", "test") == [
+        "M->A",
+        "control",
+        "original",
+    ]
+    assert halo("report", "--format", "json").stdout == before
