@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from halo_plugin.in_code import cross, site
+    from halo_plugin.observing.start import instrument, uninstrument
     from halo_plugin.sessions import session
 
-__all__ = ["cross", "session", "site"]
+__all__ = ["cross", "instrument", "session", "site", "uninstrument"]
 
 # Loaded on first use: the command line shares this package's vocabulary, and must start quickly.
-_HOMES = {"cross": "in_code", "site": "in_code", "session": "sessions"}
+_HOMES = {
+    "cross": "in_code",
+    "site": "in_code",
+    "session": "sessions",
+    "instrument": "observing.start",
+    "uninstrument": "observing.start",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,11 +13,11 @@ from halo_plugin.vocabulary import DAILY
 
 def keyed_digest(text: str, traces: Path) -> str:
     """Raises OSError if the store has no key yet and none can be written."""
-    return hmac.digest(_key(traces), text.encode(errors="replace"), "sha256").hex()[:32]
+    return hmac.digest(digest_key(traces), text.encode(errors="replace"), "sha256").hex()[:32]
 
 
 @functools.cache
-def _key(traces: Path) -> bytes:
+def digest_key(traces: Path) -> bytes:
     path = ignored_folder(traces / DAILY) / "digest.key"
     if not path.exists():
         # A link appears whole or not at all, so processes that start together agree on one key.

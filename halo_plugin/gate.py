@@ -1,6 +1,7 @@
 """The one path for observing and cutting: a value passes, a span records it, and a cut may withhold it."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,11 @@ from halo_plugin import vocabulary as v
 from halo_plugin.cuts import Cuts
 from halo_plugin.sessions import Session, current_session
 from halo_plugin.sites import Site
-from halo_plugin.tracing import Recorder, current_parent
+from halo_plugin.tracing import Draft, Recorder, current_parent
 from halo_plugin.values import text_of
 
-_MAX_TEXT = 1_000_000
+MAX_TEXT = 1_000_000
+_ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
 _MAX_WITHHELD_SENTENCES = 500
 
 
@@ -33,32 +35,43 @@ class Gate:
     on_fault: Callable[[Site, Exception], None] | None = None
     # For each site, why its value was not found in a call.
     misses: dict[str, str] = field(default_factory=dict)
+    # Told of the values that arrive at each declared site, before its span ends.
+    on_declared: "Callable[[Crossing, list[Any]], None] | None" = None
 
     def current_session(self) -> Session:
-        return self.session if self.cuts else current_session.get() or self.session
+        session = current_session.get()
+        if session is None or self.cuts or (self.session.kind == v.TEST and session.kind != v.TEST):
+            return self.session
+        return session
+
+    def keeps_text(self, session: Session) -> bool:
+        return self.content or session.kind == v.TEST
 
     def open(
         self, site: Site, *, attributes: Mapping[str, Any] | None = None, links: Sequence[SpanContext] = ()
     ) -> "Crossing":
         session = self.current_session()
+        span = self.recorder.start(
+            site.name,
+            {**session.attributes(), **(attributes or {})},
+            parent=current_parent.get() or self.parent,
+            links=links,
+        )
+        return self.label(span, site, session)
+
+    def label(self, span: Span | Draft, site: Site, session: Session) -> "Crossing":
+        """Make `span` the next crossing of `site`."""
         occurrence = session.next_occurrence(site.name)
-        labels = {
+        labels: dict[str, Any] = {
             v.SITE: site.name,
             v.CHANNEL: site.channel,
             v.STEP: site.step,
             v.OCCURRENCE: occurrence,
             v.LABELLED_BY: site.labelled_by,
         }
-        span = self.recorder.start(
-            site.name,
-            {**session.attributes(), **labels, **(attributes or {})},
-            parent=current_parent.get() or self.parent,
-            links=links,
-        )
-        keeps_text = self.content or session.kind == v.TEST
-        return Crossing(
-            self, site, span, self.cuts.matching(site, occurrence) if self.cuts else [], keeps_text
-        )
+        span.set_attributes({key: value for key, value in labels.items() if value is not None})
+        cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
+        return Crossing(self, site, span, session, cut_by)
 
     @contextlib.contextmanager
     def harmless(self, site: Site) -> Iterator[None]:
@@ -66,22 +79,33 @@ class Gate:
         try:
             yield
         except Exception as error:
-            if self.on_fault:
-                self.on_fault(site, error)
-            else:
-                warn(f'site "{site.name}" could not be observed ({type(error).__name__}).')
+            self.fault(site, error)
+
+    def fault(self, site: Site, error: Exception) -> None:
+        if self.on_fault:
+            self.on_fault(site, error)
+        else:
+            warn(f'site "{site.name}" could not be observed ({type(error).__name__}).')
 
 
-@dataclass(frozen=True)
+@dataclass
 class Crossing:
     gate: Gate
     site: Site
-    span: Span
+    span: Span | Draft
+    session: Session
     cut_by: list[str]
-    keeps_text: bool
 
     def close(self, parts: list[Any]) -> list[Any]:
         """Record the values that arrived, and return those to hand on: the same list, unless cut."""
+        handed = self.hand_on(parts)
+        if self.gate.on_declared:
+            self.gate.on_declared(self, parts)
+        self.span.end()
+        return handed
+
+    def hand_on(self, parts: list[Any]) -> list[Any]:
+        """As `close`, but the span stays open."""
         cuts, handed = self.gate.cuts, parts
         if cuts and self.cut_by:
             parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
@@ -94,13 +118,12 @@ class Crossing:
         if cuts:
             cuts.remember(self.site, parts)
         self._record_value(text_of(parts[0] if len(parts) == 1 else parts))
-        self.span.end()
         return handed
 
     def _record_value(self, text: str) -> None:
         self.span.set_attribute(v.VALUE_SIZE, len(text))
-        if self.keeps_text:
-            self.span.set_attribute(v.VALUE, text[:_MAX_TEXT])
+        if self.gate.keeps_text(self.session):
+            self.span.set_attribute(v.VALUE, shortened(text))
         if self.gate.digest:
             self.span.set_attribute(v.VALUE_DIGEST, self.gate.digest(text))
 
@@ -132,9 +155,14 @@ def activate(gate: Gate | None) -> None:
     _active = gate
 
 
+def shortened(text: str) -> str:
+    """`text` as a span keeps it: of bounded size, and without the data of inline images and files."""
+    return _ENCODED_FILE.sub("...", text)[:MAX_TEXT]
+
+
 def warn(message: str) -> None:
-    """Once for each message, and never as an exception, whatever the warning filters say."""
+    """Once for each message. The agent's warning filters can neither hide it nor make it an exception."""
     if message not in _warned:
         _warned.add(message)
         with contextlib.suppress(Exception):
-            warnings.warn(f"HALO: {message}", RuntimeWarning, stacklevel=2)
+            warnings.showwarning(RuntimeWarning(f"HALO: {message}"), RuntimeWarning, "halo_plugin", 0)

@@ -1,6 +1,7 @@
 """HALO's own OpenTelemetry tracer, apart from any that the application has."""
 
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -23,6 +24,7 @@ from opentelemetry.trace import (
 # Not OpenTelemetry's own context: the application's spans must not become children of HALO's.
 current_parent: ContextVar[SpanContext | None] = ContextVar("halo_parent", default=None)
 
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 _LIMITS = ("attributes", "events", "links", "span_attributes", "event_attributes", "link_attributes")
 
 
@@ -30,11 +32,13 @@ class Recorder:
     """Makes SDK spans and hands each finished one to `sink` as a row of the trace store."""
 
     def __init__(self, sink: Callable[[dict[str, Any]], None], *, agent: str) -> None:
+        self.sink = sink
+        self.agent = agent
         limits = (*_LIMITS, "attribute_length", "span_attribute_length")
         self.provider = TracerProvider(
             sampler=ALWAYS_ON,
             resource=Resource({"service.name": agent}),
-            id_generator=_UnseededIds(),
+            id_generator=_ids,
             span_limits=SpanLimits(**{f"max_{name}": SpanLimits.UNSET for name in limits}),
             shutdown_on_exit=False,
         )
@@ -64,8 +68,64 @@ class Recorder:
         )
 
 
+class Draft:
+    """The span of a built-in site, which may get its label after its call has ended.
+
+    It has the methods of an SDK span that the gate uses, at a fifth of the cost: a turn makes many.
+    """
+
+    def __init__(
+        self, recorder: Recorder, name: str, attributes: dict[str, Any], parent: SpanContext | None
+    ) -> None:
+        self.name = name
+        self.attributes = attributes
+        self.kind = "internal"
+        self.status = "unset"
+        self.status_message: str | None = None
+        self.start_ns = time.time_ns()
+        self.end_ns: int | None = None
+        self._recorder = recorder
+        self._parent = parent
+        self._links: list[dict[str, Any]] = []
+        trace_id = parent.trace_id if parent else _ids.generate_trace_id()
+        self._context = SpanContext(trace_id, _ids.generate_span_id(), False, _SAMPLED)
+
+    def get_span_context(self) -> SpanContext:
+        return self._context
+
+    def set_attribute(self, key: str, value: Any) -> None:
+        self.attributes[key] = value
+
+    def set_attributes(self, attributes: Mapping[str, Any]) -> None:
+        self.attributes.update(attributes)
+
+    def add_link(self, context: SpanContext, attributes: Mapping[str, Any]) -> None:
+        self._links.append({**ids_of(context), "attributes": attributes})
+
+    def end(self) -> None:
+        """Attributes that are None are left out."""
+        agent = self._recorder.agent
+        self._recorder.sink(
+            {
+                **ids_of(self._context),
+                "parent_id": f"{self._parent.span_id:016x}" if self._parent else None,
+                "name": self.name,
+                "kind": self.kind,
+                "start_ns": self.start_ns,
+                "end_ns": self.end_ns or time.time_ns(),
+                "agent": agent,
+                "status": self.status,
+                "status_message": self.status_message,
+                "attributes": {key: value for key, value in self.attributes.items() if value is not None},
+                "resource": {"service.name": agent},
+                "events": [],
+                "links": self._links,
+            }
+        )
+
+
 def span_context(trace_id: str, span_id: str) -> SpanContext:
-    return SpanContext(int(trace_id, 16), int(span_id, 16), True, TraceFlags(TraceFlags.SAMPLED))
+    return SpanContext(int(trace_id, 16), int(span_id, 16), True, _SAMPLED)
 
 
 def ids_of(context: SpanContext) -> dict[str, str]:
@@ -110,3 +170,6 @@ class _UnseededIds(IdGenerator):
 
     def generate_trace_id(self) -> int:
         return int.from_bytes(os.urandom(16), "big") or 1
+
+
+_ids = _UnseededIds()

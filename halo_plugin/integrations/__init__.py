@@ -1,1 +1,5 @@
-"""Built-in sites and redirects. Each loads only once the agent imports its library."""
+"""The built-in sites. Each library's are put in place once the agent imports it."""
+
+from halo_plugin.integrations.install import install_built_in
+
+__all__ = ["install_built_in"]

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from halo_plugin import redirects
+from halo_plugin.integrations import install_built_in
+from halo_plugin.sites import parse_site
 from halo_plugin.tracing import Recorder
 from halo_plugin.trial import lifeline, repeatable
 from halo_plugin.trial.agent import Mistakes, load_agent
@@ -85,6 +87,9 @@ def _import_agent(
     sys.path[:0] = settings["import_path"]
     sys.argv[:] = [settings["agent"]]
     redirects.install()
+    if settings["builtin"]:
+        declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
+        install_built_in(declared, settings.get("in_code_labels", ()))
     repeatable.seed(settings["seed"])
     if clock:
         clock.install()

@@ -1,0 +1,34 @@
+"""`halo observe`"""
+
+from pathlib import Path
+
+import click
+
+from halo_cli.commands.options import traces_option
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--label", metavar="TEXT", help="A label for the sessions, to select them by later.")
+@click.option(
+    "--test", is_flag=True, help="Record a test, which stays out of daily results. It keeps its text."
+)
+@click.option("--content", is_flag=True, help="Keep the text of daily use, not only its sizes and digests.")
+@click.option(
+    "--sites",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A YAML file with `sites:`. A case will do.",
+)
+@traces_option
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(
+    label: str | None, test: bool, content: bool, sites: Path | None, traces: Path, words: tuple[str, ...]
+) -> None:
+    """Run an agent, and record what crosses its loop.
+
+    COMMAND and every Python process that it starts are observed. The agent needs no edit, and nothing is
+    installed in its environment. For example: halo observe -- python my_agent.py
+    """
+    from halo_cli.observe import become, observed_environment
+
+    become(words, observed_environment(traces, label=label, test=test, content=content, sites=sites))

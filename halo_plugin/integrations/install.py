@@ -1,0 +1,17 @@
+"""Put the built-in sites in place."""
+
+from collections.abc import Iterable, Sequence
+
+from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai, threads
+from halo_plugin.integrations.labels import Labels
+from halo_plugin.integrations.observer import Observer
+from halo_plugin.sites import Site
+
+
+def install_built_in(declared: Sequence[Site], in_code_labels: Iterable[str] = ()) -> Observer:
+    """They do nothing while no gate is active. `observer.patches.undo()` takes them away."""
+    observer = Observer(Labels(declared, in_code_labels))
+    threads.install(observer.patches)
+    for library in (langchain, langgraph, langgraph_store, mem0, openai):
+        library.install(observer)
+    return observer

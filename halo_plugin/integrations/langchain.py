@@ -1,0 +1,203 @@
+"""LangChain's chains, chat models, tools and retrievers."""
+
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.integrations import names, texts
+from halo_plugin.integrations.memory import MemoryPoint
+from halo_plugin.integrations.models import Message, ModelPoint, Reply, text_in
+from halo_plugin.integrations.observer import Observer
+from halo_plugin.integrations.points import Point
+from halo_plugin.integrations.running import watch_methods
+from halo_plugin.integrations.scope import Scope
+from halo_plugin.integrations.turns import TurnPoint
+from halo_plugin.paths import with_fields
+
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
+
+
+class Chain(TurnPoint):
+    family = "langchain"
+    keeps_elements = True
+
+    @staticmethod
+    def applies(scope: Scope) -> bool:
+        return scope.turn is None or scope.turn.over
+
+    def enter(self) -> None:
+        chain = self.call.instance
+        given = self.call.get(self.call.positional[0])
+        self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
+        self.spans[0].set_attribute("code.function.name", self.call.method)
+
+    def leave(self, result: Any) -> Any:
+        self.record(self.spans[0], names.RESULT, result)
+        return super().leave(result)
+
+
+class ChatModel(ModelPoint):
+    family = "langchain.chat"
+
+    def enter(self) -> None:
+        model = self.call.instance
+        messages = self.call.get("messages")
+        if messages is None:
+            messages = model._convert_input(self.call.get("input")).to_messages()
+        fields = vars(model)
+        name = self.call.kwargs.get("model") or fields.get("model_name") or fields.get("model")
+        provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
+        self.asked("chat", provider, name or fields.get("model_id"), [_message(each) for each in messages])
+
+    def leave(self, result: Any) -> Any:
+        if not isinstance(result, list):
+            messages = [generation.message for generation in result.generations]
+        elif self.call.method.endswith("_events"):
+            messages = list(filter(None, [getattr(self.call.get("stream"), "output_message", None)]))
+        else:
+            messages = [result[0] + result[1:]] if len(result) > 1 else result
+        reply = Reply([_message(each) for each in messages])
+        if messages:
+            # With several choices, each carries the usage of the whole call.
+            usage, facts = getattr(messages[0], "usage_metadata", None) or {}, messages[0].response_metadata
+            reply.model = facts.get("model_name") or facts.get("model")
+            reply.input_tokens, reply.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
+        self.answered(reply)
+        return result
+
+
+def _message(message: Any) -> Message:
+    fields = vars(message)
+    calls = [(call["name"], call["args"]) for call in fields.get("tool_calls") or ()]
+    return Message(
+        fields.get("role") or _ROLES.get(message.type, message.type), text_in(message.content), calls
+    )
+
+
+class Tool(Point):
+    family = "langchain.tool"
+
+    @staticmethod
+    def applies(scope: Scope) -> bool:
+        """A tool that calls a tool gives the model one result."""
+        return not isinstance(scope.point, Tool)
+
+    def enter(self) -> None:
+        tool = self.call.instance
+        span = self.start(f"execute_tool {tool.name}", "execute_tool")
+        span.set_attribute("gen_ai.tool.name", tool.name)
+        if self.keeps_text:
+            self.record(span, names.REQUEST, _chosen_arguments(tool, self.call.get("tool_input")))
+        self.enclose(span)
+
+    def leave(self, result: Any) -> Any:
+        [span] = self.spans
+        self.record(span, names.RESULT, result)
+        if getattr(result, "type", None) == "tool" and result.status == "error":
+            span.status = "error"
+        site = self.site(self.family, "A->S", self.call.instance.name)
+        contents = _contents(result)
+        crossing, handed = self.cross(span, site, contents)
+        self.observer.uttered(self.scope.turn, texts.HEARD, texts.texts_of(handed))
+        span.end()
+        return _with_contents(result, handed) if crossing.cut_by else result
+
+
+def _chosen_arguments(tool: Any, given: Any) -> Any:
+    """Those that the model chose, without the state, store or runtime that the graph injects."""
+    if not isinstance(given, Mapping):
+        return given
+    schema = tool.tool_call_schema
+    fields = getattr(schema, "model_fields", None)
+    return (
+        dict(given)
+        if fields is None or not tool.args_schema
+        else {k: v for k, v in given.items() if k in fields}
+    )
+
+
+def _is_tool_message(value: Any) -> bool:
+    return hasattr(value, "tool_call_id") and hasattr(value, "content")
+
+
+def _is_command(value: Any) -> bool:
+    return hasattr(value, "goto") and hasattr(value, "update")
+
+
+def _contents(result: Any) -> list[Any]:
+    """What the model will be shown of a tool's result."""
+    if _is_command(result):
+        messages = result.update.get("messages") if isinstance(result.update, dict) else None
+        return [each.content for each in messages or () if _is_tool_message(each)]
+    if isinstance(result, list) and any(_is_command(each) or _is_tool_message(each) for each in result):
+        return [content for each in result for content in _contents(each)]
+    return [result.content if _is_tool_message(result) else result]
+
+
+def _with_contents(result: Any, contents: list[Any]) -> Any:
+    """The reverse of `_contents`. It uses `contents` up."""
+    if _is_command(result):
+        if not _contents(result):
+            return result
+        old = result.update["messages"]
+        messages = [_with_contents(each, contents) if _is_tool_message(each) else each for each in old]
+        return with_fields(result, {"update": {**result.update, "messages": messages}})
+    if isinstance(result, list) and any(_is_command(each) or _is_tool_message(each) for each in result):
+        return [_with_contents(each, contents) for each in result]
+    content = contents.pop(0)
+    # Providers refuse an empty list of blocks, and accept an empty text.
+    return with_fields(result, {"content": content or ""}) if _is_tool_message(result) else content
+
+
+class Retriever(MemoryPoint):
+    family = "langchain.retriever"
+
+    @staticmethod
+    def applies(scope: Scope) -> bool:
+        return scope.memory is None
+
+    def enter(self) -> None:
+        self._place = self.call.instance.name or type(self.call.instance).__name__
+        span = self.start(f"retrieval {self._place}", "retrieval")
+        self.record(span, names.REQUEST, self.call.get("input"))
+        self.enclose_memory(span)
+
+    def leave(self, result: Any) -> Any:
+        [span] = self.spans
+        self.record(span, names.RESULT, result)
+        pages = [document.page_content for document in result]
+        handed = self.read(span, self.family, pages, [[page] for page in pages], [], self._place)
+        if handed is pages:
+            return result
+        return [with_fields(old, {"page_content": page}) for old, page in zip(result, handed, strict=False)]
+
+
+_WATCHED: list[tuple[str, str, type[Point], tuple[str, ...]]] = [
+    ("langchain_core.runnables.base", "RunnableSequence", Chain, (*_INVOCATIONS, "batch", "abatch")),
+    ("langchain_core.runnables.base", "RunnableParallel", Chain, _INVOCATIONS),
+    ("langchain_core.runnables.base", "RunnableLambda", Chain, _INVOCATIONS),
+    ("langchain_core.runnables.branch", "RunnableBranch", Chain, _INVOCATIONS),
+    ("langchain_core.runnables.history", "RunnableWithMessageHistory", Chain, _INVOCATIONS),
+    ("langchain.chains.base", "Chain", Chain, ("invoke", "ainvoke")),
+    ("langchain_classic.chains.base", "Chain", Chain, ("invoke", "ainvoke")),
+    ("langchain_core.tools.base", "BaseTool", Tool, ("run", "arun")),
+    ("langchain_core.retrievers", "BaseRetriever", Retriever, ("invoke", "ainvoke")),
+]
+
+
+def install(observer: Observer) -> None:
+    def watch(module: str, name: str, kind: type[Point], methods: tuple[str, ...]) -> None:
+        observer.patches.when_imported(
+            module, lambda loaded: watch_methods(observer, kind, getattr(loaded, name), *methods)
+        )
+
+    def watch_models(module: ModuleType) -> None:
+        model = module.BaseChatModel
+        newer = [name for name in ("_iter_v2_events", "_aiter_v2_events") if hasattr(model, name)]
+        methods = ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream", *newer)
+        watch_methods(observer, ChatModel, model, *methods)
+
+    for watched in _WATCHED:
+        watch(*watched)
+    observer.patches.when_imported("langchain_core.language_models.chat_models", watch_models)

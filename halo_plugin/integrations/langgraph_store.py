@@ -1,0 +1,163 @@
+"""LangGraph's stores, of any class. Each operation of a batch is a read or a write of its own."""
+
+import asyncio
+import contextlib
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+from halo_plugin.integrations import names, texts
+from halo_plugin.integrations.lineage import key_of
+from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
+from halo_plugin.integrations.observer import Observer
+from halo_plugin.integrations.running import watch_methods
+from halo_plugin.integrations.scope import Scope
+from halo_plugin.paths import with_fields
+from halo_plugin.tracing import Draft
+
+_SINGLE = ("get", "search", "put", "delete")
+_METHODS = [prefix + name for name in ("batch", *_SINGLE) for prefix in ("", "a")]
+_READS = {"GetOp": "get", "SearchOp": "search"}
+
+
+class StoreCall(MemoryPoint):
+    family = "langgraph.store"
+
+    @staticmethod
+    def applies(scope: Scope) -> bool:
+        """One call passes through several methods, and often through a store that wraps another."""
+        return not isinstance(scope.point, StoreCall)
+
+    def enter(self) -> None:
+        self._batch = self.call.method.endswith("batch")
+        self._operations: list[tuple[Any, list[Draft]]] = []
+        self._skipped: list[int] = []
+        if _is_own_queue(self.call.instance):
+            self.enclose_memory(None)
+            return
+        asked = self._asked()
+        handed = [self._start(operation) for operation in asked]
+        self.enclose_memory(self.spans[0] if len(asked) == 1 and self.spans else None)
+        self._skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
+        if any(new is not old for new, old in zip(handed, asked, strict=True)):
+            self._hand_on([operation for operation in handed if operation is not SKIPPED])
+
+    def leave(self, result: Any) -> Any:
+        if not self._operations:
+            return result
+        results = list(result) if self._batch else [result]
+        for index in self._skipped if self._batch else ():
+            results.insert(index, None)
+        handed = [self._finish(*each, found) for each, found in zip(self._operations, results, strict=True)]
+        if not self._batch:
+            return handed[0]
+        return handed if self.gate.cuts else result
+
+    def _asked(self) -> list[Any]:
+        call, base = self.call, sys.modules["langgraph.store.base"]
+        if self._batch:
+            operations = call.get(call.positional[0])
+            if not isinstance(operations, list | tuple):
+                call.replace(call.positional[0], operations := list(operations))
+            return list(operations)
+        method, namespace = call.method.removeprefix("a"), tuple(call.get(call.positional[0]))
+        if method == "search":
+            given = {name: call.get(name) for name in ("filter", "limit", "offset", "query")}
+            return [
+                base.SearchOp(namespace, **{name: held for name, held in given.items() if held is not None})
+            ]
+        key = str(call.get("key"))
+        return [
+            base.GetOp(namespace, key) if method == "get" else base.PutOp(namespace, key, call.get("value"))
+        ]
+
+    def _start(self, operation: Any) -> Any:
+        """Returns the operation to carry out."""
+        kind, handed = type(operation).__name__, operation
+        spans: list[Draft] = []
+        if kind in _READS and not self.scope.memory:
+            spans = [self.start(self.site(f"{self.family}.{_READS[kind]}", None).name, "search_memory")]
+        elif kind == "PutOp" and operation.value is None:
+            spans = [self.start(f"{self.family}.delete", "delete_memory")]
+        elif kind == "PutOp":
+            spans, value = self.write(f"{self.family}.put", "upsert_memory", operation.value)
+            if value is not operation.value:
+                handed = SKIPPED if value is SKIPPED else operation._replace(value=value)
+        for span in spans[:1]:
+            self.record(span, names.REQUEST, operation)
+        self._operations.append((operation if handed is SKIPPED else handed, spans))
+        return handed
+
+    def _hand_on(self, operations: list[Any]) -> None:
+        if self._batch:
+            self.call.replace(self.call.positional[0], operations)
+        elif operations:
+            self.call.replace("value", operations[0].value)
+        else:
+            self.answer = None
+
+    def _finish(self, operation: Any, spans: list[Draft], found: Any) -> Any:
+        kind = type(operation).__name__
+        if kind in _READS:
+            return self._read(_READS[kind], spans, found)
+        if kind == "PutOp" and operation.value is not None:
+            key = self._key(operation, texts.texts_of(operation.value))
+            self.observer.lineage.keep(spans, [key])
+        for span in spans:
+            span.end()
+        return found
+
+    def _read(self, method: str, spans: list[Draft], found: Any) -> Any:
+        items = found if method == "search" else [] if found is None else [found]
+        memories = [texts.texts_of(item.value) for item in items]
+        sources = [self._key(item, held) for item, held in zip(items, memories, strict=True)]
+        if not spans:
+            self.scope.memory.inner_sources += sources
+            return found
+        self.record(spans[0], names.RESULT, found)
+        values = [item.value for item in items]
+        value = values if method == "search" else values[0] if values else None
+        handed = self.read(spans[0], f"{self.family}.{method}", value, memories, sources)
+        if handed is value or found is None:
+            return found
+        if method == "get":
+            # Not None, on which an agent falls back to its defaults, and may write them over its memory.
+            return with_fields(found, {"value": handed})
+        return [with_fields(item, {"value": new}) for item, new in zip(items, handed, strict=False)]
+
+    def _key(self, entry: Any, held: list[str]) -> bytes:
+        """With the text in it, a value that an unobserved process wrote links to no earlier write."""
+        return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), sorted(held))
+
+
+def _is_own_queue(store: Any) -> bool:
+    """Whether this is the task in which an `AsyncBatchedBaseStore` carries out calls already seen."""
+    task = getattr(store, "_task", None)
+    try:
+        return task is not None and task is asyncio.current_task()
+    except RuntimeError:
+        return False
+
+
+def install(observer: Observer) -> None:
+    def watch(store: type) -> None:
+        own = [name for name in _METHODS if isinstance(vars(store).get(name), FunctionType)]
+        watch_methods(observer, StoreCall, store, *own)
+
+    def watch_stores(module: ModuleType) -> None:
+        base = module.BaseStore
+
+        def on_subclass(store: type, /, **keywords: Any) -> None:
+            super(base, store).__init_subclass__(**keywords)  # type: ignore[arg-type]
+            with contextlib.suppress(Exception):
+                watch(store)
+
+        for store in _subclasses(base):
+            watch(store)
+        observer.patches.replace(base, "__init_subclass__", classmethod(on_subclass))
+
+    observer.patches.when_imported("langgraph.store.base", watch_stores)
+
+
+def _subclasses(base: type) -> set[type]:
+    return {each for child in base.__subclasses__() for each in (child, *_subclasses(child))}

@@ -1,0 +1,113 @@
+"""What the built-in sites of one process know between calls."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from halo_plugin import vocabulary as v
+from halo_plugin.gate import Crossing
+from halo_plugin.integrations import chains, texts
+from halo_plugin.integrations.labels import Labels
+from halo_plugin.integrations.lineage import Lineage
+from halo_plugin.integrations.patches import Patches
+from halo_plugin.integrations.scope import Turn, current_scope
+from halo_plugin.integrations.texts import Utterance
+
+# Outside a turn, nothing says that a read can no longer reach a prompt.
+_WAIT_NS = 60 * 10**9
+_MOST_WAITING = 1000
+_MOST_UTTERANCES = 1000
+
+
+@dataclass(eq=False)
+class WaitingRead:
+    """A read whose span stays open until it is known whether it reaches a prompt."""
+
+    crossing: Crossing
+    memories: list[list[str]]
+    sources: list[bytes]
+    turn: Turn | None
+    since_ns: int
+
+
+class Observer:
+    def __init__(self, labels: Labels) -> None:
+        self.patches = Patches()
+        self.labels = labels
+        self.lineage = Lineage()
+        # For a write that follows its turn, or is in none.
+        self._utterances: deque[Utterance] = deque(maxlen=32)
+        self._waiting: list[WaitingRead] = []
+
+    def uttered(
+        self, turn: Turn | None, channel: str, said: Iterable[str], *, declared: bool = False
+    ) -> None:
+        utterances = [Utterance(channel, text.strip(), declared) for text in said]
+        self._utterances.extend(utterances)
+        if turn:
+            turn.utterances.extend(utterances)
+            del turn.utterances[:-_MOST_UTTERANCES]
+
+    def authors(self, turn: Turn | None, written: list[str]) -> dict[str, list[str]]:
+        found = texts.authors(written, list(turn.utterances)) if turn else {}
+        return found or texts.authors(written, list(self._utterances))
+
+    def wait_for_prompt(self, read: WaitingRead) -> None:
+        self._waiting.append(read)
+        if len(self._waiting) > _MOST_WAITING:
+            self._settle(self._waiting[0], None)
+
+    def prompted(self, turn: Turn | None, session_id: str, default_id: str, prompt: str) -> None:
+        for read in self._carried(turn, (session_id, default_id), prompt, turn.input if turn else ""):
+            self._settle(read, "M->A")
+
+    def on_declared(self, crossing: Crossing, parts: list[Any]) -> None:
+        """A declared site overrides what would be inferred of the text that passes it."""
+        channel, turn = crossing.site.channel or "", current_scope.get().turn
+        if channel.startswith("M->"):
+            sessions = (crossing.session.id, crossing.gate.session.id)
+            for read in self._carried(turn, sessions, "\n".join(texts.texts_of(parts)), ""):
+                self.lineage.link(crossing.span, read.sources, "content")
+                self._settle(read, channel)
+        elif channel.endswith("->M"):
+            self.uttered(turn, channel, texts.texts_of(parts), declared=True)
+        chains.chain(self.lineage, crossing, parts)
+
+    def end_turn(self, turn: Turn) -> None:
+        turn.over = True
+        self._give_up(lambda read: read.turn is turn)
+
+    def expire(self) -> None:
+        oldest = time.time_ns() - _WAIT_NS
+        self._give_up(lambda read: read.turn is None and read.since_ns < oldest)
+
+    def finish(self) -> None:
+        self._give_up(lambda read: True)
+
+    def after_fork(self) -> None:
+        """The parent will record these."""
+        self._waiting = []
+
+    def _carried(
+        self, turn: Turn | None, sessions: tuple[str, str], text: str, current_input: str
+    ) -> list[WaitingRead]:
+        return [
+            read
+            for read in list(self._waiting)
+            if (read.turn is turn if read.turn else read.crossing.session.id in sessions)
+            and texts.reaches(read.memories, text, current_input)
+        ]
+
+    def _give_up(self, chosen: Callable[[WaitingRead], bool]) -> None:
+        for read in list(self._waiting):
+            if chosen(read):
+                self._settle(read, None)
+
+    def _settle(self, read: WaitingRead, channel: str | None) -> None:
+        with contextlib.suppress(ValueError):  # Another thread was first.
+            self._waiting.remove(read)
+            read.crossing.span.set_attributes({v.CHANNEL: channel} if channel else {})
+            read.crossing.span.end()

@@ -1,0 +1,113 @@
+"""The `openai` client: chat completions, responses, completions and embeddings."""
+
+import contextlib
+import json
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.integrations.models import Message, ModelPoint, Reply, part_of, text_in
+from halo_plugin.integrations.observer import Observer
+from halo_plugin.integrations.running import followed, watch_methods
+
+# By the end of the path, since Azure puts a deployment before it.
+_OPERATIONS = {
+    "/chat/completions": "chat",
+    "/responses": "chat",
+    "/completions": "text_completion",
+    "/embeddings": "embeddings",
+}
+
+
+class Request(ModelPoint):
+    """Every method of the client comes through here, with its body built and before any retry."""
+
+    family = "openai.request"
+
+    def enter(self) -> None:
+        options = self.call.get("options")
+        found = [operation for end, operation in _OPERATIONS.items() if options.url.endswith(end)]
+        self._is_model_call = bool(found) and options.method == "post" and isinstance(options.json_data, dict)
+        self._streaming = False
+        if self._is_model_call:
+            prompt = [] if found[0] == "embeddings" else _prompt(options.json_data)
+            self.asked(found[0], "openai", options.json_data.get("model"), prompt)
+
+    def leave(self, result: Any) -> Any:
+        if not self._is_model_call:
+            return result
+        if self._streaming:
+            self.answered(_streamed_reply(result))
+        elif self.call.get("stream") and hasattr(result, "_iterator"):
+            self._streaming = True
+            result._iterator = followed(result._iterator, lambda: self)
+        else:
+            self.answered(_reply(_body(result)))
+        return result
+
+
+def _prompt(body: dict[str, Any]) -> list[Message]:
+    given = body.get("messages") or body.get("input") or body.get("prompt") or []
+    messages = [_message(each) for each in (given if isinstance(given, list | tuple) else [given])]
+    return [Message("system", body["instructions"]), *messages] if body.get("instructions") else messages
+
+
+def _message(message: Any) -> Message:
+    """A chat message, or an item of the Responses API."""
+    if isinstance(message, str):
+        return Message("user", message)
+    kind = part_of(message, "type")
+    if kind == "function_call_output":
+        return Message("tool", text_in(part_of(message, "output")))
+    functions = [part_of(call, "function") for call in part_of(message, "tool_calls") or ()]
+    functions += [message] if kind == "function_call" else []
+    calls = [(part_of(function, "name"), part_of(function, "arguments")) for function in functions]
+    return Message(part_of(message, "role") or "assistant", text_in(part_of(message, "content")), calls)
+
+
+def _body(result: Any) -> Any:
+    """A raw response's body only if it has been read: reading it here would take it from the agent."""
+    if not hasattr(result, "http_response"):
+        return result
+    with contextlib.suppress(ValueError, RuntimeError):
+        return json.loads(result.http_response.content)
+    return None
+
+
+def _reply(body: Any) -> Reply:
+    usage, choices = part_of(body, "usage"), part_of(body, "choices") or ()
+    found = [part_of(each, "message") or {"content": part_of(each, "text")} for each in choices]
+    messages = [_message(each) for each in (*found, *(part_of(body, "output") or ()))]
+    return Reply(
+        [message for message in messages if message.text or message.tool_calls],
+        part_of(body, "model"),
+        part_of(usage, "prompt_tokens") or part_of(usage, "input_tokens"),
+        part_of(usage, "completion_tokens") or part_of(usage, "output_tokens"),
+    )
+
+
+def _streamed_reply(events: list[Any]) -> Reply:
+    if events and (response := part_of(events[-1], "response")):
+        return _reply(response)
+    text: list[str] = []
+    functions: dict[Any, dict[str, str]] = {}
+    for choice in (each for event in events for each in part_of(event, "choices") or ()):
+        if not part_of(choice, "index"):
+            delta = part_of(choice, "delta")
+            text.append(text_in(part_of(delta, "content") or part_of(choice, "text")))
+            for call in part_of(delta, "tool_calls") or ():
+                function = functions.setdefault(part_of(call, "index"), {"name": "", "arguments": ""})
+                for name in function:
+                    function[name] += part_of(part_of(call, "function"), name) or ""
+    message = {"content": "".join(text), "tool_calls": [{"function": each} for each in functions.values()]}
+    last = events[-1] if events else None
+    return _reply(
+        {"choices": [{"message": message}], "model": part_of(last, "model"), "usage": part_of(last, "usage")}
+    )
+
+
+def install(observer: Observer) -> None:
+    def watch(module: ModuleType) -> None:
+        for client in (module.SyncAPIClient, module.AsyncAPIClient):
+            watch_methods(observer, Request, client, "request")
+
+    observer.patches.when_imported("openai._base_client", watch)

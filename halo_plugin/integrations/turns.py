@@ -1,0 +1,88 @@
+"""A turn is the outermost LangGraph or LangChain invocation. Its span is the root of one trace."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from halo_plugin.integrations import names, texts
+from halo_plugin.integrations.models import part_of
+from halo_plugin.integrations.points import Point
+from halo_plugin.integrations.scope import Turn
+from halo_plugin.tracing import Draft
+
+_MODEL_ROLES = ("ai", "assistant")
+
+
+class TurnPoint(Point):
+    """`family` says which library's it is."""
+
+    turn: Turn | None = None
+
+    def begin(self, name: str, given: Any) -> Draft:
+        """Start the span of an invocation, which is a turn unless it is inside one."""
+        configurable = self._configurable()
+        self._choose_session(configurable)
+        span = self.start(f"invoke_workflow {name}", "invoke_workflow")
+        span.set_attribute(names.GRAPH, name)
+        if self.scope.turn and not self.scope.turn.over:
+            self.enclose(span)
+            return span
+        heard, said = _by_speaker(given)
+        self.turn = Turn("\n".join(heard))
+        self.observer.uttered(self.turn, texts.HEARD, heard)
+        self.observer.uttered(self.turn, texts.SAID, said)
+        span.set_attribute(names.TURN, self.family)
+        request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
+        self.record(span, names.REQUEST, request)
+        self.enclose(span, turn=self.turn, node=None)
+        return span
+
+    def leave(self, result: Any) -> Any:
+        self._end_turn()
+        return super().leave(result)
+
+    def fail(self, error: BaseException) -> None:
+        self._end_turn()
+        super().fail(error)
+
+    def _end_turn(self) -> None:
+        if self.turn:
+            self.observer.end_turn(self.turn)
+
+    def _configurable(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
+            if isinstance(config, Mapping):
+                # LangChain moves any key that it does not know into `configurable`.
+                found.update({key: config[key] for key in ("thread_id", "user_id") if key in config})
+                found.update(config.get("configurable") or {})
+        return {key: held for key, held in found.items() if not str(key).startswith("__")}
+
+    def _choose_session(self, configurable: dict[str, Any]) -> None:
+        if self.gate.cuts:
+            return
+        name = configurable.get("thread_id", configurable.get("session_id"))
+        user = configurable.get("user_id") or part_of(self.call.get("context"), "user_id")
+        if name is not None and self.chosen_session is None:
+            self.chosen_session = self.session = self.session.named(str(name))
+        if user is not None and self.session.user is None:
+            self.session = dataclasses.replace(self.session, user=str(user))
+            self.chosen_session = self.session
+
+
+def _by_speaker(given: Any) -> tuple[list[str], list[str]]:
+    """The texts of an input, apart from the model's earlier replies that the caller passes back in."""
+    messages = given.get("messages") if isinstance(given, dict) else given
+    if not isinstance(messages, list):
+        return texts.texts_of(given), []
+    heard = texts.texts_of({**given, "messages": None}) if isinstance(given, dict) else []
+    said: list[str] = []
+    for message in messages:
+        if isinstance(message, tuple) and len(message) == 2:
+            role, content = message
+        else:
+            role = part_of(message, "role") or part_of(message, "type")
+            content = part_of(message, "content") if role else message
+        if role != "system":
+            (said if role in _MODEL_ROLES else heard).extend(texts.texts_of(content))
+    return heard, said

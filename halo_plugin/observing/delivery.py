@@ -1,0 +1,130 @@
+"""Take finished spans to the trace store and, if one is set, to a collector."""
+
+import contextlib
+import hmac
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from halo_plugin import vocabulary as v
+from halo_plugin.digests import digest_key
+from halo_plugin.gate import warn
+from halo_plugin.integrations.lineage import Lineage
+from halo_plugin.integrations.names import LINK_BASIS
+from halo_plugin.observing import otlp
+from halo_plugin.observing.origins import Origins
+from halo_plugin.observing.outbox import Outbox, Row
+from halo_plugin.segments import SegmentWriter
+
+DROPPED = "halo.dropped"
+
+_DISK_SECONDS = 5.0
+_COLLECTOR_SECONDS = 2.0
+
+
+class Delivery:
+    def __init__(self, traces: Path, lineage: Lineage, tick: Callable[[], None], *, content: bool) -> None:
+        self._traces = traces
+        self._lineage = lineage
+        self._content = content
+        self._key: bytes | None = None
+        self._resource: dict[str, str] = {}
+        self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
+        self._origins = {kind: Origins(traces / kind) for kind in (v.DAILY, v.TEST)}
+        self._disk = Outbox(self._store, str(traces), tick)
+        exporter = otlp.from_environment()
+        self._collector = Outbox(exporter.send, exporter.place) if exporter else None
+        self._counted = 0
+
+    def digest(self, text: str) -> str:
+        return self._keyed(text.encode(errors="replace")).hex()
+
+    def put(self, row: Row) -> None:
+        self._disk.put(row, self._text_in(row))
+        # A pool kills its workers as soon as it has their results.
+        process = sys.modules.get("multiprocessing.process")
+        if process and row["parent_id"] is None and process.current_process().daemon:
+            self._disk.flush(1.0)
+
+    def after_fork(self) -> None:
+        self._counted = 0
+        for outbox in filter(None, (self._disk, self._collector)):
+            outbox.start_afresh()
+
+    def flush(self) -> None:
+        self._disk.flush(_DISK_SECONDS)
+        if self._collector:
+            self._collector.flush(_COLLECTOR_SECONDS)
+
+    def close(self) -> None:
+        """Say how many spans were lost, unless the store has that count."""
+        lost = [(self._disk.close(_DISK_SECONDS) - self._counted, self._disk.place)]
+        if self._collector:
+            lost.append((self._collector.close(_COLLECTOR_SECONDS), self._collector.place))
+        for count, place in lost:
+            if count > 0:
+                warn(f"spans that did not reach {place}: {count}.")
+
+    def _text_in(self, row: Row) -> int:
+        attributes = row["attributes"]
+        if not self._content and attributes.get(v.SESSION_KIND) != v.TEST:
+            return 0
+        return sum(len(value) for value in attributes.values() if isinstance(value, str))
+
+    def _keyed(self, data: bytes) -> bytes:
+        if self._key is None:
+            try:
+                self._key = digest_key(self._traces)
+            except OSError:
+                self._key = os.urandom(32)  # Its digests match only each other, and still give nothing away.
+        return hmac.digest(self._key, data, "sha256")[:16]
+
+    def _store(self, rows: list[Row]) -> None:
+        self._resource = self._resource or _resource()
+        shelves: dict[str, list[Row]] = {}
+        for row in rows:
+            row["resource"], row["agent"] = self._resource, self._resource["service.name"]
+            kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
+            shelves.setdefault(kind, []).append(row)
+            self._link(row, self._origins[kind])
+            if self._collector:
+                self._collector.put(row, self._text_in(row))
+        dropped = self._disk.dropped
+        for kind, shelf in shelves.items():
+            if dropped > self._counted:
+                shelf[0] = {
+                    **shelf[0],
+                    "attributes": {**shelf[0]["attributes"], DROPPED: dropped - self._counted},
+                }
+            self._writers[kind].append(shelf)
+            self._counted = dropped
+            with contextlib.suppress(OSError):
+                self._origins[kind].add(self._kept(shelf))
+
+    def _link(self, row: Row, origins: Origins) -> None:
+        """Add the links to spans of other processes."""
+        for key, basis in self._lineage.wanted.pop(int(row["span_id"], 16)) or ():
+            if basis == "order" and row["links"]:
+                continue
+            for ids in origins.find(self._keyed(key), row["end_ns"]):
+                if all(link["span_id"] != ids["span_id"] for link in row["links"]):
+                    row["links"].append({**ids, "attributes": {LINK_BASIS: basis}})
+
+    def _kept(self, rows: list[Row]) -> list[tuple[bytes, int, str, str]]:
+        records = []
+        for row in rows:
+            time_ns, keys = self._lineage.kept.pop(int(row["span_id"], 16)) or (0, [])
+            records += [(self._keyed(key), time_ns, row["trace_id"], row["span_id"]) for key in keys]
+        return records
+
+
+def _resource() -> dict[str, str]:
+    """Read at the first span, since Python names the script only after it has started HALO."""
+    pairs = (pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    resource = {key.strip(): unquote(value.strip()) for key, _, value in pairs if value}
+    script = Path(sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else "")
+    own = script.absolute().parent.name if script.stem == "__main__" else script.stem
+    name = os.environ.get("OTEL_SERVICE_NAME") or resource.get("service.name") or own or "python"
+    return {**resource, "service.name": name}

@@ -1,0 +1,115 @@
+"""Hand spans to a thread of their own, so that a slow disk or a dead collector never holds the agent up."""
+
+import _thread
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from halo_plugin.gate import warn
+
+Row = dict[str, Any]
+
+_MOST_ROWS = 20_000
+_MOST_TEXT = 64 << 20
+_BATCH = 512
+# The first span after a quiet spell goes at once. Those that follow are gathered for this long.
+_PAUSE = 0.05
+_TICK = 5.0
+
+
+class Outbox:
+    """`send` raises if it could not deliver. Those rows are dropped and counted, like any that do not fit."""
+
+    def __init__(
+        self, send: Callable[[list[Row]], None], place: str, tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self._send = send
+        self._tick = tick
+        self.place = place
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Also for the child of a fork, which has no thread, and whose parent sends what was waiting."""
+        self.dropped = 0
+        # Unlike other queues, this may be used from a finaliser or a signal handler.
+        self._queue: queue.SimpleQueue[tuple[Row, int] | threading.Event | None] = queue.SimpleQueue()
+        self._started = threading.Lock()
+        self._hurry = threading.Event()
+        self._text_in = self._text_out = 0
+        self._sending = 0
+        self._stuck = self._warned = False
+
+    def put(self, row: Row, text: int = 0) -> None:
+        """`text` is about how many characters the row holds."""
+        if self._queue.qsize() >= _MOST_ROWS or self._text_in - self._text_out > _MOST_TEXT:
+            self._drop(1, "they come faster than it takes them")
+            return
+        self._text_in += text
+        self._queue.put((row, text))
+        if self._started.acquire(blocking=False):
+            # Not a `threading.Thread`, which an agent that joins all its threads would wait for.
+            with contextlib.suppress(RuntimeError):
+                _thread.start_new_thread(self._work, ())
+                return
+            self._started.release()
+
+    def flush(self, seconds: float) -> None:
+        """Wait until all that was put has been sent. After one wait in vain, there is no other."""
+        if not self._started.locked():
+            # No thread can start while the interpreter shuts down.
+            while not self._queue.empty():
+                self._take(self._queue.get())
+        elif not self._stuck:
+            done = threading.Event()
+            self._queue.put(done)
+            self._hurry.set()
+            self._stuck = not done.wait(seconds)
+
+    def close(self, seconds: float) -> int:
+        """Returns how many rows were lost."""
+        self.flush(seconds)
+        lost = self.dropped + (self._sending + max(self._queue.qsize() - 1, 0) if self._stuck else 0)
+        self._queue.put(None)
+        return lost
+
+    def _work(self) -> None:
+        ticked = time.monotonic()
+        while True:
+            with contextlib.suppress(queue.Empty):
+                if not self._take(self._queue.get(timeout=_TICK)):
+                    return
+            if time.monotonic() - ticked >= _TICK:
+                ticked = time.monotonic()
+                with contextlib.suppress(Exception):
+                    self._tick()
+            if self._queue.empty() and self._hurry.wait(_PAUSE):
+                self._hurry.clear()
+
+    def _take(self, entry: tuple[Row, int] | threading.Event | None) -> bool:
+        """Send the batch that starts with `entry`. False once the outbox is closed."""
+        rows: list[Row] = []
+        while isinstance(entry, tuple):
+            rows.append(entry[0])
+            self._text_out += entry[1]
+            if len(rows) == _BATCH or self._queue.empty():
+                break
+            entry = self._queue.get()
+        self._sending = len(rows)
+        try:
+            if rows:
+                self._send(rows)
+        except Exception as error:
+            self._drop(len(rows), getattr(error, "strerror", None) or str(error))
+        self._sending, self._stuck = 0, False
+        if isinstance(entry, threading.Event):
+            entry.set()
+        return entry is not None
+
+    def _drop(self, rows: int, reason: str) -> None:
+        self.dropped += rows
+        if not self._warned:
+            self._warned = True
+            warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")

@@ -1,0 +1,140 @@
+"""Start and stop observing in this process."""
+
+import atexit
+import contextlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from halo_plugin import vocabulary as v
+from halo_plugin.gate import Gate, activate, warn
+from halo_plugin.integrations import install_built_in
+from halo_plugin.observing.declared import Declared, parse_sites
+from halo_plugin.observing.delivery import Delivery
+from halo_plugin.observing.settings import VARIABLE, Settings, of_command
+from halo_plugin.observing.sites_file import read_sites
+from halo_plugin.sessions import Session, new_session_id
+from halo_plugin.tracing import Recorder
+
+_running: "_Observation | None" = None
+
+
+def instrument(
+    *,
+    label: str | None = None,
+    test: bool = False,
+    content: bool = False,
+    sites: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    traces: str | os.PathLike[str] | None = None,
+) -> None:
+    """Observe this process, as `halo observe` would. A second call replaces the first. A trial ignores it."""
+    settings = Settings(
+        traces=os.path.abspath(os.path.expanduser(traces or os.environ.get("HALO_TRACES") or "traces")),
+        session_id=new_session_id(),
+        label=None if label is None else str(label),
+        test=test,
+        content=content,
+        sites=read_sites(sites),
+    )
+    _start(settings.under(of_command()))
+
+
+def uninstrument() -> None:
+    """Write out the spans that are waiting, and undo every change to the agent and its libraries."""
+    global _running
+    stopping, _running = _running, None
+    if stopping:
+        stopping.stop()
+
+
+def observe_command() -> None:
+    """For a process that `halo observe` runs."""
+    if settings := of_command():
+        _start(settings)
+
+
+class Instrumentor:
+    """What `opentelemetry-instrument` loads. Its options are about the application's provider, not HALO's."""
+
+    def instrument(self, **options: Any) -> None:
+        if not _running:
+            instrument()
+
+    def uninstrument(self, **options: Any) -> None:
+        uninstrument()
+
+
+def _start(settings: Settings) -> None:
+    global _running
+    # A trial has a gate of its own, and the processes that it starts are no daily use either.
+    if "HALO_GATEWAY_TOKEN" not in os.environ:
+        uninstrument()
+        _running = _Observation(settings)
+
+
+class _Observation:
+    def __init__(self, settings: Settings) -> None:
+        sites = parse_sites(settings.sites)
+        self._process = settings.process
+        self._observer = install_built_in(sites)
+        self._delivery = Delivery(
+            Path(settings.traces), self._observer.lineage, self._observer.expire, content=settings.content
+        )
+        self._gate = Gate(
+            recorder=Recorder(self._delivery.put, agent=""),
+            session=Session(
+                id=settings.session_id, kind=v.TEST if settings.test else v.DAILY, label=settings.label
+            ),
+            content=settings.content,
+            digest=self._delivery.digest,
+            on_declared=self._observer.on_declared,
+        )
+        activate(self._gate)
+        patches = self._observer.patches
+        self._declared = Declared(sites, patches)
+        self._declared.install()
+        # These end a process without `atexit`. Every child of `multiprocessing` ends by the first.
+        for name in ("_exit", "execv", "execve"):
+            patches.wrap(os, name, self._flush_first)
+        patches.when_imported("halo_cli.commands.main", self._leave_halo_alone)
+
+    def after_fork(self) -> None:
+        self._observer.after_fork()
+        self._delivery.after_fork()
+
+    def stop(self) -> None:
+        self._observer.finish()
+        activate(None)
+        self._observer.patches.undo()
+        self._delivery.close()
+
+    def warn_of_idle_sites(self) -> None:
+        if self._process in (None, os.getpid()):
+            self._declared.warn_of_unmet()
+        for name, miss in self._gate.misses.items():
+            warn(f'site "{name}" did not find its value in some calls, at {miss.partition(": ")[0]}.')
+
+    def _flush_first(
+        self, end: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        with contextlib.suppress(Exception):
+            self._observer.finish()
+            self._delivery.flush()
+        return end(*args, **kwargs)
+
+    def _leave_halo_alone(self, module: Any) -> None:
+        """An observed script may run `halo`, whose judge and trials are no daily use."""
+        if os.environ.pop(VARIABLE, None):
+            uninstrument()
+
+
+def _at_exit() -> None:
+    if _running:
+        _running.warn_of_idle_sites()
+    uninstrument()
+
+
+atexit.register(_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _running.after_fork() if _running else None)

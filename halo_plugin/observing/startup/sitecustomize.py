@@ -1,0 +1,53 @@
+"""Starts HALO in every Python process under `halo observe`, which puts this folder on PYTHONPATH.
+
+Any version of Python may run this file, so it keeps to syntax that all of them read.
+"""
+
+import os
+import sys
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+# Python 2 empties a module that nothing refers to.
+_THIS = sys.modules[__name__]
+
+
+def _run_the_agents_own():
+    """Python imports one `sitecustomize`, and this one is in the way of any that the agent has."""
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    del sys.modules[__name__]
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if getattr(error, "name", __name__) != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, _THIS)
+
+
+def _observe():
+    path, modules = list(sys.path), set(sys.modules)
+    try:
+        if sys.version_info < (3, 10):  # noqa: UP036
+            raise RuntimeError("It is Python " + sys.version.split()[0] + ", and HALO needs 3.10 or newer.")
+        import importlib.util
+        import json
+
+        plugin = os.path.dirname(os.path.dirname(_FOLDER))
+        spec = importlib.util.spec_from_file_location("halo_boot", os.path.join(plugin, "boot.py"))
+        boot = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(boot)
+        boot.load_plugin(plugin, json.loads(os.environ["HALO_OBSERVE"])["spare_packages"])
+        importlib.import_module("halo_plugin.observing.start").observe_command()
+    except Exception as error:
+        sys.stderr.write("HALO: " + sys.executable + " runs unobserved. " + str(error) + "\n")
+        sys.path[:] = path
+        for name in set(sys.modules) - modules:
+            if name.split(".")[0] in ("halo_plugin", "opentelemetry", "wrapt", "typing_extensions"):
+                del sys.modules[name]
+
+
+try:
+    _run_the_agents_own()
+finally:
+    if os.environ.get("HALO_OBSERVE"):
+        _observe()
