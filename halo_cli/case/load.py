@@ -18,6 +18,7 @@ from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
 from halo_cli.errors import BadInput
+from halo_cli.run.published import check_tallies
 from halo_cli.run.records import Item
 from halo_plugin.sites import SiteError, parse_site
 
@@ -51,6 +52,9 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
         mistakes.add(document.where("arms"), _NOTHING_TO_CUT)
+    if settings.published and not broken & {"sites", "arms"}:
+        own_arms = choose_arms(settings.arms, (), cuttable, document.where, Mistakes())
+        check_tallies(settings.published, own_arms, document.where, mistakes)
 
     items: tuple[Item, ...] = ()
     if "inputs" not in broken:

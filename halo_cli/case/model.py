@@ -88,6 +88,21 @@ class Source(Section):
     commit: Text | None = None
 
 
+class Tally(Section):
+    """Pairs won by each side. `tie` is None where the source does not give it."""
+
+    original: int = Field(ge=0)
+    cut: int = Field(ge=0)
+    tie: int | None = Field(default=None, ge=0)
+
+
+class Published(Section):
+    """What others found for the case's arms, by arm name."""
+
+    credit: Text
+    tallies: dict[str, Tally]
+
+
 class Settings(Section):
     """The keys of case.yaml."""
 
@@ -110,6 +125,7 @@ class Settings(Section):
     state: Texts = []
     allow: Texts = []
     builtin: bool | None = None
+    published: Published | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
