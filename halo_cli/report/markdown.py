@@ -20,7 +20,7 @@ _GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[
 
 
 def render(summary: Json) -> str:
-    verdicts, changes = tables(summary)
+    verdicts, changes, *published = tables(summary)
     blocks = [
         f"## HALO: {escape(sentences.title(summary))}",
         escape(sentences.design(summary)),
@@ -30,6 +30,7 @@ def render(summary: Json) -> str:
             f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in sentences.findings(summary)
         ),
         *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
+        *(["### Beside the published tallies", *_table(published[0])] if published else []),
         "### Outputs",
         *_table(changes),
         " ".join(map(escape, sentences.background(summary))),

@@ -6,6 +6,14 @@ from halo_cli.report.sentences import verdict_label
 from halo_cli.report.wording import Json, amount, p_value, signed
 
 _NONE = "-"
+_DIRECTIONS = {
+    "agrees": "agrees",
+    "opposite": "is opposite",
+    "both_even": "none in either",
+    "published_even": "none published",
+    "run_even": "none in this run",
+    "no_result": _NONE,
+}
 
 
 class Table(NamedTuple):
@@ -19,7 +27,8 @@ class Table(NamedTuple):
 
 def tables(summary: Json) -> list[Table]:
     arms = [*summary["arms"], summary["control"]]
-    return [_one_input(arms) if summary["items"] == 1 else _verdicts(arms, summary), _changes(arms)]
+    own = [_one_input(arms) if summary["items"] == 1 else _verdicts(arms, summary), _changes(arms)]
+    return [*own, _published(summary)] if "published" in summary else own
 
 
 def _verdicts(arms: list[Json], summary: Json) -> Table:
@@ -63,12 +72,28 @@ def _changes(arms: list[Json]) -> Table:
     return Table(["Arm", *(row[0] for row in rows)], by_arm, 1, legend)
 
 
+def _published(summary: Json) -> Table:
+    arms = {arm["arm"]: arm for arm in summary["arms"]}
+    rows = []
+    for theirs in summary["published"]["arms"]:
+        arm = arms[theirs["arm"]]
+        ours = _tally(arm) if has_result(arm) else _NONE
+        rows.append([arm["arm"], _tally(theirs), ours, _DIRECTIONS[theirs["direction"]]])
+    legend = (
+        "Direction says only which side won more pairs, and either lead may be chance: "
+        f"what this run shows is its verdicts. Published: {summary['published']['credit']}"
+    )
+    return Table(["Arm", "Published pairs", "This run", "Direction"], rows, 1, legend)
+
+
 def has_result(arm: Json) -> bool:
     return arm["verdict"] not in ("failed", "not_cut")
 
 
 def _tally(arm: Json) -> str:
-    return "/".join(str(arm["pairs"][result]) for result in ("original", "cut", "tie"))
+    """A published tally may lack its ties."""
+    counts = (arm["pairs"][result] for result in ("original", "cut", "tie"))
+    return "/".join("?" if number is None else str(number) for number in counts)
 
 
 def _difference(paired: Json | None) -> str:

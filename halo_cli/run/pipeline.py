@@ -23,6 +23,7 @@ from halo_cli.run.folder import RunFolder, claim_folder
 from halo_cli.run.manifest import make_manifest
 from halo_cli.run.needs import check_needs
 from halo_cli.run.plan import plan_trials
+from halo_cli.run.published import with_published
 from halo_cli.run.records import Outcome, Trial
 from halo_cli.run.subject import Setup, Subject
 from halo_cli.run.summary import summarise
@@ -88,6 +89,7 @@ def run_case(case: Case, options: RunOptions) -> tuple[RunFolder, dict[str, Any]
             warnings=warnings + sorted({text for outcome in outcomes.values() for text in outcome.warnings}),
             notes=notes,
         )
+        summary = with_published(summary, case.settings.published)
         folder.write("summary.json", summary)
         folder.write("summary.md", markdown.render(summary))
         write_report(folder, summary, options.traces)
