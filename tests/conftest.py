@@ -4,7 +4,17 @@ import sys
 
 import pytest
 
-_FOREIGN = ("HALO_TRACES", "HALO_RUNS", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GROQ_", "OTEL_", "LANGSMITH_")
+_FOREIGN = (
+    "HALO_TRACES",
+    "HALO_RUNS",
+    "HALO_TOKEN",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GEMINI_",
+    "GROQ_",
+    "OTEL_",
+    "LANGSMITH_",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -136,6 +136,7 @@ def _worker_settings(case: Case, port: int) -> dict[str, Any]:
         "entry": settings.entry,
         "sites": settings.sites,
         "builtin": environment.needs_built_in_sites(case),
+        "in_code_labels": sorted(case.in_code_labels),
         "import_path": [case.folder, *([settings.source.path] if settings.source else [])],
         "seed": str(settings.seed),
         "clock": settings.clock.timestamp() if settings.clock else None,

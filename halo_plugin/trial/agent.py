@@ -43,6 +43,8 @@ def _attach(name: str, spec: dict[str, Any]) -> None:
     try:
         if site.withhold.how == "with":
             _function(site.withhold.operand)
+        if not site.at:
+            return  # It relabels a built-in site.
         key = "at"
         module = _module(site.at)
     except LookupError as error:
