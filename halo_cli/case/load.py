@@ -22,7 +22,7 @@ from halo_cli.run.published import check_tallies
 from halo_cli.run.records import Item
 from halo_plugin.sites import SiteError, parse_site
 
-__all__ = ["case_files", "load_case", "load_sites"]
+__all__ = ["case_files", "check_counts", "load_case", "load_sites", "open_case"]
 
 _NOTHING_TO_CUT = (
     "there is nothing to cut. Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one "
@@ -40,7 +40,9 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     """`path` is a case's folder or its YAML file. Raises `BadInput`."""
     mistakes = Mistakes()
     warnings: list[str] = []
-    document = _open(_case_file(path), mistakes, warnings)
+    document = open_case(path, mistakes, warnings)
+    if document.data.get("kind") == "boundary":
+        raise BadInput(f"{document.where('kind')}: this command needs a case with code, not a boundary case.")
     folder = document.path.parent
     settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
     check_credentials(document, mistakes)
@@ -83,7 +85,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
 def load_sites(path: Path) -> dict[str, dict[str, Any]]:
     """The checked `sites:` of a YAML file, which may be a case. Raises `BadInput`."""
     mistakes = Mistakes()
-    document = _open(_case_file(path), mistakes, [])
+    document = open_case(path, mistakes, [])
     if "sites" not in document.data:
         raise BadInput(
             f'{document.where()}: there is no "sites:" in this file. Put the sites under that key.'
@@ -105,8 +107,8 @@ def _case_file(path: Path) -> Path:
     return path
 
 
-def _open(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
-    document = read_document(path, mistakes, warnings)
+def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
+    document = read_document(_case_file(path), mistakes, warnings)
     if not isinstance(document.data, dict):
         raise BadInput(
             f'{document.where()}: expected "key: value" lines, but this is {described(document.data)}.'
@@ -161,10 +163,14 @@ def _items(
     return tuple(item for _, item in items)
 
 
-def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
+def check_counts(overrides: Overrides) -> None:
     for flag, count in (("--items", overrides.items), ("--samples", overrides.samples)):
         if count is not None and count < 1:
             raise BadInput(f"{flag} must be at least 1, but is {count}.")
+
+
+def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
+    check_counts(overrides)
     source = settings.source
     if overrides.source is not None:
         source = (source or Source()).model_copy(update={"path": in_case(Path(), overrides.source).resolve()})

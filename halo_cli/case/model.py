@@ -15,7 +15,7 @@ FORMAT = 1
 DEFAULT_RUBRIC = "Prefer the reply that serves the user better."
 
 
-def _short_for(key: str) -> BeforeValidator:
+def short_for(key: str) -> BeforeValidator:
     """Let a bare text stand for a mapping with that one key, as in `backbone: NAME`."""
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
@@ -48,6 +48,7 @@ def _not_a_switch(value: Any) -> Any:
 
 
 Whole = Annotated[int, BeforeValidator(_not_a_switch)]
+Seconds = Annotated[float, BeforeValidator(_not_a_switch)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 
@@ -103,29 +104,34 @@ class Published(Section):
     tallies: dict[str, Tally]
 
 
-class Settings(Section):
-    """The keys of case.yaml."""
+class CommonSettings(Section):
+    """The keys that every kind of case has."""
 
     format: Whole = Field(default=FORMAT, ge=1, le=FORMAT)
-    entry: Annotated[str, AfterValidator(_entry)]
     inputs: Text
     samples: Whole = Field(default=3, ge=1)
     seed: Whole = 0
-    backbone: Annotated[Endpoint | None, _short_for("model")] = None
-    embedder: Annotated[Endpoint | None, _short_for("model")] = None
-    judge: Annotated[JudgeSettings | None, _short_for("model")] = None
-    sites: dict[str, dict[str, JsonValue]] = {}
-    arms: Annotated[list[Annotated[ArmSettings, _short_for("cut")]], BeforeValidator(_listed)] = []
+    judge: Annotated[JudgeSettings | None, short_for("model")] = None
+    arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], BeforeValidator(_listed)] = []
     band: float = Field(default=0.2, gt=0, lt=1)
-    source: Annotated[Source | None, _short_for("path")] = None
+    published: Published | None = None
+
+
+class Settings(CommonSettings):
+    """The keys of a case whose code HALO runs."""
+
+    entry: Annotated[str, AfterValidator(_entry)]
+    backbone: Annotated[Endpoint | None, short_for("model")] = None
+    embedder: Annotated[Endpoint | None, short_for("model")] = None
+    sites: dict[str, dict[str, JsonValue]] = {}
+    source: Annotated[Source | None, short_for("path")] = None
     clock: Annotated[datetime | None, BeforeValidator(_moment)] = None
-    timeout: Annotated[float, BeforeValidator(_not_a_switch)] = Field(default=300.0, gt=0)
+    timeout: Seconds = Field(default=300.0, gt=0)
     env: dict[str, str] = {}
     isolation: Literal["fork", "spawn"] | None = None
     state: Texts = []
     allow: Texts = []
     builtin: bool | None = None
-    published: Published | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,17 +150,24 @@ class Overrides:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class BaseCase:
+    """What the plan, the judge and the run folder need of any case."""
+
     name: str
     folder: Path
-    settings: Settings
+    settings: CommonSettings
     items: tuple[Item, ...]
     # The cut arms, without `original` and `control`.
     arms: tuple[Arm, ...]
+    warnings: tuple[str, ...] = ()
+    # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
+    where: Callable[..., str] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(BaseCase):
+    settings: Settings
     # The channel or step of each site that the case's own Python files mark.
     in_code_sites: dict[str, str] = field(default_factory=dict)
     # All that they mark: one name may mark several, and a site's name may be computed at run time.
     in_code_labels: frozenset[str] = frozenset()
-    warnings: tuple[str, ...] = ()
-    # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
-    where: Callable[..., str] = field(compare=False, repr=False)
