@@ -51,9 +51,19 @@ def parse_site(name: str, spec: Any) -> Site:
         if key not in _KEYS:
             raise SiteError((key,), f'a site has no key "{key}". {suggest(str(key), _KEYS)}')
     at = spec.get("at")
+    if at is None and name.startswith(BUILT_IN_PREFIXES):
+        return _relabelled(name, spec)
     if not isinstance(at, str) or not re.fullmatch(f"{_DOTTED}:{_DOTTED}", at):
         given = f', not "{at}"' if at else ""
         raise SiteError(("at",), f"`at` must be module:function or module:Class.method{given}.")
+    return build_site(name, spec)
+
+
+def _relabelled(name: str, spec: Mapping[str, Any]) -> Site:
+    """A built-in site keeps its place and its value, and takes the label that the user gives it."""
+    for key in ("value", "when"):
+        if key in spec:
+            raise SiteError((key,), f"a built-in site takes no `{key}`. Remove it, or add `at`.")
     return build_site(name, spec)
 
 

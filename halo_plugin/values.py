@@ -17,7 +17,8 @@ STRUCTURAL = frozenset(
     {"id", "type", "role", "key", "namespace", "tool_call_id", "status", "hash", "score"}
     | {"created_at", "updated_at", "user_id", "response_metadata", "usage_metadata"}
 )
-_SECRET = re.compile(r"api_?key|secret|password|authorization|credential|(^|_)token$", re.IGNORECASE)
+SECRET = re.compile(r"api_?key|secret|password|authorization|credential|(^|_)token$", re.IGNORECASE)
+_SECRET = SECRET
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
 _MAX_DEPTH = 12
@@ -89,5 +90,5 @@ class _Reader:
         return {
             str(name): self.read(held, parents)
             for name, held in fields.items()
-            if not _SECRET.search(str(name))
+            if not SECRET.search(str(name))
         }
