@@ -3,8 +3,9 @@
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Gateway
@@ -70,7 +71,13 @@ class CodeSubject:
     def run(self, trials: Sequence[Trial], record: Record) -> None:
         while len(self.runners) < min(self._setup.workers, len(trials)):
             self._add_runner()
-        Pool(self.runners, trials, record).run()
+
+        def record_with_warnings(outcome: Outcome, spans: list[dict[str, Any]]) -> None:
+            # Kept with the trial, so that a resumed run still knows how its models were adapted.
+            adaptations = [warning for model in self._models for warning in model.warnings]
+            record(replace(outcome, warnings=[*outcome.warnings, *adaptations]), spans)
+
+        Pool(self.runners, trials, record_with_warnings).run()
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         return audit_run(self._setup.traces, self._case, self._setup.name, outcomes)
@@ -79,8 +86,7 @@ class CodeSubject:
         return []
 
     def warnings(self) -> list[str]:
-        adaptations = [warning for model in self._models for warning in model.warnings]
-        return [*source_warnings(self._case.settings.source), *adaptations]
+        return source_warnings(self._case.settings.source)
 
     def _add_runner(self) -> None:
         # A folder for each worker, so that its watchdog can remove it if HALO is killed.

@@ -70,6 +70,10 @@ def trial_variables(case: Case, gateway: Mapping[str, str], temporary: Path) -> 
     if "PYTHONPATH" in inherited:
         folders = inherited["PYTHONPATH"].split(os.pathsep)
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
+    if not allowed(case)[1]:
+        # No TLS connection can be made, and each new HTTP client would spend 60 ms on loading certificates.
+        inherited.pop("SSL_CERT_FILE", None)
+        inherited["SSL_CERT_DIR"] = str(temporary)
     direct = ",".join(
         filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))])
     )
