@@ -142,26 +142,16 @@ class _Call:
         finally:
             self._cross(seen, crossing)
 
-    async def _streamed_async(self, stream: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
-        crossing, seen = self._open(), []
-        if crossing and crossing.cut_by:
+    def _streamed_async(self, stream: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+        crossing = self._open()
+
+        async def withheld() -> AsyncGenerator[Any, Any]:
             for element in _elements(self._cross([each async for each in stream], crossing)[0]):
                 yield element
-            return
-        try:
-            element = await anext(stream)
-            while True:
-                seen.append(element)
-                try:
-                    sent = yield element
-                except BaseException as thrown:
-                    element = await stream.athrow(thrown)
-                else:
-                    element = await stream.asend(sent)
-        except StopAsyncIteration:
-            return
-        finally:
-            self._cross(seen, crossing)
+
+        if crossing and crossing.cut_by:
+            return withheld()
+        return _relayed(stream, lambda seen: self._cross(seen, crossing))
 
 
 def _elements(handed: Any) -> Iterable[Any]:
@@ -184,22 +174,32 @@ def _then(result: Any, action: Callable[[], None]) -> Any:
         finally:
             action()
 
-    async def streamed_async() -> AsyncGenerator[Any, None]:
-        try:
-            async for element in result:
-                yield element
-        finally:
-            action()
-
     if inspect.iscoroutine(result):
         return awaited()
-    return (
-        streamed()
-        if inspect.isgenerator(result)
-        else streamed_async()
-        if inspect.isasyncgen(result)
-        else result
-    )
+    if inspect.isasyncgen(result):
+        return _relayed(result, lambda _: action())
+    return streamed() if inspect.isgenerator(result) else result
+
+
+async def _relayed(
+    stream: AsyncGenerator[Any, Any], on_end: Callable[[list[Any]], object]
+) -> AsyncGenerator[Any, Any]:
+    """`yield from` for an async stream. `on_end` gets all that it yielded."""
+    seen = []
+    try:
+        element = await anext(stream)
+        while True:
+            seen.append(element)
+            try:
+                sent = yield element
+            except BaseException as thrown:
+                element = await stream.athrow(thrown)
+            else:
+                element = await stream.asend(sent)
+    except StopAsyncIteration:
+        return
+    finally:
+        on_end(seen)
 
 
 def _nothing_like(function: Callable[..., Any]) -> Any:
