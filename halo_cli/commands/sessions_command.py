@@ -45,6 +45,8 @@ def command(ctx: click.Context, scope: str | None, label: str | None, form: str,
         output.print_result(db.execute(_LISTING.format(shown=shown)), form)
     if note := layout.note_if_empty(traces):
         click.echo(note, err=True)
+    elif form == "table":
+        click.echo("To look inside one: halo trace ID", err=True)
 
 
 def _store(traces: Path) -> Path:

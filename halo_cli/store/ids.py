@@ -30,7 +30,34 @@ def resolve(db: DuckDBPyConnection, what: Literal["trace", "span", "session"], g
     if found:
         listed = ", ".join(found[:_LISTED]) + (", ..." if len(found) > _LISTED else "")
         raise BadInput(f'"{typed}" is the start of several {what} ids: {listed}. Give more of it.')
-    lister = (
-        "halo sessions --scope all" if what == "session" else f'halo sql "SELECT {column}, name FROM spans"'
-    )
+    lister = "halo sessions --scope all" if what == "session" else "halo trace"
     raise BadInput(f'There is no {what} "{printable(typed)}". To list them: {lister}')
+
+
+def resolve_any(db: DuckDBPyConnection, given: str) -> tuple[str, str]:
+    """Whether `given` starts a trace, span or session id, and that id. Any id may be shortened here."""
+    typed = given.encode(errors="replace").decode()
+    found: list[tuple[str, str]] = db.execute(
+        f"""
+        SELECT DISTINCT what, id FROM (
+            SELECT 'trace' AS what, trace_id AS id FROM spans
+            UNION ALL SELECT 'span', span_id FROM spans
+            UNION ALL SELECT 'session', session_id FROM spans
+        )
+        WHERE $typed <> '' AND starts_with(lower(id), lower($typed))
+            OR what = 'span' AND $typed <> 'span:' AND starts_with($typed, 'span:')
+                AND starts_with(id, lower($typed[6:]))
+        ORDER BY id <> $typed, id, what DESC LIMIT {_LISTED + 1}
+        """,
+        {"typed": typed},
+    ).fetchall()
+    if not found:
+        raise BadInput(
+            f'No trace, span or session id starts with "{printable(typed)}".'
+            " To list some: halo trace, or halo sessions --scope all"
+        )
+    # Some exporters give a session the id of its first trace.
+    if found[0][1] == typed or len({each for _, each in found}) == 1:
+        return found[0]
+    listed = [f"{what} {each}" for what, each in found[:_LISTED]] + ["..."] * (len(found) > _LISTED)
+    raise BadInput(printable(f'"{typed}" is the start of several ids: {", ".join(listed)}. Give more of it.'))

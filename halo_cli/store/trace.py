@@ -1,0 +1,109 @@
+"""Read one trace: its spans, their order as a tree, and the shortest ids that name them."""
+
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection
+
+_SHORT = 8
+
+_SPANS = """
+SELECT
+    trace_id, span_id, parent_id, name, start_time, agent, status = 'error',
+    session_id, session_kind, session_label, left_out, run,
+    site, channel, step, occurrence, labelled_by, cut,
+    a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
+    [link.span_id FOR link IN links]
+FROM (
+    SELECT *, json_extract_string(attributes, [
+        '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request'
+    ]) AS a
+    FROM store.visible WHERE trace_id = ?
+)
+ORDER BY start_time, span_id
+"""
+_ALIKE = f"""
+SELECT DISTINCT lower(id) FROM (SELECT unnest([span_id, trace_id, session_id]) AS id FROM spans)
+WHERE lower(left(id, {_SHORT})) IN (SELECT unnest(string_split(?, ' ')))
+"""
+
+
+@dataclass(frozen=True)
+class Span:
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str | None
+    start_time: datetime
+    agent: str | None
+    failed: bool | None
+    session_id: str | None
+    session_kind: str
+    session_label: str | None
+    # Why a span that came as daily use counts as a test.
+    left_out: str | None
+    run: str | None
+    site: str | None
+    channel: str | None
+    step: str | None
+    occurrence: int | None
+    labelled_by: str | None
+    cut: str | None
+    # What arrived, before any cut. None if the text was not kept.
+    text: str | None
+    size: int | None
+    cut_changed: bool
+    is_recorded_turn: bool
+    links: list[str]
+
+    @property
+    def is_crossing(self) -> bool:
+        return bool(self.site or self.channel or self.step)
+
+
+def spans_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
+    """In the order in which they started."""
+    return [Span(*row) for row in db.execute(_SPANS, [trace_id]).fetchall()]
+
+
+def crossings_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
+    """In the order in which they started."""
+    return [span for span in spans_of(db, trace_id) if span.is_crossing]
+
+
+def depths(parents: Mapping[str, str | None]) -> dict[str, int]:
+    """Every span once, each before its children. An orphan is a root, and so is one span of each cycle."""
+    children = defaultdict(list)
+    for span, parent in parents.items():
+        children[parent].append(span)
+    found: dict[str, int] = {}
+    for first in parents:
+        waiting = [] if first in found else [(_root_of(first, parents), 0)]
+        while waiting:
+            span, depth = waiting.pop()
+            if span not in found:
+                found[span] = depth
+                waiting += [(child, depth + 1) for child in reversed(children[span])]
+    return found
+
+
+def _root_of(span: str, parents: Mapping[str, str | None]) -> str:
+    passed = set()
+    while span not in passed and (parent := parents[span]) is not None and parent in parents:
+        passed.add(span)
+        span = parent
+    return span
+
+
+def short_ids(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, str]:
+    """For each id a prefix that starts no other span, trace or session id in the connection's scope."""
+    lengths = dict.fromkeys(ids, _SHORT)
+    alike = db.execute(_ALIKE, [" ".join(each[:_SHORT] for each in lengths)]).fetchall()
+    for pair in itertools.pairwise(sorted({*lengths, *(row[0] for row in alike)})):
+        for each in lengths.keys() & pair:
+            lengths[each] = max(lengths[each], len(os.path.commonprefix(pair)) + 1)
+    return {each: each[:length] for each, length in lengths.items()}
