@@ -42,10 +42,11 @@ def command(case_path: Path, plan: bool, **given: Any) -> None:
     """
     from dataclasses import fields
 
-    from halo_cli.case.load import load_case
+    from halo_cli.boundary.load import load_any_case
     from halo_cli.case.model import Overrides
 
-    case = load_case(case_path, Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)}))
+    overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
+    case = load_any_case(case_path, overrides)
 
     from halo_cli.report.progress import say
     from halo_cli.report.terminal import print_summary

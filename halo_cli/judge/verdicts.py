@@ -12,7 +12,7 @@ from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, 
 from halo_cli.run.records import ArmAudit
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
-Doubt = Literal["items", "failed_pairs", "judge"]
+Doubt = Literal["items", "failed_pairs", "judge", "unchecked"]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
@@ -47,7 +47,7 @@ def too_many_failed(failed: int, pairs: int) -> bool:
 
 
 def was_not_cut(audit: ArmAudit) -> bool:
-    return bool(audit.never_fired or audit.nothing_withheld)
+    return bool(audit.never_fired or audit.nothing_withheld or audit.still_on)
 
 
 def assess(
@@ -55,6 +55,7 @@ def assess(
     *,
     band: float,
     not_cut: frozenset[str] = frozenset(),
+    unchecked: frozenset[str] = frozenset(),
     judge_works: bool,
 ) -> dict[str, Assessment]:
     """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works."""
@@ -68,6 +69,9 @@ def assess(
     def assessment(name: str) -> Assessment:
         values = list(scores[name].values())
         doubt = None if clear[name] else _doubt(arms[name], values, band, judge_works)
+        # A switch that the product ignores looks just like one that does not matter.
+        if not (clear[name] or doubt) and name in unchecked:
+            doubt = "unchecked"
         return Assessment(
             verdict=clear[name] or ("inconclusive" if doubt else "negligible"),
             scores=scores[name],

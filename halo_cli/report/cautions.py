@@ -7,7 +7,13 @@ from halo_cli.report.wording import Json, count, failures, listed, p_is, share
 
 
 def cautions(summary: Json) -> list[str]:
-    return [*_of_trials(summary["trials"]), *_of_models(summary), *_of_control(summary), *_of_judge(summary)]
+    return [
+        *(f"The test left this in the product: {entry}." for entry in summary.get("remains", ())),
+        *_of_trials(summary["trials"]),
+        *_of_models(summary),
+        *_of_control(summary),
+        *_of_judge(summary),
+    ]
 
 
 def _of_trials(trials: Json) -> Iterator[str]:

@@ -23,9 +23,9 @@ def say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(title: str, *, live: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Yields a function that takes what is done and the total. A log gets a line now and then."""
-    if not _console().is_terminal:
+    if not (live and _console().is_terminal):
         yield _logger(title)
         return
     columns = (

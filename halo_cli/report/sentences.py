@@ -89,6 +89,9 @@ def _why_not_cut(arm: Json) -> Iterator[str]:
         yield f"No trial crossed {listed(cuts)}. Check the site, and that the inputs reach it."
     if cuts := arm["nothing_withheld"]:
         yield f"{listed(cuts)} never had anything to withhold. Check that the inputs put something there."
+    for control, trials in arm.get("still_on", {}).items():
+        acted = share(trials, arm["trials"], "trial")
+        yield f"{control} still acted in {acted} with it off. Check how the case sets it, and its `check:`."
 
 
 def _verdict(arm: Json, summary: Json) -> list[str]:
@@ -101,6 +104,8 @@ def _verdict(arm: Json, summary: Json) -> list[str]:
         return [f"The effect of cutting {name} is smaller than {band}.", f"{_preference(arm)}.", *_here(arm)]
     if arm["doubt"] == "judge":
         doubt = f"The effect looks smaller than {band}, but the judge is not shown to work."
+    elif arm["doubt"] == "unchecked":
+        doubt = f"The effect looks smaller than {band}, but so would that of a switch that did nothing."
     elif arm["doubt"] == "failed_pairs":
         doubt = f"The effect looks smaller than {band}, but the failed pairs could hide a larger one."
     elif not summary["judge"]["works"] and not arm["pairs"]["original"] + arm["pairs"]["cut"]:
@@ -163,6 +168,8 @@ def _audit(arm: Json) -> Iterator[str]:
         yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm['failures'])})."
     if 0 < arm["trials_cut"] < arm["trials"]:
         yield f"The cut withheld something in only {share(arm['trials_cut'], arm['trials'], 'trial')}."
+    if controls := arm.get("unchecked"):
+        yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
     if arm["prompts_changed"] == 0:
         yield "The cut never changed a prompt."
     leaks = arm["leaks"]

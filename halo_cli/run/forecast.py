@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Call
 from halo_cli.backbone.meter import price_of
-from halo_cli.case.model import Case
+from halo_cli.boundary.model import BoundaryCase
+from halo_cli.boundary.subject import plan_boundary
+from halo_cli.case.model import BaseCase, Case
 from halo_cli.judge.power import fewest_items, warn_if_too_few
 from halo_cli.judge.stage import calls_per_pair
 from halo_cli.report.wording import count
@@ -26,8 +28,10 @@ _BASIS = (
 )
 
 
-def forecast(case: Case, setup: Setup) -> list[str]:
+def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
     """The plan, as lines to print. One trial is rehearsed on placeholder replies, to count its calls."""
+    if isinstance(case, BoundaryCase):
+        return [*_trials(case), *plan_boundary(case, setup), _judge(case), _enough(case), _BASIS]
     check_needs(case, calls_models=False)
     with open_code_subject(case, setup, rehearse=True) as subject:
         rehearsal = subject.runners[0].run(Trial(ORIGINAL, case.items[0].id, 1))
@@ -43,7 +47,7 @@ def forecast(case: Case, setup: Setup) -> list[str]:
     return [*lines, _judge(case), _enough(case), _BASIS]
 
 
-def _trials(case: Case) -> list[str]:
+def _trials(case: BaseCase) -> list[str]:
     arms = all_arms(case)
     sizes = f"{count(len(case.items), 'item')} x {count(case.settings.samples, 'sample')} x {len(arms)} arms"
     return [f"{case.name}: {count(len(plan_trials(case)), 'trial')} ({sizes})", f"Arms: {', '.join(arms)}"]
@@ -62,7 +66,7 @@ def _backbone(case: Case, trials: int, calls: Sequence[Call]) -> str:
     )
 
 
-def _judge(case: Case) -> str:
+def _judge(case: BaseCase) -> str:
     assert case.settings.judge
     pairs = len(case.items) * case.settings.samples * (len(case.arms) + 1)
     calls = pairs * calls_per_pair(case.settings.judge)
@@ -83,7 +87,7 @@ def _cost(endpoint: Endpoint | None, read: int, written: int) -> str:
     return f"{amount} on {endpoint.model}"
 
 
-def _enough(case: Case) -> str:
+def _enough(case: BaseCase) -> str:
     items, arms = len(case.items), len(case.arms)
     return warn_if_too_few(items, arms) or (
         f"Items: {items} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "

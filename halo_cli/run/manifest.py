@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from halo_cli.case.model import Case
+from halo_cli.case.model import BaseCase, Case
 from halo_cli.files import digest
 from halo_cli.run.code_files import file_digest
 from halo_cli.run.environment import installed_packages
@@ -17,7 +17,7 @@ from halo_cli.run.source import describe_source
 FORMAT = 1
 
 
-def make_manifest(case: Case, name: str, files: dict[str, str]) -> dict[str, Any]:
+def make_manifest(case: BaseCase, name: str, files: dict[str, str]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "case": case.name,
@@ -26,12 +26,12 @@ def make_manifest(case: Case, name: str, files: dict[str, str]) -> dict[str, Any
         "settings": case.settings.model_dump(mode="json", exclude={"arms"}),
         "arms": [asdict(arm) | {"cuts": list(arm.cuts)} for arm in case.arms],
         "inputs": {"items": len(case.items), "digest": digest([asdict(item) for item in case.items])},
-        "source": describe_source(case.settings.source),
+        "source": describe_source(case.settings.source) if isinstance(case, Case) else None,
         "code": files,
         "versions": {
             "halo": importlib.metadata.version("halo-harness"),
             "python": platform.python_version(),
-            "packages": installed_packages(case),
+            "packages": installed_packages(case) if isinstance(case, Case) else [],
         },
     }
 

@@ -5,16 +5,16 @@ import shlex
 from pathlib import Path
 
 from halo_cli.backbone.model import missing
-from halo_cli.case.model import Case
+from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import BadInput
 from halo_cli.run.environment import interpreter
 
 
-def check_needs(case: Case, *, calls_models: bool = True) -> None:
+def check_needs(case: BaseCase, *, calls_models: bool = True) -> None:
     """Raises BadInput."""
-    lacking = [*_checkout(case), *_environment(case)]
+    lacking = [*_checkout(case), *_environment(case)] if isinstance(case, Case) else []
     if calls_models:
-        lacking += _models(case)
+        lacking += _models(case) if isinstance(case, Case) else _judge_alone(case)
     if lacking:
         listed = "\n".join(f"- {each}" for each in dict.fromkeys(lacking))
         raise BadInput(f"{_shown(case.folder)} cannot run yet:\n{listed}")
@@ -81,6 +81,14 @@ def _models(case: Case) -> list[str]:
             " in case.yaml.\n  For a server other than OpenAI's, add --backbone-url URL."
         )
     return lacking
+
+
+def _judge_alone(case: BaseCase) -> list[str]:
+    if endpoint := case.settings.judge and case.settings.judge.endpoint:
+        return [problem] if (problem := missing(endpoint)) else []
+    return [
+        "No judge is named. Pass --judge MODEL with its key in OPENAI_API_KEY, or set `judge:` in case.yaml."
+    ]
 
 
 def _shown(path: Path) -> str:

@@ -11,7 +11,9 @@ from typing import Any
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
-from halo_cli.case.model import Case
+from halo_cli.boundary.model import BoundaryCase
+from halo_cli.boundary.subject import open_boundary_subject
+from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import Stopped
 from halo_cli.judge.power import warn_if_too_few
 from halo_cli.judge.stage import judge_run
@@ -43,14 +45,14 @@ class RunOptions:
     max_cost: float | None = None
 
 
-def run_case(case: Case, options: RunOptions) -> tuple[RunFolder, dict[str, Any]]:
+def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder, dict[str, Any]]:
     """Run or resume the case. The result is its folder and its summary."""
     check_needs(case)
     check_format(options.traces)
     assert case.settings.judge
     with _run_folder(case, options) as folder:
         setup = make_setup(folder.path.name, options)
-        with open_code_subject(case, setup) as subject:
+        with _open_subject(case, setup) as subject:
             manifest = make_manifest(case, setup.name, subject.files_read())
             stored = folder.begin(manifest, case.items, case.folder)
             for warning in filter(None, [*case.warnings, *subject.warnings(), _too_few(case)]):
@@ -108,8 +110,14 @@ def make_setup(name: str, options: RunOptions) -> Setup:
     )
 
 
+def _open_subject(case: Case | BoundaryCase, setup: Setup) -> contextlib.AbstractContextManager[Subject]:
+    if isinstance(case, BoundaryCase):
+        return open_boundary_subject(case, setup)
+    return open_code_subject(case, setup)
+
+
 @contextlib.contextmanager
-def _run_folder(case: Case, options: RunOptions) -> Iterator[RunFolder]:
+def _run_folder(case: BaseCase, options: RunOptions) -> Iterator[RunFolder]:
     """A run that ends early says how to resume, or leaves no folder if it never began."""
     folder = claim_folder(options.runs, case.name, options.name)
     with folder.locked():
@@ -125,7 +133,7 @@ def _run_folder(case: Case, options: RunOptions) -> Iterator[RunFolder]:
 
 
 def _run_trials(
-    case: Case, subject: Subject, folder: RunFolder, manifest: dict[str, Any], setup: Setup
+    case: BaseCase, subject: Subject, folder: RunFolder, manifest: dict[str, Any], setup: Setup
 ) -> dict[Trial, Outcome]:
     outcomes, planned = folder.outcomes(), plan_trials(case)
     # An outage says nothing of the agent, so those trials get another go. A crash is the agent's result.
@@ -136,7 +144,9 @@ def _run_trials(
     if outcomes:
         say(f"Resuming {setup.name}: {done} of {len(planned)} trials are done.")
     writer, lock = SegmentWriter(setup.traces / TEST), threading.Lock()
-    with progress_bar("Trials") as progress, contextlib.closing(writer):
+    # A live bar would draw over the prompts of a test by hand.
+    live = not (isinstance(case, BoundaryCase) and case.settings.by_hand)
+    with progress_bar("Trials", live=live) as progress, contextlib.closing(writer):
 
         def record(outcome: Outcome, spans: list[dict[str, Any]]) -> None:
             nonlocal done
@@ -156,7 +166,7 @@ def _run_trials(
     return outcomes
 
 
-def _too_few(case: Case) -> str | None:
+def _too_few(case: BaseCase) -> str | None:
     return warn_if_too_few(len(case.items), len(case.arms))
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from halo_cli.case.model import Case
+from halo_cli.case.model import BaseCase
 from halo_cli.run.records import Arm, Trial
 from halo_plugin.vocabulary import CONTROL, ORIGINAL
 
@@ -11,11 +11,11 @@ from halo_plugin.vocabulary import CONTROL, ORIGINAL
 _BLOCK = 64
 
 
-def all_arms(case: Case) -> dict[str, Arm]:
+def all_arms(case: BaseCase) -> dict[str, Arm]:
     return {arm.name: arm for arm in (Arm(name=ORIGINAL), *case.arms, Arm(name=CONTROL))}
 
 
-def plan_trials(case: Case) -> list[Trial]:
+def plan_trials(case: BaseCase) -> list[Trial]:
     repeats = list(itertools.product(case.items, range(1, case.settings.samples + 1)))
     order = [ORIGINAL, CONTROL, *(arm.name for arm in case.arms)]
     return [

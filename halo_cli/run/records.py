@@ -87,6 +87,10 @@ class ArmAudit:
     # Trials whose model requests differ from the original's. None where HALO cannot see them.
     prompts_changed: int | None = None
     leaks: tuple[Leak, ...] = ()
+    # A closed product's controls that still acted when off, each with the number of such trials.
+    still_on: dict[str, int] = field(default_factory=dict)
+    # Its controls for which HALO could not check that off is off.
+    unchecked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,3 +99,5 @@ class Audit:
     trials_without_calls: int = 0
     # The channel and step of each site that was crossed.
     site_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # What a boundary test made in the product and could not remove. It quotes no user text.
+    remains: tuple[str, ...] = ()

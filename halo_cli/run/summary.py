@@ -38,7 +38,11 @@ def summarise(
     not_cut = frozenset(name for name in audits if was_not_cut(audits[name]))
     scored = scored_pairs(judged.pairs, judged.verdicts)
     assessed = assess(
-        {name: scored[name] for name in audits}, band=band, not_cut=not_cut, judge_works=judged.works
+        {name: scored[name] for name in audits},
+        band=band,
+        not_cut=not_cut,
+        unchecked=frozenset(name for name in audits if audits[name].unchecked),
+        judge_works=judged.works,
     )
     control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
     summary: dict[str, Any] = {
@@ -64,14 +68,15 @@ def summarise(
         "backbone": {"models": sorted({model for outcome in outcomes.values() for model in outcome.models})},
         "judge": _judge(judged),
         "notes": list(notes),
+        "remains": list(audit.remains),
         "usage": {role: asdict(usage[role]) for role in sorted(usage)},
     }
     return summary | {"warnings": list(dict.fromkeys([*warnings, *cautions(summary)]))}
 
 
 def usable(summary: Mapping[str, Any]) -> bool:
-    """Whether every cut arm has a result. Control can only warn."""
-    return all(arm["verdict"] not in UNUSABLE for arm in summary["arms"])
+    """Whether every cut arm has a result, and the test left nothing behind. Control can only warn."""
+    return not summary.get("remains") and all(arm["verdict"] not in UNUSABLE for arm in summary["arms"])
 
 
 def _result(
@@ -109,6 +114,8 @@ def _cuts(arm: Arm, found: ArmAudit, audit: Audit) -> dict[str, Any]:
         "trials_cut": found.trials_cut,
         "never_fired": list(found.never_fired),
         "nothing_withheld": list(found.nothing_withheld),
+        "still_on": dict(found.still_on),
+        "unchecked": list(found.unchecked),
         "prompts_changed": found.prompts_changed,
         "leaks": [asdict(leak) for leak in leaks],
     }

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from halo_cli.case.model import Case
+from halo_cli.case.model import BaseCase
 from halo_cli.report.wording import failures
 from halo_cli.run.records import Audit, Outcome, Trial
 
@@ -15,7 +15,7 @@ _SHOWN_COLUMNS = 400
 
 
 def describe_trouble(
-    case: Case, outcomes: Mapping[Trial, Outcome], audit: Audit, outputs: Path
+    case: BaseCase, outcomes: Mapping[Trial, Outcome], audit: Audit, outputs: Path
 ) -> Iterator[str]:
     """One example of each kind of failure, and why a site that was called found no value."""
     failed = defaultdict(list)
@@ -41,7 +41,7 @@ def _shortened(error: str) -> str:
     return "\n".join(lines if len(lines) <= _SHOWN_LINES else [*lines[:2], "...", *lines[3 - _SHOWN_LINES :]])
 
 
-def _hint(case: Case, error: str) -> Iterator[str]:
+def _hint(case: BaseCase, error: str) -> Iterator[str]:
     lost = re.search(r"No such file or directory: '([^']+)'$", error)
     if lost and (case.folder / lost[1]).exists():
         yield f"Trials start in an empty folder. To give each a copy of {lost[1]}, list it under `state:`."

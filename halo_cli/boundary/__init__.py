@@ -1,0 +1,1 @@
+"""Boundary cases: a closed product, tested from outside under a test identity."""

@@ -1,0 +1,38 @@
+"""Secrets from the environment: reading them, and keeping them out of all that is saved or shown."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+from halo_cli.boundary.model import Reach
+from halo_cli.boundary.values import placeholders
+from halo_cli.case.document import texts_in
+
+# A Python class reads its own variables, so HALO can go only by their names.
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|COOKIE|AUTH)($|_)", re.IGNORECASE)
+# Hiding a value such as "1" would garble every reply.
+_SHORTEST = 6
+
+
+def variables_used(reach: Reach) -> list[str]:
+    texts = texts_in(reach.http.model_dump()) if reach.http else ()
+    names = {name for _, text in texts for name in placeholders(text) if name.startswith("env.")}
+    return sorted(name.removeprefix("env.") for name in names)
+
+
+def value_of(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def hide(text: str, variables: Iterable[str] = ()) -> str:
+    """The text with each secret replaced by its placeholder, also where it was encoded for a URL or JSON."""
+    names = {*variables, *filter(_SECRET_NAME.search, os.environ)}
+    for name in sorted(names, key=lambda name: (-len(value_of(name)), name)):
+        if len(value := value_of(name)) >= _SHORTEST:
+            escaped = json.dumps(value)[1:-1]
+            encoded = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"))
+            for form in (value, escaped, escaped.replace("/", "\\/"), *encoded):
+                text = text.replace(form, f"{{env.{name}}}")
+    return text

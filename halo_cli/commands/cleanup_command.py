@@ -1,0 +1,32 @@
+"""`halo cleanup`."""
+
+from pathlib import Path
+
+import click
+
+from halo_cli.commands.options import runs_option
+
+
+@click.command("cleanup")
+@click.argument("case_path", metavar="[CASE]", type=click.Path(path_type=Path), required=False)
+@runs_option
+def command(case_path: Path | None, runs: Path) -> None:
+    """Remove what an interrupted boundary test left in a product.
+
+    With CASE, clean up after that case alone, using its requests as they are now.
+    """
+    from halo_cli.boundary.cleanup import clean_all, clean_case
+    from halo_cli.boundary.load import load_any_case
+    from halo_cli.boundary.model import BoundaryCase
+    from halo_cli.case.model import Overrides
+    from halo_cli.errors import BadInput
+    from halo_cli.report.progress import say
+
+    if case_path is None:
+        clean = clean_all(runs, say, click.echo)
+    elif isinstance(case := load_any_case(case_path, Overrides()), BoundaryCase):
+        clean = clean_case(case, runs, say, click.echo)
+    else:
+        raise BadInput(f"{case_path} is not a boundary case, so it leaves nothing in a product.")
+    if not clean:
+        raise click.exceptions.Exit(1)
