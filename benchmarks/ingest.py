@@ -1,7 +1,7 @@
 """Durable OTLP/HTTP ingest of `halo serve`, against MLflow's tracking server on SQLite.
 
     uv venv /tmp/mlflow && uv pip install -p /tmp/mlflow mlflow
-    python benchmarks/ingest.py --mlflow /tmp/mlflow/bin/mlflow
+    python -m benchmarks.ingest --mlflow /tmp/mlflow/bin/mlflow
 
 Both get the same protobuf requests from one client, and keep the spans' text. CPU and memory are those
 of the server with all its children; HALO's CPU includes compacting what it got. Each server is killed

@@ -1,6 +1,6 @@
 """`halo report` on a large compacted store, against one bare DuckDB self-join on the same files.
 
-    python benchmarks/report.py [--spans 10000000]
+    python -m benchmarks.report [--spans 10000000]
 
 Each side is a whole process, start-up included. The spans are synthetic: turns of ten spans, with a
 linked memory read in each and an evidence chain in one of a hundred. Linux and macOS only.
@@ -44,10 +44,10 @@ class Cost(NamedTuple):
         return f"{self.wall:7.2f} s wall {self.cpu:7.2f} s CPU {self.megabytes:6.0f} MB peak"
 
 
-def measure(*arguments: object) -> Cost:
+def measure(*arguments: object, program: object = sys.executable) -> Cost:
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output)
+        process = subprocess.Popen(list(map(str, [program, *arguments])), stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - start
         if status:

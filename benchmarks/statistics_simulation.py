@@ -1,6 +1,6 @@
 """Calibrate HALO's statistics on simulated pairs with known effects. No agent, model or judge takes part.
 
-    python benchmarks/statistics_simulation.py [--runs N] [--seed N]
+    python -m benchmarks.statistics_simulation [--runs N] [--seed N]
 
 It calls the code that `halo run` calls, and says which figures miss their targets.
 """

@@ -159,6 +159,8 @@ class BaseCase:
     items: tuple[Item, ...]
     # The cut arms, without `original` and `control`.
     arms: tuple[Arm, ...]
+    # The selector that each `span:ID` of the arms stands for, once that is resolved.
+    spans: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)

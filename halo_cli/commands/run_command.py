@@ -20,8 +20,9 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
     "cuts",
     metavar="SELECTOR",
     multiple=True,
-    help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, or several joined by +. Repeatable.",
+    help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, span:ID, or several joined by +.",
 )
+@click.option("--pairs", is_flag=True, help="Add a joint cut wherever one cut leaks through another site.")
 @click.option("--items", type=_COUNT, help="Use only the first N items.")
 @click.option("--samples", type=_COUNT, help="Repeats of each item.")
 @click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
@@ -43,7 +44,7 @@ def command(case_path: Path, plan: bool, **given: Any) -> None:
     from dataclasses import fields
 
     from halo_cli.boundary.load import load_any_case
-    from halo_cli.case.model import Overrides
+    from halo_cli.case.model import Case, Overrides
 
     overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
     case = load_any_case(case_path, overrides)
@@ -52,10 +53,15 @@ def command(case_path: Path, plan: bool, **given: Any) -> None:
     from halo_cli.report.terminal import print_summary
     from halo_cli.run.forecast import forecast
     from halo_cli.run.pipeline import RunOptions, make_setup, run_case
+    from halo_cli.run.span_cuts import resolve_spans
     from halo_cli.run.summary import usable
     from halo_cli.store.output import printable
 
     options = RunOptions(**given)
+    if isinstance(case, Case):
+        case = resolve_spans(case, options.traces, options.runs)
+    for span, selector in case.spans.items():
+        say(f"{span} is {selector}")
     if plan:
         for warning in case.warnings:
             say(f"Warning: {warning}")

@@ -71,7 +71,7 @@ FROM routes
 -- Before the cut the text may be at its origin, as when the user says it. Then only a second path out of
 -- the same module is a leak. And a word or two could stand in any prompt, unless a site carried it there.
 WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
-    AND (through IS NOT NULL OR length(text) >= 16)
+    AND (length(text) >= 16 OR (through IS NOT NULL AND telling))
 GROUP BY ALL;
 
 CREATE TEMP TABLE changed_prompts AS

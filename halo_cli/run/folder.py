@@ -79,7 +79,14 @@ class RunFolder:
                 f"{self.path} cannot resume. Changed since it began: {listed}. "
                 "Choose another --name: replies that still apply come from the cache."
             )
+        if any(arm["added"] for arm in manifest["arms"]):
+            stored["arms"] = manifest["arms"]
+            self.write("manifest.json", stored)
         return stored
+
+    def has_added_arms(self) -> bool:
+        """A run that `--pairs` has widened stays so, or its Holm family could be narrowed after the fact."""
+        return any(arm.get("added") for arm in (self.read("manifest.json") or {}).get("arms", []))
 
     def items(self) -> list[Item]:
         return [Item(**record) for record in Journal(self.path / "inputs.jsonl")]

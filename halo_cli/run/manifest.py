@@ -25,6 +25,7 @@ def make_manifest(case: BaseCase, name: str, files: dict[str, str]) -> dict[str,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "settings": case.settings.model_dump(mode="json", exclude={"arms"}),
         "arms": [asdict(arm) | {"cuts": list(arm.cuts)} for arm in case.arms],
+        "spans": case.spans,
         "inputs": {"items": len(case.items), "digest": digest([asdict(item) for item in case.items])},
         "source": describe_source(case.settings.source) if isinstance(case, Case) else None,
         "code": files,
@@ -39,7 +40,9 @@ def make_manifest(case: BaseCase, name: str, files: dict[str, str]) -> dict[str,
 def changes(stored: dict[str, Any], current: dict[str, Any], case_folder: Path) -> list[str]:
     """Why trials made now could not be mixed with the stored ones."""
     found = [f"the setting {key}" for key in differing(stored["settings"], current["settings"])]
-    found += [f"the {part}" for part in ("arms", "inputs") if stored[part] != current[part]]
+    chosen = [[arm for arm in each["arms"] if not arm.get("added")] for each in (stored, current)]
+    found += ["the arms"] if chosen[0] != chosen[1] else []
+    found += ["the inputs"] if stored["inputs"] != current["inputs"] else []
     if (stored["source"] or {}).get("commit") != (current["source"] or {}).get("commit"):
         found.append("the source's commit")
     files = [name for name, was in stored["code"].items() if file_digest(case_folder / name) != was]

@@ -20,6 +20,8 @@ class Arm:
     cuts: tuple[str, ...] = ()
     field: str = "output"
     rubric: str | None = None
+    # Whether `--pairs` chose it.
+    added: bool = False
 
 
 class Trial(NamedTuple):

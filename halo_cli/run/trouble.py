@@ -2,35 +2,29 @@
 
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from halo_cli.case.model import BaseCase
-from halo_cli.report.wording import failures
 from halo_cli.run.records import Audit, Outcome, Trial
 
 _SHOWN_LINES = 14
 _SHOWN_COLUMNS = 400
 
 
+def describe_failure(case: BaseCase, outcome: Outcome) -> str:
+    error = outcome.error or ""
+    heading = f"A trial failed ({outcome.status}): item {outcome.item}, arm {outcome.arm}."
+    return "\n".join([heading, textwrap.indent(_shortened(error), "  "), *_hint(case, error)])
+
+
 def describe_trouble(
     case: BaseCase, outcomes: Mapping[Trial, Outcome], audit: Audit, outputs: Path
 ) -> Iterator[str]:
-    """One example of each kind of failure, and why a site that was called found no value."""
-    failed = defaultdict(list)
-    misses: dict[str, str] = {}
-    for _, outcome in sorted(outcomes.items()):
-        misses |= outcome.misses
-        if outcome.status != "ok":
-            failed[outcome.status].append(outcome)
-    for status, group in failed.items():
-        first = group[0]
-        yield f"Of {len(outcomes)} trials, {failures({status: len(group)})}. Item {first.item}, {first.arm}:"
-        yield textwrap.indent(_shortened(first.error or ""), "  ")
-        yield from _hint(case, first.error or "")
-    if failed:
-        yield f"Every error is kept in {outputs}."
+    """Where the errors are, and why a site that was called found no value."""
+    if failed := sum(outcome.status != "ok" for outcome in outcomes.values()):
+        yield f"{failed} of {len(outcomes)} trials failed. Their errors are in {outputs}."
+    misses = {site: why for trial in sorted(outcomes) for site, why in outcomes[trial].misses.items()}
     for site, why in misses.items():
         if site not in audit.site_labels:
             yield f'{case.where("sites", site, "value")}: site "{site}" was called, but had no {why}'

@@ -1,0 +1,1 @@
+"""Measurements, each one command from the root: `python -m benchmarks.NAME`."""

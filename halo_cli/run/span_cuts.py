@@ -1,0 +1,46 @@
+"""Turn each `span:ID` of a case's arms into a selector that holds for other inputs too."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.case.model import Case
+from halo_cli.errors import BadInput
+from halo_cli.run.folder import RunFolder
+from halo_cli.store.crossings import UnknownSpan, find_crossing
+from halo_cli.store.query import connect
+from halo_plugin.sites import BUILT_IN_PREFIXES
+from halo_plugin.suggest import suggest
+
+
+def resolve_spans(case: Case, traces: Path, runs: Path) -> Case:
+    """The arms keep their names."""
+    spans = dict.fromkeys(cut for arm in case.arms for cut in arm.cuts if cut.startswith("span:"))
+    if not spans:
+        return case
+    with connect(traces, "all") as db:
+        resolved = {span: _resolve(db, span, runs / case.name) for span in spans}
+    known = [*case.settings.sites, *case.in_code_sites]
+    for span, selector in resolved.items():
+        site = selector.partition("#")[0]
+        if site not in known and not site.startswith(BUILT_IN_PREFIXES):
+            raise BadInput(f'{span} crossed the site "{site}", which this case lacks. {suggest(site, known)}')
+    arms = [
+        replace(arm, cuts=tuple(dict.fromkeys(resolved.get(cut, cut) for cut in arm.cuts)))
+        for arm in case.arms
+    ]
+    return replace(case, arms=tuple(arms), spans=resolved)
+
+
+def _resolve(db: DuckDBPyConnection, span: str, earlier_runs: Path) -> str:
+    """A trial's crossings line up with another trial's. Those of a daily session do not."""
+    try:
+        found = find_crossing(db, span.removeprefix("span:"))
+    except UnknownSpan:
+        for manifest in sorted(earlier_runs.glob("*/manifest.json"), reverse=True):
+            recorded = (RunFolder(manifest.parent).read(manifest.name) or {}).get("spans", {})
+            if span in recorded:
+                return str(recorded[span])
+        raise
+    return f"{found.site}#{found.occurrence}" if found.in_trial and found.occurrence else found.site
