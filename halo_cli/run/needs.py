@@ -80,6 +80,9 @@ def _models(case: Case) -> list[str]:
             "No backbone is named. Pass --backbone MODEL with its key in OPENAI_API_KEY, or set `backbone:`"
             " in case.yaml.\n  For a server other than OpenAI's, add --backbone-url URL."
         )
+    elif problem := missing(settings.backbone):
+        other = "\n  Or choose another backbone, with --backbone MODEL and --backbone-url URL."
+        lacking = [each + other if each == problem else each for each in lacking]
     return lacking
 
 
