@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import hmac
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -13,7 +13,11 @@ from halo_plugin.vocabulary import DAILY
 
 def keyed_digest(text: str, traces: Path) -> str:
     """Raises OSError if the store has no key yet and none can be written."""
-    return hmac.digest(digest_key(traces), text.encode(errors="replace"), "sha256").hex()[:32]
+    return keyed(text.encode(errors="replace"), digest_key(traces)).hex()
+
+
+def keyed(data: bytes, key: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16, key=key).digest()
 
 
 @functools.cache

@@ -117,7 +117,8 @@ class Crossing:
             ]
         if cuts:
             cuts.remember(self.site, parts)
-        self._record_value(text_of(parts[0] if len(parts) == 1 else parts))
+        value = parts[0] if len(parts) == 1 else parts
+        self._record_value(value if type(value) is str else text_of(value))
         return handed
 
     def _record_value(self, text: str) -> None:

@@ -1,6 +1,7 @@
 """HALO's own OpenTelemetry tracer, apart from any that the application has."""
 
 import os
+import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -32,10 +33,11 @@ class Recorder:
     """Makes SDK spans and hands each finished one to `sink` as a row of the trace store."""
 
     def __init__(self, sink: Callable[[dict[str, Any]], None], *, agent: str) -> None:
-        self.sink = sink
+        # What takes a finished Draft. A writer with a thread of its own makes the row there.
+        self.finish: Callable[[Draft], None] = lambda draft: sink(draft.row())
         self.agent = agent
         limits = (*_LIMITS, "attribute_length", "span_attribute_length")
-        self.provider = TracerProvider(
+        self.provider = _Provider(
             sampler=ALWAYS_ON,
             resource=Resource({"service.name": agent}),
             id_generator=_ids,
@@ -85,8 +87,8 @@ class Draft:
         self.start_ns = time.time_ns()
         self.end_ns: int | None = None
         self._recorder = recorder
-        self._parent = parent
-        self._links: list[dict[str, Any]] = []
+        self.parent = parent
+        self._links: list[tuple[SpanContext, Mapping[str, Any]]] = []
         trace_id = parent.trace_id if parent else _ids.generate_trace_id()
         self._context = SpanContext(trace_id, _ids.generate_span_id(), False, _SAMPLED)
 
@@ -100,28 +102,30 @@ class Draft:
         self.attributes.update(attributes)
 
     def add_link(self, context: SpanContext, attributes: Mapping[str, Any]) -> None:
-        self._links.append({**ids_of(context), "attributes": attributes})
+        self._links.append((context, attributes))
 
     def end(self) -> None:
+        self.end_ns = self.end_ns or time.time_ns()
+        self._recorder.finish(self)
+
+    def row(self) -> dict[str, Any]:
         """Attributes that are None are left out."""
         agent = self._recorder.agent
-        self._recorder.sink(
-            {
-                **ids_of(self._context),
-                "parent_id": f"{self._parent.span_id:016x}" if self._parent else None,
-                "name": self.name,
-                "kind": self.kind,
-                "start_ns": self.start_ns,
-                "end_ns": self.end_ns or time.time_ns(),
-                "agent": agent,
-                "status": self.status,
-                "status_message": self.status_message,
-                "attributes": {key: value for key, value in self.attributes.items() if value is not None},
-                "resource": {"service.name": agent},
-                "events": [],
-                "links": self._links,
-            }
-        )
+        return {
+            **ids_of(self._context),
+            "parent_id": f"{self.parent.span_id:016x}" if self.parent else None,
+            "name": self.name,
+            "kind": self.kind,
+            "start_ns": self.start_ns,
+            "end_ns": self.end_ns,
+            "agent": agent,
+            "status": self.status,
+            "status_message": self.status_message,
+            "attributes": {key: value for key, value in self.attributes.items() if value is not None},
+            "resource": {"service.name": agent},
+            "events": [],
+            "links": [{**ids_of(context), "attributes": attributes} for context, attributes in self._links],
+        }
 
 
 def span_context(trace_id: str, span_id: str) -> SpanContext:
@@ -154,6 +158,11 @@ def row_of(span: ReadableSpan) -> dict[str, Any]:
     }
 
 
+class _Provider(TracerProvider):
+    def _handle_fork(self) -> None:
+        """The SDK's own handler uses a thread pool, whose lock a forked child may still hold: a deadlock."""
+
+
 class _ToSink(SpanProcessor):
     def __init__(self, sink: Callable[[dict[str, Any]], None]) -> None:
         self._sink = sink
@@ -166,10 +175,13 @@ class _UnseededIds(IdGenerator):
     """The SDK's ids come from `random`, which the agent draws on too and which trials seed."""
 
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8), "big") or 1
+        return _random.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16), "big") or 1
+        return _random.getrandbits(128) or 1
 
 
 _ids = _UnseededIds()
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)

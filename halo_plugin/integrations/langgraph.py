@@ -50,7 +50,7 @@ class NodeRun(Point):
         if not name.startswith("__"):
             span = self.start(f"node {name}")
             span.set_attribute(names.NODE, name)
-            self.enclose(span, node=Node(name))
+            self.enclose(span, Scope(self.scope.turn, Node(name), memory=self.scope.memory))
 
 
 class History(MemoryPoint):

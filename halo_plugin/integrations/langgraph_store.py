@@ -148,7 +148,7 @@ def install(observer: Observer) -> None:
         base = module.BaseStore
 
         def on_subclass(store: type, /, **keywords: Any) -> None:
-            super(base, store).__init_subclass__(**keywords)  # type: ignore[arg-type]
+            super(base, store).__init_subclass__(**keywords)
             with contextlib.suppress(Exception):
                 watch(store)
 
@@ -159,5 +159,5 @@ def install(observer: Observer) -> None:
     observer.patches.when_imported("langgraph.store.base", watch_stores)
 
 
-def _subclasses(base: type) -> set[type]:
+def _subclasses(base: Any) -> set[type]:
     return {each for child in base.__subclasses__() for each in (child, *_subclasses(child))}

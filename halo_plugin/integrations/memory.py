@@ -7,6 +7,7 @@ from halo_plugin import vocabulary as v
 from halo_plugin.integrations import texts
 from halo_plugin.integrations.observer import WaitingRead
 from halo_plugin.integrations.points import Point
+from halo_plugin.integrations.scope import Scope
 from halo_plugin.tracing import Draft
 
 SKIPPED: Any = object()
@@ -18,7 +19,7 @@ class MemoryPoint(Point):
 
     def enclose_memory(self, span: Draft | None) -> None:
         self.inner_sources = []
-        self.enclose(span, memory=self.scope.memory or self)
+        self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
 
     def read(
         self,
@@ -55,7 +56,8 @@ class MemoryPoint(Point):
             span = self.start(whole.name, operation)
             crossing, [handed] = self.cross(span, whole, [value])
             return [span], SKIPPED if crossing.cut_by and whole.withhold.how == "skip" else handed
-        spans, withheld = [], {}
+        spans = []
+        withheld: dict[str, str] = {}
         for channel, pieces in authors.items():
             spans.append(self.start(whole.name, operation))
             crossing, handed = self.cross(spans[-1], self.site(family, channel), pieces)

@@ -88,7 +88,7 @@ class ModelPoint(Point):
 
 
 def _all_text(message: Message) -> str:
-    return "\n".join([message.text, *(text_of(arguments) for _, arguments in message.tool_calls)])
+    return message.text + "".join([f"\n{text_of(arguments)}" for _, arguments in message.tool_calls])
 
 
 def _said(message: Message) -> list[str]:

@@ -65,6 +65,7 @@ class Point:
         self.call = call
         self.scope, self._parent, self.chosen_session = context()
         self.session = gate.current_session()
+        self.keeps_text = gate.keeps_text(self.session)
         self.answer = UNANSWERED
         self.spans: list[Draft] = []
         # What is in force during the real call.
@@ -93,9 +94,9 @@ class Point:
                 span.status_message = shortened(str(error)) if self.keeps_text else None
             span.end()
 
-    @property
-    def keeps_text(self) -> bool:
-        return self.gate.keeps_text(self.session)
+    def release(self) -> None:
+        """End the cycle between this and its scope, which would keep the agent's objects alive."""
+        self.inside = (self.scope, self._parent, self.chosen_session)
 
     def start(self, name: str, operation: str | None = None) -> Draft:
         attributes = self.session.attributes()
@@ -105,10 +106,11 @@ class Point:
         self.spans.append(span)
         return span
 
-    def enclose(self, span: Draft | None, **changes: Any) -> None:
-        """Make the spans of the real call children of `span`."""
+    def enclose(self, span: Draft | None, scope: Scope | None = None) -> None:
+        """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
+        turn, node, _, memory = scope or self.scope
         parent = span.get_span_context() if span else self._parent
-        self.inside = (self.scope._replace(point=self, **changes), parent, self.chosen_session)
+        self.inside = (Scope(turn, node, self, memory), parent, self.chosen_session)
 
     def record(self, span: Draft, attribute: str, value: Any) -> None:
         if self.keeps_text:

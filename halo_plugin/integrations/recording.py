@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from halo_plugin.values import _SECRET, fields_of, plain
+from halo_plugin.values import SECRET, fields_of, plain
 
 _TAG = "$halo"
 _LONGEST = 2_000_000
@@ -76,7 +76,7 @@ class _Freezer:
         if isinstance(value, Mapping):
             return self._mapping(value, depth)
         if _is_record(kind):
-            fields = value._asdict() if isinstance(value, tuple) else fields_of(value)
+            fields = value._asdict() if issubclass(kind, tuple) else fields_of(value)
             fields.update(getattr(value, "__pydantic_extra__", None) or {})
             return {_TAG: "record", "class": _name(kind), "value": self._mapping(fields, depth)}
         for tag, collection in _COLLECTIONS.items():
@@ -88,7 +88,7 @@ class _Freezer:
         return {_TAG: "other", "class": _name(kind), "value": self.freeze(plain(value), depth)}
 
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> Any:
-        kept = {key: None if _SECRET.search(str(key)) else held for key, held in mapping.items()}
+        kept = {key: None if SECRET.search(str(key)) else held for key, held in mapping.items()}
         if _TAG not in kept and all(type(key) is str for key in kept):
             return {key: self.freeze(held, depth) for key, held in kept.items()}
         return {_TAG: "dict", "value": [self.freeze(list(pair), depth) for pair in kept.items()]}

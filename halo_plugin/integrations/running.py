@@ -114,6 +114,8 @@ def _leave(point: Point, result: Any) -> Any:
     except Exception as error:
         _fault(point, error)
         return result
+    finally:
+        point.release()
 
 
 def _fail(point: Point, error: BaseException) -> None:
@@ -121,6 +123,7 @@ def _fail(point: Point, error: BaseException) -> None:
         point.fail(error)
     except Exception as own:
         _fault(point, own)
+    point.release()
 
 
 def _fault(point: Point, error: Exception) -> None:

@@ -48,10 +48,11 @@ def context() -> Context:
 
 def switch(new: Context) -> Context:
     """Put `new` in force, and return what was."""
-    old = context()
+    old = current_scope.get(), current_parent.get(), current_session.get()
     current_scope.set(new[0])
     current_parent.set(new[1])
-    current_session.set(new[2])
+    if new[2] is not old[2]:
+        current_session.set(new[2])
     return old
 
 

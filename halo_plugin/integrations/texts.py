@@ -15,7 +15,8 @@ SAID = "A->M"
 # A shorter text, such as a label or a name, often matches by chance.
 _TELLING = 8
 _SHORTEST = 2
-_SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
+_DEEPEST = 16
+_SENTENCE = re.compile(r"[^\n.!?。！？]*(?:[.!?](?=\S)[^\n.!?。！？]*)*[.!?。！？]?")
 
 
 class Utterance(NamedTuple):
@@ -28,21 +29,22 @@ class Utterance(NamedTuple):
 def texts_of(value: Any) -> list[str]:
     """The strings that `value` holds, less its ids and other structure."""
     found: list[str] = []
-    _collect(value if isinstance(value, str) else plain(value), found)
+    _collect(value, found, ())
     return found
 
 
-def _collect(data: Any, found: list[str]) -> None:
+def _collect(data: Any, found: list[str], parents: tuple[int, ...]) -> None:
     if isinstance(data, str):
         if data.strip():
             found.append(data)
-    elif isinstance(data, list):
-        for element in data:
-            _collect(element, found)
-    elif isinstance(data, dict):
-        for name, held in data.items():
-            if name not in STRUCTURAL:
-                _collect(held, found)
+    elif type(data) is list or type(data) is dict:
+        if id(data) not in parents and len(parents) < _DEEPEST:
+            parents += (id(data),)
+            for name, held in list(enumerate(data) if type(data) is list else data.items()):
+                if name not in STRUCTURAL:
+                    _collect(held, found, parents)
+    elif data is not None and not isinstance(data, (int, float)):
+        _collect(plain(data), found, parents)
 
 
 def telling(texts: Iterable[str]) -> list[str]:
@@ -54,7 +56,7 @@ def telling(texts: Iterable[str]) -> list[str]:
 
 
 def sentences(texts: Iterable[str]) -> list[str]:
-    return [piece for text in texts for piece in _SENTENCE_END.split(text)]
+    return [piece for text in texts for piece in _SENTENCE.findall(text)]
 
 
 def count(text: str, within: str) -> int:
@@ -71,11 +73,11 @@ def count(text: str, within: str) -> int:
 
 def reaches(memories: Sequence[list[str]], prompt: str, current_input: str) -> bool:
     """Whether `prompt` holds a sentence of a memory, other than by the user's saying it again."""
-    return any(
-        count(sentence, prompt) > count(sentence, current_input)
-        for texts in memories
-        for sentence in telling(sentences(texts))
-    )
+    for texts in memories:
+        for sentence in telling(sentences(texts)):
+            if (found := count(sentence, prompt)) and found > count(sentence, current_input):
+                return True
+    return False
 
 
 def authors(texts: list[str], utterances: Sequence[Utterance]) -> dict[str, list[str]]:

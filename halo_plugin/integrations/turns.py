@@ -7,7 +7,7 @@ from typing import Any
 from halo_plugin.integrations import names, texts
 from halo_plugin.integrations.models import part_of
 from halo_plugin.integrations.points import Point
-from halo_plugin.integrations.scope import Turn
+from halo_plugin.integrations.scope import Scope, Turn
 from halo_plugin.tracing import Draft
 
 _MODEL_ROLES = ("ai", "assistant")
@@ -34,7 +34,7 @@ class TurnPoint(Point):
         span.set_attribute(names.TURN, self.family)
         request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
         self.record(span, names.REQUEST, request)
-        self.enclose(span, turn=self.turn, node=None)
+        self.enclose(span, Scope(self.turn, memory=self.scope.memory))
         return span
 
     def leave(self, result: Any) -> Any:

@@ -1,15 +1,15 @@
 """Take finished spans to the trace store and, if one is set, to a collector."""
 
 import contextlib
-import hmac
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from halo_plugin import vocabulary as v
-from halo_plugin.digests import digest_key
+from halo_plugin.digests import digest_key, keyed
 from halo_plugin.gate import warn
 from halo_plugin.integrations.lineage import Lineage
 from halo_plugin.integrations.names import LINK_BASIS
@@ -17,6 +17,7 @@ from halo_plugin.observing import otlp
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.segments import SegmentWriter
+from halo_plugin.tracing import Draft
 
 DROPPED = "halo.dropped"
 
@@ -41,11 +42,18 @@ class Delivery:
     def digest(self, text: str) -> str:
         return self._keyed(text.encode(errors="replace")).hex()
 
-    def put(self, row: Row) -> None:
-        self._disk.put(row, self._text_in(row))
+    def put(self, span: Row | Draft) -> None:
+        if isinstance(span, Draft):
+            attributes, is_root = span.attributes, span.parent is None
+        else:
+            attributes, is_root = span["attributes"], span["parent_id"] is None
+        self._disk.put(span, self._text_in(attributes))
         # A pool kills its workers as soon as it has their results.
-        process = sys.modules.get("multiprocessing.process")
-        if process and row["parent_id"] is None and process.current_process().daemon:
+        if (
+            is_root
+            and (process := sys.modules.get("multiprocessing.process"))
+            and process.current_process().daemon
+        ):
             self._disk.flush(1.0)
 
     def after_fork(self) -> None:
@@ -67,8 +75,7 @@ class Delivery:
             if count > 0:
                 warn(f"spans that did not reach {place}: {count}.")
 
-    def _text_in(self, row: Row) -> int:
-        attributes = row["attributes"]
+    def _text_in(self, attributes: dict[str, Any]) -> int:
         if not self._content and attributes.get(v.SESSION_KIND) != v.TEST:
             return 0
         return sum(len(value) for value in attributes.values() if isinstance(value, str))
@@ -79,18 +86,19 @@ class Delivery:
                 self._key = digest_key(self._traces)
             except OSError:
                 self._key = os.urandom(32)  # Its digests match only each other, and still give nothing away.
-        return hmac.digest(self._key, data, "sha256")[:16]
+        return keyed(data, self._key)
 
-    def _store(self, rows: list[Row]) -> None:
+    def _store(self, spans: list[Row | Draft]) -> None:
         self._resource = self._resource or _resource()
         shelves: dict[str, list[Row]] = {}
-        for row in rows:
+        for span in spans:
+            row = span.row() if isinstance(span, Draft) else span
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
             shelves.setdefault(kind, []).append(row)
             self._link(row, self._origins[kind])
             if self._collector:
-                self._collector.put(row, self._text_in(row))
+                self._collector.put(row, self._text_in(row["attributes"]))
         dropped = self._disk.dropped
         for kind, shelf in shelves.items():
             if dropped > self._counted:

@@ -24,7 +24,7 @@ class Outbox:
     """`send` raises if it could not deliver. Those rows are dropped and counted, like any that do not fit."""
 
     def __init__(
-        self, send: Callable[[list[Row]], None], place: str, tick: Callable[[], None] = lambda: None
+        self, send: Callable[[list[Any]], None], place: str, tick: Callable[[], None] = lambda: None
     ) -> None:
         self._send = send
         self._tick = tick
@@ -35,14 +35,14 @@ class Outbox:
         """Also for the child of a fork, which has no thread, and whose parent sends what was waiting."""
         self.dropped = 0
         # Unlike other queues, this may be used from a finaliser or a signal handler.
-        self._queue: queue.SimpleQueue[tuple[Row, int] | threading.Event | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[tuple[Any, int] | threading.Event | None] = queue.SimpleQueue()
         self._started = threading.Lock()
         self._hurry = threading.Event()
         self._text_in = self._text_out = 0
         self._sending = 0
         self._stuck = self._warned = False
 
-    def put(self, row: Row, text: int = 0) -> None:
+    def put(self, row: Any, text: int = 0) -> None:
         """`text` is about how many characters the row holds."""
         if self._queue.qsize() >= _MOST_ROWS or self._text_in - self._text_out > _MOST_TEXT:
             self._drop(1, "they come faster than it takes them")
@@ -88,9 +88,9 @@ class Outbox:
             if self._queue.empty() and self._hurry.wait(_PAUSE):
                 self._hurry.clear()
 
-    def _take(self, entry: tuple[Row, int] | threading.Event | None) -> bool:
+    def _take(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
         """Send the batch that starts with `entry`. False once the outbox is closed."""
-        rows: list[Row] = []
+        rows: list[Any] = []
         while isinstance(entry, tuple):
             rows.append(entry[0])
             self._text_out += entry[1]

@@ -81,8 +81,10 @@ class _Observation:
         self._delivery = Delivery(
             Path(settings.traces), self._observer.lineage, self._observer.expire, content=settings.content
         )
+        recorder = Recorder(self._delivery.put, agent="")
+        recorder.finish = self._delivery.put
         self._gate = Gate(
-            recorder=Recorder(self._delivery.put, agent=""),
+            recorder=recorder,
             session=Session(
                 id=settings.session_id, kind=v.TEST if settings.test else v.DAILY, label=settings.label
             ),

@@ -11,7 +11,7 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _THIS = sys.modules[__name__]
 
 
-def _run_the_agents_own():
+def _run_the_agents_own():  # type: () -> None
     """Python imports one `sitecustomize`, and this one is in the way of any that the agent has."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
     del sys.modules[__name__]
@@ -24,7 +24,7 @@ def _run_the_agents_own():
         sys.modules.setdefault(__name__, _THIS)
 
 
-def _observe():
+def _observe():  # type: () -> None
     path, modules = list(sys.path), set(sys.modules)
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
@@ -34,6 +34,8 @@ def _observe():
 
         plugin = os.path.dirname(os.path.dirname(_FOLDER))
         spec = importlib.util.spec_from_file_location("halo_boot", os.path.join(plugin, "boot.py"))
+        assert spec
+        assert spec.loader
         boot = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(boot)
         boot.load_plugin(plugin, json.loads(os.environ["HALO_OBSERVE"])["spare_packages"])
