@@ -1,5 +1,6 @@
 PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+INSTALL = $(UV) pip install --python .venv --constraint constraints.txt
 export HF_HUB_DISABLE_TELEMETRY = 1
 
 .PHONY: install demo test lint constraints
@@ -9,10 +10,10 @@ install: .venv/installed
 demo: install
 	.venv/bin/halo run cases/quickstart
 
-test: install
+test: install .venv/dev-installed
 	.venv/bin/pytest -n 2 --dist worksteal
 
-lint: install
+lint: install .venv/dev-installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
@@ -24,7 +25,12 @@ constraints: | $(UV)
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
 	test -d .venv || $(UV) venv --python '>=3.11' .venv
-	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable '.[quickstart]'
+	touch $@
+
+# Tests start hundreds of processes, so compiling once pays.
+.venv/dev-installed: .venv/installed
+	$(INSTALL) --compile-bytecode --editable '.[dev]'
 	touch $@
 
 .tools/bin/uv:

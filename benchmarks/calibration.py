@@ -11,7 +11,6 @@ import argparse
 import contextlib
 import io
 import random
-import re
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -35,8 +34,8 @@ def b(text): return text
 def c(text): return text
 
 def run(item):
-    good, other, bad, idle = (f"The {word} note on {item['id']}." for word in ("good", "other", "bad", "idle"))
-    spare, filler = f"A spare remark on {item['id']}.", f"Some filler on {item['id']}."
+    words = ("good", "other", "bad", "idle", "spare", "filler")
+    good, other, bad, idle, spare, filler = (f"The {word} note on {item['id']}." for word in words)
     return ask(f"[{item['id']}] " + " ".join(NOTES))
 """
 # For each wiring: the notes that reach the prompt, and what the good one is worth.
@@ -66,7 +65,8 @@ def scripted(weight):
         luck = random.Random(f"{request.get('seed')} {prompt}")
         if outputs := outputs_in(prompt):
             return verdict(choice(*(float(output or -9) for output in outputs), luck))
-        return f"{worth(prompt, weight) + random.Random(prompt).gauss(0, ITEM_LUCK) + luck.gauss(0, CALL_LUCK):.4f}"
+        chance = random.Random(prompt).gauss(0, ITEM_LUCK) + luck.gauss(0, CALL_LUCK)
+        return f"{worth(prompt, weight) + chance:.4f}"
 
     return reply
 
@@ -90,7 +90,7 @@ def true_effect(wiring, arm):
 def one_run(job):
     wiring, number = job
     notes, weight = WIRINGS[wiring]
-    rows = [{"id": f"{re.sub(' ', '', wiring)}{number}n{n}", "question": "q"} for n in range(ITEMS)]
+    rows = [{"id": f"{wiring[:3]}{number}n{n}", "question": "q"} for n in range(ITEMS)]
     sites = {site: {"channel": "M->A", "at": f"agent:{site}"} for site in "abc"}
     with (
         tempfile.TemporaryDirectory() as name,
@@ -120,8 +120,8 @@ def tally(wiring, summaries):
         counts["intervals"] += len(arms)
         counts["covered"] += sum(arm["interval"][0] <= true <= arm["interval"][1] for arm, true in arms)
     print(
-        f"{wiring:11} {truth['a']:+8.2f} {counts['runs']:5} {counts['false finding']:14} {counts['redundant']:10}"
-        f" {counts['a found']:8} {counts['covered'] / counts['intervals']:9.1%}",
+        f"{wiring:11} {truth['a']:+8.2f} {counts['runs']:5} {counts['false finding']:14}"
+        f" {counts['redundant']:10} {counts['a found']:8} {counts['covered'] / counts['intervals']:9.1%}",
         flush=True,
     )
     return counts

@@ -74,9 +74,7 @@ def main():
 
         server.reply = failing
         survived = finish() == unbroken
-        print(
-            f"{sent[True]} of {sent.total()} calls failed: the summary is {'the same' if survived else 'DIFFERENT'}"
-        )
+        print(f"{sent[True]} of {sent.total()} calls failed: {'same' if survived else 'DIFFERENT'} summary")
     sys.exit(bool(same[False]) or not survived)
 
 

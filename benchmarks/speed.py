@@ -84,9 +84,7 @@ def rate(inspect):
     with ModelServer(slowly) as server:
         wall = run_halo(server, ONE_PATH, 192, "--workers", 16).wall
         ideal = len(server.requests) / 16
-    print(
-        f"{len(server.requests)} calls of 1 s, 16 workers: {wall:.1f} s in all, {ideal / wall:.0%} of the ideal rate"
-    )
+    print(f"{len(server.requests)} calls of 1 s, 16 workers: {wall:.1f} s, {ideal / wall:.0%} of ideal")
 
 
 def slow_import(inspect):
@@ -94,9 +92,7 @@ def slow_import(inspect):
         quick, slow = (
             run_halo(server, f"import time\ntime.sleep({seconds})\n{ONE_PATH}", 20).wall for seconds in (0, 3)
         )
-    print(
-        f"An import of 3 s adds {slow - quick:.1f} s to 60 trials on one worker: {(slow - quick) / 3:.1f} imports"
-    )
+    print(f"A 3 s import adds {slow - quick:.1f} s to 60 trials: {(slow - quick) / 3:.1f} imports")
 
 
 def help_text(inspect):

@@ -18,7 +18,7 @@ def with_joint_arms(case: AnyCase, audit: Audit, say: Callable[[str], None]) -> 
 
 
 def _joint_arms(arms: Sequence[Arm], audit: Audit) -> list[Arm]:
-    """For each single cut that leaked through another site: both together, and that site alone if no arm is."""
+    """For each single cut that leaked through another site: both together, and that site alone too."""
     singles = [arm for arm in arms if len(arm.cuts) == 1]
     added: list[Arm] = []
 
