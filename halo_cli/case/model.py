@@ -115,6 +115,8 @@ class CommonSettings(Section):
     arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], BeforeValidator(_listed)] = []
     band: float = Field(default=0.2, gt=0, lt=1)
     published: Published | None = None
+    # It changes no trial, so it stays out of the manifest and cannot block a resume.
+    expect: dict[str, Texts] = Field(default={}, exclude=True)
 
 
 class Settings(CommonSettings):

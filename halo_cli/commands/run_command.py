@@ -34,14 +34,23 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
 @click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
 @click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
 @click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@click.option(
+    "--expect",
+    metavar="ARM=VERDICT",
+    multiple=True,
+    help="Exit 1 unless the arm gets this verdict, or one of several joined by commas. Repeatable.",
+)
+@click.option(
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write the result as JUnit XML."
+)
 @traces_option
 @runs_option
-def command(case_path: Path, plan: bool, **given: Any) -> None:
+def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | None, **given: Any) -> None:
     """Cut parts of an agent's loop, and judge whether that matters.
 
     CASE is a folder with a case.yaml.
     """
-    from dataclasses import fields
+    from dataclasses import fields, replace
 
     from halo_cli.boundary.load import load_any_case
     from halo_cli.case.model import Case, Overrides
@@ -49,26 +58,35 @@ def command(case_path: Path, plan: bool, **given: Any) -> None:
     overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
     case = load_any_case(case_path, overrides)
 
+    from halo_cli.report.junit import begin_junit, write_junit
     from halo_cli.report.progress import say
     from halo_cli.report.terminal import print_summary
+    from halo_cli.run.expectations import passed, read_expectations, unmet
     from halo_cli.run.forecast import forecast
     from halo_cli.run.pipeline import RunOptions, make_setup, run_case
     from halo_cli.run.span_cuts import resolve_spans
-    from halo_cli.run.summary import usable
     from halo_cli.store.output import printable
 
-    options = RunOptions(**given)
     if isinstance(case, Case):
-        case = resolve_spans(case, options.traces, options.runs)
+        case = resolve_spans(case, given["traces"], given["runs"])
     for span, selector in case.spans.items():
         say(f"{span} is {selector}")
+    expected, unchecked = read_expectations(case, expect, own_arms=not overrides.cuts)
+    case = replace(case, warnings=(*case.warnings, *unchecked))
+    options = RunOptions(**given, expected=expected)
     if plan:
         for warning in case.warnings:
             say(f"Warning: {warning}")
         click.echo("\n".join(map(printable, forecast(case, make_setup("plan", options)))))
         return
+    if junit:
+        begin_junit(junit, case.name)
     folder, summary = run_case(case, options)
+    if junit:
+        write_junit(junit, summary)
     print_summary(summary)
     say(f"Saved in {folder.path}")
-    if not usable(summary):
+    for failure in filter(None, map(unmet, summary["arms"])):
+        say(failure)
+    if not passed(summary):
         raise click.exceptions.Exit(1)

@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from halo_cli.report import markdown
 from halo_cli.report.html.run_page import write_report
 from halo_cli.report.progress import progress_bar, say
 from halo_cli.run.evidence import gather_evidence
+from halo_cli.run.expectations import Expected, with_expectations
 from halo_cli.run.folder import RunFolder, claim_folder
 from halo_cli.run.joint_cuts import with_joint_arms
 from halo_cli.run.needs import check_needs
@@ -37,6 +38,7 @@ class RunOptions:
     pairs: bool = False
     max_calls: int | None = None
     max_cost: float | None = None
+    expected: Expected = field(default_factory=dict)
 
 
 def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder, dict[str, Any]]:
@@ -81,7 +83,7 @@ def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder,
             warnings=evidence.warnings,
             notes=evidence.notes,
         )
-        summary = with_published(summary, case.settings.published)
+        summary = with_expectations(with_published(summary, case.settings.published), options.expected)
         folder.write("summary.json", summary)
         folder.write("summary.md", markdown.render(summary))
         write_report(folder, summary, options.traces)
