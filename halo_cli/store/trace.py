@@ -1,7 +1,6 @@
 """Read one trace: its spans, their order as a tree, and the shortest ids that name them."""
 
 import itertools
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -104,6 +103,7 @@ def short_ids(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, str]:
     lengths = dict.fromkeys(ids, _SHORT)
     alike = db.execute(_ALIKE, [" ".join(each[:_SHORT] for each in lengths)]).fetchall()
     for pair in itertools.pairwise(sorted({*lengths, *(row[0] for row in alike)})):
+        shared = next(n for n, (a, b) in enumerate(itertools.zip_longest(*pair)) if a != b)
         for each in lengths.keys() & pair:
-            lengths[each] = max(lengths[each], len(os.path.commonprefix(pair)) + 1)
+            lengths[each] = max(lengths[each], shared + 1)
     return {each: each[:length] for each, length in lengths.items()}
