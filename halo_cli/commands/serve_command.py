@@ -17,7 +17,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
 @traces_option
 def command(port: int, grpc_port: int | None, host: str, content: bool, traces: Path) -> None:
-    """Receive OTLP traces and logs over HTTP and gRPC.
+    """Receive OTLP traces and logs over HTTP and gRPC, and steps over MCP.
 
     A request is answered once its spans are on the disk. If HALO_TOKEN is set, each must carry it as a
     bearer token.

@@ -1,11 +1,13 @@
 """Where the store keeps what. A span only ever moves forwards: segments, sealed, parts."""
 
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from halo_cli.errors import BadInput
 from halo_plugin import segments
+from halo_plugin.private import ignored_folder
 from halo_plugin.vocabulary import DAILY, TEST
 
 KINDS = (DAILY, TEST)
@@ -48,6 +50,11 @@ def check_format(traces: Path) -> None:
             segments.check_format(traces / kind)
     except segments.FormatError as error:
         raise BadInput(str(error)) from None
+
+
+def check_writable(traces: Path, kind: str = DAILY) -> None:
+    """Raise OSError now, and not at a server's first request, if nothing can be written."""
+    tempfile.TemporaryFile(dir=ignored_folder(traces / kind)).close()
 
 
 def size_of(path: Path) -> int:

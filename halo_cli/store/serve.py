@@ -1,4 +1,4 @@
-"""Run the OTLP receiver until it is told to stop."""
+"""Run the OTLP receiver and the MCP route until it is told to stop."""
 
 import contextlib
 import os
@@ -9,19 +9,22 @@ from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.routing import Route
 
 from halo_cli.errors import BadInput
+from halo_cli.reported.route import McpRoute
 from halo_cli.store.access import Access, Guarded
 from halo_cli.store.background import compacting
+from halo_cli.store.layout import check_writable
 from halo_cli.store.otlp import http
 from halo_cli.store.otlp.intake import Intake
 
 _USUAL_GRPC_PORT = 4317
 
 
-def application(intake: Intake, access: Access) -> Guarded:
+def application(intake: Intake, mcp: McpRoute, access: Access) -> Guarded:
     """Every HTTP route of `halo serve`."""
-    return Guarded(Starlette(routes=[*http.routes(intake)]), access)
+    return Guarded(Starlette(routes=[*http.routes(intake), Route("/mcp", mcp, methods=["POST"])]), access)
 
 
 def serve(
@@ -39,7 +42,7 @@ def serve(
     from halo_cli.store.otlp.rpc import grpc_server
 
     intake = Intake(traces, content=content)
-    intake.check_writable()
+    check_writable(traces)
     with contextlib.ExitStack() as running:
         listener = running.enter_context(access.listen(port))
         rpc = grpc_server(intake, access)
@@ -55,8 +58,8 @@ def serve(
         running.enter_context(compacting(traces))
         # Uvicorn raises the signal again once it has stopped, and the clean-up above must still run.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        config = uvicorn.Config(
-            application(intake, access), log_level="warning", ws="none", timeout_graceful_shutdown=5
-        )
-        say(f"OTLP/HTTP: http://{access.address(listener.getsockname()[1])}\nOTLP/gRPC: {about_grpc}")
+        app = application(intake, McpRoute(traces, content=content), access)
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
+        url = f"http://{access.address(listener.getsockname()[1])}"
+        say(f"OTLP/HTTP: {url}\nOTLP/gRPC: {about_grpc}\nMCP: {url}/mcp")
         uvicorn.Server(config).run([listener])

@@ -1,7 +1,6 @@
 """The one way in for other exporters' spans, whether they come by HTTP, by gRPC or in a file."""
 
 import functools
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from halo_cli.store.otlp.redact import without_text
 from halo_cli.store.otlp.rows import Rejected, Row, rows_of
 from halo_cli.store.otlp.wire import Request
 from halo_plugin.digests import keyed_digest
-from halo_plugin.private import ignored_folder
 from halo_plugin.segments import SegmentWriter
 from halo_plugin.vocabulary import DAILY, SESSION_KIND, TEST
 
@@ -29,14 +27,9 @@ class Intake:
 
     def __init__(self, traces: Path, *, content: bool) -> None:
         check_format(traces)
-        self._traces = traces
         self._digest = None if content else functools.partial(keyed_digest, traces=traces)
         self._daily = SegmentWriter(traces / DAILY, durable=True)
         self._test = SegmentWriter(traces / TEST, durable=True)
-
-    def check_writable(self) -> None:
-        """Raise OSError now, and not at the first request, if nothing can be written."""
-        tempfile.TemporaryFile(dir=ignored_folder(self._traces / DAILY)).close()
 
     def take(self, request: Request) -> Batch:
         """Returns once the spans are on the disk. Raises OSError if they may not be."""

@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.fixture
+def traces(tmp_path):
+    return tmp_path / "traces"
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
