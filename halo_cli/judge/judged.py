@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from halo_cli.files import Journal
-from halo_cli.judge.pairs import Judge, Judgement, Pair
+from halo_cli.judge.pairs import Judge, Judgement, Pair, Result
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, too_many_failed
 from halo_cli.run.records import Trial
 from halo_plugin.vocabulary import CONTROL
@@ -34,8 +34,9 @@ def judge_pairs(
     not_cut: frozenset[str],
     journal: Journal,
     progress: Callable[[int, int], None],
+    checked: bool | None = None,
 ) -> Judged:
-    """The journal's last line for a pair is its verdict."""
+    """The journal's last line for a pair is its verdict. `checked` is the result of a check made earlier."""
     saved = {Trial(line["arm"], line["item"], line["sample"]): line for line in journal}
     verdicts: dict[Trial, Judgement] = {}
 
@@ -47,7 +48,7 @@ def judge_pairs(
         if old is None or old["pair"] != name["pair"] or Judgement.from_record(old) != judgement:
             journal.append(name | judgement.record())
 
-    unusable = not_cut | _failed_arms(pairs)
+    unusable = not_cut | failed_arms(pairs)
     waiting: list[tuple[Trial, Pair]] = []
     for trial, pair in pairs.items():
         if isinstance(pair, Judgement):
@@ -68,7 +69,7 @@ def judge_pairs(
 
     progress(len(verdicts), total)
     judge.judge([pair for _, pair in waiting], done)
-    works, checks = _check(judge, pairs, verdicts, not_cut)
+    works, checks = _check(judge, pairs, verdicts, not_cut, checked)
     models = {model for judgement in [*verdicts.values(), *checks] for model in judgement.models}
     return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts, works=works, models=tuple(sorted(models)))
 
@@ -84,7 +85,7 @@ def scored_pairs(pairs: Pairs, verdicts: Mapping[Trial, Judgement]) -> dict[str,
     return dict(arms)
 
 
-def _failed_arms(pairs: Pairs) -> set[str]:
+def failed_arms(pairs: Pairs) -> set[str]:
     """The arms that have failed before any judging."""
     failed = Counter(trial.arm for trial, pair in pairs.items() if isinstance(pair, Judgement))
     sizes = Counter(trial.arm for trial in pairs)
@@ -92,22 +93,33 @@ def _failed_arms(pairs: Pairs) -> set[str]:
 
 
 def _check(
-    judge: Judge, pairs: Pairs, verdicts: Mapping[Trial, Judgement], not_cut: frozenset[str]
+    judge: Judge,
+    pairs: Pairs,
+    verdicts: Mapping[Trial, Judgement],
+    not_cut: frozenset[str],
+    checked: bool | None,
 ) -> tuple[bool, list[Judgement]]:
     """Whether the judge is shown to work, and the further judgements that it took to find out."""
     arms = {arm: scored for arm, scored in scored_pairs(pairs, verdicts).items() if arm != CONTROL}
     assessed = assess(arms, band=0.0, not_cut=not_cut, judge_works=False)
     if any(arm.verdict in FINDINGS for arm in assessed.values()):
         return True, []
+    if checked is not None:
+        return checked, []
     open_arms = {name for name, arm in assessed.items() if arm.verdict == "inconclusive"}
     probes = _against_nothing(pair for trial, pair in pairs.items() if trial.arm in open_arms)
     checks: dict[int, Judgement] = {}
     judge.judge([probe for question in probes for probe in question], checks.__setitem__)
     results = iter(checks[index].result for index in range(len(checks)))
+    return tells_apart([[next(results) for _ in question] for question in probes]), list(checks.values())
+
+
+def tells_apart(results: Iterable[Iterable[Result]]) -> bool:
+    """`results` are, for each rubric, those of outputs set against an empty reply."""
     # Either side will do, as a rubric may favour silence, but a coin's mixed picks must not pass.
-    tallies = [Counter(next(results) for _ in question) for question in probes]
+    tallies = [Counter(question) for question in results]
     passed = [abs(tally["original"] - tally["cut"]) * 2 > tally.total() for tally in tallies]
-    return bool(passed) and all(passed), list(checks.values())
+    return bool(passed) and all(passed)
 
 
 def _against_nothing(pairs: Iterable[Pair | Judgement]) -> list[list[Pair]]:

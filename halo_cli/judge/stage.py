@@ -10,7 +10,7 @@ from halo_cli.case.model import JudgeSettings
 from halo_cli.errors import BadInput
 from halo_cli.files import Journal
 from halo_cli.judge.judged import Judged as Judged
-from halo_cli.judge.judged import judge_pairs
+from halo_cli.judge.judged import Pairs, judge_pairs
 from halo_cli.judge.pairs import Judge, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
 from halo_cli.judge.reference import ReferenceChecker
@@ -22,6 +22,33 @@ from halo_plugin.vocabulary import CONTROL
 def calls_per_pair(settings: JudgeSettings) -> int:
     """The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply."""
     return 2
+
+
+def checks_references(settings: JudgeSettings) -> bool:
+    return settings.is_local and settings.reference is not None
+
+
+def arms_not_cut(audit: Audit) -> frozenset[str]:
+    return frozenset(name for name, found in audit.arms.items() if was_not_cut(found))
+
+
+def make_pairs(
+    settings: JudgeSettings,
+    items: Sequence[Item],
+    arms: Sequence[Arm],
+    outcomes: Mapping[Trial, Outcome],
+    samples: int,
+) -> Pairs:
+    """The pairs of the cut arms and of control."""
+    reference = settings.reference if checks_references(settings) else None
+    return {
+        Trial(arm.name, item.id, sample): make_pair(
+            arm, item, sample, outcomes, rubric=settings.rubric, context=settings.context, reference=reference
+        )
+        for arm in [*arms, Arm(name=CONTROL)]
+        for item in items
+        for sample in range(1, samples + 1)
+    }
 
 
 def judge_run(
@@ -44,23 +71,14 @@ def judge_run(
     endpoint = settings.endpoint
     if endpoint is None:
         raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")
-    reference = settings.reference if endpoint.is_local else None
-    pairs = {
-        Trial(arm.name, item.id, sample): make_pair(
-            arm, item, sample, outcomes, rubric=settings.rubric, context=settings.context, reference=reference
-        )
-        for arm in [*arms, Arm(name=CONTROL)]
-        for item in items
-        for sample in range(1, samples + 1)
-    }
-    not_cut = frozenset(name for name, found in audit.arms.items() if was_not_cut(found))
+    pairs = make_pairs(settings, items, arms, outcomes, samples)
     with ExitStack() as stack:
         judge: Judge
-        if reference is not None:
+        if checks_references(settings):
             judge = ReferenceChecker(endpoint, cache, meter, origins=origins)
         else:
             model = Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins)
             judge = PairwiseJudge(
                 stack.enter_context(model), cache, seed=seed, workers=workers, origins=origins
             )
-        return judge_pairs(judge, pairs, not_cut=not_cut, journal=journal, progress=progress)
+        return judge_pairs(judge, pairs, not_cut=arms_not_cut(audit), journal=journal, progress=progress)

@@ -25,14 +25,14 @@ def render(summary: Json) -> str:
         f"## HALO: {escape(sentences.title(summary))}",
         escape(sentences.design(summary)),
         *map(escape, summary["notes"]),
-        *_table(verdicts),
+        *table_blocks(verdicts),
         "\n".join(
             f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in sentences.findings(summary)
         ),
         *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
-        *(["### Beside the published tallies", *_table(published[0])] if published else []),
+        *(["### Beside the published tallies", *table_blocks(published[0])] if published else []),
         "### Outputs",
-        *_table(changes),
+        *table_blocks(changes),
         " ".join(map(escape, sentences.background(summary))),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -45,7 +45,7 @@ def escape(text: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", "".join(escaped))
 
 
-def _table(table: Table) -> list[str]:
+def table_blocks(table: Table) -> list[str]:
     rule = [":--" if at < table.words else "--:" for at in range(len(table.header))]
     rows = [map(escape, table.header), rule, *(map(escape, row) for row in table.rows)]
     return ["\n".join(f"| {' | '.join(row)} |" for row in rows), escape(table.legend)]

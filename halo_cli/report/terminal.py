@@ -1,11 +1,12 @@
-"""A run's summary for the terminal. Every string is passed as `Text`, so none is read as markup."""
+"""Results for the terminal. Every string is passed as `Text`, so none is read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import rich.box
 import rich.table
 from rich.cells import cell_len
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 from halo_cli.report import sentences
@@ -18,32 +19,52 @@ _WIDEST = 100
 _GAP = 2
 
 
+class Line(NamedTuple):
+    words: str
+    style: str = ""
+    # The style is then the label's.
+    label: str = ""
+
+
+# What stands between two empty lines.
+Block = Table | Sequence[Line]
+
+
 def print_summary(summary: Json) -> None:
+    print_blocks(
+        [Line(sentences.title(summary), "bold"), Line(sentences.design(summary))],
+        *([Line(note)] for note in summary["notes"]),
+        *tables(summary),
+        *conclusions(sentences.findings(summary), summary["warnings"]),
+        [Line(line, "dim") for line in sentences.background(summary)],
+    )
+
+
+def conclusions(findings: Sequence[sentences.Finding], warnings: Sequence[str]) -> list[Block]:
+    return [
+        *([Line(claim, "bold"), Line(grounds)] for claim, grounds in findings),
+        *([Line(warning, "bold yellow", "Warning: ")] for warning in warnings),
+    ]
+
+
+def print_blocks(*blocks: Block) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, _WIDEST)
-    for paragraph in _paragraphs(summary, console):
-        console.print()
-        for line in paragraph:
-            console.print(line)
+    for block in filter(None, blocks):
+        if isinstance(block, Table):
+            for columns in _columns_that_fit(block, console):
+                console.print()
+                console.print(_grid(block, columns, console))
+            console.print(_text(Line(block.legend, "dim"), console))
+        else:
+            console.print()
+            for line in block:
+                console.print(_text(line, console))
 
 
-def _paragraphs(summary: Json, console: Console) -> Iterator[Sequence[RenderableType]]:
-    def text(words: str, style: str = "") -> Text:
-        return Text(_showable(words, console), style)
-
-    yield [text(sentences.title(summary), "bold"), text(sentences.design(summary))]
-    for note in summary["notes"]:
-        yield [text(note)]
-    for table in tables(summary):
-        *grids, last = (_grid(table, columns, console) for columns in _columns_that_fit(table, console))
-        yield from ([grid] for grid in grids)
-        yield [last, text(table.legend, "dim")]
-    for claim, grounds in sentences.findings(summary):
-        yield [text(claim, "bold"), text(grounds)]
-    for warning in summary["warnings"]:
-        yield [Text.assemble(("Warning: ", "bold yellow"), text(warning))]
-    if background := sentences.background(summary):
-        yield [text(line, "dim") for line in background]
+def _text(line: Line, console: Console) -> Text:
+    words = _showable(line.words, console)
+    return Text.assemble((line.label, line.style), words) if line.label else Text(words, line.style)
 
 
 def _showable(words: str, console: Console) -> str:

@@ -134,7 +134,9 @@ def _trials(outcomes: Iterable[Outcome], audit: Audit) -> dict[str, Any]:
 
 
 def _judge(judged: Judged) -> dict[str, Any]:
-    both = [verdict for verdict in judged.verdicts.values() if verdict.orders and verdict.result != "failed"]
+    both = [
+        verdict for verdict in judged.verdicts.values() if verdict.orders[1:] and verdict.result != "failed"
+    ]
     return {
         "kind": judged.kind,
         "models": list(judged.models),

@@ -1,0 +1,1 @@
+"""Work on saved runs: finding, listing, judging again and comparing them."""
