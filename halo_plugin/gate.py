@@ -69,7 +69,9 @@ class Gate:
             v.OCCURRENCE: occurrence,
             v.LABELLED_BY: site.labelled_by,
         }
-        span.set_attributes({key: value for key, value in labels.items() if value is not None})
+        if not isinstance(span, Draft):
+            labels = {key: value for key, value in labels.items() if value is not None}
+        span.set_attributes(labels)
         cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
         return Crossing(self, site, span, session, cut_by)
 
@@ -104,8 +106,8 @@ class Crossing:
         self.span.end()
         return handed
 
-    def hand_on(self, parts: list[Any]) -> list[Any]:
-        """As `close`, but the span stays open."""
+    def hand_on(self, parts: list[Any], text: str | None = None) -> list[Any]:
+        """As `close`, but the span stays open. `text` is that of `parts`, if the caller has it."""
         cuts, handed = self.gate.cuts, parts
         if cuts and self.cut_by:
             parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
@@ -118,7 +120,7 @@ class Crossing:
         if cuts:
             cuts.remember(self.site, parts)
         value = parts[0] if len(parts) == 1 else parts
-        self._record_value(value if type(value) is str else text_of(value))
+        self._record_value(text or (value if type(value) is str else text_of(value)))
         return handed
 
     def _record_value(self, text: str) -> None:

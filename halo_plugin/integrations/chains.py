@@ -5,7 +5,7 @@ from typing import Any
 from opentelemetry.trace import Span
 
 from halo_plugin.gate import Crossing
-from halo_plugin.integrations.lineage import Lineage, key_of
+from halo_plugin.integrations.lineage import Key, Lineage, key_of
 from halo_plugin.integrations.texts import sentences, telling, texts_of
 from halo_plugin.sessions import Session
 from halo_plugin.tracing import Draft
@@ -47,9 +47,9 @@ def note_model_call(lineage: Lineage, span: Span | Draft, session: Session) -> N
     lineage.keep([span], [_latest(session, "model call")], lasting=False)
 
 
-def _keys(session: Session, kind: str, texts: list[str]) -> list[bytes]:
+def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
     return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MOST_KEYS]]
 
 
-def _latest(session: Session, kind: str) -> bytes:
+def _latest(session: Session, kind: str) -> Key:
     return key_of(session, "latest", kind, session.id)

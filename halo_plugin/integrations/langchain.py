@@ -23,14 +23,14 @@ class Chain(TurnPoint):
     keeps_elements = True
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         return scope.turn is None or scope.turn.over
 
     def enter(self) -> None:
         chain = self.call.instance
         given = self.call.get(self.call.positional[0])
-        self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
-        self.spans[0].set_attribute("code.function.name", self.call.method)
+        span = self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
+        span.set_attribute(names.NODES, [step.get_name() for step in getattr(chain, "steps", ())])
 
     def leave(self, result: Any) -> Any:
         self.record(self.spans[0], names.RESULT, result)
@@ -79,7 +79,7 @@ class Tool(Point):
     family = "langchain.tool"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         """A tool that calls a tool gives the model one result."""
         return not isinstance(scope.point, Tool)
 
@@ -154,7 +154,7 @@ class Retriever(MemoryPoint):
     family = "langchain.retriever"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         return scope.memory is None
 
     def enter(self) -> None:

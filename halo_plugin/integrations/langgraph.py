@@ -45,12 +45,15 @@ class Graph(TurnPoint):
 class NodeRun(Point):
     family = "langgraph.node"
 
+    @staticmethod
+    def applies(scope: Scope, subject: Any) -> bool:
+        return getattr(subject, "name", None) != "__start__"
+
     def enter(self) -> None:
         name = self.call.get("task").name
-        if not name.startswith("__"):
-            span = self.start(f"node {name}")
-            span.set_attribute(names.NODE, name)
-            self.enclose(span, Scope(self.scope.turn, Node(name), memory=self.scope.memory))
+        span = self.start(f"node {name}")
+        span.attributes[names.NODE] = name
+        self.enclose(span, Scope(self.scope.turn, Node(name), memory=self.scope.memory))
 
 
 class History(MemoryPoint):
@@ -62,8 +65,9 @@ class History(MemoryPoint):
     family = "langgraph.history"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
-        return isinstance(scope.point, Graph)
+    def applies(scope: Scope, subject: Any) -> bool:
+        graph = scope.point
+        return isinstance(graph, Graph) and (graph.keeps_text or bool(getattr(subject, "checkpointer", None)))
 
     def enter(self) -> None:
         loop, graph = self.call.instance, self.scope.point
@@ -103,7 +107,7 @@ class Interrupt(Point):
     family = "langgraph.interrupt"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         return scope.node is not None
 
     def enter(self) -> None:

@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.lineage import key_of
+from halo_plugin.integrations.lineage import Key, key_of
 from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
 from halo_plugin.integrations.observer import Observer
 from halo_plugin.integrations.running import watch_methods
@@ -24,38 +24,38 @@ class StoreCall(MemoryPoint):
     family = "langgraph.store"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         """One call passes through several methods, and often through a store that wraps another."""
         return not isinstance(scope.point, StoreCall)
 
     def enter(self) -> None:
-        self._batch = self.call.method.endswith("batch")
-        self._operations: list[tuple[Any, list[Draft]]] = []
-        self._skipped: list[int] = []
+        self.batch = self.call.method.endswith("batch")
+        self.operations: list[tuple[Any, list[Draft]]] = []
+        self.skipped: list[int] = []
         if _is_own_queue(self.call.instance):
             self.enclose_memory(None)
             return
         asked = self._asked()
         handed = [self._start(operation) for operation in asked]
         self.enclose_memory(self.spans[0] if len(asked) == 1 and self.spans else None)
-        self._skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
+        self.skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
         if any(new is not old for new, old in zip(handed, asked, strict=True)):
             self._hand_on([operation for operation in handed if operation is not SKIPPED])
 
     def leave(self, result: Any) -> Any:
-        if not self._operations:
+        if not self.operations:
             return result
-        results = list(result) if self._batch else [result]
-        for index in self._skipped if self._batch else ():
+        results = list(result) if self.batch else [result]
+        for index in self.skipped if self.batch else ():
             results.insert(index, None)
-        handed = [self._finish(*each, found) for each, found in zip(self._operations, results, strict=True)]
-        if not self._batch:
+        handed = [self._finish(*each, found) for each, found in zip(self.operations, results, strict=True)]
+        if not self.batch:
             return handed[0]
         return handed if self.gate.cuts else result
 
     def _asked(self) -> list[Any]:
         call, base = self.call, sys.modules["langgraph.store.base"]
-        if self._batch:
+        if self.batch:
             operations = call.get(call.positional[0])
             if not isinstance(operations, list | tuple):
                 call.replace(call.positional[0], operations := list(operations))
@@ -85,11 +85,11 @@ class StoreCall(MemoryPoint):
                 handed = SKIPPED if value is SKIPPED else operation._replace(value=value)
         for span in spans[:1]:
             self.record(span, names.REQUEST, operation)
-        self._operations.append((operation if handed is SKIPPED else handed, spans))
+        self.operations.append((operation if handed is SKIPPED else handed, spans))
         return handed
 
     def _hand_on(self, operations: list[Any]) -> None:
-        if self._batch:
+        if self.batch:
             self.call.replace(self.call.positional[0], operations)
         elif operations:
             self.call.replace("value", operations[0].value)
@@ -125,9 +125,9 @@ class StoreCall(MemoryPoint):
             return with_fields(found, {"value": handed})
         return [with_fields(item, {"value": new}) for item, new in zip(items, handed, strict=False)]
 
-    def _key(self, entry: Any, held: list[str]) -> bytes:
+    def _key(self, entry: Any, held: list[str]) -> Key:
         """With the text in it, a value that an unobserved process wrote links to no earlier write."""
-        return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), sorted(held))
+        return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), *sorted(held))
 
 
 def _is_own_queue(store: Any) -> bool:

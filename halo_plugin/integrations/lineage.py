@@ -1,9 +1,7 @@
 """Links from a span to the earlier spans that its value came from."""
 
-import hashlib
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
 from opentelemetry.trace import Span, SpanContext
 
@@ -12,40 +10,44 @@ from halo_plugin.recent import Recent
 from halo_plugin.sessions import Session
 from halo_plugin.tracing import Draft
 
+# Strings, numbers and tuples of them, whose `ascii` is the same in every process.
+Key = tuple[Hashable, ...]
+
 _SIZE = 20_000
 
 
-def key_of(session: Session, *identity: Any) -> bytes:
+def key_of(session: Session, *identity: Hashable) -> Key:
     """Test and daily spans have different keys for one thing, so that no link joins the two."""
-    return hashlib.blake2b(ascii((session.kind, identity)).encode(), digest_size=16).digest()
+    return session.kind, *identity
 
 
 class Lineage:
     """Knows the spans of this process. It leaves notes, by span id, for those of other processes."""
 
     def __init__(self) -> None:
-        self._sources: Recent[bytes, list[SpanContext]] = Recent(_SIZE)
+        # By hash, so that no text is held.
+        self._sources: Recent[int, list[SpanContext]] = Recent(_SIZE)
         # When a span's keys were kept, and those keys.
-        self.kept: Recent[int, tuple[int, list[bytes]]] = Recent(_SIZE)
+        self.kept: Recent[int, tuple[int, list[Key]]] = Recent(_SIZE)
         # The keys that a span looked for in vain, each with the basis of its link.
-        self.wanted: Recent[int, list[tuple[bytes, str]]] = Recent(_SIZE)
+        self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
 
-    def keep(self, spans: Sequence[Span | Draft], keys: list[bytes], *, lasting: bool = True) -> None:
+    def keep(self, spans: Sequence[Span | Draft], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
         contexts, now = [span.get_span_context() for span in spans], time.time_ns()
         for key in keys:
-            self._sources.put(key, contexts)
+            self._sources.put(hash(key), contexts)
         for context in contexts if lasting and keys else ():
             _, earlier = self.kept.get(context.span_id) or (now, [])
             self.kept.put(context.span_id, (now, earlier + keys))
 
-    def link(self, span: Span | Draft, keys: Iterable[bytes], basis: str) -> bool:
+    def link(self, span: Span | Draft, keys: Iterable[Key], basis: str) -> bool:
         """Whether this process knows a source."""
         own = span.get_span_context().span_id
         found: dict[int, SpanContext] = {}
         unknown = []
         for key in keys:
-            if sources := self._sources.get(key):
+            if sources := self._sources.get(hash(key)):
                 found.update((source.span_id, source) for source in sources if source.span_id != own)
             else:
                 unknown.append((key, basis))

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.lineage import key_of
+from halo_plugin.integrations.lineage import Key, key_of
 from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
 from halo_plugin.integrations.models import part_of, text_in
 from halo_plugin.integrations.observer import Observer
@@ -17,7 +17,7 @@ class Mem0Call(MemoryPoint):
     family = "mem0"
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         """mem0 reads its own memory in order to write it."""
         return not isinstance(scope.point, Mem0Call)
 
@@ -35,8 +35,8 @@ class Mem0Call(MemoryPoint):
     def begin(self) -> None:
         self.start(self.name, "delete_memory")
 
-    def key(self, memory_id: Any, text: Any) -> bytes:
-        return key_of(self.session, "mem0", str(memory_id), text)
+    def key(self, memory_id: Any, text: Any) -> Key:
+        return key_of(self.session, "mem0", str(memory_id), str(text))
 
 
 def _entries(result: Any) -> list[dict[str, Any]]:

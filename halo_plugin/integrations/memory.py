@@ -1,10 +1,12 @@
 """Reads and writes of memory, whichever library keeps it."""
 
+import itertools
 import time
 from typing import Any
 
 from halo_plugin import vocabulary as v
 from halo_plugin.integrations import texts
+from halo_plugin.integrations.lineage import Key
 from halo_plugin.integrations.observer import WaitingRead
 from halo_plugin.integrations.points import Point
 from halo_plugin.integrations.scope import Scope
@@ -15,7 +17,7 @@ SKIPPED: Any = object()
 
 class MemoryPoint(Point):
     # The keys of the writes that enclosed reads came from.
-    inner_sources: list[bytes]
+    inner_sources: list[Key]
 
     def enclose_memory(self, span: Draft | None) -> None:
         self.inner_sources = []
@@ -27,7 +29,7 @@ class MemoryPoint(Point):
         family: str,
         value: Any,
         memories: list[list[str]],
-        sources: list[bytes],
+        sources: list[Key],
         place: str = "",
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
@@ -37,7 +39,9 @@ class MemoryPoint(Point):
         self.observer.lineage.link(span, sources, "identity")
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.
         site = self.site(family, "M->A" if self.gate.cuts else None, place)
-        crossing, [handed] = self.cross(span, site, [value], linked=site.step in (None, "later_use"))
+        text = "\n".join(itertools.chain.from_iterable(memories))
+        linked = site.step in (None, "later_use")
+        crossing, [handed] = self.cross(span, site, [value], linked=linked, text=text)
         if self.gate.cuts or site.labelled_by == v.DECLARED or not any(memories):
             span.end()
         else:

@@ -51,7 +51,7 @@ class ModelPoint(Point):
     keeps_elements = True
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
+    def applies(scope: Scope, subject: Any) -> bool:
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
         return not isinstance(scope.point, ModelPoint)
 

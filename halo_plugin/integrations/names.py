@@ -13,6 +13,8 @@ NODE = "halo.node"
 REQUEST = "halo.recorded.request"
 RESULT = "halo.recorded.result"
 HISTORY = "halo.recorded.history"
+# Plain JSON: the `words` that started the process, and its `folder`.
+COMMAND = "halo.recorded.command"
 
 # On a link: "identity", "content" or "order".
 LINK_BASIS = "halo.link.basis"

@@ -1,6 +1,9 @@
 """What the built-in sites of one process know between calls."""
 
 import contextlib
+import json
+import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -11,10 +14,11 @@ from halo_plugin import vocabulary as v
 from halo_plugin.gate import Crossing
 from halo_plugin.integrations import chains, texts
 from halo_plugin.integrations.labels import Labels
-from halo_plugin.integrations.lineage import Lineage
+from halo_plugin.integrations.lineage import Key, Lineage
 from halo_plugin.integrations.patches import Patches
 from halo_plugin.integrations.scope import Turn, current_scope
 from halo_plugin.integrations.texts import Utterance
+from halo_plugin.values import SECRET
 
 # Outside a turn, nothing says that a read can no longer reach a prompt.
 _WAIT_NS = 60 * 10**9
@@ -28,7 +32,7 @@ class WaitingRead:
 
     crossing: Crossing
     memories: list[list[str]]
-    sources: list[bytes]
+    sources: list[Key]
     turn: Turn | None
     since_ns: int
 
@@ -38,6 +42,9 @@ class Observer:
         self.patches = Patches()
         self.labels = labels
         self.lineage = Lineage()
+        self.command = _command()
+        # Told of each point once it has been entered. A replay answers it there.
+        self.on_enter: Callable[[Any], None] | None = None
         # For a write that follows its turn, or is in none.
         self._utterances: deque[Utterance] = deque(maxlen=32)
         self._waiting: list[WaitingRead] = []
@@ -78,7 +85,8 @@ class Observer:
 
     def end_turn(self, turn: Turn) -> None:
         turn.over = True
-        self._give_up(lambda read: read.turn is turn)
+        if self._waiting:
+            self._give_up(lambda read: read.turn is turn)
 
     def expire(self) -> None:
         oldest = time.time_ns() - _WAIT_NS
@@ -107,7 +115,22 @@ class Observer:
                 self._settle(read, None)
 
     def _settle(self, read: WaitingRead, channel: str | None) -> None:
-        with contextlib.suppress(ValueError):  # Another thread was first.
+        try:
             self._waiting.remove(read)
-            read.crossing.span.set_attributes({v.CHANNEL: channel} if channel else {})
-            read.crossing.span.end()
+        except ValueError:
+            return  # Another thread was first.
+        if channel:
+            read.crossing.span.set_attribute(v.CHANNEL, channel)
+        read.crossing.span.end()
+
+
+def _command() -> str | None:
+    """How this process was started, unless one of its options is named like a secret."""
+    words = [sys.executable, *sys.orig_argv[1:]]
+    if any(
+        SECRET.search(word.partition("=")[0].replace("-", "_")) for word in words if word.startswith("--")
+    ):
+        return None
+    with contextlib.suppress(OSError):
+        return json.dumps({"words": words, "folder": os.getcwd()})
+    return None

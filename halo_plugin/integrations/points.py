@@ -72,8 +72,8 @@ class Point:
         self.inside: Context = (self.scope, self._parent, self.chosen_session)
 
     @staticmethod
-    def applies(scope: Scope) -> bool:
-        """False if the call is only a part of the one that encloses it."""
+    def applies(scope: Scope, subject: Any) -> bool:
+        """False if there is nothing to record. `subject` is the call's instance, or else its first argument."""
         return True
 
     def enter(self) -> None:
@@ -108,9 +108,9 @@ class Point:
 
     def enclose(self, span: Draft | None, scope: Scope | None = None) -> None:
         """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
-        turn, node, _, memory = scope or self.scope
+        scope = scope or self.scope
         parent = span.get_span_context() if span else self._parent
-        self.inside = (Scope(turn, node, self, memory), parent, self.chosen_session)
+        self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
 
     def record(self, span: Draft, attribute: str, value: Any) -> None:
         if self.keeps_text:
@@ -122,7 +122,7 @@ class Point:
         return self.observer.labels.site(family, place, label, in_trial=self.gate.cuts is not None)
 
     def cross(
-        self, span: Draft, site: Site, parts: list[Any], *, linked: bool = False
+        self, span: Draft, site: Site, parts: list[Any], *, linked: bool = False, text: str | None = None
     ) -> tuple[Crossing, list[Any]]:
         """Pass `parts` through the gate. The span stays open."""
         crossing = self.gate.label(span, site, self.session)
@@ -131,7 +131,7 @@ class Point:
             family = site.name.partition("/")[0]
             if family != site.name and family in map(str, self.gate.cuts.selectors):
                 crossing.cut_by.append(family)
-        handed = crossing.hand_on(parts)
+        handed = crossing.hand_on(parts, text)
         if site.step or site.labelled_by == v.DECLARED:
             chains.chain(self.observer.lineage, crossing, parts, linked=linked)
         return crossing, handed

@@ -40,7 +40,8 @@ def _wrapper(
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         gate = active_gate()
-        if gate and observer.patches.active and kind.applies(current_scope.get()):
+        subject = args[0] if instance is None and args else instance
+        if gate and observer.patches.active and kind.applies(current_scope.get(), subject):
             return run(observer, gate, kind, Call(wrapped, instance, method, positional, args, kwargs))
         return wrapped(*args, **kwargs)
 
@@ -102,6 +103,8 @@ def followed(stream: Any, enter: Callable[[], Point | None]) -> Any:
 def _enter(point: Point) -> Point | None:
     try:
         point.enter()
+        if point.observer.on_enter:
+            point.observer.on_enter(point)
     except Exception as error:
         _fault(point, error)
         return None

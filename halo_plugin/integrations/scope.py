@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from opentelemetry.trace import SpanContext
 
@@ -28,7 +28,8 @@ class Node:
     interrupts: Iterator[int] = field(default_factory=itertools.count)
 
 
-class Scope(NamedTuple):
+@dataclass(slots=True)
+class Scope:
     turn: Turn | None = None
     node: Node | None = None
     # The points of the innermost built-in call, and of the memory operation that encloses it.

@@ -1,7 +1,6 @@
 """A turn is the outermost LangGraph or LangChain invocation. Its span is the root of one trace."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from halo_plugin.integrations import names, texts
@@ -23,7 +22,8 @@ class TurnPoint(Point):
         configurable = self._configurable()
         self._choose_session(configurable)
         span = self.start(f"invoke_workflow {name}", "invoke_workflow")
-        span.set_attribute(names.GRAPH, name)
+        span.attributes[names.GRAPH] = name
+        span.attributes["code.function.name"] = self.call.method
         if self.scope.turn and not self.scope.turn.over:
             self.enclose(span)
             return span
@@ -32,8 +32,10 @@ class TurnPoint(Point):
         self.observer.uttered(self.turn, texts.HEARD, heard)
         self.observer.uttered(self.turn, texts.SAID, said)
         span.set_attribute(names.TURN, self.family)
-        request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
-        self.record(span, names.REQUEST, request)
+        if self.keeps_text:
+            request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
+            self.record(span, names.REQUEST, request)
+            span.attributes[names.COMMAND] = None if self.gate.cuts else self.observer.command
         self.enclose(span, Scope(self.turn, memory=self.scope.memory))
         return span
 
@@ -52,11 +54,14 @@ class TurnPoint(Point):
     def _configurable(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
-            if isinstance(config, Mapping):
+            if isinstance(config, dict):
                 # LangChain moves any key that it does not know into `configurable`.
-                found.update({key: config[key] for key in ("thread_id", "user_id") if key in config})
-                found.update(config.get("configurable") or {})
-        return {key: held for key, held in found.items() if not str(key).startswith("__")}
+                for key in config.keys() & {"thread_id", "user_id"}:
+                    found[key] = config[key]
+                for key, held in (config.get("configurable") or {}).items():
+                    if not str(key).startswith("__"):
+                        found[key] = held
+        return found
 
     def _choose_session(self, configurable: dict[str, Any]) -> None:
         if self.gate.cuts:

@@ -33,7 +33,6 @@ class Delivery:
         self._key: bytes | None = None
         self._resource: dict[str, str] = {}
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
-        self._origins = {kind: Origins(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
         exporter = otlp.from_environment()
         self._collector = Outbox(exporter.send, exporter.place) if exporter else None
@@ -90,13 +89,14 @@ class Delivery:
 
     def _store(self, spans: list[Row | Draft]) -> None:
         self._resource = self._resource or _resource()
+        origins = {kind: Origins(self._traces / kind) for kind in self._writers}
         shelves: dict[str, list[Row]] = {}
         for span in spans:
             row = span.row() if isinstance(span, Draft) else span
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
             shelves.setdefault(kind, []).append(row)
-            self._link(row, self._origins[kind])
+            self._link(row, origins[kind])
             if self._collector:
                 self._collector.put(row, self._text_in(row["attributes"]))
         dropped = self._disk.dropped
@@ -109,14 +109,14 @@ class Delivery:
             self._writers[kind].append(shelf)
             self._counted = dropped
             with contextlib.suppress(OSError):
-                self._origins[kind].add(self._kept(shelf))
+                origins[kind].add(self._kept(shelf))
 
     def _link(self, row: Row, origins: Origins) -> None:
         """Add the links to spans of other processes."""
         for key, basis in self._lineage.wanted.pop(int(row["span_id"], 16)) or ():
             if basis == "order" and row["links"]:
                 continue
-            for ids in origins.find(self._keyed(key), row["end_ns"]):
+            for ids in origins.find(self._keyed(ascii(key).encode()), row["end_ns"]):
                 if all(link["span_id"] != ids["span_id"] for link in row["links"]):
                     row["links"].append({**ids, "attributes": {LINK_BASIS: basis}})
 
@@ -124,7 +124,9 @@ class Delivery:
         records = []
         for row in rows:
             time_ns, keys = self._lineage.kept.pop(int(row["span_id"], 16)) or (0, [])
-            records += [(self._keyed(key), time_ns, row["trace_id"], row["span_id"]) for key in keys]
+            records += [
+                (self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]) for key in keys
+            ]
         return records
 
 

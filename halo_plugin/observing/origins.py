@@ -14,26 +14,32 @@ _RECORD = struct.Struct(">16sQ16s8s")
 
 
 class Origins:
-    """Appends need no lock. The first byte of a digest picks one of 256 files, which keeps each small."""
+    """Appends need no lock. A digest picks one of 32 files, so a search reads a small part."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "origins"
+        # Each file is read once, so make a new Origins to see later records.
+        self._read: dict[str, bytes] = {}
 
     def add(self, records: Iterable[tuple[bytes, int, str, str]]) -> None:
         """Each is a digest, a time, a trace id and a span id. Raises OSError."""
-        shards: dict[int, list[bytes]] = {}
+        shards: dict[str, list[bytes]] = {}
         for digest, time_ns, trace_id, span_id in records:
             packed = _RECORD.pack(digest, time_ns, bytes.fromhex(trace_id), bytes.fromhex(span_id))
-            shards.setdefault(digest[0], []).append(packed)
+            shards.setdefault(_shard(digest), []).append(packed)
+        folder = private_folder(self._folder) if shards else self._folder
         for shard, blocks in shards.items():
-            with open(private_folder(self._folder) / f"{shard:02x}", "ab", 0, opener=owner_only) as file:
+            with open(f"{folder}/{shard}", "ab", 0, opener=owner_only) as file:
                 file.write(b"".join(blocks))
 
     def find(self, digest: bytes, before_ns: int) -> list[dict[str, str]]:
         """The ids of the spans that wrote it last."""
-        data = b""
-        with contextlib.suppress(OSError):
-            data = (self._folder / f"{digest[0]:02x}").read_bytes()
+        shard = _shard(digest)
+        if shard not in self._read:
+            self._read[shard] = b""
+            with contextlib.suppress(OSError):
+                self._read[shard] = (self._folder / shard).read_bytes()
+        data = self._read[shard]
         found: list[dict[str, str]] = []
         latest, end = 0, len(data) - _RECORD.size + len(digest)
         # By search and not by position, so that a torn record spoils no other.
@@ -46,3 +52,7 @@ class Origins:
                 found.append({"trace_id": trace_id.hex(), "span_id": span_id.hex()})
             end = start
         return found
+
+
+def _shard(digest: bytes) -> str:
+    return f"{digest[0] % 32:02x}"

@@ -16,7 +16,7 @@ _MOST_ROWS = 20_000
 _MOST_TEXT = 64 << 20
 _BATCH = 512
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
-_PAUSE = 0.05
+_PAUSE = 0.1
 _TICK = 5.0
 
 
@@ -85,7 +85,7 @@ class Outbox:
                 ticked = time.monotonic()
                 with contextlib.suppress(Exception):
                     self._tick()
-            if self._queue.empty() and self._hurry.wait(_PAUSE):
+            if self._queue.qsize() < _BATCH and self._hurry.wait(_PAUSE):
                 self._hurry.clear()
 
     def _take(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
