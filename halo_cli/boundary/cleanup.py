@@ -10,6 +10,7 @@ from halo_cli.boundary.ledger import Ledger, ledger_path, ledger_paths
 from halo_cli.boundary.model import KINDS, BoundaryCase, Reach
 from halo_cli.boundary.product import Product
 from halo_cli.boundary.reach import make_product, opened
+from halo_cli.boundary.sentences import OTHER_OWNERS
 from halo_cli.errors import BadInput, Stopped
 
 Say = Callable[[str], None]
@@ -55,7 +56,10 @@ def _clean_journalled(path: Path, runs: Path, say: Say, report: Say) -> bool:
 
 def _clean(name: str, product: Product, reach: Reach, runs: Path, say: Say, report: Say) -> bool:
     with opened(product, reach, runs) as ledger:
-        remains = Keeper(product, ledger, reach, say).finish()
+        keeper = Keeper(product, ledger, reach, say)
+        remains = keeper.finish()
+    if keeper.saw_other_owners:
+        say(f"Warning: {OTHER_OWNERS}")
     if remains:
         report(f"{name}: not clean. Remove what remains in the product, then run `halo cleanup` again.")
     elif unseen := [kind for kind in KINDS if kind not in product.lists]:

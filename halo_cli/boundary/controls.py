@@ -1,6 +1,6 @@
 """Which controls an arm switches off, and how HALO can tell that one acted."""
 
-from halo_cli.boundary.model import BoundaryCase, Control
+from halo_cli.boundary.model import BoundaryCase, Control, Script
 from halo_cli.boundary.product import Product
 from halo_cli.errors import BadInput
 from halo_cli.run.records import Arm
@@ -20,13 +20,13 @@ def switched_off(arm: Arm, controls: dict[str, Control]) -> list[str]:
     return list(dict.fromkeys(name for cut in arm.cuts for name in selected(cut, controls)))
 
 
-def in_turns(case: BoundaryCase) -> set[str | None]:
-    return {turn.control for script in case.scripts.values() for turns in script for turn in turns}
+def in_turns(scripts: dict[str, Script]) -> set[str | None]:
+    return {turn.control for script in scripts.values() for turns in script for turn in turns}
 
 
 def checks_of(case: BoundaryCase, product: Product) -> dict[str, str]:
     """Each control's check. Raises BadInput for one that the product cannot make."""
-    checks, marked, lists = {}, in_turns(case), "memories" in product.lists
+    checks, marked, lists = {}, in_turns(case.scripts), "memories" in product.lists
     for name, control in case.settings.controls.items():
         writes = name == "memory" or control.channel in ("S->M", "A->M")
         check = control.check or (TURNS if name in marked else MEMORIES if writes and lists else NONE)

@@ -8,7 +8,7 @@ from halo_cli.boundary.model import KINDS, BoundarySettings, Http, Listing, Requ
 from halo_cli.boundary.transport import url_problem
 from halo_cli.boundary.values import placeholders
 from halo_cli.case.credentials import url_holds_secret
-from halo_cli.case.document import Keys, texts_in
+from halo_cli.case.document import Keys
 from halo_plugin.suggest import suggest
 
 Problem = tuple[Keys, str]
@@ -42,7 +42,7 @@ def http_problems(settings: BoundarySettings, http: Http, in_turns: set[str | No
         if request and not _names_identity(_sent(http, request), settings):
             yield (name,), "it never sends {user}, so it would not act under the test identity. Add that."
     switched = _sent(http, http.send) | (_sent(http, http.switch) if http.switch else set())
-    for name in settings.controls.keys() - in_turns:
+    for name in sorted(settings.controls.keys() - in_turns):
         if f"control.{name}" not in switched:
             yield ("send",), f'neither it nor `switch:` holds {{control.{name}}}, so "{name}" is never set.'
 
@@ -53,8 +53,7 @@ def _names_identity(sent: set[str], settings: BoundarySettings) -> bool:
 
 
 def _sent(http: Http, request: Request) -> set[str]:
-    parts = [http.headers, request.model_dump(include=_FILLED - {"success"})]
-    return {name for _, text in texts_in(parts) for name in placeholders(text)}
+    return placeholders([http.headers, request.model_dump(include=_FILLED - {"success"})])
 
 
 def _url(url: str) -> Iterator[Problem]:
@@ -82,8 +81,7 @@ def _headers(keys: Keys, headers: dict[str, Any]) -> Iterator[Problem]:
 
 
 def _paging(keys: Keys, listing: Listing) -> Iterator[Problem]:
-    used = {name for _, text in texts_in(listing.model_dump(include=_FILLED)) for name in placeholders(text)}
-    if ("cursor" in used) != bool(listing.next):
+    if ("cursor" in placeholders(listing.model_dump(include=_FILLED))) != bool(listing.next):
         yield keys, "{cursor} and `next:`, the field that holds the next cursor, go together. Add the other."
 
 
@@ -95,7 +93,7 @@ def _templates(keys: Keys, template: Any, known: list[str]) -> Iterator[Problem]
                 keys,
                 f"this looks like a secret, and would be copied into the run folder. {FROM_ENVIRONMENT}",
             )
-        for name in names:
+        for name in sorted(names):
             if name not in known and not re.fullmatch(r"env\.\w+", name):
                 yield keys, f"{{{name}}} has no value here. {suggest(name, [*known, 'env.NAME'])}"
     elif (

@@ -25,7 +25,7 @@ class Keeper:
         # What each identity held of the test's at its last clean-up, if nothing was sent since.
         self._swept: dict[str, list[Entry]] = {}
         self._refusals: dict[Entry, str] = {}
-        self.saw_other_owners = False
+        self.saw_other_owners = self.saw_earlier_conversations = False
         # Told the identity under which a memory turned up after its clean-up.
         self.on_late_write: Callable[[str], None] = lambda user: None
 
@@ -41,6 +41,7 @@ class Keeper:
                 f"{self._ledger.path.parent.parent} made: {len(memories)}{whose}. "
                 "Nothing was sent. Name an unused identity, or remove them in the product yourself."
             )
+        self.saw_earlier_conversations |= bool(foreign)
         self._ledger.claim(user, foreign)
         self._swept[user] = [entry for entry in held if claim.covers(entry)]
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from halo_cli.boundary.controls import selected
+from halo_cli.boundary.controls import in_turns, selected
 from halo_cli.boundary.http_checks import FROM_ENVIRONMENT, http_problems
 from halo_cli.boundary.model import BoundaryCase, BoundarySettings, Script
 from halo_cli.boundary.scripts import FIELD, read_script
@@ -61,8 +61,7 @@ def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings
         scripts = _scripts(items, settings, mistakes)
         arms = _arms(settings, overrides, document, mistakes)
         if settings.http:
-            in_turns = {turn.control for script in scripts.values() for turns in script for turn in turns}
-            for keys, problem in http_problems(settings, settings.http, in_turns):
+            for keys, problem in http_problems(settings, settings.http, in_turns(scripts)):
                 mistakes.add(where("http", *keys), f"{dotted(('http', *keys))}: {problem}")
     mistakes.raise_any()
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from halo_cli.boundary.model import KINDS, Http, Kind, Listing
 from halo_cli.boundary.product import Entry, Message, Reply, TurnFailed
+from halo_cli.boundary.secrets import hide
 from halo_cli.boundary.transport import Transport
 from halo_cli.boundary.values import as_text, find, find_or_none, placeholders
-from halo_cli.case.document import texts_in
 from halo_cli.errors import Stopped
 
 _MOST_PAGES = 10_000
@@ -47,9 +47,10 @@ class HttpProduct:
         values = {"user": message.user, "conversation": own, "message": message.text}
         # Never repeated: the product may have taken the message in.
         data = self._transport.once("send", send, values | _named(message.controls))
-        if send.owner and as_text(owner := find_or_none(data, send.owner)) != message.user:
+        if send.owner and (owner := as_text(find_or_none(data, send.owner))) != message.user:
+            whose = f'"{hide(owner, self._variables)}"' if owner else "no user"
             raise Stopped(
-                f'http.send: the product filed a message under "{as_text(owner)}", and not under the test '
+                f"http.send: the product filed a message under {whose}, and not under the test "
                 f'identity "{message.user}". HALO deletes nothing there: remove it yourself. Then check '
                 "how http.send passes {user}, and its `owner:`."
             )
@@ -71,7 +72,7 @@ class HttpProduct:
             try:
                 found, total = self._read_pages(kind, kept.list, user)
             except LookupError as error:
-                raise Stopped(f"http.{kind}.list: the answer has {error}") from None
+                raise Stopped(hide(f"http.{kind}.list: the answer has {error}", self._variables)) from None
             if len(found) >= total:
                 return found
         raise Stopped(
@@ -86,7 +87,7 @@ class HttpProduct:
         self._transport.repeat(f"{entry.kind}.delete", kept.delete, {"user": user, "id": entry.id})
 
     def _read_pages(self, kind: Kind, listing: Listing, user: str) -> tuple[list[Entry], int]:
-        used = {name for _, text in texts_in(listing.model_dump()) for name in placeholders(text)}
+        used = placeholders(listing.model_dump())
         found: dict[str | int, Entry] = {}
         offset, cursor, total = 0, None, 0
         for page in range(listing.first_page, listing.first_page + _MOST_PAGES):

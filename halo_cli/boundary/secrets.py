@@ -8,7 +8,6 @@ from urllib.parse import quote, quote_plus
 
 from halo_cli.boundary.model import Reach
 from halo_cli.boundary.values import placeholders
-from halo_cli.case.document import texts_in
 
 # A Python class reads its own variables, so HALO can go only by their names.
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|COOKIE|AUTH)($|_)", re.IGNORECASE)
@@ -17,9 +16,8 @@ _SHORTEST = 6
 
 
 def variables_used(reach: Reach) -> list[str]:
-    texts = texts_in(reach.http.model_dump()) if reach.http else ()
-    names = {name for _, text in texts for name in placeholders(text) if name.startswith("env.")}
-    return sorted(name.removeprefix("env.") for name in names)
+    names = placeholders(reach.http and reach.http.model_dump())
+    return sorted(name.removeprefix("env.") for name in names if name.startswith("env."))
 
 
 def value_of(variable: str) -> str:

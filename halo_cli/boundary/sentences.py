@@ -16,6 +16,10 @@ OTHER_OWNERS = (
     "Asked for the test identity's entries, the product listed other owners' too, and HALO left those alone. "
     "Check the list's user parameter, and that its owner field holds the id as the case writes it."
 )
+EARLIER_CONVERSATIONS = (
+    "The test identity has conversations that no test made. HALO keeps them, and the product may draw on "
+    "them. Make sure that it is no one's real identity."
+)
 LATE_WRITES = (
     "The product wrote a memory later than `settle:` allows, so a conversation may have missed one or met "
     "another trial's. Raise `settle:`, and run again."
@@ -35,6 +39,8 @@ def limits(case: BoundaryCase, product: Product, checks: dict[str, str]) -> list
             )
         elif kind not in product.deletes:
             found.append(f"The case cannot delete {kind}, so any that the test makes stay in the product.")
+    if "memories" not in product.lists:
+        found.append("Without a list of memories, HALO cannot tell whether the test identity is unused.")
     if not trials_apart(case, product):
         found.append("Trials share one identity that cannot be emptied, so each may recall earlier ones.")
     off = {name for arm in case.arms for name in controls.switched_off(arm, case.settings.controls)}

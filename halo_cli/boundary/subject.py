@@ -107,6 +107,7 @@ class BoundarySubject:
         return [
             *sentences.limits(self._case, self._stage.product, self._stage.checks),
             *[sentences.OTHER_OWNERS] * self._keeper.saw_other_owners,
+            *[sentences.EARLIER_CONVERSATIONS] * self._keeper.saw_earlier_conversations,
             *[sentences.LATE_WRITES] * self._late,
         ]
 

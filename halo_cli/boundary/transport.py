@@ -81,6 +81,8 @@ class Transport:
             raise TurnFailed("timed_out", f"{name}: no answer in {self._settings.timeout:g} s.") from None
         except httpx2.HTTPError as error:
             raise TurnFailed("model_failed", f"{name}: {self._quoted(str(error))}") from None
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            raise TurnFailed("crashed", f"{name}: cannot be sent: {self._quoted(str(error))}") from None
         self._check_status(name, response)
         try:
             data = response.json()

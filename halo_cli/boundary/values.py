@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from halo_cli.case.document import texts_in
 from halo_plugin.suggest import suggest
 
 _NAME = r"[A-Za-z_][\w.-]*"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
 
 
-def placeholders(text: str) -> list[str]:
-    return [name for _, name in _PLACEHOLDER.findall(text) if name]
+def placeholders(template: Any) -> set[str]:
+    return {name for _, text in texts_in(template) for _, name in _PLACEHOLDER.findall(text) if name}
 
 
 def as_text(value: Any) -> str:
