@@ -29,9 +29,14 @@ FROM run_spans WHERE site IS NOT NULL;
 CREATE TEMP TABLE withheld AS
 WITH sentences AS (
     SELECT arm, item, session_id, site, any_value(channel) AS channel, text, min(start_time) AS since
-    FROM (SELECT session_id, site, channel, start_time, folded(unnest(withheld)) AS text FROM passes)
+    FROM (SELECT session_id, site, channel, step, start_time, folded(unnest(withheld)) AS text FROM passes) AS taken
     JOIN trials USING (session_id)
     WHERE length(text) >= 6
+        -- A skipped revision withholds what is new in it, not what it kept of the version that was read before.
+        AND NOT (step IS NOT DISTINCT FROM 'revision' AND EXISTS (
+            FROM passes AS earlier WHERE earlier.session_id = taken.session_id
+                AND earlier.start_time < taken.start_time AND contains(earlier.value, taken.text)
+                AND (earlier.step = 'later_use' OR earlier.channel LIKE 'M->%')))
     GROUP BY arm, item, session_id, site, text
 ), spread AS (
     SELECT *, count(DISTINCT item) OVER (PARTITION BY arm, site, text)
@@ -58,6 +63,7 @@ WITH reached AS (
             AND calls.start_time < passes.start_time) AS turn
     FROM passes
     WHERE cut IS NULL AND coalesce(channel, step) IS NOT NULL AND coalesce(channel, '') NOT LIKE '%->M'
+        AND step IS DISTINCT FROM 'revision'
         AND session_id IN (SELECT session_id FROM reached)
 ), routes AS (
     SELECT reached.*, carriers.site AS through, carriers.channel AS through_channel

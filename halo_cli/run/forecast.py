@@ -44,6 +44,11 @@ def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
         lines.append(
             f"That trial did not finish on placeholder replies, so a real one may make more calls: {last}"
         )
+    elif unreached := set(case.settings.sites) - {span["name"] for span in rehearsal.spans}:
+        lines.append(
+            f"On placeholder replies that trial missed {count(len(unreached), 'site')}, so a real one is "
+            "likely to make more calls. To measure, run with --items 1 --samples 1."
+        )
     return [*lines, _judge(case), _enough(case), _BASIS]
 
 

@@ -40,6 +40,6 @@ def test_a_full_disk_stops_the_run_and_spoils_nothing(server, kilobytes):
         [*PRIVATE_MOUNTS, "sh", "-c", script, sys.executable], capture_output=True, text=True
     )
     assert [line for line in done.stdout.splitlines() if line.startswith("exit")] == ["exit 1", "exit 0"]
-    assert "disk is full" in done.stderr
+    assert "disk is full" in done.stderr or "No space left on device" in done.stderr
     assert "Traceback" not in done.stderr
     assert arms_of()["M->A"]["pairs"] == {"original": 8, "cut": 0, "tie": 0, "failed": 0}

@@ -172,3 +172,27 @@ def test_the_spans_can_be_queried_in_test_scope_only(halo, server):
     shared = {"arm": "M->A", "sample": 1, "occurrence": 1, "cut": "empty", "labelled_by": "declared"}
     assert rows == [{"item": "i1", **shared}, {"item": "i2", **shared}]
     assert json.loads(halo("sql", "SELECT count(*) AS n FROM spans", "--format", "json").stdout) == [{"n": 0}]
+
+
+def test_a_skipped_revision_does_not_leak_what_it_kept(halo, server):
+    agent = """
+    from llm import ask
+
+    rules = {"now": "Always answer in one short sentence."}
+
+    def read():
+        return rules["now"]
+
+    def save(text):
+        rules["now"] = text
+
+    def run(item):
+        save(f"{read()} {item['fact']}")
+        return ask(f"{read()} {item['question']}")
+    """
+    steps = {
+        "read": {"step": "later_use", "at": "agent:read"},
+        "save": {"step": "revision", "at": "agent:save"},
+    }
+    halo("run", write_case(server, agent, sites=steps), "--name", "r")
+    assert [(arm["verdict"], arm["leaks"]) for arm in arms_of().values()] == [("matters", [])] * 2
