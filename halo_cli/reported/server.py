@@ -1,6 +1,7 @@
 """The log's two tools, on the official MCP SDK."""
 
 import inspect
+import signal
 from importlib.metadata import version
 from typing import Any
 
@@ -58,6 +59,8 @@ def serve_stdio(log: Log, reporter: Reporter) -> None:
         async with stdio_server() as (incoming, outgoing):
             await tools.run(incoming, outgoing, tools.create_initialization_options())
 
+    # The SDK's thread that reads standard input cannot be interrupted, and nothing is left to save.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     anyio.run(run)
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import signal
+import subprocess
 import sys
 
 import httpx2
@@ -82,7 +84,7 @@ async def test_the_options_of_the_command(traces, halo):
         await agent.log("observed")
     assert select(traces, "SELECT span_id, user_id FROM spans") == [(step, "u1")]
     assert select(traces, "SELECT count(*) FROM spans", "test") == [1]
-    assert 'text: "I am vegetarian."' in halo("trace", step[:8]).stdout
+    assert "text: I am vegetarian." in halo("trace", step[:8]).stdout
 
 
 async def test_the_route_is_guarded_and_costs_nothing_until_it_is_used(traces):
@@ -114,3 +116,12 @@ async def test_the_route_is_guarded_and_costs_nothing_until_it_is_used(traces):
         ("daily", "mcp", "u1", "user=u1"),
         ("test", "mcp", None, "test=1"),
     ]
+
+
+def test_a_garbled_line_does_not_stop_the_command_and_ctrl_c_does():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "halo_cli", "mcp"], text=True, **pipes) as server:
+        print('garbled\n{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline()) == {"jsonrpc": "2.0", "id": 1, "result": {}}
+        server.send_signal(signal.SIGINT)
+        assert server.wait(timeout=120) == -signal.SIGINT
