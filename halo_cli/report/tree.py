@@ -100,6 +100,8 @@ class _Tree:
         for title, field in (("Agent", "agent"), ("Session", "session_id"), ("Label", "session_label")):
             if names := dict.fromkeys(filter(None, (getattr(span, field) for span in spans))):
                 yield f"{title}: {_excerpt(', '.join(names))}"
+        if first.item and first.sample:
+            yield f"Item: {_excerpt(first.item)}, sample {first.sample}"
 
     def _labels(self, span: Span, depth: int) -> Iterator[str]:
         if span.is_crossing:
@@ -142,10 +144,10 @@ class _Tree:
             )
             yield from (f"> {line}" for line in span.text.split("\n"))
         elif len(span.text) > _EXCERPT:
-            yield f'text: "{_excerpt(span.text)}" ({count(span.size or len(span.text), "character")})'
+            yield f"text ({count(span.size or len(span.text), 'character')}): {_excerpt(span.text)}"
             self._notes["To see a text whole: halo trace SPAN --full"] = None
         else:
-            yield f'text: "{span.text}"'
+            yield f"text: {span.text}" if span.text else "no text"
 
 
 def _excerpt(text: str) -> str:

@@ -13,7 +13,7 @@ _SHORT = 8
 _SPANS = """
 SELECT
     trace_id, span_id, parent_id, name, start_time, agent, status = 'error',
-    session_id, session_kind, session_label, left_out, run,
+    session_id, session_kind, session_label, left_out, run, item, sample,
     site, channel, step, occurrence, labelled_by, cut,
     a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
     [link.span_id FOR link IN links]
@@ -46,6 +46,8 @@ class Span:
     # Why a span that came as daily use counts as a test.
     left_out: str | None
     run: str | None
+    item: str | None
+    sample: int | None
     site: str | None
     channel: str | None
     step: str | None

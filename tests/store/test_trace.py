@@ -44,7 +44,7 @@ def test_a_daily_turn(traces, cli, compacted):
         f"{short(root)}  turn",
         f"|  {short(node)}  reply",
         f"|  |  {short(notes)}  M->A  notes#1  declared",
-        '|  |  |    text: "I am vegetarian."',
+        "|  |  |    text: I am vegetarian.",
         f"|  |  |    links to: {short(failed)}",
         f"|  |  |    to cut: halo replay {short(root, 'trace')} --cut span:{short(notes)} -- COMMAND",
         f"|  {short(failed)}  tool  failed",
@@ -55,13 +55,14 @@ def test_a_daily_turn(traces, cli, compacted):
 
 
 def test_a_trial_shows_its_cuts(traces, cli):
-    root = new({**TURN, "halo.run": "first"})
+    root = new({**TURN, "halo.run": "first", "halo.item": "diet", "halo.sample": 2})
     cut = {"halo.run": "first", "halo.cut": "empty"}
     rows = [crossing(root, "x", {**cut, "halo.cut.changed": changed}) for changed in (True, False)]
     write(traces / "test", root, *rows)
     text = cli("trace", f"span:{short(rows[0])}").stdout
     assert "is a test, left out of daily results." in text
     assert "2 crossings, 2 cut" in text
+    assert "Item: diet, sample 2" in text
     assert f"{short(rows[0])}  M->A  notes#1  declared  CUT (empty)  <== this span\n" in text
     assert f"{short(rows[1])}  M->A  notes#1  declared  CUT (empty, but nothing changed)\n" in text
     assert f"to cut: halo run CASE --cut span:{short(rows[0])}\n" in text
@@ -96,7 +97,7 @@ def test_text_is_safe_shortened_and_can_be_seen_whole(traces, cli, halo):
         for words in ([short(long)], [short(long), "--full"], [short(root, "trace"), "--full"])
     )
     assert all(line.isprintable() for line in (brief + one + every + cli("trace").stdout).split("\n"))
-    assert re.search(r'text: "Début \\x1b\[2J\\r\\u202e[ab]+ \.\.\. [ab]+\\nthe end" \(420 char', brief)
+    assert re.search(r"\(420 characters\): Début \\x1b\[2J\\r\\u202e[ab]+ \.\.\. [ab]+\\nthe end\n", brief)
     assert "halo trace SPAN --full" in brief
     whole = [("ab" * 200 in text, "cd" * 200 in text) for text in (brief, one, every)]
     assert whole == [(False, False), (True, False), (True, True)]
