@@ -10,7 +10,9 @@ from halo_cli.commands.options import traces_option
 @click.command()
 @click.option("--label", metavar="GLOB", help="Only spans whose session label matches.")
 @click.option("--since", metavar="WHEN", help="An age (12h, 7d), today, yesterday, or an ISO date or time.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "html"]), default="text", show_default=True
+)
 @traces_option
 def command(label: str | None, since: str | None, form: str, traces: Path) -> None:
     """Show which channels and evidence steps occur in daily use."""
@@ -20,8 +22,14 @@ def command(label: str | None, since: str | None, form: str, traces: Path) -> No
     from halo_cli.store import layout, output, times
 
     report = daily.daily_report(traces, label, None if since is None else times.parse_time("--since", since))
-    click.echo(
-        output.to_json(dataclasses.asdict(report), indent=2) if form == "json" else daily_text.render(report)
-    )
+    if form == "html":
+        from halo_cli.report.html.daily_page import render_daily
+
+        # The page says that it is UTF-8, whatever the terminal is.
+        click.echo(render_daily(report).encode(errors="replace"))
+    elif form == "json":
+        click.echo(output.to_json(dataclasses.asdict(report), indent=2))
+    else:
+        click.echo(daily_text.render(report))
     if note := layout.note_if_empty(traces):
         click.echo(note, err=True)

@@ -4,6 +4,8 @@ A web page can reach a loopback port too. It gives itself away by its Origin or,
 own name at this machine, by its Host.
 """
 
+import base64
+import contextlib
 import hmac
 import ipaddress
 import re
@@ -25,6 +27,8 @@ _HOST = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 class Access:
     host: str = "127.0.0.1"
     token: str | None = field(default=None, repr=False)
+    # A browser cannot send a bearer token, but it can ask its user for a password.
+    for_browsers: bool = False
 
     def __post_init__(self) -> None:
         if not self.token and not _is_loopback(self.host):
@@ -36,9 +40,11 @@ class Access:
     def accepts(self, authorization: str) -> bool:
         """Whether an Authorization header will do."""
         scheme, _, given = authorization.partition(" ")
-        return not self.token or (
-            scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self.token.encode())
-        )
+        secret = given.strip().encode() if scheme.lower() == "bearer" else b""
+        if self.for_browsers and scheme.lower() == "basic":
+            with contextlib.suppress(ValueError):
+                secret = base64.b64decode(given).partition(b":")[2]
+        return not self.token or hmac.compare_digest(secret, self.token.encode())
 
     def refusal(self, headers: Headers) -> tuple[int, str] | None:
         """The HTTP status and the reason, for a request that may not pass."""
@@ -49,7 +55,12 @@ class Access:
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             return 403, "This server does not answer other sites' pages."
         if not self.accepts(headers.get("authorization", "")):
-            return 401, "Send the header Authorization: Bearer TOKEN."
+            how = (
+                "Give the token as the password"
+                if self.for_browsers
+                else "Send the header Authorization: Bearer TOKEN"
+            )
+            return 401, f"{how}."
         return None
 
     def address(self, port: int) -> str:
@@ -83,7 +94,8 @@ class Guarded:
             await self.app(scope, receive, send)
         else:
             status, message = refusal
-            challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+            scheme = 'Basic realm="HALO", charset="UTF-8"' if self.access.for_browsers else "Bearer"
+            challenge = {"WWW-Authenticate": scheme} if status == 401 else None
             await JSONResponse({"message": message}, status, challenge)(scope, receive, send)
 
 

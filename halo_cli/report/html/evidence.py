@@ -17,7 +17,7 @@ from halo_plugin.vocabulary import TEST
 _PAIRS = """
 CREATE TEMP TABLE pairs AS
 SELECT unnest(from_json($pairs, '[{"cut": "TEXT", "original": "TEXT"}]'), recursive := true)"""
-_SPANS = "CREATE TEMP VIEW run_spans AS FROM spans WHERE case_name = {case} AND run = {run}"
+_SPANS = "CREATE TEMP VIEW run_spans AS FROM store.visible WHERE case_name = {case} AND run = {run}"
 _MOST_CROSSINGS = 20
 _ROWS_AT_ONCE = 200
 
@@ -40,6 +40,8 @@ def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str
     crossings: Counter[str] = Counter()
     withheld = defaultdict(list)
     with connect(traces, TEST) as db:
+        # Each further thread would hold thousands of prompts at a time.
+        db.execute("SET threads = 1")
         db.execute(_PAIRS, {"pairs": json.dumps(pairs)})
         db.execute(_SPANS.format(case=literal(case), run=literal(run)))
         db.execute(Path(__file__).with_name("evidence.sql").read_text(encoding="utf-8"))
@@ -50,15 +52,26 @@ def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str
                 withheld[session].append(
                     {"site": f"{site}#{occurrence}", "how": how, "changed": changed, "text": text}
                 )
-        prompts = {
-            pair: {"calls": [first, second], "texts": excerpts(prompt_text(one), prompt_text(other), room)}
-            for pair, first, one, second, other in _rows(db, "FROM first_prompts")
-        }
+        prompts = _first_prompts(db, room)
         stored, with_calls = (
             {session for (session,) in _rows(db, f"SELECT DISTINCT session_id FROM {table}")}
             for table in ("run_spans", "numbered")
         )
     return Evidence(stored, with_calls, crossings, withheld, prompts)
+
+
+def _first_prompts(db: DuckDBPyConnection, room: int) -> dict[str, dict[str, Any]]:
+    whole = {
+        span: prompt_text(json.loads(attributes).get("gen_ai.input.messages"))
+        for span, attributes in _rows(db, "FROM prompts")
+    }
+    return {
+        pair: {
+            "calls": [first, second],
+            "texts": excerpts(whole.get(one, ""), whole.get(other, ""), room),
+        }
+        for pair, one, first, other, second in _rows(db, "FROM first_calls")
+    }
 
 
 def prompt_text(messages: str | None) -> str:

@@ -9,16 +9,11 @@ FROM (
 )
 ORDER BY start_time, occurrence;
 
-CREATE TEMP VIEW calls AS
-SELECT session_id, span_id, start_time, attributes->>'halo.request.digest' AS digest,
-    attributes->>'gen_ai.input.messages' AS messages
-FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest') IS NOT NULL;
-
 CREATE TEMP TABLE numbered AS
-SELECT session_id, span_id, digest,
+SELECT session_id, span_id, request_digest AS digest,
     row_number() OVER (PARTITION BY session_id ORDER BY start_time, span_id) AS number,
-    row_number() OVER (PARTITION BY session_id, digest ORDER BY start_time, span_id) AS repeat
-FROM calls;
+    row_number() OVER (PARTITION BY session_id, request_digest ORDER BY start_time, span_id) AS repeat
+FROM run_spans WHERE operation = 'chat' AND request_digest IS NOT NULL;
 
 -- A side's first call that the other side never made. Position alone would mislead when calls run at once.
 CREATE TEMP TABLE unmatched AS
@@ -33,8 +28,11 @@ ANTI JOIN numbered AS theirs
     ON theirs.session_id = other AND theirs.digest = mine.digest AND theirs.repeat = mine.repeat
 GROUP BY pair, this;
 
-CREATE TEMP VIEW first_prompts AS
-WITH prompts AS (SELECT pair, session_id, number, messages FROM calls JOIN unmatched USING (session_id, span_id))
-SELECT pair, original.number, original.messages, cut.number, cut.messages
-FROM (FROM prompts WHERE session_id <> pair) AS original
-FULL JOIN (FROM prompts WHERE session_id = pair) AS cut USING (pair);
+CREATE TEMP VIEW first_calls AS
+SELECT pair, original.span_id, original.number, cut.span_id, cut.number
+FROM (FROM unmatched WHERE session_id <> pair) AS original
+FULL JOIN (FROM unmatched WHERE session_id = pair) AS cut USING (pair);
+
+-- Prompts can be long, so they are streamed. Without IS TRUE, DuckDB may build a hash table of them all.
+CREATE TEMP VIEW prompts AS
+SELECT span_id, attributes FROM run_spans WHERE (span_id IN (SELECT span_id FROM unmatched)) IS TRUE;

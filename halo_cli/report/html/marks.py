@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from halo_cli.report.daily import Finding
+from halo_cli.report.daily_sentences import NOT_OBSERVED
 from halo_cli.report.sentences import verdict_label
 from halo_cli.report.tables import has_result
 from halo_cli.report.wording import Json, count
@@ -28,9 +29,9 @@ class Drawing(NamedTuple):
 
 def observed(findings: Mapping[str, Finding]) -> Drawing:
     marks = {
-        label: Mark("observed", count(found.count, "time"))
+        label: Mark("observed", count(found.count, "crossing"))
         if found.observed
-        else Mark("blank", "not observed")
+        else Mark("blank", NOT_OBSERVED)
         for label, found in findings.items()
     }
     return Drawing(marks, [])

@@ -96,7 +96,7 @@ def _scores(scores: Mapping[Any, float]) -> str:
         f"{name} {'passes' if scores[side] > 0 else 'fails'} ({scores[side]:+.1f})"
         for side, name in _SIDES.items()
     )
-    return f"{' and '.join(parts).capitalize()}."
+    return f"{' and '.join(parts).capitalize()}, in log-odds of saying what the reference does."
 
 
 def _from_spans(original: Outcome | None, cut: Outcome | None, evidence: Evidence) -> dict[str, Any]:

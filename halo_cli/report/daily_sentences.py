@@ -1,0 +1,72 @@
+"""What the daily report says, as plain text for the terminal and the page alike."""
+
+from collections.abc import Iterator
+
+from halo_cli.report.daily import AgentReport, Chain, DailyReport, Finding, Memory
+from halo_cli.report.wording import count
+from halo_cli.store.output import printable
+
+NOT_OBSERVED = "not observed"
+CAVEATS = (
+    '"Not observed" means that no span showed it; the agent may do it where HALO does not look.',
+    "That a channel occurs does not show that it matters: cut it with `halo run` to find out.",
+)
+
+_MISSING_LINK = {
+    0: "No outcome links to an action.",
+    2: "An outcome links to its action, but no revision links to such an outcome.",
+    3: "A revision links to an action's outcome, but no later action links to such a revision.",
+}
+
+
+def title(report: DailyReport) -> str:
+    return f"Daily use{_chosen(report)}"
+
+
+def nothing(report: DailyReport) -> str:
+    return f"No daily use{_chosen(report)} was observed."
+
+
+def _chosen(report: DailyReport) -> str:
+    labelled = f' labelled "{printable(report.label)}"' if report.label is not None else ""
+    return labelled + (f" since {report.since:%Y-%m-%d %H:%M} UTC" if report.since else "")
+
+
+def extent(agent: AgentReport) -> str:
+    return (
+        f"{count(agent.spans, 'span')} in {count(agent.sessions, 'session')},"
+        f" {agent.first:%Y-%m-%d %H:%M} to {agent.last:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+def dropped(agent: AgentReport) -> str:
+    return f"The plugin had to drop {count(agent.dropped, 'span')}, so what follows is incomplete."
+
+
+def unused(memory: Memory) -> dict[str, Finding]:
+    """The ways in which memory goes nowhere, or none if no memory was observed."""
+    if not (memory.writes or memory.reads):
+        return {}
+    return {"written, never read": memory.never_read, "read, never in a prompt": memory.never_in_prompt}
+
+
+def of_memory(memory: Memory) -> Iterator[str]:
+    if not unused(memory):
+        yield f"Memory: {NOT_OBSERVED}."
+        return
+    yield f"Out of {count(memory.writes, 'write')} and {count(memory.reads, 'read')}."
+    if memory.never_read.observed:
+        yield '"Never read" means that no observed read links to the write.'
+    if memory.writes_not_tracked:
+        writes = count(memory.writes_not_tracked, "write")
+        yield f"For {writes} that HALO did not infer, no link shows whether a read followed."
+    if memory.reads_not_tracked:
+        reads = count(memory.reads_not_tracked, "read")
+        yield f"For {reads} that HALO did not infer, nothing shows whether a prompt followed."
+
+
+def of_chain(chain: Chain) -> Iterator[str]:
+    what = "Linked chain from an action, through its outcome and a revision, to a later action"
+    yield f"{what}: {'observed' if chain.observed else NOT_OBSERVED}."
+    if not chain.observed:
+        yield _MISSING_LINK[len(chain.spans)]

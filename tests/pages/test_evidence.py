@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from halo_cli.report.html.evidence import read_evidence
+from halo_cli.report.html.excerpts import excerpts, room_among
+from tests.support.spans import span, write
+
+RUN = {"halo.case": "demo", "halo.run": "first", "halo.session.kind": "test"}
+
+
+def call(session, text):
+    messages = json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])
+    asked = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": messages, "halo.request.digest": text}
+    return span({**RUN, "session.id": session, **asked})
+
+
+@pytest.mark.parametrize(
+    ("original", "cut", "calls", "texts"),
+    [
+        ("abc", "axy", [2, 2], ("[user]\nb", "[user]\nx")),
+        ("abc", "bax", [3, 3], ("[user]\nc", "[user]\nx")),
+        ("ab", "a", [2, None], ("[user]\nb", "")),
+        ("a", "aa", [None, 2], ("", "[user]\na")),
+        ("ab", "ba", None, None),
+    ],
+)
+def test_the_first_prompt_that_the_other_trial_never_sent(tmp_path, original, cut, calls, texts):
+    write(tmp_path / "test", *(call("o", text) for text in original), *(call("c", text) for text in cut))
+    prompts = read_evidence(tmp_path, "demo", "first", {"c": "o"}).prompts
+    assert prompts == ({"c": {"calls": calls, "texts": texts}} if calls else {})
+
+
+def test_only_so_many_cut_crossings_are_kept(tmp_path):
+    cut = {"session.id": "c", "halo.site": "notes", "halo.cut": "empty", "halo.cut.changed": True}
+    rows = [
+        span({**RUN, **cut, "halo.occurrence": n, "halo.cut.withheld": ["a", f"b{n}"]}) for n in range(1, 31)
+    ]
+    write(tmp_path / "test", *rows)
+    evidence = read_evidence(tmp_path, "demo", "first", {"c": "o"})
+    assert (evidence.crossings_cut["c"], len(evidence.withheld["c"])) == (30, 20)
+    assert evidence.withheld["c"][1] == {"site": "notes#2", "how": "empty", "changed": True, "text": "a\nb2"}
+
+
+def test_an_excerpt_keeps_the_difference_and_says_what_it_leaves_out():
+    one, other = excerpts("a" * 5000 + "X" + "b" * 5000, "a" * 5000 + "Y", 8)
+    assert one == "[4,998 characters left out] …aaXbbbbb… [4,995 characters left out]"
+    assert other == "[4,998 characters left out] …aaY"
+
+
+def test_outputs_are_shortened_only_when_all_together_are_too_much():
+    assert room_among([100] * 10_000 + [1_000_000]) == 1_000_000
+    assert room_among([100_000] * 10_000) < 2_000

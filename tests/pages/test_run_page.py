@@ -1,0 +1,197 @@
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from halo_cli.report import sentences
+from halo_cli.report.html.pages import shown
+from tests.pages.folders import open_report, write_run
+from tests.support.browser import AWKWARD, PHONE, find_chromium, fits
+from tests.support.cases import outputs_in, write_case
+from tests.support.model_server import ModelServer, prompt_of
+
+MARKUP = AWKWARD["markup"]
+ECHO = """
+from llm import ask
+
+def recall(item):
+    return item["fact"]
+
+def run(item):
+    notes = recall(item)
+    if not notes and item["id"] == "crash":
+        raise ValueError("<b>no notes</b>")
+    ask("Hello")
+    return {"output": ask(f"Notes: {notes}"), "metrics": {"<i>size": len(notes)}}
+"""
+
+
+def echo(request):
+    """As judge it prefers the longer output, for a reason that is markup."""
+    prompt = prompt_of(request)
+    if outputs := outputs_in(prompt):
+        return json.dumps({"reason": MARKUP, "winner": "A" if len(outputs[0]) > len(outputs[1]) else "B"})
+    return prompt.removeprefix("Notes: ") or "我不记得。"
+
+
+@pytest.fixture(scope="module")
+def real_run(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    facts = {**AWKWARD, MARKUP: "Tea, please.", "crash": "Coffee."}
+    items = [{"id": name, "question": MARKUP, "fact": text} for name, text in facts.items()]
+    with ModelServer(echo) as server:
+        write_case(server, ECHO, items=items, folder=folder / "case")
+        places = ["--runs", folder / "runs", "--traces", folder / "traces"]
+        subprocess.run(
+            [sys.executable, "-m", "halo_cli", "run", folder / "case", "--name", "r", *places], check=True
+        )
+    return folder / "runs/case/r"
+
+
+@pytest.fixture
+def report(page, real_run):
+    page.goto((real_run / "report.html").as_uri())
+    return page
+
+
+def pair_of(page, item):
+    return page.locator(".pair", has=page.get_by_text(f"item {item}, sample 1", exact=True)).first
+
+
+def test_a_run_writes_a_private_page_with_the_summarys_sentences(report, real_run):
+    summary = json.loads((real_run / "summary.json").read_text())
+    text = report.inner_text("main")
+    assert "M→A matters." in text
+    for sentence in [*sentences.findings(summary)[0], *summary["warnings"], *sentences.background(summary)]:
+        assert shown(sentence) in text
+    assert "<i>size" in text
+    assert sys.platform == "win32" or os.stat(real_run / "report.html").st_mode & 0o077 == 0
+
+
+def test_text_stays_text_and_fits_a_phone(report):
+    report.set_viewport_size(PHONE)
+    for name, text in AWKWARD.items():
+        pair = pair_of(report, name)
+        assert pair.locator(".outputs .text").all_text_contents() == [text, "我不记得。"]
+        assert pair.locator(".context dd").text_content() == MARKUP
+        assert pair.locator(".reasons dd").all_text_contents() == [f"Original preferred. {MARKUP}"] * 2
+        pair.get_by_text("What was withheld").click()
+        pair.get_by_text("The first prompt that differed").click()
+        assert pair.locator(".withheld .text").text_content() == text
+        assert pair.locator(".prompt .text").first.text_content() == f"[user]\nNotes: {text}"
+        assert pair.locator(".prompt h4").all_text_contents() == ["Original, call 2", "Cut arm, call 2"]
+    assert report.locator("main img, main b, main script").count() == 0
+    assert fits(report)
+
+
+def test_right_to_left_text_starts_at_the_right(report):
+    box = pair_of(report, "right_to_left").locator(".outputs .text").first
+    whole, words = box.bounding_box(), box.locator("del").first.bounding_box()
+    assert words["x"] + words["width"] > whole["x"] + whole["width"] - 20
+
+
+def test_a_failed_trial_shows_its_error_and_no_diff(report):
+    report.select_option("#result", "failed")
+    assert "ValueError: <b>no notes</b>" in report.text_content(".pair .error")
+    assert report.locator(".pair").count() == 1
+    assert report.locator(".pair :is(del, ins)").count() == 0
+
+
+def test_the_word_diff_marks_the_fewest_words_and_loses_none(report):
+    def marked(one, other):
+        script = """([one, other]) => wordDiff(one, other).map(
+            (side) => [side.textContent, [...side.children].map((mark) => mark.textContent)])"""
+        (first, removed), (second, added) = report.evaluate(script, [one, other])
+        assert (first, second) == (one, other)
+        return removed, added
+
+    assert marked("I like green tea, hot.", "I like black coffee, hot.") == (["green tea"], ["black coffee"])
+    assert marked("你喜欢绿茶。", "你喜欢红茶。") == (["绿"], ["红"])
+    long = AWKWARD["long_line"]
+    assert marked(long, f"so {long.replace('word9000 ', '')}") == (["word9000"], ["so"])
+    chance = random.Random(1)
+    for _ in range(40):
+        words = [str(number) for number in range(12)]
+        one, other = ([word for word in words if chance.random() < 0.6] for _ in range(2))
+        removed, added = (set(" ".join(side).split()) for side in marked(" ".join(one), " ".join(other)))
+        assert (removed, added) == (set(one) - set(other), set(other) - set(one))
+
+
+def test_figures_are_saved_as_light_svg_files_that_stand_alone(page):
+    page.emulate_media(color_scheme="dark")
+    open_report(page, *write_run({"M->A": ["O"] * 12, "<svg>&\x01+M->S": ["C"] * 12}))
+    texts = {}
+    for button in page.get_by_role("button", name="Save as SVG").all():
+        with page.expect_download() as download:
+            button.press("Enter")
+        root = ElementTree.parse(download.value.path()).getroot()
+        assert root.tag == "{http://www.w3.org/2000/svg}svg"
+        assert (root[0].get("fill"), root[0].get("width")) == ("rgb(255, 255, 255)", root.get("width"))
+        texts[download.value.suggested_filename] = " ".join("".join(root.itertext()).split())
+    assert "M→A matters" in texts["loop.svg"]
+    assert "record keeps what it did not tested" in texts["steps.svg"]
+    assert r"<svg>&\x01+M→S harms" in texts["effects.svg"]
+
+
+def test_the_forest_plot_is_to_scale(page):
+    folder, summary = write_run({"M->A": ["O", "S"] * 12, "M->S": ["X"] * 24})
+    open_report(page, folder, summary)
+
+    def ends(selector):
+        return page.eval_on_selector(
+            f".plot {selector}", "e => [e.getBBox().x, e.getBBox().x + e.getBBox().width]"
+        )
+
+    left, right = ends(".rule")
+
+    def effects(selector):
+        return pytest.approx([2 * (x - left) / (right - left) - 1 for x in ends(selector)], abs=0.01)
+
+    assert effects(".band") == [-0.2, 0.2]
+    assert effects("[data-arm='M→A'] .stroke") == summary["arms"][0]["interval"]
+    assert effects("[data-arm=control] .stroke") == summary["control"]["interval"]
+    assert page.locator("[data-arm='M→S'] :is(.point, .stroke)").count() == 0
+
+
+def test_one_input_gets_no_interval_and_lost_spans_are_admitted(page):
+    open_report(page, *write_run({"M->A": ["O" * 8]}, notes=["This is a replay."]))
+    text = page.inner_text("main")
+    for sentence in (
+        "This is a replay.",
+        "On this input, cutting M→A",
+        "The trace store lacks this pair's spans",
+    ):
+        assert sentence in text
+    assert "interval" not in text
+
+
+def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
+    open_report(page, *write_run({"M->A": ["OOCTS"] * 500}))
+    assert page.text_content("#showing") == "1–20 of 5,000"
+    page.focus("#arm")
+    for key in ("ArrowDown", "Tab", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    assert page.text_content("#showing") == "1–20 of 500"
+    assert set(page.locator(".pair .tag").all_text_contents()) == {"Cut arm preferred"}
+    page.press("#next", "Enter")
+    assert page.text_content("#showing") == "21–40 of 500"
+    assert page.locator(".which").first.text_content() == "item 20, sample 3"
+    page.fill("#find", "499")
+    assert page.locator(".which").all_text_contents() == ["item 499, sample 3"]
+    page.select_option("#arm", "control")
+    assert page.text_content("#showing") == "No pair matches"
+    assert page.evaluate("document.querySelectorAll('*').length") < 2000
+
+
+def test_a_missing_browser_skips_except_in_ci(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    monkeypatch.delenv("HALO_CHROMIUM", raising=False)
+    for ci, outcome in (("", pytest.skip), ("true", pytest.fail)):
+        monkeypatch.setenv("CI", ci)
+        with pytest.raises(outcome.Exception, match="install chromium"):
+            find_chromium()
