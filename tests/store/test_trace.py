@@ -109,6 +109,7 @@ def test_report_and_sessions_lead_to_a_trace(traces, cli):
     first, second = new(session, name="first"), new(session, name="second")
     write(traces / "daily", first, second, crossing(second, more=session))
     report = cli("report").stdout
+    assert "halo trace" in report
     assert second["trace_id"] in cli("trace", re.search(r"notes +(\w+)", report)[1]).stdout
     assert "halo trace" in cli("sessions").stderr
     (listed,) = json.loads(cli("sessions", "--format", "json").stdout)
