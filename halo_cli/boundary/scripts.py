@@ -1,6 +1,5 @@
 """An item's conversations, as a script of turns."""
 
-import contextlib
 import json
 from collections.abc import Collection
 from typing import Any
@@ -20,8 +19,11 @@ def read_script(item: Item, controls: Collection[str]) -> Script:
         raise ValueError(f'it has no field "{FIELD}". {suggest(FIELD, item.fields)} {_FORM}')
     given = item.fields[FIELD]
     # In a table, a cell holds the list as JSON.
-    with contextlib.suppress(ValueError, TypeError, RecursionError):
-        given = json.loads(given)
+    if isinstance(given, str):
+        try:
+            given = json.loads(given, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f'"{FIELD}" is a text, and not a list in JSON ({error}). {_FORM}') from None
     if not isinstance(given, list) or not given or [] in given:
         raise ValueError(f'"{FIELD}" must be a list, with a turn in each conversation. {_FORM}')
     script = tuple(

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.boundary.cases import command, sql, started
+from tests.boundary.cases import command, sql, started, wait_until
 from tests.support import spans
 from tests.support.cases import arms_of, outcomes_of, outputs_in, summary_of, verdict
 from tests.support.environments import environment
@@ -63,6 +63,11 @@ def everything_in(agent_os):
     return *kept, json.loads(command("report", "--format", "json").stdout)
 
 
+def transcripts(agent_os):
+    sessions = agent_os.get("/sessions").json()["data"]
+    return "".join(agent_os.get(f"/sessions/{each['session_id']}/runs").text for each in sessions)
+
+
 def test_memory_matters_and_the_real_user_is_untouched_even_by_a_killed_run(agent_os, model):
     agent_os.post(
         "/agents/assistant/runs", data={"message": "I keep bees.", "user_id": "ada", "stream": "false"}
@@ -89,8 +94,7 @@ def test_memory_matters_and_the_real_user_is_untouched_even_by_a_killed_run(agen
     killed.set()
     assert 0 < len(outcomes_of(case="agno")) < 18
     # On a loaded machine AgentOS may finish the held message only after a first clean-up.
-    while "I recall" not in agent_os.get(f"/sessions/{_newest_session(agent_os)}/runs").text:
-        killed.wait(0.1)
+    wait_until(lambda: "I recall" in transcripts(agent_os))
     assert "agno: clean." in command("cleanup").stdout
     assert everything_in(agent_os) == before
 
@@ -121,7 +125,3 @@ def test_its_traps_do_no_harm(agent_os, model):
     assert "memory still acted" in run("off: forgetful", "off: assistant", 1)
     model.reply = lambda request: Fault(400)
     assert 'the answer has another "status"' in run("", "", 1)
-
-
-def _newest_session(agent_os):
-    return agent_os.get("/sessions").json()["data"][0]["session_id"]

@@ -2,12 +2,11 @@
 
 import signal
 import threading
-import time
 from pathlib import Path
 
 import pytest
 
-from tests.boundary.cases import command, journals, run, started, write_case
+from tests.boundary.cases import command, journals, run, started, wait_until, write_case
 from tests.boundary.product import FakeProduct
 from tests.support.cases import outcomes_of
 
@@ -23,13 +22,6 @@ class Hold:
         if request.path == "/chat" and any("kiwi" in text for text in self._product.texts()):
             self.reached.set()
             self.go_on.wait(120)
-
-
-def wait_for(text):
-    deadline = time.monotonic() + 120
-    while text not in Path("started.log").read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_the_journal_is_written_before_anything_is_sent(product, judge):
@@ -77,7 +69,7 @@ def test_ctrl_c_cleans_up_unless_it_comes_twice_and_the_run_resumes(product, jud
     with started("run", "case", "--name", "r") as process:
         assert hold.reached.wait(120)
         process.send_signal(signal.SIGINT)
-        wait_for("Ctrl-C again")
+        wait_until(lambda: "Ctrl-C again" in Path("started.log").read_text())
         process.send_signal(signal.SIGINT) if twice else hold.go_on.set()
         assert process.wait(120) == 130
     assert bool(product.texts()) == bool(journals()) == twice

@@ -59,6 +59,7 @@ def test_a_mistake_in_case_yaml(product, judge, changes, said):
     ("row", "said"),
     [
         ({"conversation": ["Hi."]}, 'Did you mean "conversation"?'),
+        ({"conversations": '["Hi."'}, "not a list in JSON (Expecting ',' delimiter"),
         ({"conversations": []}, "must be a list"),
         ({"conversations": [["Hi."], []]}, "must be a list"),
         ({"conversations": [[" "]]}, "a turn is a text"),
