@@ -52,7 +52,7 @@ def command(
     from halo_cli.report.terminal import print_summary
     from halo_cli.results import again
     from halo_cli.results.finding import find_run
-    from halo_cli.results.judgings import PERSON, claim_judging
+    from halo_cli.results.judgings import PERSON, claim_judging, discard_if_unused
     from halo_cli.results.overview import print_overview, save_overview
     from halo_cli.results.saved import open_run
 
@@ -79,11 +79,10 @@ def command(
                 judged = again.ask_model(run, judging, cache, meter, workers)
             summary = again.conclude(run, judging, judged, meter.usage(), traces)
         finally:
-            save_overview(run)
-            if judging.summary(run) is None:
-                say(
-                    f"Judging {judging.number} is unfinished and has no verdict. The same command resumes it."
-                )
+            if not discard_if_unused(judging):
+                save_overview(run)
+                if judging.summary(run) is None:
+                    say("This judging is unfinished and has no verdict. The same command resumes it.")
     print_summary(summary)
     print_overview(run)
     say(f"Saved in {judging.folder.path}")

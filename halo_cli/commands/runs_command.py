@@ -16,7 +16,7 @@ def command(case: Path | None, form: str, runs: Path) -> None:
     from halo_cli.results.listing import COLUMNS, list_runs
     from halo_cli.store.output import table_lines, to_json
 
-    rows = list_runs(runs, case and case.absolute().name)
+    rows = list_runs(runs, case.absolute().name if case else None)
     if form == "json":
         text = to_json(rows, indent=2)
     elif rows:

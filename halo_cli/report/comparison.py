@@ -65,7 +65,7 @@ def _not_compared(arm: Json, runs: list[str]) -> Finding:
         for verdict, run in zip(arm["verdicts"], runs, strict=True)
         if verdict in reasons
     ]
-    return Finding(f"{arm['arm']} cannot be compared.", " ".join(said))
+    return Finding(f"{arm['arm']} cannot be compared.", " ".join(said) or "The samples compared all failed.")
 
 
 def _compared(arm: Json, tested: int) -> Finding:

@@ -24,7 +24,9 @@ def compare(first: SavedRun, second: SavedRun) -> dict[str, Any]:
     """What `--format json` prints. Each run counts with its first judging."""
     if first.folder.path == second.folder.path:
         raise BadInput(f"Both are the run {first.title}. Give two runs, or see its judgings with halo judge.")
-    scores = _scores(first), _scores(second)
+    # A score of more samples has another spread, which a sign-flip test would take for a change.
+    samples = min(first.summary["samples"], second.summary["samples"])
+    scores = _scores(first, samples), _scores(second, samples)
     results = [{arm["arm"]: arm for arm in run.summary["arms"]} for run in (first, second)]
     rows = []
     for names in _matched(first.arms, second.arms):
@@ -34,8 +36,9 @@ def compare(first: SavedRun, second: SavedRun) -> dict[str, Any]:
             "verdicts": [arm and arm["verdict"] for arm in arms],
             "changed": None,
         }
-        if names[0] and names[1] and all(arm and has_result(arm) for arm in arms):
-            row |= difference(scores[0][names[0]], scores[1][names[1]])._asdict()
+        both = [found.get(name or "", {}) for found, name in zip(scores, names, strict=True)]
+        if all(both) and all(arm and has_result(arm) for arm in arms):
+            row |= difference(*both)._asdict()
         rows.append(row)
     tested = [row for row in rows if "p" in row]
     for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
@@ -63,18 +66,20 @@ def _matched(first: list[Arm], second: list[Arm]) -> list[tuple[str | None, str 
     return [*((arm.name, matches.get(arm.name)) for arm in first), *new]
 
 
-def _scores(run: SavedRun) -> dict[str, dict[str, Fraction]]:
+def _scores(run: SavedRun, samples: int) -> dict[str, dict[str, Fraction]]:
     """Each arm's item scores. Items go by their content, since a row's number may name another next time."""
     seen, keys = Counter[str](), {}
     for item in run.items:
         content = digest(item.fields)
         seen[content] += 1
         keys[item.id] = f"{content} {seen[content]}"
-    arms = defaultdict(list)
-    for trial, verdict in read_verdicts(run.folder.verdicts).items():
-        arms[trial.arm].append(Scored(keys[trial.item], None, verdict["result"]))
-    if any(len(arms[arm["arm"]]) < sum(arm["pairs"].values()) for arm in run.summary["arms"]):
+    verdicts, arms = read_verdicts(run.folder.verdicts), defaultdict(list)
+    had = sum(sum(arm["pairs"].values()) for arm in [*run.summary["arms"], run.summary["control"]])
+    if len(verdicts) < had:
         raise BadInput(f"{run.folder.verdicts.path} lacks verdicts that the run had. Restore it.")
+    for trial, verdict in verdicts.items():
+        if trial.sample <= samples:
+            arms[trial.arm].append(Scored(keys[trial.item], None, verdict["result"]))
     return {arm: item_scores(pairs) for arm, pairs in arms.items()}
 
 
@@ -110,6 +115,9 @@ def _warnings(first: SavedRun, second: SavedRun) -> Iterator[str]:
             "The runs were not judged alike, so a change may be the judge's and not the agent's. "
             "Give both the same --judge and rubric: a judge that is not named follows the backbone."
         )
+    fewer, more = sorted(run.summary["samples"] for run in (first, second))
+    if fewer < more:
+        yield f"One run has {more} samples and the other {fewer}, so each counts with its first {fewer}."
     for run in (first, second):
         if not run.summary["judge"]["works"]:
             yield f"The judge of {run.title} is not shown to work, so its ties prove nothing."

@@ -1,5 +1,6 @@
 """A run's judgings. The first is the run's own, and each later one has a folder, `judgings/N`."""
 
+import shutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from halo_cli.judge.human import HumanJudge
 from halo_cli.judge.judged import Pairs
 from halo_cli.judge.stage import arms_not_cut, make_pairs
 from halo_cli.results.finding import later_judgings
-from halo_cli.results.saved import SavedRun, naming_damage
+from halo_cli.results.saved import SavedRun, naming_damage, read_verdicts
 from halo_cli.run.folder import RunFolder
 from halo_cli.run.manifest import FORMAT
 from halo_plugin.private import private_folder
@@ -71,3 +72,16 @@ def claim_judging(run: SavedRun, settings: JudgeSettings, person: str | None) ->
         stored = {"format": FORMAT, "judge": settings.model_dump(mode="json"), "person": person}
         folder.write("judging.json", stored)
     return Judging(number, folder, settings, person)
+
+
+def discard_if_unused(judging: Judging) -> bool:
+    """A judging in which nobody answered, as after a mistyped model, has nothing to keep in view."""
+    verdicts = read_verdicts(judging.folder.verdicts).values()
+    used = (
+        judging.folder.read("summary.json")
+        or any(judging.answers)
+        or any(line["models"] for line in verdicts)
+    )
+    if not used:
+        shutil.rmtree(judging.folder.path, ignore_errors=True)
+    return not used

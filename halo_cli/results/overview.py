@@ -16,22 +16,22 @@ from halo_cli.run.records import Trial
 
 
 def print_overview(run: SavedRun) -> None:
-    print_blocks([Line(f"Judgings of {run.title}", "bold")], *_tables(run))
+    print_blocks([Line(f"Judgings of {run.title}", "bold")], *tables(run))
 
 
 def save_overview(run: SavedRun) -> None:
     """It lies beside the first summary, which is never written again."""
-    blocks = [block for table in _tables(run) for block in table_blocks(table)]
+    blocks = [block for table in tables(run) for block in table_blocks(table)]
     run.folder.write(
         "judgings.md", "\n\n".join([f"## HALO: judgings of {escape(run.title)}", *blocks]) + "\n"
     )
 
 
-def _tables(run: SavedRun) -> list[Table]:
+def tables(run: SavedRun) -> list[Table]:
     judgings = list_judgings(run)
     summaries: list[Json | None] = [judging.summary(run) for judging in judgings]
-    tables = [_judges(run, judgings, summaries), _verdicts(run, judgings, summaries)]
-    return [*tables, _agreements(run, judgings)] if judgings[1:] else tables
+    own = [_judges(run, judgings, summaries), _verdicts(run, judgings, summaries)]
+    return [*own, _agreements(run, judgings)] if judgings[1:] else own
 
 
 def _judges(run: SavedRun, judgings: list[Judging], summaries: list[Json | None]) -> Table:

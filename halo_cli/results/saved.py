@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -78,8 +78,8 @@ def naming_damage(path: Path) -> Iterator[None]:
 def _audit(summary: Json) -> Audit:
     """The summary keeps all of the audit that a verdict rests on, so the traces may be gone."""
     arms = {
-        arm["arm"]: ArmAudit(
-            **_fields(ArmAudit, arm) | {"leaks": tuple(Leak(**leak) for leak in arm["leaks"])}
+        arm["arm"]: replace(
+            ArmAudit(**_fields(ArmAudit, arm)), leaks=tuple(Leak(**leak) for leak in arm["leaks"])
         )
         for arm in summary["arms"]
     }

@@ -111,6 +111,13 @@ def test_a_judge_that_fails_exits_1(call):
         assert "notes failed" in words(call("judge", "r", "--judge", "other", status=1).stdout)
 
 
+def test_a_judge_that_never_answered_leaves_no_judging(call):
+    with ModelServer(lambda request: Fault(status=401, body={"error": {"message": "bad key"}})) as server:
+        folder = save_run({"notes": ["O", "S"]}, url=server.url)
+        call("judge", "r", "--judge", "other", status=1)
+    assert not any(folder.glob("judgings/*"))
+
+
 def test_a_judging_is_out_of_date_once_a_trial_is_run_again(call):
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"notes": ["O"] * 8}, url=server.url)

@@ -64,6 +64,14 @@ def test_an_effect_can_change_under_one_verdict(call):
     assert arm["change"] == pytest.approx(-2 / 3)
 
 
+def test_more_samples_alone_are_no_change(call):
+    # With one tie in ten, one sample often shows none, and five show one for most items.
+    save_run({"notes": ["O"] * 12}, "a")
+    save_run({"notes": ["OOOOO"] * 6 + ["OOTOO"] * 6}, "b")
+    assert compared(call)["notes"]["changed"] is False
+    assert "each counts with its first 1" in words(call("compare", "a", "b").stdout)
+
+
 def test_p_is_adjusted_over_the_arms_compared(call):
     save_run({"x": ["O"] * 6, "y": ["T"] * 6, "dead": ["O"] * 6, "old": ["O"] * 6}, "a")
     dead = {"dead": cut_at("dead", never_fired=("dead",))}
@@ -95,9 +103,7 @@ def test_other_items_are_compared_unpaired(call):
     assert "a change may be the items'" in words(call("compare", "a", "b").stdout)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "samples", "apart"), [((24, 24), (3, 3), 0), ((24, 24), (1, 3), 0), ((6, 60), (3, 3), 99)]
-)
+@pytest.mark.parametrize(("sizes", "samples", "apart"), [((24, 24), (3, 3), 0), ((6, 60), (3, 3), 99)])
 @pytest.mark.parametrize("weights", [(1, 1, 1), (8, 1, 1)])
 def test_equal_effects_are_rarely_called_changed(sizes, samples, apart, weights):
     draw = random.Random(0)
