@@ -24,27 +24,27 @@ UNTESTED = Mark("blank", "not tested")
     ],
 )
 def test_an_arm_marks_its_own_channel_and_no_other(letters, audit, mark):
-    drawing = marks.tested(summary_of({"M->A": letters}, audits={"M->A": audit}), CHANNELS)
+    drawing = marks.judged(summary_of({"M->A": letters}, audits={"M->A": audit}), CHANNELS)
     assert drawing == (dict.fromkeys(CHANNELS, UNTESTED) | {"M->A": mark}, [])
 
 
 def test_a_joint_arm_gives_no_channel_its_verdict():
     summary = summary_of({"M->A": QUIET, "M->A+M->S": LOUD})
-    drawing = marks.tested(summary, CHANNELS)
+    drawing = marks.judged(summary, CHANNELS)
     assert drawing.marks["M->A"] == Mark("negligible", "smaller than ±0.2", see=(1,))
     assert drawing.marks["M->S"] == Mark("blank", "not tested alone", see=(1,))
     assert drawing.footnotes == [("M->A+M->S", Mark("matters", "matters"))]
-    assert marks.tested(summary, STEPS) == (dict.fromkeys(STEPS, UNTESTED), [])
+    assert marks.judged(summary, STEPS) == (dict.fromkeys(STEPS, UNTESTED), [])
 
 
 def test_one_quiet_site_does_not_clear_its_channel():
-    drawing = marks.tested(summary_of({"notes": QUIET}), CHANNELS)
+    drawing = marks.judged(summary_of({"notes": QUIET}), CHANNELS)
     assert drawing.marks["M->A"] == Mark("blank", "tested in part", see=(1,))
 
 
 def test_of_two_arms_on_one_channel_neither_speaks_for_it():
     arms = [Arm(name=name, cuts=("M->A",), rubric=name) for name in ("tone", "facts")]
-    drawing = marks.tested(summary_of({"tone": QUIET, "facts": LOUD}, arms=arms), CHANNELS)
+    drawing = marks.judged(summary_of({"tone": QUIET, "facts": LOUD}, arms=arms), CHANNELS)
     assert drawing.marks["M->A"] == Mark("blank", "several arms", see=(1, 2))
 
 

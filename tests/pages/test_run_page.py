@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 
 from halo_cli.report import sentences
 from halo_cli.report.html.pages import shown
+from tests.boundary import cases as boundary
+from tests.boundary.product import FakeProduct, judging
 from tests.pages.folders import open_report, write_run
-from tests.support.browser import AWKWARD, PHONE, find_chromium, fits
+from tests.support.browser import AWKWARD, PHONE, find_chromium, fits, serving
 from tests.support.cases import outputs_in, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
@@ -170,6 +173,31 @@ def test_one_input_gets_no_interval_and_lost_spans_are_admitted(page):
     assert "interval" not in text
 
 
+def test_a_boundary_test_claims_nothing_of_the_inside(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    with FakeProduct() as product, ModelServer(judging) as judge:
+        boundary.write_case(product.url, judge, items=6)
+        subprocess.run([sys.executable, "-m", "halo_cli", "run", "case", "--name", "r"], check=True)
+    page.goto((tmp_path / "runs/case/r/report.html").as_uri())
+    assert "memory matters." in page.inner_text(".findings")
+    assert page.text_content(".blank[data-label='M->A'] .words") == "tested end to end"
+    page.get_by_text("What was withheld").first.click()
+    assert page.text_content(".withheld p") == "HALO set the product's control memory to off."
+    assert "prompt" not in page.inner_text("#pairs")
+
+
+def test_a_difference_that_is_not_marked_is_explained(page):
+    outputs = {
+        ("original", "0", 1): "T one line",
+        ("control", "0", 1): "T one line",
+        ("M->A", "0", 1): "T one\nline",
+        ("M->A", "1", 1): f"T {AWKWARD['long_line']}",
+    }
+    open_report(page, *write_run({"M->A": ["T", "T"]}, outputs=outputs))
+    notes = page.locator(".sides .small").all_text_contents()
+    assert notes == ["Only spaces or line breaks differ.", "These differ too much to mark."]
+
+
 def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
     open_report(page, *write_run({"M->A": ["OOCTS"] * 500}))
     assert page.text_content("#showing") == "1–20 of 5,000"
@@ -186,6 +214,18 @@ def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
     page.select_option("#arm", "control")
     assert page.text_content("#showing") == "No pair matches"
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
+
+
+def test_the_viewer_links_outputs_to_traces_and_shows_later_judgings(page, real_run, halo, tmp_path):
+    shutil.copytree(real_run.parents[2], tmp_path, dirs_exist_ok=True)
+    with ModelServer(echo) as server:
+        halo("judge", "case/r", "--judge", "second", "--judge-url", server.url)
+    with serving("view", "--port", 0) as address:
+        page.goto(f"{address}/test/runs/case/r")
+        assert "Judging 2" in page.inner_text("main")
+        pair_of(page, "chinese").get_by_role("link", name="Trace").last.click()
+        assert page.text_content(".command code").startswith("halo run CASE --cut span:")
+        assert "cut: empty" in page.inner_text(".crossing")
 
 
 def test_a_missing_browser_skips_except_in_ci(monkeypatch):

@@ -45,13 +45,11 @@ def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str
         db.execute(_PAIRS, {"pairs": json.dumps(pairs)})
         db.execute(_SPANS.format(case=literal(case), run=literal(run)))
         db.execute(Path(__file__).with_name("evidence.sql").read_text(encoding="utf-8"))
-        for session, site, occurrence, how, changed, sentences in _rows(db, "FROM withheld"):
+        for session, site, how, changed, sentences in _rows(db, "FROM withheld"):
             crossings[session] += 1
             if crossings[session] <= _MOST_CROSSINGS:
                 text = excerpt("\n".join(sentences or ()), 0, room // crossings[session])
-                withheld[session].append(
-                    {"site": f"{site}#{occurrence}", "how": how, "changed": changed, "text": text}
-                )
+                withheld[session].append({"site": site, "how": how, "changed": changed, "text": text})
         prompts = _first_prompts(db, room)
         stored, with_calls = (
             {session for (session,) in _rows(db, f"SELECT DISTINCT session_id FROM {table}")}

@@ -1,7 +1,7 @@
 -- What one run's spans say of its pairs. `run_spans` holds those spans, and `pairs` names each pair's sessions.
 
 CREATE TEMP VIEW withheld AS
-SELECT session_id, site, occurrence, cut, coalesce(changed::BOOLEAN, false), sentences::VARCHAR[]
+SELECT session_id, concat_ws('#', site, occurrence), cut, coalesce(changed::BOOLEAN, false), sentences::VARCHAR[]
 FROM (
     SELECT session_id, site, occurrence, cut, start_time,
         attributes->>'halo.cut.changed' AS changed, attributes->'halo.cut.withheld' AS sentences

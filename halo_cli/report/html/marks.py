@@ -37,11 +37,14 @@ def observed(findings: Mapping[str, Finding]) -> Drawing:
     return Drawing(marks, [])
 
 
-def tested(summary: Json, labels: Sequence[str]) -> Drawing:
-    """Only the one arm that cuts all of a label, and nothing else, gives it a verdict."""
+def judged(summary: Json, labels: Sequence[str], *, boundary: bool = False) -> Drawing:
+    """Only the one arm that cuts all of a label, and nothing else, gives it a verdict.
+
+    No arm of a boundary test does: what a product's switch really turns off is unknown.
+    """
     arms = summary["arms"]
     alone = {label: [arm for arm in arms if arm["cuts"] == [label]] for label in labels}
-    own = {label: found[0] for label, found in alone.items() if len(found) == 1}
+    own = {label: found[0] for label, found in alone.items() if len(found) == 1 and not boundary}
     others = [
         arm for arm in arms if has_result(arm) and arm not in own.values() and _touched(arm) & set(labels)
     ]
@@ -52,7 +55,7 @@ def tested(summary: Json, labels: Sequence[str]) -> Drawing:
             mark = of_arm(own[label], summary)
             marks[label] = Mark(mark.style, mark.words, _caveat(own[label]), tuple(near))
         else:
-            marks[label] = Mark("blank", _why_blank(label, list(near.values())), see=tuple(near))
+            marks[label] = Mark("blank", _why_blank(label, list(near.values()), boundary), see=tuple(near))
     return Drawing(marks, [(arm["arm"], of_arm(arm, summary)) for arm in others])
 
 
@@ -70,9 +73,11 @@ def _touched(arm: Json) -> set[str]:
     return {*arm["cuts"], *(label for labels in arm["sites"].values() for label in labels)}
 
 
-def _why_blank(label: str, arms: list[Json]) -> str:
+def _why_blank(label: str, arms: list[Json], boundary: bool) -> str:
     if not arms:
         return "not tested"
+    if boundary:
+        return "tested end to end"
     if any(arm["cuts"] == [label] for arm in arms):
         return "several arms"
     return "not tested alone" if all(label in arm["cuts"] for arm in arms) else "tested in part"

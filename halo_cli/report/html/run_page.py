@@ -40,6 +40,7 @@ def run_values(
     manifest = folder.read("manifest.json")
     assert manifest, "A run writes its manifest before anything else."
     judge = judge or manifest["settings"]["judge"]
+    boundary = manifest["settings"].get("kind") == "boundary"
     return {
         "place": TEST,
         "summary": summary,
@@ -50,8 +51,8 @@ def run_values(
         "findings": sentences.findings(summary),
         "background": sentences.background(summary),
         "tables": tables(summary),
-        "channels": marks.tested(summary, CHANNELS),
-        "steps": marks.tested(summary, STEPS),
+        "channels": marks.judged(summary, CHANNELS, boundary=boundary),
+        "steps": marks.judged(summary, STEPS, boundary=boundary),
         "arms": [(arm, marks.of_arm(arm, summary)) for arm in [*summary["arms"], summary["control"]]],
         "data": pair_data(folder, summary, traces, verdicts or folder.verdicts, judge),
     }

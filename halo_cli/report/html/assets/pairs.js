@@ -17,7 +17,10 @@ function sideBySide(pair, [one, other = one], comparable, headings = ["", ""]) {
     if (side && pair.arm === "control") box.previousSibling.textContent = "Control";
     box.previousSibling.append(headings[side]);
   });
-  if (comparable && !marked) sides.append(make("p", "These differ too much to mark.", { className: "small" }));
+  if (comparable && one !== other && !sides.querySelector("del, ins")) {
+    const why = marked ? "Only spaces or line breaks differ." : "These differ too much to mark.";
+    sides.append(make("p", why, { className: "small" }));
+  }
   return sides;
 }
 
@@ -37,12 +40,11 @@ function promptNodes(pair) {
 }
 
 function withheldNodes(pair) {
-  return pair.withheld.flatMap(({ site, how, changed, text }) => [
-    make("h4", `${site}, withhold: ${how}`),
-    text
-      ? make("div", text, { className: "text" })
-      : make("p", changed ? "What was withheld held no text." : "There was nothing to withhold."),
-  ]);
+  return pair.withheld.flatMap(({ site, how, changed, text }) => {
+    if (how === "off") return make("p", `HALO set the product's control ${site} to off.`);
+    const none = changed ? "What was withheld held no text." : "There was nothing to withhold.";
+    return [make("h4", `${site}, withhold: ${how}`), text ? make("div", text, { className: "text" }) : make("p", none)];
+  });
 }
 
 function card(pair) {
