@@ -9,11 +9,9 @@ from typing import Any
 
 from halo_cli.case.model import Case
 from halo_cli.case.surroundings import in_case
-from halo_cli.errors import Stopped
+from halo_plugin.trial.copying import SIDE_FILES, copy_at_rest
 
-_COPY_ATTEMPTS = 20
-# Not `-shm`, which SQLite rebuilds.
-_SQLITE_SIDE_FILES = ("-wal", "-journal")
+_ATTEMPTS = 20
 
 
 def state_places(case: Case) -> dict[Path, Path]:
@@ -52,13 +50,23 @@ class Scratch:
         shutil.copytree(source, self._template, symlinks=True)
 
     def reset(self) -> None:
-        remove(self.private)
-        shutil.copytree(self._template, self.private, symlinks=True)
+        if not (_is_bare(self.private) and _is_bare(self._template)):
+            remove(self.private)
+            shutil.copytree(self._template, self.private, symlinks=True)
         self.clear_report()
 
     def clear_report(self) -> None:
         for file in (self.report, self.printed):
             file.write_bytes(b"")
+
+
+def _is_bare(private: Path) -> bool:
+    """Most agents have no state and write no file, and then there is nothing to remake."""
+    try:
+        folders = sorted(os.listdir(private))
+        return folders == ["tmp", "work"] and not any(os.listdir(private / name) for name in folders)
+    except OSError:
+        return False
 
 
 def snapshot_state(places: dict[Path, Path], folder: Path) -> None:
@@ -72,43 +80,13 @@ def snapshot_state(places: dict[Path, Path], folder: Path) -> None:
             shutil.copytree(
                 real,
                 folder / place,
-                ignore=shutil.ignore_patterns("*-shm", *(f"*{suffix}" for suffix in _SQLITE_SIDE_FILES)),
-                copy_function=_copy_at_rest,
+                ignore=shutil.ignore_patterns("*-shm", *(f"*{suffix}" for suffix in SIDE_FILES)),
+                copy_function=copy_at_rest,
                 ignore_dangling_symlinks=True,
                 dirs_exist_ok=True,
             )
         else:
-            _copy_at_rest(str(real), str(folder / place))
-
-
-def _copy_at_rest(source: str, target: str) -> None:
-    """Copy bytes, again if they changed meanwhile. Opening a live database would alter its files."""
-    source = os.path.realpath(source)
-    if not os.path.isfile(source):
-        return
-    for _ in range(_COPY_ATTEMPTS):
-        before = _versions(source)
-        try:
-            for suffix in ("", *_SQLITE_SIDE_FILES):
-                Path(target + suffix).unlink(missing_ok=True)
-                if suffix in before:
-                    shutil.copy2(source + suffix, target + suffix)
-        except FileNotFoundError:
-            continue
-        if _versions(source) == before:
-            return
-    raise Stopped(f"{source} kept changing while it was copied. Pause what writes to it, and try again.")
-
-
-def _versions(path: str) -> dict[str, tuple[int, int]]:
-    versions = {}
-    for suffix in ("", *_SQLITE_SIDE_FILES):
-        try:
-            status = os.stat(path + suffix)
-        except FileNotFoundError:
-            continue
-        versions[suffix] = (status.st_size, status.st_mtime_ns)
-    return versions
+            copy_at_rest(str(real), str(folder / place))
 
 
 def remove(folder: Path) -> None:
@@ -119,7 +97,7 @@ def remove(folder: Path) -> None:
             if Path(each).is_relative_to(folder) and os.path.exists(each) and not os.path.islink(each):
                 os.chmod(each, stat.S_IRWXU)
 
-    for _ in range(_COPY_ATTEMPTS):
+    for _ in range(_ATTEMPTS):
         if not folder.exists():
             return
         shutil.rmtree(folder, onerror=unlock)
