@@ -29,7 +29,11 @@ FROM run_spans WHERE site IS NOT NULL;
 CREATE TEMP TABLE withheld AS
 WITH sentences AS (
     SELECT arm, item, session_id, site, any_value(channel) AS channel, text, min(start_time) AS since
-    FROM (SELECT session_id, site, channel, step, start_time, folded(unnest(withheld)) AS text FROM passes) AS taken
+    FROM (
+        SELECT session_id, site, channel, step, start_time, folded(unnest(withheld)) AS text FROM passes
+        -- `previous` pairs values wrongly, and keeps none of them from the agent.
+        WHERE cut <> 'previous'
+    ) AS taken
     JOIN trials USING (session_id)
     WHERE length(text) >= 6
         -- A skipped revision withholds what is new in it, not what it kept of the version that was read before.
@@ -53,9 +57,6 @@ WITH reached AS (
         -- A model that wrote the text afresh after the cut did not get it by a leak. If it did, that call counts.
         AND NOT EXISTS (FROM calls AS author WHERE author.session_id = calls.session_id
             AND author.start_time >= since AND author.start_time < calls.start_time AND contains(author.reply, text))
-        -- `previous` only delays a value: the site's next crossing hands it on.
-        AND NOT EXISTS (FROM passes WHERE passes.session_id = calls.session_id AND passes.site = withheld.site
-            AND cut = 'previous' AND passes.start_time > since AND passes.start_time <= calls.start_time)
 ), carriers AS (
     -- What goes into memory reaches no prompt by that site. `turn` counts the model calls before a crossing.
     SELECT passes.session_id, passes.site, passes.channel, passes.start_time, passes.value,
