@@ -94,7 +94,8 @@ def test_a_list_shorter_than_its_total_is_not_trusted(product, judge):
 def test_remains_are_listed_until_a_later_clean_up_removes_them(product, judge):
     product.deletes = False
     write_case(product.url, judge, {"identity.per_trial": True, "http.conversations": REMOVE}, items=1)
-    assert "(kiwi1). It is still listed after it was deleted." in run(status=1).said
+    said = run("--expect", "memory=inconclusive", status=1).said
+    assert "(kiwi1). It is still listed after it was deleted." in said
     owners = {id: entry["user"] for id, entry in product.kept["memories"].items()}
     assert sorted(summary_of()["remains"]) == [f'the memory {id} of "{owners[id]}"' for id in sorted(owners)]
     assert len(owners) == 2

@@ -1,5 +1,6 @@
 """A boundary case goes through the same judge and statistics, and claims no more than its checks show."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,15 @@ def test_only_a_checked_switch_can_be_negligible(product, judge, check, verdict)
     assert arms_of()["memory"]["verdict"] == verdict
     assert ("so would that of a switch that did nothing" in said) == (check == "none")
     assert ("unchecked" in Path("runs/case/r/summary.md").read_text()) == (check == "none")
+
+
+def test_another_judge_cannot_make_an_unchecked_switch_negligible(product, judge):
+    product.recalls = False
+    write_case(product.url, judge, {"controls.memory.check": "none", "band": 0.5}, items=6)
+    run()
+    command("judge", "case/r", "--rubric", "Prefer any code.")
+    summaries = [json.loads(file.read_text()) for file in Path("runs/case/r").rglob("summary.json")]
+    assert [summary["arms"][0]["doubt"] for summary in summaries] == ["unchecked"] * 2
 
 
 def test_controls_go_off_singly_and_together(product, judge):
