@@ -118,7 +118,8 @@ def conclude(
             *(text for text in first["notes"] if text not in of_first_verdicts),
         ],
     )
-    summary = with_published(summary, published and Published(**published))
+    # What no judge bears on, such as a replay's section, is the first summary's.
+    summary = with_published(first | summary, published and Published(**published))
     summary |= {"judging": judging.number, "outputs": run.outputs_digest}
     folder = judging.folder
     folder.write("summary.json", summary)

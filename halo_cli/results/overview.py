@@ -60,14 +60,14 @@ def _state(run: SavedRun, judging: Judging, summary: Json | None) -> str:
 
 
 def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Json | None]) -> Table:
-    def cell(summary: Json | None, index: int) -> str:
+    def cell(summary: Json | None, name: str) -> str:
         if summary is None:
             return "-"
-        arm = summary["arms"][index]
+        arm = next(arm for arm in summary["arms"] if arm["arm"] == name)
         return verdict_label(arm, summary) + (f" ({signed(arm['effect'])})" if has_result(arm) else "")
 
     header = ["Arm", *(f"Judging {judging.number}" for judging in judgings)]
-    rows = [[arm.name, *(cell(each, index) for each in summaries)] for index, arm in enumerate(run.arms)]
+    rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.arms]
     legend = (
         "Verdict (effect). Each judging is one more chance of a false finding, "
         "so report all of them or the first, not the one that suits."

@@ -64,6 +64,18 @@ def test_every_judging_stays_beside_the_others(call):
     assert json.loads(call("runs", "--format", "json").stdout)[0]["judgings"] == 3
 
 
+def test_a_summary_may_order_its_arms_otherwise_and_hold_more_as_a_replay_does(call):
+    with ModelServer(preferring("OS")) as server:
+        folder = save_run({"quiet": ["S"] * 8, "loud": ["O"] * 8}, url=server.url)
+        first = summary_of("r", "demo")
+        RunFolder(folder).write(
+            "summary.json", first | {"arms": first["arms"][::-1], "replay": {"ranking": []}}
+        )
+        said = words(call("judge", "r", "--judge", "other").stdout)
+    assert "loud matters (+1.00) matters (+1.00)" in said
+    assert later_summary(folder)["replay"] == {"ranking": []}
+
+
 def test_a_stopped_judging_has_no_verdict_and_resumes(call):
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"notes": ["O"] * 8}, url=server.url)
