@@ -198,6 +198,14 @@ def test_a_difference_that_is_not_marked_is_explained(page):
     assert notes == ["Only spaces or line breaks differ.", "These differ too much to mark."]
 
 
+def test_both_sides_open_at_a_difference_that_lies_far_down(page):
+    lines = "T\n" + "line\n" * 200
+    outputs = {("original", "0", 1): f"{lines}only here\n{lines}", ("M->A", "0", 1): lines * 2}
+    open_report(page, *write_run({"M->A": ["T"], "control": ["T"]}, outputs=outputs))
+    one, other = (box.evaluate("box => box.scrollTop") for box in page.locator(".outputs .text").all()[:2])
+    assert one == other > 1000
+
+
 def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
     open_report(page, *write_run({"M->A": ["OOCTS"] * 500}))
     assert page.text_content("#showing") == "1–20 of 5,000"

@@ -13,6 +13,7 @@ from halo_cli.report.viewer.listings import PER_PAGE
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
 from halo_cli.store.trace import Span, depths, spans_of
+from halo_plugin.vocabulary import VALUE
 
 _DETAILS = """
 SELECT span_id, duration_ms, status_message, attributes FROM spans
@@ -71,7 +72,7 @@ def read_timeline(traces: Path, place: str, trace: str, start: int, wanted: str 
         width = max(100 * duration_ms / whole, _NARROWEST)
         left = min(100 * ((span.start_time - first.start_time) / _MILLISECOND) / whole, 100 - width)
         command = cut_command(span, replayable=replayable, short={})
-        facts = [("span", span.span_id), *_facts(error, attributes)]
+        facts = [*_facts(error, attributes), ("span id", span.span_id)]
         return TimelineRow(
             span, depth[span.span_id], duration_ms, round(left, 2), round(width, 2), command, facts
         )
@@ -81,7 +82,8 @@ def read_timeline(traces: Path, place: str, trace: str, start: int, wanted: str 
 
 
 def _facts(error: str | None, attributes: str | None) -> Iterator[tuple[str, str]]:
-    for name, value in {"error": error, **json.loads(attributes or "{}")}.items():
+    texts_first = {"error": error, **dict.fromkeys((VALUE, *_MESSAGES))}
+    for name, value in (texts_first | json.loads(attributes or "{}")).items():
         # The page's heading has the session.
         if value is not None and not name.startswith(("session.id", "halo.session.")):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

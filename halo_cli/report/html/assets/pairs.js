@@ -24,11 +24,12 @@ function sideBySide(pair, [one, other = one], comparable, headings = ["", ""]) {
   return sides;
 }
 
-// In a long text, the first difference may lie far down.
+// In a long text, the first difference may lie far down. A side that only lacks words follows the other.
 function showFirstMarks(root) {
-  const marks = [...root.querySelectorAll(".text > :first-of-type:is(del, ins)")];
-  const tops = marks.map((mark) => (mark.offsetTop > mark.parentNode.clientHeight - 30 ? mark.offsetTop - 60 : 0));
-  marks.forEach((mark, at) => (mark.parentNode.scrollTop = tops[at]));
+  const boxes = [...root.querySelectorAll(".sides .text")];
+  const marks = boxes.map((box) => box.firstElementChild ?? box.closest(".sides").querySelector("del, ins"));
+  const tops = marks.map((mark) => (mark?.offsetTop > 200 ? mark.offsetTop - 80 : 0));
+  boxes.forEach((box, at) => (box.scrollTop = tops[at]));
 }
 
 function promptNodes(pair) {
