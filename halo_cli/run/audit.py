@@ -17,10 +17,11 @@ _TRIALS = """
 CREATE TEMP TABLE trials AS
 SELECT unnest(from_json($trials, '[{"arm": "TEXT", "item": "TEXT", "sample": "INT", "session_id": "TEXT"}]'),
     recursive := true)"""
+# IS TRUE keeps DuckDB from planning a join that holds every span, with its prompt, in a hash table.
 _SPANS = """
 CREATE TEMP TABLE run_spans AS
 SELECT session_id, span_id, start_time, site, channel, step, cut, operation, attributes FROM spans
-WHERE case_name = $case AND run = $run AND session_id IN (SELECT session_id FROM trials)"""
+WHERE case_name = $case AND run = $run AND (session_id IN (SELECT session_id FROM trials)) IS TRUE"""
 _CUTS = """
 SELECT arm, count(*), list(DISTINCT site) FILTER (changed), count(DISTINCT session_id) FILTER (changed),
     list_distinct(flatten(list(selectors))), list_distinct(flatten(list(selectors) FILTER (changed)))
