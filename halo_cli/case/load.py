@@ -13,11 +13,12 @@ from halo_cli.case.endpoints import check_endpoints, resolve_endpoints
 from halo_cli.case.fields import check_fields, fields_used
 from halo_cli.case.items import read_items
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import FORMAT, Case, Overrides, Section, Settings, Source
+from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source
 from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
 from halo_cli.errors import BadInput
+from halo_cli.replay.settings import notice, origins_of
 from halo_cli.run.published import check_tallies
 from halo_cli.run.records import Item
 from halo_plugin.sites import SiteError, parse_site
@@ -44,12 +45,17 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     if document.data.get("kind") == "boundary":
         raise BadInput(f"{document.where('kind')}: this command needs a case with code, not a boundary case.")
     folder = document.path.parent
-    settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
+    keys, entry = (
+        (CommandSettings, {}) if document.data.get("command") else (Settings, {"entry": "agent:run"})
+    )
+    settings, broken = validate(keys, document, mistakes, {**entry, "inputs": "?"})
     check_credentials(document, mistakes)
     check_endpoints(settings, document.where, mistakes)
     check_surroundings(settings, document, mistakes, warnings)
 
     code = scan_code(folder, settings.entry, mistakes)
+    # The code of a recorded agent lies elsewhere, and may mark sites of its own.
+    code.all_named &= not (settings.command or settings.workdir)
     cuttable = _cuttable(settings, code, "sites" not in broken, document, mistakes)
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
@@ -69,7 +75,10 @@ def load_case(path: Path, overrides: Overrides) -> Case:
 
     if overrides.items is not None and overrides.items > len(items):
         warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
+    if origins := origins_of(settings, items[: overrides.items], document.where):
+        warnings += notice(settings)
     return Case(
+        origins=origins,
         name=Path(os.path.abspath(folder)).name,
         folder=folder.resolve(),
         settings=settings,

@@ -1,5 +1,6 @@
 """What a case is once it has been read and checked."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,6 +23,10 @@ def short_for(key: str) -> BeforeValidator:
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 def _entry(text: str) -> str:
@@ -134,6 +139,15 @@ class Settings(CommonSettings):
     state: Texts = []
     allow: Texts = []
     builtin: bool | None = None
+    # For items that are recorded turns: how the agent is started, and in which folder.
+    command: Annotated[list[str], BeforeValidator(_words)] = []
+    workdir: Text | None = None
+
+
+class CommandSettings(Settings):
+    """With `command`, a case needs no `entry`."""
+
+    entry: Annotated[str, AfterValidator(_entry)] = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +177,8 @@ class BaseCase:
     arms: tuple[Arm, ...]
     # The selector that each `span:ID` of the arms stands for, once that is resolved.
     spans: dict[str, str] = field(default_factory=dict)
+    # If the items are recorded turns, the sessions that they come from.
+    origins: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)

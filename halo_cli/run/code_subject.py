@@ -31,7 +31,14 @@ def open_code_subject(case: Case, setup: Setup, *, rehearse: bool = False) -> It
             if endpoint is None or rehearse:
                 return None
             return stack.enter_context(
-                Model(endpoint, role=role, cache=setup.cache, meter=setup.meter, seed=settings.seed)
+                Model(
+                    endpoint,
+                    role=role,
+                    cache=setup.cache,
+                    meter=setup.meter,
+                    seed=settings.seed,
+                    origins=case.origins,
+                )
             )
 
         backbone, embedder = model(settings.backbone, "backbone"), model(settings.embedder, "embedder")
@@ -105,6 +112,7 @@ class CodeSubject:
             lane=self._gateway.lane(),
             port=self._gateway.port,
             scratch=scratch,
+            originals=self._scratches[0].folder / "originals",
             on_reads=self._files.add,
         )
         self._stack.callback(runner.worker.stop)

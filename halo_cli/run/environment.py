@@ -9,6 +9,7 @@ from pathlib import Path
 
 from halo_cli.case.model import Case
 from halo_cli.case.surroundings import in_case
+from halo_cli.replay.settings import program, workdir
 from halo_plugin.selectors import parse_selectors
 from halo_plugin.sites import parse_site
 
@@ -19,6 +20,7 @@ _WITHHELD_NAME = re.compile(
     r"|^PG[A-Z]+$|(DATABASE|DB|POSTGRES|POSTGRESQL|MYSQL|MONGO|MONGODB|REDIS)_UR[LI]$",
     re.IGNORECASE,
 )
+_KEY_NAME = re.compile(r"^(?!HALO_).*(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s]*:[^/\s]*@")
 _SHORTEST_KEY = 8
 _QUIET = {
@@ -35,7 +37,11 @@ _HOST = re.compile(r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d+|\*)")
 
 def interpreter(case: Case) -> Path:
     """It need not exist: a broken `.venv` is reported, and never passed over for HALO's own."""
+    if case.origins and (found := program(case)):
+        return found.python
     environment = case.folder / ".venv"
+    if case.origins and not os.path.lexists(environment):
+        environment = workdir(case) / ".venv"
     if not os.path.lexists(environment):
         return Path(sys.executable)
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -43,7 +49,7 @@ def interpreter(case: Case) -> Path:
 
 def installed_packages(case: Case) -> list[str]:
     """Such as `wrapt-2.0.1`."""
-    environment = case.folder / ".venv"
+    environment = interpreter(case).parent.parent
     own = [Path(sysconfig.get_path("purelib"))]
     folders = [*environment.glob("lib/python*/site-packages"), *environment.glob("Lib/site-packages")] or own
     return sorted({found.stem for folder in folders for found in folder.glob("*.dist-info")})
@@ -67,6 +73,10 @@ def trial_variables(case: Case, gateway: Mapping[str, str], temporary: Path) -> 
         if not (name in key_names or _WITHHELD_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
         and not any(key in value for key in keys)
     }
+    if case.origins:
+        # An agent may insist on a tool's key as it starts, though a replay runs no tool.
+        withheld = os.environ.keys() - inherited.keys()
+        inherited |= {name: "withheld-by-halo" for name in withheld if _KEY_NAME.search(name)}
     if "PYTHONPATH" in inherited:
         folders = inherited["PYTHONPATH"].split(os.pathsep)
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
@@ -101,6 +111,8 @@ def allowed(case: Case) -> tuple[list[str], list[tuple[str, int | None]]]:
 
 def needs_built_in_sites(case: Case) -> bool:
     """Whether an arm selects something that no declared site covers."""
+    if case.origins:
+        return True
     if case.settings.builtin is not None:
         return case.settings.builtin
     sites = [parse_site(name, spec) for name, spec in case.settings.sites.items()]

@@ -7,6 +7,7 @@ from pathlib import Path
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import BadInput
+from halo_cli.replay.settings import program
 from halo_cli.run.environment import interpreter
 
 
@@ -35,6 +36,8 @@ def _checkout(case: Case) -> list[str]:
 
 
 def _environment(case: Case) -> list[str]:
+    if case.origins and program(case):
+        return []
     environment, requirements = case.folder / ".venv", case.folder / "requirements.txt"
     if os.path.lexists(environment):
         if interpreter(case).exists():

@@ -14,6 +14,7 @@ from halo_cli.boundary.model import BoundaryCase
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import Stopped
 from halo_cli.judge.stage import judge_run
+from halo_cli.replay.summary import with_replay
 from halo_cli.report import markdown
 from halo_cli.report.html.run_page import write_report
 from halo_cli.report.progress import progress_bar, say
@@ -67,6 +68,7 @@ def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder,
                 meter=setup.meter,
                 seed=case.settings.seed,
                 workers=setup.workers,
+                origins=case.origins,
                 progress=progress,
             )
         summary = summarise(
@@ -83,6 +85,7 @@ def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder,
             warnings=evidence.warnings,
             notes=evidence.notes,
         )
+        summary = with_replay(summary, case, evidence.outcomes)
         summary = with_expectations(with_published(summary, case.settings.published), options.expected)
         folder.write("summary.json", summary)
         folder.write("summary.md", markdown.render(summary))

@@ -4,18 +4,21 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from halo_cli.backbone.gateway import Call, Lane
 from halo_cli.case.model import Case
 from halo_cli.errors import BadInput, Stopped
+from halo_cli.replay.settings import replay_settings
 from halo_cli.run import environment
 from halo_cli.run.plan import all_arms
 from halo_cli.run.records import Outcome, Trial
 from halo_cli.run.scratch import Scratch
 from halo_cli.run.trial_spans import TrialSpans
 from halo_cli.run.worker import Ending, Worker
-from halo_plugin.vocabulary import CONTROL
+from halo_plugin.replay.names import PROBE, RECORDING
+from halo_plugin.vocabulary import CONTROL, ORIGINAL
 
 # A short `timeout:` is meant for the trial, and many workers that import at once slow each other down.
 _LEAST_IMPORT_SECONDS = 120.0
@@ -37,6 +40,7 @@ class Runner:
         lane: Lane,
         port: int,
         scratch: Scratch,
+        originals: Path,
         on_reads: Callable[[list[str]], None],
     ) -> None:
         self._case, self._lane, self._on_reads = case, lane, on_reads
@@ -47,7 +51,7 @@ class Runner:
         self.worker = Worker(
             python=environment.interpreter(case),
             variables=environment.trial_variables(case, lane.env, scratch.temporary),
-            settings=_worker_settings(case, port),
+            settings=_worker_settings(case, port, originals),
             scratch=scratch,
             secrets=environment.real_keys(case),
         )
@@ -55,9 +59,12 @@ class Runner:
     def check(self) -> dict[str, Any]:
         """Import the agent and attach its sites. The result is the worker's `ready`."""
         ending = self._start()
+        ready = self.worker.ready
+        if ending is None and self._case.origins:
+            ending = self._probe()
         if ending is None:
-            assert self.worker.ready
-            return self.worker.ready
+            assert ready
+            return ready
         if ending.result["status"] == "mistaken":
             lines = (f"{self._case.where(*keys)}: {text}" for keys, text in ending.result["mistakes"])
             raise BadInput("\n".join(lines))
@@ -68,7 +75,8 @@ class Runner:
         """Raises Stopped, and then the trial does not count."""
         ending = None if self.worker.ready else self._start()
         began, calls = time.monotonic(), []
-        self._spans.begin(trial)
+        recording = self._items[trial.item].fields.get(RECORDING)
+        self._spans.begin(trial, recording["session"] if recording else None)
         if ending is None:
             scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
             self._lane.open(scope)
@@ -108,6 +116,19 @@ class Runner:
                 ]
         return ending
 
+    def _probe(self) -> Ending | None:
+        """A replay's agent starts anew in each trial. This one ends as soon as it has built the graph."""
+        trial = Trial(ORIGINAL, self._case.items[0].id, 1)
+        self._spans.begin(trial)
+        request = self._request(trial, {})
+        request["item"][PROBE] = True
+        self._lane.open({"import": True})
+        try:
+            ending = self.worker.run(request, _LEAST_IMPORT_SECONDS)
+        finally:
+            self._close_lane()
+        return None if ending.result["status"] == "ok" else ending
+
     def _close_lane(self) -> list[Call]:
         calls = self._lane.close()
         for call in calls:
@@ -128,7 +149,7 @@ class Runner:
         }
 
 
-def _worker_settings(case: Case, port: int) -> dict[str, Any]:
+def _worker_settings(case: Case, port: int, originals: Path) -> dict[str, Any]:
     settings = case.settings
     paths, hosts = environment.allowed(case)
     return {
@@ -136,6 +157,7 @@ def _worker_settings(case: Case, port: int) -> dict[str, Any]:
         "entry": settings.entry,
         "sites": settings.sites,
         "builtin": environment.needs_built_in_sites(case),
+        "replay": replay_settings(case, originals) if case.origins else None,
         "in_code_labels": sorted(case.in_code_labels),
         "import_path": [case.folder, *([settings.source.path] if settings.source else [])],
         "seed": str(settings.seed),

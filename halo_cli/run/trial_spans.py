@@ -9,6 +9,7 @@ from halo_cli.backbone.gateway import Call
 from halo_cli.backbone.spans import call_attributes
 from halo_cli.run.records import Trial
 from halo_plugin import vocabulary as v
+from halo_plugin.replay.names import ORIGIN
 from halo_plugin.sessions import Session
 from halo_plugin.tracing import Recorder, ids_of
 
@@ -21,13 +22,14 @@ class TrialSpans:
         self._rows: list[dict[str, Any]] = []
         self.recorder = Recorder(self._rows.append, agent=case)
 
-    def begin(self, trial: Trial) -> None:
+    def begin(self, trial: Trial, origin: str | None = None) -> None:
         place = {
             v.CASE: self._case,
             v.RUN: self._run,
             v.ARM: trial.arm,
             v.ITEM: trial.item,
             v.SAMPLE: trial.sample,
+            **({ORIGIN: origin} if origin else {}),
         }
         self.session = Session(kind=v.TEST, label=f"{self._case}/{self._run}/{trial.arm}", trial=place)
         self._rows.clear()

@@ -22,8 +22,9 @@ from halo_cli.store.engine import (
 from halo_cli.store.layout import KINDS, Shelf, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
+from halo_plugin.replay.names import ORIGIN
 from halo_plugin.segments import Row, sync_folder
-from halo_plugin.vocabulary import DAILY
+from halo_plugin.vocabulary import DAILY, TEST
 
 
 def forget_sessions(traces: Path, runs: Path, sessions: Sequence[str]) -> int:
@@ -61,16 +62,25 @@ def erase_copies_without_text(traces: Path, rows: Sequence[Row]) -> None:
 
 def _forget(db: DuckDBPyConnection, traces: Path, runs: Path, doomed: str) -> int:
     # The spans go last: until then, a forgetting that was interrupted can be run again.
-    sessions = db.execute(f"SELECT DISTINCT session_id FROM store.daily WHERE {doomed}").fetchall()
-    _forget_what_was_made_from([session for (session,) in sessions if session], runs)
+    rows = db.execute(
+        f"SELECT DISTINCT session_id FROM store.stored WHERE run IS NULL AND {doomed}"
+    ).fetchall()
+    sessions = [session for (session,) in rows if session]
+    _forget_what_was_made_from(sessions, runs)
+    replayed = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"
+    replays = _erase(db, Shelf(traces / TEST), f"coalesce({replayed}, false)") if sessions else 0
     if orphans := db.execute(script("orphans").format(doomed=doomed)).fetchall():
         with changing_marks(traces) as marks:
             marks.traces.update(trace for (trace,) in orphans)
-    return sum(_erase(db, Shelf(traces / kind), doomed) for kind in KINDS)
+    return replays + sum(_erase(db, Shelf(traces / kind), doomed) for kind in KINDS)
 
 
 def _forget_what_was_made_from(sessions: list[str], runs: Path) -> None:
     """The one place for all that holds a daily session's text outside the trace store."""
+    if runs.is_dir():
+        from halo_cli.replay.forget import remove_runs
+
+        remove_runs(runs, set(sessions))
     if (runs / ".cache").is_dir():
         from halo_cli.backbone.cache import ReplyCache
 

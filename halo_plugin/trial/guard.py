@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 from urllib.parse import parse_qs, unquote, urlsplit
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
 # For each event: where its arguments hold a path that changes, and the folder that the path is relative to.
 _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
@@ -87,7 +87,7 @@ class Guard:
     def _open(self, event: str, args: tuple[Any, ...]) -> None:
         if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
             return
-        if args[2] & _WRITING:
+        if args[2] & WRITING:
             self._check_path(os.path.realpath(path), "write to")
         elif not _is_installed(path):
             self.seen.reads.add(os.path.abspath(path))

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from halo_plugin import redirects
 from halo_plugin.integrations import install_built_in
+from halo_plugin.replay.trial import Replay
 from halo_plugin.sites import parse_site
 from halo_plugin.tracing import Recorder
 from halo_plugin.trial import lifeline, repeatable
@@ -87,9 +88,11 @@ def _import_agent(
     sys.path[:0] = settings["import_path"]
     sys.argv[:] = [settings["agent"]]
     redirects.install()
+    replay = None
     if settings["builtin"]:
         declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
-        install_built_in(declared, settings.get("in_code_labels", ()))
+        observer = install_built_in(declared, settings.get("in_code_labels", ()))
+        replay = Replay(settings, observer, report) if settings["replay"] else None
     repeatable.seed(settings["seed"])
     if clock:
         clock.install()
@@ -97,6 +100,11 @@ def _import_agent(
     if settings["copies"]:
         PrivateCopies(settings["copies"]).install()
     paths = [settings["folder"], *settings["paths"]]
+    if replay:
+        paths.append(settings["replay"]["originals"])
+        Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=replay.blocked).install()
+        replay.import_libraries()
+        return replay, watch.shared(report.seen.databases)
     Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=report.blocked).install()
     try:
         entry = load_agent(settings["entry"], settings["sites"])

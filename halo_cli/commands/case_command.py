@@ -1,0 +1,94 @@
+"""`halo case`"""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.errors import BadInput
+
+_PERSONAL = (
+    "Warning: the inputs are personal. {inputs} holds your messages, history, memories and tool results. "
+    "The folder is owner-only and git ignores it. `halo sessions forget` does not remove it."
+)
+
+
+@click.group()
+def command() -> None:
+    """Write a case, or check one."""
+
+
+@command.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
+@click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
+@click.option(
+    "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
+)
+@click.option("--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`.")
+@traces_option
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+def init(folder: Path, label: str | None, session: str | None, traces: Path, **agent: Any) -> None:
+    """Write a small working case to edit, or one from recorded use.
+
+    For recorded use, COMMAND starts your agent. Default: the command that was recorded.
+    """
+    from halo_cli.report.progress import say
+
+    shown = shlex.quote(str(folder))
+    if label is None and session is None:
+        from halo_cli.case.starting import write_starter
+
+        if any(agent.values()):
+            raise BadInput(
+                "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session."
+            )
+        write_starter(folder)
+        click.echo(f"Wrote a case in {folder}.\nTo see its sites: halo case check {shown}")
+        click.echo(f"To run it: halo run {shown} --backbone MODEL")
+        return
+
+    from halo_cli.case.credentials import url_holds_secret
+    from halo_cli.judge.power import warn_if_too_few
+    from halo_cli.replay import items, new_case
+    from halo_cli.report.wording import count
+
+    turns = new_case.chosen_turns(traces, label, session, say)
+    model, url = items.recorded_model(turns), os.environ.get("OPENAI_BASE_URL")
+    # Written down, so that a later run without that variable does not send the text elsewhere.
+    place = {"url": url} if url and not url_holds_secret(url) else {}
+    arms = new_case.write_case(folder, turns, backbone={"model": model, **place} if model else {}, **agent)
+    say(_PERSONAL.format(inputs=folder / "inputs.jsonl"))
+    if too_few := warn_if_too_few(len(turns), len(arms)):
+        say(f"Warning: {too_few}")
+    click.echo(f"Wrote a case in {folder}: {count(len(turns), 'item')}, and the arms {', '.join(arms)}.")
+    click.echo(f"To run it: halo run {shown}{'' if model else ' --backbone MODEL'}")
+
+
+@command.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--backbone", metavar="MODEL", help="The model that answers. With none, placeholders do.")
+@click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
+@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
+@traces_option
+@runs_option
+def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
+    """Run the first item uncut, and list what crossed each site."""
+    from halo_cli.case.load import load_case
+    from halo_cli.case.model import Overrides
+
+    case = load_case(folder, Overrides(**given))
+
+    from halo_cli.run.check import check_case
+    from halo_cli.run.pipeline import RunOptions, make_setup
+    from halo_cli.run.span_cuts import resolve_spans
+
+    case = resolve_spans(case, traces, runs)
+    lines, finished = check_case(case, make_setup("check", RunOptions(traces=traces, runs=runs)))
+    encoding = click.get_text_stream("stdout").encoding or "utf-8"
+    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    if not finished:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,111 @@
+"""`halo replay`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.errors import BadInput
+
+if TYPE_CHECKING:
+    from halo_cli.replay.turns import Turn
+
+_COUNT = click.IntRange(min=1)
+_OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
+
+
+@click.command()
+@click.argument("trace", metavar="TRACE_ID")
+@click.option(
+    "--cut",
+    "cuts",
+    metavar="SELECTOR",
+    multiple=True,
+    help="An arm: span:ID (that one crossing), M2A, a step, SITE, SITE#2, or several joined by +.",
+)
+@click.option("--each", is_flag=True, help="Cut every crossing in turn, and rank them.")
+@click.option(
+    "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
+)
+@click.option("--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--samples", type=_COUNT, help="Repeats of the turn in each arm. Default: 3.")
+@click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
+@click.option("--workers", type=_COUNT, default=1, show_default=True, help="Trials to run at once.")
+@click.option("--name", help="The run's name. Give it again to resume. Default: the date and time.")
+@click.option("--backbone", metavar="MODEL", help="The model that answers. Default: the recorded one.")
+@click.option("--backbone-url", metavar="URL", help="Its endpoint. Default: OPENAI_BASE_URL, else OpenAI's.")
+@click.option("--judge", metavar="MODEL", help="The model that compares outputs. Default: the backbone.")
+@click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
+@click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
+@click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@traces_option
+@runs_option
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: Any) -> None:
+    """Run one recorded turn again, uncut and cut, apart from your real state.
+
+    TRACE_ID is the start of the id of a trace, or of one of its spans, recorded with `halo observe
+    --content`. COMMAND starts your agent, as in: halo replay 5f3a --cut M2A -- python my_agent.py
+    """
+    agent = {name: given.pop(name) for name in ("words", "entry", "sites")}
+    if bool(cuts) == each:
+        raise BadInput(
+            "Say what to cut: either --cut SELECTOR, or --each. To see the crossings: halo trace ID"
+        )
+    if not (agent["words"] or agent["entry"]):
+        raise BadInput("Say how the agent starts: -- COMMAND, or --entry module:function.")
+
+    from halo_cli.case.model import Overrides
+    from halo_cli.replay import one_turn, settings, turns
+    from halo_cli.report.progress import say
+    from halo_cli.report.terminal import print_summary
+    from halo_cli.run.needs import check_needs
+    from halo_cli.run.pipeline import RunOptions, run_case
+    from halo_cli.run.summary import usable
+    from halo_cli.store.query import connect
+
+    overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
+    with connect(given["traces"], "all") as db:
+        turn = turns.find_turn(db, trace)
+        case = one_turn.replay_case(turn, overrides, runs=given["runs"], **agent)
+        case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
+    check_needs(case)
+    resolved = [f"{span} is {selector}" for span, selector in case.spans.items()]
+    for line in [*resolved, *(one_turn.left_uncut(turn) if each else ()), *settings.notice(case.settings)]:
+        say(line)
+    if not yes:
+        _ask()
+    folder, summary = run_case(case, RunOptions(**given))
+    print_summary(summary)
+    if each:
+        _print_ranking(summary["replay"]["ranking"], turn)
+    say(f"Saved in {folder.path}")
+    if not usable(summary):
+        raise click.exceptions.Exit(1)
+
+
+def _ask() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise BadInput("Nothing was run: there is no terminal on which to ask. If you agree, add --yes.")
+    click.confirm("Go on?", abort=True, err=True)
+
+
+def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
+    """With each crossing's text, which a summary may not quote."""
+    from halo_cli.replay.one_turn import excerpt
+    from halo_cli.report.wording import signed
+    from halo_cli.store.output import table_lines
+
+    crossings = {crossing.selector: crossing for crossing in turn.crossings}
+    rows = [
+        (place, signed(ranked["beyond_control"]), crossing.span_id[:8], crossing.selector, excerpt(crossing))
+        for place, ranked in enumerate(ranking, 1)
+        for crossing in [crossings[ranked["arm"]]]
+    ]
+    if rows:
+        text = "\n".join(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])
+        encoding = sys.stdout.encoding or "utf-8"
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -1,0 +1,1 @@
+"""Cases whose items are recorded turns: `halo replay`, and `halo case init --from-...`."""

@@ -1,0 +1,80 @@
+"""What a case of recorded turns adds to loading a case, and to starting its workers."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.case.model import Case, Settings
+from halo_cli.errors import BadInput
+from halo_cli.replay.command import Program, find_program
+from halo_cli.run.records import Item
+from halo_plugin.replay.names import RECORDING
+
+FORMAT = 1
+_KEYS = {"format", "session", "name", "parts", "method", "libraries", "request", "history", "answers"}
+_UNSEEN = (
+    "The agent runs under a guard: files and SQLite databases are private copies, memory writes are dropped "
+    "and tools are not run. The guard cannot see native database drivers (such as Postgres's), other native "
+    "code, or programs that the agent starts. What the agent does through those is real."
+)
+
+
+def origins_of(settings: Settings, items: Sequence[Item], where: Callable[..., str]) -> tuple[str, ...]:
+    """The sessions that the items were recorded in. Raises BadInput."""
+    if not (settings.command or settings.workdir or any(RECORDING in item.fields for item in items)):
+        return ()
+    for item in items:
+        recording = item.fields.get(RECORDING)
+        stated = recording.get("format") if isinstance(recording, dict) else None
+        if isinstance(stated, int) and stated > FORMAT:
+            raise BadInput(
+                f'{where("inputs")}: item "{item.id}" has a recording of format {stated}, and this HALO '
+                f"reads format {FORMAT}. Upgrade HALO."
+            )
+        if not isinstance(recording, dict) or not recording.keys() >= _KEYS:
+            raise BadInput(
+                f'{where("inputs")}: item "{item.id}" has no whole {RECORDING}. A case with `command:`, '
+                "`workdir:` or any recording needs one in every item. See: halo case init --help"
+            )
+    return tuple(sorted({str(item.fields[RECORDING]["session"]) for item in items}))
+
+
+def workdir(case: Case) -> Path:
+    return Path(os.path.realpath(case.folder / os.path.expanduser(case.settings.workdir or ".")))
+
+
+def program(case: Case) -> Program | None:
+    """Raises BadInput."""
+    if not workdir(case).is_dir():
+        raise BadInput(f"{case.where('workdir')}: there is no folder {workdir(case)}.")
+    try:
+        return find_program(case.settings.command, workdir(case)) if case.settings.command else None
+    except ValueError as error:
+        if case.settings.entry:
+            return None
+        raise BadInput(f"{case.where('command')}: {error}") from None
+
+
+def replay_settings(case: Case, originals: Path) -> dict[str, Any]:
+    found = program(case)
+    return {
+        "folder": workdir(case),
+        "arguments": found.arguments if found else [],
+        "libraries": case.items[0].fields[RECORDING]["libraries"],
+        "originals": originals,
+    }
+
+
+def notice(settings: Settings) -> list[str]:
+    """What to know before a recording is run."""
+    judge = settings.judge.endpoint if settings.judge else None
+    roles = {"backbone": settings.backbone, "embedder": settings.embedder, "judge": judge}
+    hosts = "; ".join(f"{_host(each)} ({role}: {each.model})" for role, each in roles.items() if each)
+    return [_UNSEEN, *[f"The recorded text will be sent to: {hosts}."] * bool(hosts)]
+
+
+def _host(endpoint: Endpoint) -> str:
+    return "this machine" if endpoint.is_local else urlsplit(endpoint.base_url).netloc.rpartition("@")[2]

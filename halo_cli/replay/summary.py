@@ -1,0 +1,84 @@
+"""What a summary says of recorded turns: what the recording lacked, and which cut changed the reply most."""
+
+import re
+from collections.abc import Mapping
+from difflib import SequenceMatcher
+from statistics import fmean
+from typing import Any
+
+from halo_cli.case.model import BaseCase
+from halo_cli.report.wording import count, signed
+from halo_cli.run.records import Outcome, Trial
+from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.vocabulary import CONTROL, ORIGINAL
+
+# In scripts without spaces, each character counts as a word.
+_WORD = re.compile(
+    r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S"
+)
+_MOST_WORDS = 3000
+_FRAME = "Recorded turns were run again. Memory reads and tool results came from the recording."
+
+
+def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial, Outcome]) -> dict[str, Any]:
+    """With one input, the arms come in the order of their rank."""
+    if not case.origins:
+        return summary
+    reads, tool_calls = (
+        int(sum(outcome.metrics.get(name, 0) for outcome in outcomes.values()))
+        for name in (UNRECORDED_READS, UNRECORDED_TOOL_CALLS)
+    )
+    ranking = _ranking(summary, outcomes) if len(case.items) == 1 else []
+    notes, warnings = [_FRAME], []
+    if reads or tool_calls:
+        warnings.append(
+            f"Not recorded, over all trials: {count(reads, 'memory read')} and "
+            f"{count(tool_calls, 'tool call')}. "
+            "Each got an empty or error result, which can change a reply as a cut does."
+        )
+    else:
+        notes[0] += " None was missing there."
+    if ranking[1:]:
+        ranks = "; ".join(
+            f"{place}. {each['arm']} ({signed(each['beyond_control'])})"
+            for place, each in enumerate(ranking, 1)
+        )
+        notes.append(
+            f"Ranked by the share of the reply's words that changed, beyond the control's: {ranks}. "
+            "This order is no test of significance, and holds for this input alone."
+        )
+    places = {each["arm"]: place for place, each in enumerate(ranking)}
+    return summary | {
+        "arms": sorted(summary["arms"], key=lambda arm: places.get(arm["arm"], len(places))),
+        "replay": {UNRECORDED_READS: reads, UNRECORDED_TOOL_CALLS: tool_calls, "ranking": ranking},
+        "notes": [*summary["notes"], *notes],
+        "warnings": [*summary["warnings"], *warnings],
+    }
+
+
+def _ranking(summary: dict[str, Any], outcomes: Mapping[Trial, Outcome]) -> list[dict[str, Any]]:
+    if (chance := _change(CONTROL, outcomes)) is None:
+        return []
+    arms = [arm["arm"] for arm in summary["arms"] if arm["verdict"] not in ("failed", "not_cut")]
+    ranking = [
+        {"arm": arm, "change": round(change, 4), "beyond_control": round(change - chance, 4)}
+        for arm in arms
+        if (change := _change(arm, outcomes)) is not None
+    ]
+    return sorted(ranking, key=lambda each: -each["change"])
+
+
+def _change(arm: str, outcomes: Mapping[Trial, Outcome]) -> float | None:
+    """The mean over samples, from 0 (the original's words) to 1 (none of them)."""
+    pairs = [
+        (outcomes[trial._replace(arm=ORIGINAL)].text("output"), outcomes[trial].text("output"))
+        for trial in sorted(outcomes)
+        if trial.arm == arm
+    ]
+    distances = [_distance(one, other) for one, other in pairs if one is not None and other is not None]
+    return fmean(distances) if distances else None
+
+
+def _distance(one: str, other: str) -> float:
+    first, second = (_WORD.findall(text)[:_MOST_WORDS] for text in (one, other))
+    return 1 - SequenceMatcher(None, first, second, autojunk=False).ratio()

@@ -1,0 +1,142 @@
+"""Answer a turn's memory reads and tool calls from its recording, and drop its memory writes."""
+
+import dataclasses
+import itertools
+import json
+import sys
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from halo_plugin.integrations import mem0, names
+from halo_plugin.integrations.langchain import Retriever, Tool
+from halo_plugin.integrations.langgraph_store import StoreCall
+from halo_plugin.integrations.points import UNANSWERED, Point
+from halo_plugin.integrations.recording import NotRecorded, revive
+from halo_plugin.paths import with_fields
+from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.sessions import Counters
+from halo_plugin.tracing import Draft
+
+_NOT_RUN = "Error: this tool is not available."
+# What the agent does to these as it starts, such as seeding them, stays in memory or in a private copy.
+_PRIVATE_STORES = ("langgraph.store.memory", "langgraph.store.sqlite")
+
+
+class Answers:
+    """A call is known by its request. One made more often than it was recorded gets the last result again."""
+
+    def __init__(self, recorded: list[dict[str, Any]]) -> None:
+        self._recorded = defaultdict(list)
+        for entry in recorded:
+            self._recorded[_key(entry["name"], entry["request"])].append(entry)
+        self._crossed = Counter(entry["site"] for entry in recorded if entry["site"])
+        self._lock = threading.Lock()
+        self.unrecorded = {UNRECORDED_READS: 0, UNRECORDED_TOOL_CALLS: 0}
+
+    def counters(self) -> Counters:
+        """An unrecorded call is numbered after the recorded ones, so that a cut of one of those misses it."""
+        return {site: itertools.count(crossed + 1) for site, crossed in self._crossed.items()}
+
+    def answer(self, point: Point) -> None:
+        """Give `point` an answer, if it is a call that a replay must not make."""
+        numbers: dict[str, list[int]] = defaultdict(list)
+        with self._lock:
+            answer = self._answer(point, numbers) if point.answer is UNANSWERED else point.answer
+        point.answer = answer
+        # A crossing keeps its recorded number, in whatever order parallel calls finish.
+        counters = point.session.occurrences
+        own: dict[str, Iterator[int]] = {
+            site: itertools.chain(given, counters[site]) for site, given in numbers.items()
+        }
+        if own:
+            point.session = dataclasses.replace(point.session, occurrences=counters | own)
+
+    def _answer(self, point: Point, numbers: dict[str, list[int]]) -> Any:
+        if isinstance(point, Tool):
+            return self._tool(point, numbers)
+        if isinstance(point, StoreCall) and point.operations:
+            results = [
+                self._operation(operation, spans, numbers)
+                for index, (operation, spans) in enumerate(point.operations)
+                if index not in point.skipped
+            ]
+            return results if point.batch else results[0]
+        if isinstance(point, Retriever):
+            return self._read(point.spans, [], numbers)
+        if isinstance(point, mem0.Read):
+            nothing = {"get": None, "history": []}.get(point.call.method, {"results": []})
+            return self._read(point.spans, nothing, numbers)
+        if isinstance(point, mem0.Mem0Call):
+            return {"results": []} if isinstance(point, mem0.Add) else {"message": "Done."}
+        return UNANSWERED
+
+    def _operation(self, operation: Any, spans: list[Draft], numbers: dict[str, list[int]]) -> Any:
+        kind = type(operation).__name__
+        return None if kind == "PutOp" else self._read(spans, None if kind == "GetOp" else [], numbers)
+
+    def _read(self, spans: list[Draft], nothing: Any, numbers: dict[str, list[int]]) -> Any:
+        try:
+            return _result(self._entry(spans, numbers))
+        except NotRecorded:
+            self.unrecorded[UNRECORDED_READS] += 1
+            return nothing
+
+    def _tool(self, point: Tool, numbers: dict[str, list[int]]) -> Any:
+        call_id, error = point.call.get("tool_call_id"), _NOT_RUN
+        try:
+            entry = self._entry(point.spans, numbers)
+            if entry["error"] is None:
+                return _addressed(_result(entry), call_id)
+            error = f"Error: {entry['error']}"
+        except NotRecorded:
+            self.unrecorded[UNRECORDED_TOOL_CALLS] += 1
+        if call_id is None:
+            return error
+        message = sys.modules["langchain_core.messages.tool"].ToolMessage
+        return message(error, tool_call_id=call_id, name=point.call.instance.name, status="error")
+
+    def _entry(self, spans: list[Draft], numbers: dict[str, list[int]]) -> dict[str, Any]:
+        span = spans[0] if spans else None
+        entries = span and self._recorded.get(_key(span.name, span.attributes[names.REQUEST]))
+        if not span or not entries:
+            raise NotRecorded
+        here = [entry for entry in entries if entry["name"] == span.name]
+        entry = (here or entries)[0]
+        if here[1:]:
+            entries.remove(entry)
+        if here and entry["site"]:
+            numbers[entry["site"]].append(entry["occurrence"])
+        return entry
+
+
+def is_harmless_at_start(point: Point) -> bool:
+    return isinstance(point, StoreCall) and type(point.call.instance).__module__.startswith(_PRIVATE_STORES)
+
+
+def _key(name: str, request: str) -> tuple[str, str]:
+    """Without the node: a cut may send the same read down another path."""
+    source = name.partition("/")[0] if name.startswith(("langgraph.", "mem0.")) else name
+    return source, json.dumps(json.loads(request), sort_keys=True)
+
+
+def _result(entry: dict[str, Any]) -> Any:
+    if entry["result"] is None:
+        raise NotRecorded
+    return revive(entry["result"])
+
+
+def _addressed(result: Any, call_id: str | None) -> Any:
+    """A tool's recorded result, as the answer to the call that the model has made now."""
+    if isinstance(result, list):
+        return [_addressed(each, call_id) for each in result]
+    if hasattr(result, "tool_call_id"):
+        return with_fields(result, {"tool_call_id": call_id or result.tool_call_id})
+    if hasattr(result, "goto") and isinstance(result.update, dict) and result.update.get("messages"):
+        # A handoff passes the whole conversation on. Only its last tool message answers this call.
+        messages = list(result.update["messages"])
+        for index in [at for at, each in enumerate(messages) if hasattr(each, "tool_call_id")][-1:]:
+            messages[index] = _addressed(messages[index], call_id)
+        return with_fields(result, {"update": {**result.update, "messages": messages}})
+    return result

@@ -1,0 +1,172 @@
+"""A replay's trial: start the agent, and once it has built the recorded graph, invoke that and end."""
+
+import asyncio
+import contextlib
+import contextvars
+import dataclasses
+import importlib
+import inspect
+import os
+import sys
+import threading
+from typing import Any, NoReturn
+
+from halo_plugin.cuts import Cuts
+from halo_plugin.gate import activate, active_gate
+from halo_plugin.integrations.observer import Observer
+from halo_plugin.integrations.points import Point
+from halo_plugin.integrations.recording import NotRecorded, revive
+from halo_plugin.integrations.scope import Scope, switch
+from halo_plugin.integrations.turns import TurnPoint
+from halo_plugin.observing.declared import Declared, parse_sites
+from halo_plugin.replay import graphs
+from halo_plugin.replay.answers import Answers, is_harmless_at_start
+from halo_plugin.replay.command import run_main
+from halo_plugin.replay.mirror import Mirror
+from halo_plugin.replay.names import PROBE, RECORDING
+from halo_plugin.replay.replies import reply_in
+from halo_plugin.replay.waiting import Waiting
+from halo_plugin.sessions import Session
+from halo_plugin.tracing import Recorder
+from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
+from halo_plugin.trial.execute import Report
+from halo_plugin.vocabulary import TEST
+
+_USE_ENTRY = "Name a function that returns it: --entry module:function, or `entry:` in a case."
+
+
+class Replay:
+    """The worker imports only libraries. Each trial runs the agent's own code from its first line."""
+
+    def __init__(self, settings: dict[str, Any], observer: Observer, report: Report) -> None:
+        self._settings, self._own = settings, settings["replay"]
+        self._observer, self._report = observer, report
+        self._mirror = Mirror(
+            root=os.path.join(settings["private"], "files"),
+            originals=self._own["originals"],
+            untouched=[settings["folder"], self._own["originals"], *settings["paths"]],
+        )
+        self._waiting = Waiting(self._take_over_if_built, self._give_up_on_server)
+        self._lock = threading.RLock()
+        # False before the agent starts, while HALO looks for the graph, and once it has taken over.
+        self._starting = False
+        self._answers: Answers | None = None
+
+    def import_libraries(self) -> None:
+        for name in self._own["libraries"]:
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+
+    def blocked(self, message: str) -> NoReturn:
+        """What the command would do after it has built the graph is no part of the turn."""
+        self._take_over_if_built()
+        self._report.blocked(message)
+
+    def __call__(self, item: dict[str, Any]) -> NoReturn:
+        self._item, self._recording = item, item[RECORDING]
+        self._gate = gate = active_gate()
+        assert gate
+        # What crosses while the agent starts is not recorded, counted or cut.
+        unrecorded = Recorder(lambda row: None, agent="")
+        activate(
+            dataclasses.replace(gate, recorder=unrecorded, session=Session(kind=TEST), cuts=Cuts([], item))
+        )
+        self._observer.on_enter = self._on_enter
+        self._mirror.install()
+        os.chdir(self._own["folder"])
+        Declared(parse_sites(self._settings["sites"]), self._observer.patches).install()
+        self._waiting.install()
+        ending = ""
+        try:
+            self._start()
+        except Mistakes as wrong:
+            self._take_over_if_built()
+            self._report.end("mistaken", mistakes=wrong.mistakes)
+        except BaseException as error:
+            if not (isinstance(error, SystemExit) and not error.code):
+                ending = f"\n{agents_traceback(error)}"
+            # The error's frames may be all that holds the graph.
+            self._take_over_if_built()
+        self._take_over_if_built()
+        # A thread of the agent's may be at work on it, as it would be until Python exits.
+        for thread in threading.enumerate():
+            if not thread.daemon and thread is not threading.current_thread():
+                thread.join(timeout=5)
+        self._take_over_if_built()
+        self._mistaken(f"ended before it had built {self._wanted()}. {_USE_ENTRY}{ending}")
+
+    def _start(self) -> None:
+        if not self._settings["entry"]:
+            self._starting = True
+            run_main(self._own["arguments"], self._own["folder"])
+            return
+        sys.path.insert(1, self._own["folder"])
+        made: Any = load_agent(self._settings["entry"], {})
+        needs_item = any(each.default is each.empty for each in inspect.signature(made).parameters.values())
+        try:
+            made = made(self._entry_item()) if needs_item else made()
+            made = asyncio.run(made) if inspect.iscoroutine(made) else made
+        finally:
+            self._starting = True
+        if graphs.is_runnable(made):
+            self._take_over(made)
+
+    def _entry_item(self) -> dict[str, Any]:
+        fields = {name: held for name, held in self._item.items() if name != RECORDING}
+        with contextlib.suppress(NotRecorded):
+            fields["input"] = revive(self._recording["request"])["input"]
+        return fields
+
+    def _on_enter(self, point: Point) -> None:
+        if self._answers:
+            self._answers.answer(point)
+        elif isinstance(point, TurnPoint) and graphs.is_recorded(point.call.instance, self._recording):
+            self._take_over(point.call.instance)
+        elif not is_harmless_at_start(point):
+            Answers([]).answer(point)
+
+    def _take_over_if_built(self) -> None:
+        if not self._starting:
+            return
+        with self._lock:
+            self._starting = False
+            found = graphs.built(self._recording)
+            if found[1:]:
+                self._mistaken(f"built {len(found)} graphs like {self._wanted()}. {_USE_ENTRY}")
+            if found:
+                self._take_over(found[0])
+            self._starting = True
+
+    def _give_up_on_server(self) -> None:
+        if self._starting:
+            self._mistaken(f"began to serve without having built {self._wanted()}. {_USE_ENTRY}")
+
+    def _take_over(self, runnable: Any) -> NoReturn:
+        with self._lock:
+            self._starting = self._mirror.copies_any_file = False
+            self._waiting.stop()
+            if self._item.get(PROBE):
+                self._report.end("ok", output="")
+            assert self._gate
+            self._answers = Answers(self._recording["answers"])
+            self._gate.session.occurrences.update(self._answers.counters())
+            activate(self._gate)
+            self._report.end(**contextvars.copy_context().run(self._turn, runnable, self._answers))
+
+    def _turn(self, runnable: Any, answers: Answers) -> dict[str, Any]:
+        switch((Scope(), None, None))
+        try:
+            given, result = graphs.invoke(runnable, self._recording)
+            return {"status": "ok", "output": reply_in(result, given), "metrics": answers.unrecorded}
+        except NotRecorded as error:
+            return {"status": "crashed", "error": f"The recorded input or history cannot be used. {error}"}
+        except BaseException as error:
+            return {"status": "crashed", "error": agents_traceback(error), "metrics": answers.unrecorded}
+
+    def _wanted(self) -> str:
+        parts = ", ".join(self._recording["parts"])
+        return f'the recorded graph, "{self._recording["name"]}"' + (f" ({parts})" if parts else "")
+
+    def _mistaken(self, what: str) -> NoReturn:
+        key = "entry" if self._settings["entry"] else "command"
+        self._report.end("mistaken", mistakes=[((key,), f"the {key} {what}")])

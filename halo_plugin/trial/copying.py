@@ -1,0 +1,41 @@
+"""Copy a file that may be a database in use."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+# Not `-shm`, which SQLite rebuilds.
+SIDE_FILES = ("-wal", "-journal")
+_ATTEMPTS = 20
+
+
+def copy_at_rest(source: str, target: str) -> None:
+    """Copy bytes, again if they changed meanwhile. Opening a live database would alter its files."""
+    source = os.path.realpath(source)
+    if not os.path.isfile(source):
+        return
+    for _ in range(_ATTEMPTS):
+        before = _versions(source)
+        try:
+            for suffix in ("", *SIDE_FILES):
+                Path(target + suffix).unlink(missing_ok=True)
+                if suffix in before:
+                    shutil.copy2(source + suffix, target + suffix)
+        except FileNotFoundError:
+            continue
+        if _versions(source) == before:
+            return
+    advice = "It kept changing while it was copied. Pause what writes to it, and try again."
+    raise OSError(errno.EBUSY, advice, source)
+
+
+def _versions(path: str) -> dict[str, tuple[int, int]]:
+    versions = {}
+    for suffix in ("", *SIDE_FILES):
+        try:
+            status = os.stat(path + suffix)
+        except FileNotFoundError:
+            continue
+        versions[suffix] = (status.st_size, status.st_mtime_ns)
+    return versions
