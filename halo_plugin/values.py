@@ -18,7 +18,6 @@ STRUCTURAL = frozenset(
     | {"created_at", "updated_at", "user_id", "response_metadata", "usage_metadata"}
 )
 SECRET = re.compile(r"api_?key|secret|password|authorization|credential|(^|_)token$", re.IGNORECASE)
-_SECRET = SECRET
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
 _MAX_DEPTH = 12

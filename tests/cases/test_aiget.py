@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support.model_server import ModelServer, prompt_of
-from tests.support.shipped_cases import ShippedCase, checkout, fingerprint, items_of, with_judge
+from tests.support.model_server import prompt_of
+from tests.support.shipped_cases import fingerprint, items_of, on_checkout, with_judge
 
 EVERY_ITEM = items_of("aiget")
 ITEMS = EVERY_ITEM[:3]
@@ -49,15 +49,9 @@ def score(output):
 
 
 @pytest.fixture(scope="module")
-def source():
-    path = checkout("HALO_AIGET_SOURCE")
-    return path, fingerprint(path)
-
-
-@pytest.fixture(scope="module")
-def case(source, tmp_path_factory):
-    with ModelServer(with_judge(model, score)) as server:
-        yield ShippedCase("aiget", tmp_path_factory.mktemp("aiget"), server, "--source", source[0])
+def case(tmp_path_factory):
+    with on_checkout("aiget", with_judge(model, score), tmp_path_factory) as case:
+        yield case
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +131,21 @@ def test_suggestions_that_the_filter_drops_are_not_shown(case, monkeypatch):
     assert run.outcomes["A->M", ITEMS[0]["id"]]["metrics"]["suggestions_on_revisit"] == 2
 
 
+def test_of_a_long_history_aiget_keeps_the_ten_closest_to_the_scene(case, monkeypatch):
+    close = [f"supermarket in Manchester {number}" for number in range(10)]
+
+    def wordy(request):
+        reply = json.loads(model(request))
+        if SUGGEST in prompt_of(request):
+            reply["AI Suggestion"] = ["zzzz", *close, "qqqq"]
+        return json.dumps({"Where": close[0]} if SCENE in prompt_of(request) else reply)
+
+    monkeypatch.setattr(case.server, "reply", with_judge(wordy, score))
+    run = case.run("wordy", "--items", 1, "--seed", 2, "--cut", "A->M")
+    revisit = run.prompts("original", ITEMS[0], SUGGEST)[1]
+    assert [text for text in ["zzzz", *close, "qqqq"] if f"'{text}'" in revisit] == close
+
+
 def test_the_summary_sets_the_published_tallies_beside_its_own(run):
     assert "M->A+M->S 13/4/1 3/0/0 agrees" in run.printed
     assert "Always-On Personal Intelligence" in run.printed
@@ -149,8 +158,7 @@ def test_a_rerun_makes_no_model_call(case, run):
     assert again.summary["arms"] == run.summary["arms"]
 
 
-def test_the_checkout_is_the_pinned_one_and_stays_as_it_was(source, run):
-    path, before = source
-    assert fingerprint(path) == before
+def test_the_checkout_is_the_pinned_one_and_stays_as_it_was(case, run):
+    assert fingerprint(case.source) == case.source_before
     manifest = json.loads((run.path / "manifest.json").read_text())
     assert manifest["source"] == {"commit": manifest["settings"]["source"]["commit"], "changed": []}

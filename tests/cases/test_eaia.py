@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support.model_server import ModelServer, prompt_of, tool_call
-from tests.support.shipped_cases import ShippedCase, checkout, fingerprint, items_of, with_judge
+from tests.support.model_server import prompt_of, tool_call
+from tests.support.shipped_cases import fingerprint, items_of, on_checkout, with_judge
 
 ITEMS = items_of("eaia")[:2]
 TRIAGE, DRAFT, REWRITE = "categorize the below email", "Using the `Question` tool", "<draft>"
@@ -50,15 +50,9 @@ def score(output):
 
 
 @pytest.fixture(scope="module")
-def source():
-    path = checkout("HALO_EAIA_SOURCE")
-    return path, fingerprint(path)
-
-
-@pytest.fixture(scope="module")
-def case(source, tmp_path_factory):
-    with ModelServer(with_judge(model, score)) as server:
-        yield ShippedCase("eaia", tmp_path_factory.mktemp("eaia"), server, "--source", source[0])
+def case(tmp_path_factory):
+    with on_checkout("eaia", with_judge(model, score), tmp_path_factory) as case:
+        yield case
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +157,17 @@ def test_the_user_answers_questions_and_notices_and_sends_no_invitation(case, mo
     assert outcome["metrics"]["sign_off"] == 0.75
 
 
+def test_a_model_that_asks_for_the_calendar_fails_the_trial_before_any_connection(case, monkeypatch):
+    def scheduling(request):
+        return tool_call("MeetingAssistant", call=True) if DRAFT in prompt_of(request) else model(request)
+
+    monkeypatch.setattr(case.server, "reply", scheduling)
+    run = case.run("scheduling", "--items", 1, "--seed", 2, "--cut", "outcome", status=1)
+    for outcome in run.outcomes.values():
+        assert outcome["status"] == "crashed"
+        assert "find_meeting_time" in outcome["error"]
+
+
 def test_the_summary_sets_the_published_tallies_beside_its_own(run):
     assert "outcome 9/0/0 2/0/0 agrees" in run.printed
 
@@ -174,8 +179,7 @@ def test_a_rerun_makes_no_model_call(case, run):
     assert again.summary["arms"] == run.summary["arms"]
 
 
-def test_the_checkout_is_the_pinned_one_and_stays_as_it_was(source, run):
-    path, before = source
-    assert fingerprint(path) == before
+def test_the_checkout_is_the_pinned_one_and_stays_as_it_was(case, run):
+    assert fingerprint(case.source) == case.source_before
     manifest = json.loads((run.path / "manifest.json").read_text())
     assert manifest["source"] == {"commit": manifest["settings"]["source"]["commit"], "changed": []}

@@ -12,7 +12,7 @@ from tests.support.shipped_cases import CASES, items_of
 
 preferences = runpy.run_path(str(CASES / "eaia" / "preferences.py"))
 DRAFTS = [
-    "Hi Sam,\n\nThanks for asking! It is done. It was easy. It costs nothing. Let me know if not.\n\nBest,\nAl",
+    "Hi Sam,\n\nThanks for asking! It is done. It was easy. It is free. Let me know if not.\n\nBest,\nAl",
     "Dear Ms Roth,\nThank you! Feel free to ring.\nKind regards\nAl",
     "Thank you so much! Do not hesitate to ask. We can do that. It is no trouble.",
 ]

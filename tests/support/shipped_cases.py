@@ -1,5 +1,6 @@
 """Run a case from cases/ with the real command and a scripted model, and read back its prompts."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -17,13 +18,20 @@ from halo_cli.case.model import Overrides
 from halo_cli.store.query import connect
 from tests.support.cases import outputs_in, verdict
 from tests.support.environments import environment
-from tests.support.model_server import prompt_of
+from tests.support.model_server import ModelServer, prompt_of
 
 CASES = Path(__file__).parents[2] / "cases"
 
 
-def checkout(variable):
-    return Path(os.environ.get(variable) or pytest.skip(f"{variable} does not name a checkout."))
+@contextlib.contextmanager
+def on_checkout(name, reply, folders):
+    """The case on the checkout in HALO_NAME_SOURCE. Without one, the test is skipped."""
+    variable = f"HALO_{name.upper()}_SOURCE"
+    source = Path(os.environ.get(variable) or pytest.skip(f"{variable} does not name a checkout."))
+    with ModelServer(reply) as server:
+        case = ShippedCase(name, folders.mktemp(name), server, "--source", source)
+        case.source, case.source_before = source, fingerprint(source)
+        yield case
 
 
 def fingerprint(folder):
