@@ -39,10 +39,12 @@ class Gate:
     on_declared: "Callable[[Crossing, list[Any]], None] | None" = None
 
     def current_session(self) -> Session:
-        session = current_session.get()
-        if session is None or self.cuts or (self.session.kind == v.TEST and session.kind != v.TEST):
+        return self.session_for(current_session.get())
+
+    def session_for(self, chosen: Session | None) -> Session:
+        if chosen is None or self.cuts or (self.session.kind == v.TEST and chosen.kind != v.TEST):
             return self.session
-        return session
+        return chosen
 
     def keeps_text(self, session: Session) -> bool:
         return self.content or session.kind == v.TEST

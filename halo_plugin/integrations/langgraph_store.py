@@ -112,7 +112,7 @@ class StoreCall(MemoryPoint):
         memories = [texts.texts_of(item.value) for item in items]
         sources = [self._key(item, held) for item, held in zip(items, memories, strict=True)]
         if not spans:
-            self.scope.memory.inner_sources += sources
+            self.pass_up(sources)
             return found
         self.record(spans[0], names.RESULT, found)
         values = [item.value for item in items]

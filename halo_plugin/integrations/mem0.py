@@ -56,7 +56,7 @@ class Read(Mem0Call):
         memories = [entry.get(field) or "" for entry in entries]
         sources = [self.key(entry.get("memory_id") or entry.get("id"), entry.get(field)) for entry in entries]
         if not self.spans:
-            self.scope.memory.inner_sources += sources
+            self.pass_up(sources)
             return result
         self.record(self.spans[0], names.RESULT, result)
         handed = self.read(self.spans[0], self.name, memories, [[text] for text in memories if text], sources)

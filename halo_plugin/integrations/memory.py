@@ -23,6 +23,11 @@ class MemoryPoint(Point):
         self.inner_sources = []
         self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
 
+    def pass_up(self, sources: list[Key]) -> None:
+        """A retriever over a store is one read, but only the store knows the writes."""
+        if memory := self.scope.memory:
+            memory.inner_sources += sources
+
     def read(
         self,
         span: Draft,

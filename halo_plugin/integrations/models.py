@@ -68,7 +68,7 @@ class ModelPoint(Point):
         # What a memory library asks a model for itself is not the agent's deciding or speaking.
         if prompt and not self.scope.memory:
             text = "\n".join(_all_text(message) for message in prompt)
-            self.observer.prompted(self.scope.turn, self.session.id, self.gate.session.id, text)
+            self.observer.prompted(self.scope.turn, self.session, text)
             if not self.scope.turn and prompt[-1].role == "user":
                 self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
 

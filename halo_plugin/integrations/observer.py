@@ -18,6 +18,7 @@ from halo_plugin.integrations.lineage import Key, Lineage
 from halo_plugin.integrations.patches import Patches
 from halo_plugin.integrations.scope import Turn, current_scope
 from halo_plugin.integrations.texts import Utterance
+from halo_plugin.sessions import Session
 from halo_plugin.values import SECRET
 
 # Outside a turn, nothing says that a read can no longer reach a prompt.
@@ -35,6 +36,13 @@ class WaitingRead:
     sources: list[Key]
     turn: Turn | None
     since_ns: int
+
+    def may_reach(self, turn: Turn | None, session: Session) -> bool:
+        """What was read outside any turn or conversation, as at start-up, may serve them all."""
+        if self.turn:
+            return self.turn is turn
+        own = self.crossing.session
+        return own.kind == session.kind and own.id in (session.id, self.crossing.gate.session.id)
 
 
 class Observer:
@@ -67,16 +75,15 @@ class Observer:
         if len(self._waiting) > _MOST_WAITING:
             self._settle(self._waiting[0], None)
 
-    def prompted(self, turn: Turn | None, session_id: str, default_id: str, prompt: str) -> None:
-        for read in self._carried(turn, (session_id, default_id), prompt, turn.input if turn else ""):
+    def prompted(self, turn: Turn | None, session: Session, prompt: str) -> None:
+        for read in self._carried(turn, session, prompt, turn.input if turn else ""):
             self._settle(read, "M->A")
 
     def on_declared(self, crossing: Crossing, parts: list[Any]) -> None:
         """A declared site overrides what would be inferred of the text that passes it."""
         channel, turn = crossing.site.channel or "", current_scope.get().turn
         if channel.startswith("M->"):
-            sessions = (crossing.session.id, crossing.gate.session.id)
-            for read in self._carried(turn, sessions, "\n".join(texts.texts_of(parts)), ""):
+            for read in self._carried(turn, crossing.session, "\n".join(texts.texts_of(parts)), ""):
                 self.lineage.link(crossing.span, read.sources, "content")
                 self._settle(read, channel)
         elif channel.endswith("->M"):
@@ -100,13 +107,12 @@ class Observer:
         self._waiting = []
 
     def _carried(
-        self, turn: Turn | None, sessions: tuple[str, str], text: str, current_input: str
+        self, turn: Turn | None, session: Session, text: str, current_input: str
     ) -> list[WaitingRead]:
         return [
             read
             for read in list(self._waiting)
-            if (read.turn is turn if read.turn else read.crossing.session.id in sessions)
-            and texts.reaches(read.memories, text, current_input)
+            if read.may_reach(turn, session) and texts.reaches(read.memories, text, current_input)
         ]
 
     def _give_up(self, chosen: Callable[[WaitingRead], bool]) -> None:

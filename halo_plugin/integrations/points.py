@@ -64,7 +64,7 @@ class Point:
         self.gate = gate
         self.call = call
         self.scope, self._parent, self.chosen_session = context()
-        self.session = gate.current_session()
+        self.session = gate.session_for(self.chosen_session)
         self.keeps_text = gate.keeps_text(self.session)
         self.answer = UNANSWERED
         self.spans: list[Draft] = []
@@ -73,7 +73,7 @@ class Point:
 
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
-        """False if there is nothing to record. `subject` is the call's instance, or else its first argument."""
+        """False if there is nothing to record. `subject` is the instance, or else the first argument."""
         return True
 
     def enter(self) -> None:
@@ -95,8 +95,9 @@ class Point:
             span.end()
 
     def release(self) -> None:
-        """End the cycle between this and its scope, which would keep the agent's objects alive."""
-        self.inside = (self.scope, self._parent, self.chosen_session)
+        """A thread or task that the call started lives on in its scope, and is no part of the call now."""
+        if (scope := self.inside[0]).point is self:
+            scope.point = scope.memory = None
 
     def start(self, name: str, operation: str | None = None) -> Draft:
         attributes = self.session.attributes()

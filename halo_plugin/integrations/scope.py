@@ -18,6 +18,9 @@ class Turn:
     """The outermost LangGraph or LangChain invocation."""
 
     input: str
+    # The chosen session, if any, outside the turn and inside it.
+    outer_session: Session | None
+    session: Session | None
     utterances: list[Utterance] = field(default_factory=list)
     over: bool = False
 

@@ -40,7 +40,7 @@ def _collect(data: Any, found: list[str], parents: tuple[int, ...]) -> None:
     elif type(data) is list or type(data) is dict:
         if id(data) not in parents and len(parents) < _DEEPEST:
             parents += (id(data),)
-            for name, held in list(enumerate(data) if type(data) is list else data.items()):
+            for name, held in list(data.items() if isinstance(data, dict) else enumerate(data)):
                 if name not in STRUCTURAL:
                     _collect(held, found, parents)
     elif data is not None and not isinstance(data, (int, float)):

@@ -25,6 +25,8 @@ def _start(start: Callable[..., Any], thread: Any, args: tuple[Any, ...], kwargs
     return start(*args, **kwargs)
 
 
-def _submit(submit: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _submit(submit: Callable[..., Any], pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not args or type(pool).__name__ == "InterpreterPoolExecutor":  # That one pickles its tasks.
+        return submit(*args, **kwargs)
     # Even an empty context is carried: the pool's thread has that of the task which started it.
-    return submit(carrying(args[0]), *args[1:], **kwargs) if args else submit(**kwargs)
+    return submit(carrying(args[0]), *args[1:], **kwargs)

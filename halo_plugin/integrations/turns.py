@@ -19,7 +19,13 @@ class TurnPoint(Point):
 
     def begin(self, name: str, given: Any) -> Draft:
         """Start the span of an invocation, which is a turn unless it is inside one."""
-        configurable = self._configurable()
+        if (earlier := self.scope.turn) and earlier.over:
+            # This is a thread or task that an earlier turn started, and that now runs turns of its own.
+            self._parent = None
+            if self.chosen_session is earlier.session:
+                self.chosen_session = earlier.outer_session
+                self.session = self.gate.session_for(self.chosen_session)
+        outer_session, configurable = self.chosen_session, self._configurable()
         self._choose_session(configurable)
         span = self.start(f"invoke_workflow {name}", "invoke_workflow")
         span.attributes[names.GRAPH] = name
@@ -28,7 +34,7 @@ class TurnPoint(Point):
             self.enclose(span)
             return span
         heard, said = _by_speaker(given)
-        self.turn = Turn("\n".join(heard))
+        self.turn = Turn("\n".join(heard), outer_session, self.chosen_session)
         self.observer.uttered(self.turn, texts.HEARD, heard)
         self.observer.uttered(self.turn, texts.SAID, said)
         span.set_attribute(names.TURN, self.family)

@@ -1,10 +1,11 @@
 """Attach each declared site when its code appears. HALO imports none of the agent's modules itself."""
 
+import contextlib
 import functools
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from halo_plugin.attach import attach
@@ -51,6 +52,8 @@ class Declared:
             if _module(site) not in (*running, "__main__"):
                 self._patches.when_imported(_module(site), functools.partial(self._on_imported, site))
         sys.addaudithook(self._on_audit)
+        self._patches.on_undo(self._stop_if_idle)
+        self._patches.on_undo(self._awaited.clear)
 
     def warn_of_unmet(self) -> None:
         for site in self._sites:
@@ -68,8 +71,11 @@ class Declared:
     def _in_file(self, code: Any) -> list[Site]:
         if not isinstance(code, CodeType) or code.co_name != "<module>":
             return []
-        path = os.path.abspath(code.co_filename).removesuffix(".py").replace(os.sep, ".")
-        script = getattr(sys.modules["__main__"], "__file__", None) == code.co_filename
+        path = code.co_filename
+        with contextlib.suppress(OSError):  # The working folder may be gone.
+            path = os.path.abspath(path)
+        path = path.removesuffix(".py").replace(os.sep, ".")
+        script = getattr(sys.modules.get("__main__"), "__file__", None) == code.co_filename
         endings = ("", ".__init__", ".__main__")
         return [
             site
@@ -106,7 +112,8 @@ class Declared:
         for site in list(awaited) if self._patches.active else ():
             defined = frame.f_globals.get(_first_name(site))
             # `typing.overload` binds the name before the real function does.
-            if defined is not None and getattr(defined, "__name__", "") != "_overload_dummy":
+            overloaded = type(defined) is FunctionType and defined.__name__ == "_overload_dummy"
+            if defined is not None and not overloaded:
                 awaited.remove(site)
                 module = _module_of(frame.f_globals)
                 self._attach(

@@ -192,6 +192,16 @@ def test_the_agents_own_sitecustomize_and_path_stay():
     assert len(recorded()) == 1
 
 
+@pytest.mark.parametrize("start", ["{} app/agent.py", "cd app && {} -m agent"])
+def test_the_agents_modules_win_over_those_that_halo_loaded(start):
+    folder = Path("app")
+    script("MINE = 'mine'", folder / "calendar.py")
+    script("MINE = 'too'", folder / "email" / "__init__.py")
+    script(CROSSES + "import calendar, email; print(calendar.MINE, email.MINE)", folder / "agent.py")
+    assert observe("sh", "-c", start.format(bare_python())).stdout.endswith("mine too\n")
+    assert len(recorded()) == 1
+
+
 def test_an_old_python_runs_unobserved_with_one_warning():
     done = observe(environment("bare", python="3.8"), "-c", "print('fine')")
     assert done.stdout == "fine\n"

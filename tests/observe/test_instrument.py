@@ -123,6 +123,24 @@ def test_a_test_session_follows_its_threads_and_streams_and_no_further():
     assert recorded("test").column("name") == ["pooled", "thread", "invoke_workflow LangGraph", "node only"]
 
 
+def test_a_worker_that_one_turn_started_runs_turns_of_its_own():
+    go, workers = threading.Event(), []
+
+    def work():
+        go.wait()
+        graph_of(lambda state: None).invoke(HELLO, {"configurable": {"thread_id": "second"}})
+
+    def node(state):
+        workers.append(threading.Thread(target=work))
+        workers[0].start()
+
+    halo_plugin.instrument()
+    graph_of(node).invoke(HELLO, {"configurable": {"thread_id": "first"}})
+    go.set()
+    workers[0].join()
+    assert spans().where("parent_id", None).column("session.id") == ["first", "second"]
+
+
 def test_a_read_links_only_to_the_write_of_its_value_and_kind():
     store = InMemoryStore()
     halo_plugin.instrument()

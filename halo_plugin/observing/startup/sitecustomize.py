@@ -46,6 +46,18 @@ def _observe():  # type: () -> None
         for name in set(sys.modules) - modules:
             if name.split(".")[0] in ("halo_plugin", "opentelemetry", "wrapt", "typing_extensions"):
                 del sys.modules[name]
+    _make_way(set(sys.modules) - modules)
+
+
+def _make_way(loaded):  # type: (set[str]) -> None
+    """HALO has loaded `calendar`, `email` and more. The agent may have files of those names beside it."""
+    script = getattr(sys, "argv", [""])[0]
+    folder = "" if script in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(script))
+    for name in loaded:
+        own = os.path.join(folder, name.split(".")[0])
+        is_beside = os.path.isfile(own + ".py") or os.path.isfile(os.path.join(own, "__init__.py"))
+        if is_beside and not name.startswith("halo_plugin"):
+            del sys.modules[name]
 
 
 try:
