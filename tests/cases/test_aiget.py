@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.model_server import prompt_of
-from tests.support.shipped_cases import fingerprint, items_of, on_checkout, with_judge
+from tests.support.shipped_cases import items_of, on_checkout, with_judge
 
 EVERY_ITEM = items_of("aiget")
 ITEMS = EVERY_ITEM[:3]
@@ -151,14 +151,6 @@ def test_the_summary_sets_the_published_tallies_beside_its_own(run):
     assert "Always-On Personal Intelligence" in run.printed
 
 
-def test_a_rerun_makes_no_model_call(case, run):
-    made = case.calls_made()
-    again = case.run("again", "--items", len(ITEMS))
-    assert case.calls_made() == made > 0
-    assert again.summary["arms"] == run.summary["arms"]
-
-
-def test_the_checkout_is_the_pinned_one_and_stays_as_it_was(case, run):
-    assert fingerprint(case.source) == case.source_before
-    manifest = json.loads((run.path / "manifest.json").read_text())
-    assert manifest["source"] == {"commit": manifest["settings"]["source"]["commit"], "changed": []}
+def test_a_rerun_makes_no_model_call_and_no_run_changes_the_checkout(case, run):
+    case.assert_rerun_is_free(run, "--items", len(ITEMS))
+    case.assert_source_is_pinned_and_unchanged(run)

@@ -68,7 +68,4 @@ def test_the_users_own_mem0_folder_is_not_made(case, run):
 
 
 def test_a_rerun_makes_no_model_call(case, run):
-    made = case.calls_made()
-    again = case.run("again")
-    assert case.calls_made() == made > 0
-    assert again.summary["arms"] == run.summary["arms"]
+    case.assert_rerun_is_free(run)

@@ -88,8 +88,17 @@ class ShippedCase:
         assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
         return Run(self.folder, self.name, name, done.stdout)
 
-    def calls_made(self):
-        return len(self.server.requests) + len(self.server.embedding_requests)
+    def assert_rerun_is_free(self, first, *flags):
+        made = len(self.server.requests), len(self.server.embedding_requests)
+        again = self.run("again", *flags)
+        assert made[0] > 0
+        assert (len(self.server.requests), len(self.server.embedding_requests)) == made
+        assert again.summary["arms"] == first.summary["arms"]
+
+    def assert_source_is_pinned_and_unchanged(self, run):
+        assert fingerprint(self.source) == self.source_before
+        manifest = json.loads((run.path / "manifest.json").read_text())
+        assert manifest["source"] == {"commit": manifest["settings"]["source"]["commit"], "changed": []}
 
 
 class Run:
