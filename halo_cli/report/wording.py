@@ -58,3 +58,9 @@ def p_value(p: float) -> str:
 
 def p_is(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def excerpt(text: str, length: int = 60) -> str:
+    """The start of `text`, on one line."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 3]}..."
