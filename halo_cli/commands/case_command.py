@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
 
     case = resolve_spans(case, traces, runs)
     lines, finished = check_case(case, make_setup("check", RunOptions(traces=traces, runs=runs)))
-    encoding = click.get_text_stream("stdout").encoding or "utf-8"
+    encoding = sys.stdout.encoding or "utf-8"
     click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
     if not finished:
         raise click.exceptions.Exit(1)

@@ -95,13 +95,18 @@ def _ask() -> None:
 
 def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
     """With each crossing's text, which a summary may not quote."""
-    from halo_cli.replay.one_turn import excerpt
-    from halo_cli.report.wording import signed
+    from halo_cli.report.wording import excerpt, signed
     from halo_cli.store.output import table_lines
 
     crossings = {crossing.selector: crossing for crossing in turn.crossings}
     rows = [
-        (place, signed(ranked["beyond_control"]), crossing.span_id[:8], crossing.selector, excerpt(crossing))
+        (
+            place,
+            signed(ranked["beyond_control"]),
+            crossing.span_id[:8],
+            crossing.selector,
+            excerpt(crossing.text),
+        )
         for place, ranked in enumerate(ranking, 1)
         for crossing in [crossings[ranked["arm"]]]
     ]

@@ -116,10 +116,13 @@ def write_case(
 def _sites_and_arms(turns: list[Turn]) -> tuple[dict[str, Any], list[str]]:
     """Writes are left out: a replay drops them, so their cut would change nothing."""
     sites = {}
-    for crossing in (each for turn in turns for each in turn.crossings):
-        labels = {key: held for key in ("channel", "step") if (held := getattr(crossing, key))}
-        if labels and not (crossing.is_write or crossing.is_empty):
-            sites[crossing.site] = labels
+    for turn in turns:
+        # Where HALO could not see the prompts, any read may have reached one.
+        unlabelled = {} if turn.models() else {"channel": "M->A"}
+        for crossing in turn.crossings:
+            labels = {key: held for key in ("channel", "step") if (held := getattr(crossing, key))}
+            if (labels or unlabelled) and not (crossing.is_write or crossing.is_empty):
+                sites[crossing.site] = labels or unlabelled
     seen = {label for labels in sites.values() for label in labels.values()}
     if not seen:
         raise BadInput(

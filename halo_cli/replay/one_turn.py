@@ -16,13 +16,13 @@ from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
 from halo_cli.errors import BadInput
 from halo_cli.replay.items import CONTEXT, RUBRIC, item_of, recorded_model
 from halo_cli.replay.turns import Crossing, Turn
+from halo_cli.report.wording import excerpt
 from halo_cli.run.records import Arm
 from halo_cli.store.crossings import find_crossing
-from halo_cli.store.output import printable
+from halo_cli.store.output import table_lines
 from halo_plugin.selectors import parse_selectors
 
 NAME = "replay"
-_EXCERPT = 60
 
 
 def replay_case(
@@ -97,11 +97,6 @@ def left_uncut(turn: Turn) -> Iterator[str]:
     return (f"{each.selector} is left uncut: {why}." for each in turn.crossings if (why := _why_idle(each)))
 
 
-def excerpt(crossing: Crossing) -> str:
-    text = " ".join(crossing.text.split())
-    return text if len(text) <= _EXCERPT else f"{text[: _EXCERPT - 3]}..."
-
-
 def _why_idle(crossing: Crossing) -> str | None:
     if crossing.is_write:
         return "a replay drops every memory write"
@@ -120,10 +115,9 @@ def _selector_of(cut: str, turn: Turn, db: DuckDBPyConnection) -> str:
 
 
 def _listing(turn: Turn) -> str:
-    lines = [
-        printable(
-            f"  span:{each.span_id[:8]}  {each.channel or each.step or '':5} {each.selector}  {excerpt(each)}"
-        )
+    rows = [
+        (f"span:{each.span_id[:8]}", each.channel or each.step or "", each.selector, excerpt(each.text))
         for each in turn.crossings
     ]
-    return "\n".join(["Its crossings:", *lines]) if lines else "It has no crossings."
+    lines = table_lines(("span", "label", "crossing", "text"), rows)
+    return "\n".join(["Its crossings:", *lines]) if rows else "It has no crossings."

@@ -6,7 +6,7 @@ from typing import Any
 
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import Case
-from halo_cli.report.wording import count, listed
+from halo_cli.report.wording import count, excerpt, listed
 from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.needs import check_needs
 from halo_cli.run.records import Outcome, Trial
@@ -15,7 +15,6 @@ from halo_cli.run.trouble import describe_failure
 from halo_cli.store.output import printable, table_lines
 from halo_plugin import vocabulary as v
 
-_EXCERPT = 70
 _PLACEHOLDERS = "Placeholders answered in place of a model, so a real trial may cross other sites."
 
 
@@ -43,7 +42,7 @@ def check_case(case: Case, setup: Setup) -> tuple[list[str], bool]:
         *(f"Warning: {warning}" for warning in outcome.warnings),
     ]
     ending = (
-        f"Output: {_excerpt(outcome.output or '')}"
+        f"Output: {excerpt(outcome.output or '')}"
         if outcome.status == "ok"
         else describe_failure(case, outcome)
     )
@@ -72,9 +71,4 @@ def _label(attributes: dict[str, Any]) -> str:
 
 def _sample(crossings: list[dict[str, Any]]) -> str:
     """The longest, since a site's first value is often still empty."""
-    return _excerpt(max((each.get(v.VALUE, "") for each in crossings), key=len))
-
-
-def _excerpt(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _EXCERPT else f"{text[: _EXCERPT - 3]}..."
+    return excerpt(max((each.get(v.VALUE, "") for each in crossings), key=len))

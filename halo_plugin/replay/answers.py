@@ -66,7 +66,7 @@ class Answers:
         if isinstance(point, Retriever):
             return self._read(point.spans, [], numbers)
         if isinstance(point, mem0.Read):
-            nothing = {"get": None, "history": []}.get(point.call.method, {"results": []})
+            nothing: Any = {"get": None, "history": []}.get(point.call.method, {"results": []})
             return self._read(point.spans, nothing, numbers)
         if isinstance(point, mem0.Mem0Call):
             return {"results": []} if isinstance(point, mem0.Add) else {"message": "Done."}

@@ -33,6 +33,7 @@ from halo_plugin.trial.execute import Report
 from halo_plugin.vocabulary import TEST
 
 _USE_ENTRY = "Name a function that returns it: --entry module:function, or `entry:` in a case."
+_NEEDS_A_CASE = " That takes a case: halo case init DIR --from-session ID"
 
 
 class Replay:
@@ -60,7 +61,7 @@ class Replay:
     def blocked(self, message: str) -> NoReturn:
         """What the command would do after it has built the graph is no part of the turn."""
         self._take_over_if_built()
-        self._report.blocked(message)
+        self._report.blocked(message + _NEEDS_A_CASE * (self._settings["agent"] == "replay"))
 
     def __call__(self, item: dict[str, Any]) -> NoReturn:
         self._item, self._recording = item, item[RECORDING]
@@ -72,6 +73,7 @@ class Replay:
             dataclasses.replace(gate, recorder=unrecorded, session=Session(kind=TEST), cuts=Cuts([], item))
         )
         self._observer.on_enter = self._on_enter
+        self._observer.patches.when_imported("langgraph.pregel", self._keep_graphs)
         self._mirror.install()
         os.chdir(self._own["folder"])
         Declared(parse_sites(self._settings["sites"]), self._observer.patches).install()
@@ -94,6 +96,16 @@ class Replay:
                 thread.join(timeout=5)
         self._take_over_if_built()
         self._mistaken(f"ended before it had built {self._wanted()}. {_USE_ENTRY}{ending}")
+
+    def _keep_graphs(self, module: Any) -> None:
+        """A function may build the graph, and return without having used it."""
+
+        def validated(validate: Any, graph: Any, args: Any, kwargs: Any) -> Any:
+            if graphs.is_recorded(graph, self._recording):
+                self._last_built = graph
+            return validate(*args, **kwargs)
+
+        self._observer.patches.wrap(module.Pregel, "validate", validated)
 
     def _start(self) -> None:
         if not self._settings["entry"]:
@@ -121,11 +133,12 @@ class Replay:
         if self._answers:
             self._answers.answer(point)
         elif isinstance(point, TurnPoint) and graphs.is_recorded(point.call.instance, self._recording):
+            self._take_over_if_built(point.call.instance)
             self._take_over(point.call.instance)
         elif not is_harmless_at_start(point):
             Answers([]).answer(point)
 
-    def _take_over_if_built(self) -> None:
+    def _take_over_if_built(self, invoked: Any = None) -> None:
         if not self._starting:
             return
         with self._lock:
@@ -134,7 +147,7 @@ class Replay:
             if found[1:]:
                 self._mistaken(f"built {len(found)} graphs like {self._wanted()}. {_USE_ENTRY}")
             if found:
-                self._take_over(found[0])
+                self._take_over(found[0] if invoked is None else invoked)
             self._starting = True
 
     def _give_up_on_server(self) -> None:
@@ -169,4 +182,5 @@ class Replay:
 
     def _mistaken(self, what: str) -> NoReturn:
         key = "entry" if self._settings["entry"] else "command"
-        self._report.end("mistaken", mistakes=[((key,), f"the {key} {what}")])
+        with self._lock:  # Another thread may have taken over.
+            self._report.end("mistaken", mistakes=[((key,), f"the {key} {what}")])

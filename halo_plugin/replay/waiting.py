@@ -73,7 +73,7 @@ class _NoInput(io.RawIOBase):
         return 0
 
 
-def _private(server: socket.socket, address: Any) -> Any:
+def _private(server: Any, address: Any) -> Any:
     """The daily instance may have the address, and its users must not reach a trial."""
     if isinstance(address, tuple):
         return ("::1" if server.family == socket.AF_INET6 else "127.0.0.1", 0)

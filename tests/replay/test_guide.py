@@ -1,4 +1,4 @@
-"""The commands of docs/from-a-recording.md, run as they stand there."""
+"""The commands of docs/from-a-recording.md, run as they stand there, but with fewer trials."""
 
 import contextlib
 import json
@@ -85,7 +85,7 @@ def real_state():
 @pytest.mark.parametrize(
     ("start", "use", "cheaper"),
     [
-        ("python script.py", use_script, ""),
+        ("python script.py", use_script, " --samples 1"),
         ("python -m repl", use_repl, " --samples 1 --cut M2A"),
         ("uvicorn server:app --port {port}", use_server, " --samples 1 --cut M2A"),
     ],
@@ -120,7 +120,7 @@ def test_five_commands_lead_to_a_verdict_and_leave_daily_use_alone(start, use, c
         span = re.search(r"langgraph\.store\.get/reply +(\w+)", daily_report)[1]
         keyboard, terminal = pty.openpty()
         os.write(keyboard, b"y\n")
-        replayed = shell(replay.replace("SPAN", span[:8]), stdin=terminal)
+        replayed = shell(replay.replace("SPAN", span[:8]).replace(" -- ", " --samples 1 -- "), stdin=terminal)
         os.close(keyboard)
         os.close(terminal)
         assert f"sent to: 127.0.0.1:{server.port} (backbone: scripted)" in replayed.stderr

@@ -1,4 +1,4 @@
-"""An assistant with a SQLite store and threads, and a tool that appends to a file. It knows nothing of HALO."""
+"""An assistant with a SQLite store and threads, and a tool that appends to a file."""
 
 import logging
 import sqlite3
