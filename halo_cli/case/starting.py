@@ -1,4 +1,4 @@
-"""The small case that `halo case init` writes."""
+"""The ready-made cases that `halo case init` writes."""
 
 import os
 import shutil
@@ -6,16 +6,20 @@ from pathlib import Path
 
 from halo_cli.errors import BadInput
 
-_STARTER = Path(__file__).with_name("starter")
-_FILES = ("case.yaml", "agent.py", "inputs.jsonl")
+_HERE = Path(__file__).parent
+# A wheel carries its own copy of the quickstart. An editable install has the checkout's.
+_QUICKSTART = (_HERE / "quickstart", _HERE.parents[1] / "cases" / "quickstart")
+_SUFFIXES = (".py", ".yaml", ".jsonl")
 
 
-def write_starter(folder: Path) -> None:
+def write_starter(folder: Path, *, quickstart: bool = False) -> None:
     """Raises BadInput."""
-    if taken := [name for name in (*_FILES, "case.yml") if os.path.lexists(folder / name)]:
+    source = next(filter(Path.is_dir, _QUICKSTART)) if quickstart else _HERE / "starter"
+    files = sorted(file.name for file in source.iterdir() if file.suffix in _SUFFIXES)
+    if taken := [name for name in (*files, "case.yml") if os.path.lexists(folder / name)]:
         raise BadInput(
             f"{folder} has {', '.join(taken)} already, and nothing was written. Choose another folder."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    for name in _FILES:
-        shutil.copyfile(_STARTER / name, folder / name)
+    for name in files:
+        shutil.copyfile(source / name, folder / name)

@@ -24,6 +24,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--quickstart", is_flag=True, help="Write the demo's case, which runs on local models.")
 @click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
 @click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
 @click.option(
@@ -32,7 +33,9 @@ def command() -> None:
 @click.option("--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`.")
 @traces_option
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
-def init(folder: Path, label: str | None, session: str | None, traces: Path, **agent: Any) -> None:
+def init(
+    folder: Path, quickstart: bool, label: str | None, session: str | None, traces: Path, **agent: Any
+) -> None:
     """Write a small working case to edit, or one from recorded use.
 
     For recorded use, COMMAND starts your agent. Default: the command that was recorded.
@@ -47,10 +50,12 @@ def init(folder: Path, label: str | None, session: str | None, traces: Path, **a
             raise BadInput(
                 "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session."
             )
-        write_starter(folder)
+        write_starter(folder, quickstart=quickstart)
         click.echo(f"Wrote a case in {folder}.\nTo see its sites: halo case check {shown}")
-        click.echo(f"To run it: halo run {shown} --backbone MODEL")
+        click.echo(f"To run it: halo run {shown}{'' if quickstart else ' --backbone MODEL'}")
         return
+    if quickstart:
+        raise BadInput("--quickstart writes a ready-made case. Leave it out to start from recorded use.")
 
     from halo_cli.case.credentials import url_holds_secret
     from halo_cli.judge.power import warn_if_too_few
