@@ -85,6 +85,28 @@ def test_structured_output(messages, server):
     assert server.requests[0]["response_format"]["json_schema"]["schema"]["required"] == ["name"]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_tool_runners_thread_asks_what_a_whole_conversation_would(trial, server, stream):
+    @anthropic.beta_tool
+    def weather(city: str) -> str:
+        """Today's weather."""
+        return f"rain in {city}"
+
+    replies = {2: tool_call("weather", city="Oslo"), 4: tool_call("weather", city="Rome"), 6: "Wet."}
+    server.reply = lambda request: replies[len(request["messages"])]
+    asked = []
+    for thread in ({}, {"thread": False}):
+        runner = anthropic.Anthropic().beta.messages.tool_runner(
+            **ASK, system="Be brief.", tools=[weather], stream=stream, **thread
+        )
+        assert runner.until_done().content[0].text == "Wet."
+        asked.append([call.request for call in trial.lane.close()])
+        trial.lane.open({"item": "1", "sample": 1})
+    assert asked[0] == asked[1]
+    said = [message["content"] for message in asked[0][-1]["messages"]]
+    assert said == ["Be brief.", "Hello", None, "rain in Oslo", None, "rain in Rome"]
+
+
 def test_thinking_is_left_out_with_a_warning(messages, trial):
     messages.create(**ASK, thinking={"type": "enabled", "budget_tokens": 1024})
     [warning] = trial.backbone.warnings
@@ -101,6 +123,7 @@ def test_thinking_is_left_out_with_a_warning(messages, trial):
             "file",
         ),
         ({"container": "box"}, "container"),
+        ({"extra_body": {"thread": {"type": "continue", "previous_message_id": "msg_1"}}}, "outside"),
     ],
 )
 def test_what_cannot_be_translated_is_refused(messages, server, fields, named):

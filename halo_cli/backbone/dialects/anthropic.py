@@ -9,6 +9,8 @@ from halo_cli.backbone.server import Response
 
 _SAME = ("max_tokens", "temperature", "top_p", "top_k")
 _READ = ("model", "messages", "system", "stream", "stop_sequences", "tools", "tool_choice", "thinking")
+# A thread's later turns do not send these again.
+_KEPT_BY_THREAD = ("system", "tools", "messages")
 _FORMATS = ("output_config", "output_format")
 _BOOKKEEPING = ("metadata", "service_tier", "cache_control", "inference_geo", "speed", "user_profile_id")
 _TOOL_FIELDS = ("type", "name", "description", "input_schema", "cache_control", "eager_input_streaming")
@@ -20,8 +22,8 @@ class Anthropic(Dialect):
     name = "Anthropic Messages"
 
     def read(self) -> Json:
-        body = self.body
-        self.check_fields(body, (*_SAME, *_READ, *_FORMATS, *_BOOKKEEPING))
+        body = self.body = self._with_thread(self.body)
+        self.check_fields(body, (*_SAME, *_READ, *_FORMATS, *_BOOKKEEPING, "thread"))
         if body.get("thinking", {}).get("type", "disabled") != "disabled":
             self.left_out.append("thinking")
         output = body.get("output_config", {})
@@ -34,6 +36,16 @@ class Anthropic(Dialect):
             "response_format": base.schema_format(form["schema"]) if form else None,
             **self._tools(),
         }
+
+    def _with_thread(self, body: Json) -> Json:
+        """The request with all that its thread holds. The SDK's tool runner uses a thread by default."""
+        thread = body.get("thread")
+        if thread is None or thread["type"] == "create":
+            return body
+        if thread["previous_message_id"] not in self.conversations:
+            raise self.cannot("a `thread` from outside this trial")
+        [earlier] = self.conversations[thread["previous_message_id"]]
+        return {**earlier, **body, "messages": [*earlier["messages"], *body["messages"]]}
 
     def _messages(self) -> list[Json]:
         messages = base.messages_of("system", self._parts(self.body.get("system") or []))
@@ -116,6 +128,10 @@ class Anthropic(Dialect):
             "stop_sequence": None,
             "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
         }
+        if "thread" in self.body:
+            kept = {name: self.body[name] for name in _KEPT_BY_THREAD if name in self.body}
+            kept["messages"] = [*kept["messages"], {"role": "assistant", "content": blocks}]
+            self.conversations[message["id"]] = [kept]
         return (
             base.as_events(_events(message), named=True) if self.body.get("stream") else base.as_json(message)
         )
