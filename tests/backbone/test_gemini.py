@@ -114,6 +114,14 @@ def test_embeddings(models):
     assert [row.values for row in reply.embeddings] == [embedding_of("tea", 8), embedding_of("milk", 8)]
 
 
+def test_a_functions_return_type_is_not_reported_as_lost_structured_output(models, trial):
+    ask(
+        models, tools=[{"function_declarations": [{"name": "f", "response_json_schema": {"type": "string"}}]}]
+    )
+    [warning] = trial.backbone.warnings
+    assert "`functionDeclarations.responseJsonSchema`" in warning
+
+
 def test_thinking_is_left_out_with_a_warning(models, trial):
     ask(models, thinking_config={"thinking_budget": 10})
     [warning] = trial.backbone.warnings

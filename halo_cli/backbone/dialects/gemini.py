@@ -25,6 +25,7 @@ _SETTINGS = {
 }
 _FORMATS = ("responseMimeType", "responseSchema", "responseJsonSchema", "responseModalities")
 _DECLARED = ("name", "description", "parameters", "parametersJsonSchema")
+_RETURNED = ("response", "responseJsonSchema")
 # The older client sends an enum as its number.
 _MODES = {"ANY": "required", 2: "required", "NONE": "none", 3: "none"}
 _ENDINGS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
@@ -120,7 +121,9 @@ class Gemini(Dialect):
         for group in map(camel, _listed(body.get("tools", []))):
             self.check_fields(group, ("functionDeclarations",))
             for function in map(camel, group.get("functionDeclarations", ())):
-                self.check_fields(function, _DECLARED, tuning=("response", "responseJsonSchema"))
+                self.check_fields(function, (*_DECLARED, *_RETURNED))
+                # Named in full, or the warning would seem to be about structured output.
+                self.left_out += [f"functionDeclarations.{name}" for name in _RETURNED if name in function]
                 if not allowed or function["name"] in allowed:
                     schema = _schema_in(function, "parameters", "parametersJsonSchema")
                     tools.append(base.tool(function["name"], function.get("description"), schema))
