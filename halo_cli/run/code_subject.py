@@ -11,6 +11,7 @@ from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Gateway
 from halo_cli.backbone.model import Model
 from halo_cli.case.model import Case
+from halo_cli.errors import BadInput
 from halo_cli.run.audit import audit_run
 from halo_cli.run.code_files import CodeFiles
 from halo_cli.run.pool import Pool
@@ -66,7 +67,11 @@ class CodeSubject:
         self._add_runner()
 
     def check(self) -> None:
-        ready = self.runners[0].check()
+        try:
+            ready = self.runners[0].check()
+        except BadInput as error:
+            # A checkout of another version is the likeliest reason for a missing module or site.
+            raise BadInput("\n".join([str(error), *self.warnings()])) from None
         if ready["shared"] and not self._case.settings.isolation:
             self._setup.say(
                 f"Each trial imports the agent afresh (spawn), since the import {ready['shared']}."

@@ -1,14 +1,18 @@
 """Everything that a case needs and this machine lacks, in one message."""
 
+import importlib.metadata
 import os
 import shlex
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import BadInput
 from halo_cli.replay.settings import program
-from halo_cli.run.environment import interpreter
+from halo_cli.run.environment import installed_packages, interpreter
 
 
 def check_needs(case: BaseCase, *, calls_models: bool = True) -> None:
@@ -39,39 +43,49 @@ def _environment(case: Case) -> list[str]:
     if case.origins and program(case):
         return []
     environment, requirements = case.folder / ".venv", case.folder / "requirements.txt"
-    if os.path.lexists(environment):
-        if interpreter(case).exists():
+    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    make = f"    uv venv {_shown(environment)} -p 3.11"
+    install = f"    uv pip install -p {_shown(python)} -r {_shown(requirements)}"
+    wanted = _listed_in(requirements)
+    if not os.path.lexists(environment):
+        if all(map(_is_met, wanted)):
             return []
-        problem = f"{_shown(environment)} has no working Python. Make it again:"
-    elif requirements.exists() and not _is_met(requirements):
         problem = "The case has no environment, and HALO's own does not meet its requirements.txt. Make one:"
+    elif not interpreter(case).exists():
+        problem = f"{_shown(environment)} has no working Python. Make it again:"
+    elif wanted and _has_none(case, wanted):
+        return [f"{_shown(environment)} has none of the packages in requirements.txt. Add them:\n{install}"]
     else:
         return []
-    lines = [problem, f"    uv venv {_shown(environment)} -p 3.11"]
-    if requirements.exists():
-        python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-        lines.append(f"    uv pip install -p {_shown(python)} -r {_shown(requirements)}")
-    return ["\n".join(lines)]
+    return ["\n".join([problem, make, *([install] if requirements.exists() else [])])]
 
 
-def _is_met(requirements: Path) -> bool:
-    import importlib.metadata
-
-    from packaging.requirements import InvalidRequirement, Requirement
-
+def _listed_in(requirements: Path) -> list[Requirement]:
+    if not requirements.exists():
+        return []
+    listed = []
     for line in requirements.read_text(encoding="utf-8-sig", errors="replace").splitlines():
         try:
-            wanted = Requirement(line.partition("#")[0].strip())
-            applies = wanted.marker is None or wanted.marker.evaluate()
-            if applies and not wanted.specifier.contains(
-                importlib.metadata.version(wanted.name), prereleases=True
-            ):
-                return False
+            listed.append(Requirement(line.partition("#")[0].strip()))
         except InvalidRequirement:
             continue  # A blank line, an option or a path.
-        except importlib.metadata.PackageNotFoundError:
-            return False
-    return True
+    return [each for each in listed if each.marker is None or each.marker.evaluate()]
+
+
+def _is_met(wanted: Requirement) -> bool:
+    try:
+        return wanted.specifier.contains(importlib.metadata.version(wanted.name), prereleases=True)
+    except importlib.metadata.PackageNotFoundError:
+        return False
+
+
+def _has_none(case: Case, wanted: list[Requirement]) -> bool:
+    """Whether the install was skipped or failed. An environment that only differs may well work."""
+    settings = case.folder / ".venv" / "pyvenv.cfg"
+    if not settings.exists() or "include-system-site-packages = true" in settings.read_text(errors="replace"):
+        return False
+    installed = {canonicalize_name(each.rpartition("-")[0]) for each in installed_packages(case)}
+    return installed.isdisjoint(canonicalize_name(each.name) for each in wanted)
 
 
 def _models(case: Case) -> list[str]:

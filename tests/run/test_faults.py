@@ -8,11 +8,16 @@ import subprocess
 import sys
 import threading
 import time
+import venv
 from pathlib import Path
 
 import psutil
 import pytest
 
+from halo_cli.case.load import load_case
+from halo_cli.case.model import Overrides
+from halo_cli.errors import BadInput
+from halo_cli.run.needs import check_needs
 from tests.support.cases import (
     NOTES,
     ONE_PATH,
@@ -82,6 +87,25 @@ def test_all_that_is_missing_is_listed_at_once(halo, server):
     case = write_case(server, backbone=None, source=source, files={"requirements.txt": "not-installed==1"})
     error = halo("run", case, status=2).stderr
     assert all(text in error for text in ("git clone", "--source", "uv venv case/.venv", "--backbone"))
+
+
+def test_an_environment_is_refused_only_while_it_has_none_of_its_packages(server, tmp_path):
+    folder = write_case(server, folder=tmp_path / "case", files={"requirements.txt": "Some_Thing==1\nother"})
+    venv.create(folder / ".venv", symlinks=True)
+    case = load_case(folder, Overrides())
+    with pytest.raises(BadInput, match=r"has none of the packages.*\n +uv pip install"):
+        check_needs(case, calls_models=False)
+    [packages] = folder.glob(".venv/lib/python*/site-packages")
+    (packages / "some_thing-2.0.dist-info").mkdir()
+    check_needs(case, calls_models=False)
+
+
+def test_a_failed_import_says_that_the_source_is_not_the_pinned_one(halo, server):
+    files = {"upstream/other.py": ""}
+    case = write_case(server, "from system import run, recall", source={"commit": "abc1234"}, files=files)
+    error = halo("run", case, status=2).stderr
+    assert "No module named 'system'" in error
+    assert "may differ from the pinned abc1234" in error
 
 
 def test_the_source_is_compared_with_its_pin_and_left_as_it_is(halo, server, tmp_path):
