@@ -57,14 +57,17 @@ class ChainSpan:
     span_id: str
     site: str | None
     labelled_by: str | None
+    # Its link to the span before it rests only on their order in a session.
+    guessed: bool
 
 
 @dataclass(frozen=True)
 class Chain:
     """From an action, through its outcome and a revision, to a later action."""
 
+    # It is whole, and no link of it is guessed.
     observed: bool
-    # The latest whole chain, or else the one that gets furthest.
+    # The latest of the chains that get furthest with the fewest guesses.
     spans: list[ChainSpan]
 
 
@@ -123,6 +126,7 @@ def _agent(
     name: str, sessions: int, groups: list[Record], unread: list[Record], chains: list[Record]
 ) -> AgentReport:
     spans = [ChainSpan(**span) for chain in chains for span in chain["spans"] if span["span_id"]]
+    whole = any(span.role == "later_action" for span in spans)
     unprompted = [group for group in groups if group["is_unprompted"]]
     return AgentReport(
         agent=name,
@@ -141,7 +145,7 @@ def _agent(
             never_in_prompt=_finding(g for g in unprompted if g["labelled_by"] == INFERRED),
             reads_not_tracked=_count(g for g in unprompted if g["labelled_by"] != INFERRED),
         ),
-        chain=Chain(observed=any(span.role == "later_action" for span in spans), spans=spans),
+        chain=Chain(observed=whole and not any(span.guessed for span in spans), spans=spans),
     )
 
 

@@ -1,8 +1,9 @@
 """What the daily report says, as plain text for the terminal and the page alike."""
 
+import itertools
 from collections.abc import Iterator
 
-from halo_cli.report.daily import AgentReport, Chain, DailyReport, Finding, Memory
+from halo_cli.report.daily import AgentReport, Chain, ChainSpan, DailyReport, Finding, Memory
 from halo_cli.report.wording import count
 from halo_cli.store.output import printable
 
@@ -10,6 +11,7 @@ NOT_OBSERVED = "not observed"
 CAVEATS = (
     '"Not observed" means that no span showed it; the agent may do it where HALO does not look.',
     "That a channel occurs does not show that it matters: cut it with `halo run` to find out.",
+    "An inferred memory channel rests on comparing text, which can miss a flow or match by chance.",
 )
 
 _MISSING_LINK = {
@@ -68,5 +70,15 @@ def of_memory(memory: Memory) -> Iterator[str]:
 def of_chain(chain: Chain) -> Iterator[str]:
     what = "Linked chain from an action, through its outcome and a revision, to a later action"
     yield f"{what}: {'observed' if chain.observed else NOT_OBSERVED}."
-    if not chain.observed:
+    if len(chain.spans) in _MISSING_LINK:
         yield _MISSING_LINK[len(chain.spans)]
+    elif not chain.observed:
+        yield "All four occurred, in this order."
+    for earlier, span in itertools.pairwise(chain.spans):
+        if span.guessed:
+            link = f"The link from the {span.role} to the {earlier.role}".replace("_", " ")
+            yield f"{link} is a guess: it rests only on their order in a session."
+
+
+def role(span: ChainSpan) -> str:
+    return f"{span.role} (guessed link)" if span.guessed else span.role

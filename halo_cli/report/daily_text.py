@@ -50,5 +50,5 @@ def _memory(memory: Memory) -> Iterator[str]:
 def _chain(chain: Chain) -> Iterator[str]:
     yield from say.of_chain(chain)
     if chain.spans:
-        rows = [(span.role, span.labelled_by, span.site, span.span_id) for span in chain.spans]
+        rows = [(say.role(span), span.labelled_by, span.site, span.span_id) for span in chain.spans]
         yield from table_lines(("link", "labelled by", "site", "span"), rows)

@@ -124,7 +124,8 @@ class _Tree:
     def _details(self, span: Span) -> Iterator[str]:
         yield from self._text(span)
         if span.links:
-            yield f"links to: {', '.join(self._short[each] for each in span.links)}"
+            notes = dict.fromkeys(span.guessed_links, " (guessed from order)")
+            yield f"links to: {', '.join(self._short[each] + notes.get(each, '') for each in span.links)}"
         if command := cut_command(span, replayable=self._replayable, short=self._short):
             yield f"to cut: {command}"
             replay = command.endswith("COMMAND")

@@ -16,7 +16,8 @@ SELECT
     session_id, session_kind, session_label, left_out, run, item, sample,
     site, channel, step, occurrence, labelled_by, cut,
     a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
-    [link.span_id FOR link IN links]
+    [link.span_id FOR link IN links],
+    [link.span_id FOR link IN links IF json_extract_string(link.attributes, '/halo.link.basis') = 'order']
 FROM (
     SELECT *, json_extract_string(attributes, [
         '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request'
@@ -60,6 +61,8 @@ class Span:
     cut_changed: bool
     is_recorded_turn: bool
     links: list[str]
+    # Those of them that rest only on the order in a session.
+    guessed_links: list[str]
 
     @property
     def is_crossing(self) -> bool:

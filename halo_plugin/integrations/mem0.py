@@ -97,6 +97,9 @@ class Add(Mem0Call):
     def leave(self, result: Any) -> Any:
         keys = [self.key(entry.get("id"), entry.get("memory")) for entry in _entries(result)]
         self.observer.lineage.keep(self.spans, keys)
+        for span in self.spans:
+            # mem0 often finds nothing new in the messages, and then stores nothing.
+            span.set_attribute(names.RECORD_COUNT, len(keys))
         self.record(self.spans[0], names.RESULT, result)
         return super().leave(result)
 

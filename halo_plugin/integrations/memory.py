@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from halo_plugin import vocabulary as v
-from halo_plugin.integrations import texts
+from halo_plugin.integrations import names, texts
 from halo_plugin.integrations.lineage import Key
 from halo_plugin.integrations.observer import WaitingRead
 from halo_plugin.integrations.points import Point
@@ -39,7 +39,7 @@ class MemoryPoint(Point):
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
         span.end_ns = time.time_ns()
-        span.set_attribute("gen_ai.memory.record.count", sum(map(bool, memories)))
+        span.set_attribute(names.RECORD_COUNT, sum(map(bool, memories)))
         sources = sources + self.inner_sources
         self.observer.lineage.link(span, sources, "identity")
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.

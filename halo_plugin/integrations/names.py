@@ -2,6 +2,7 @@
 
 OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
+RECORD_COUNT = "gen_ai.memory.record.count"
 
 # On the root span of a turn: "langgraph" or "langchain".
 TURN = "halo.turn"

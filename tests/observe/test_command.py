@@ -1,5 +1,6 @@
 """`halo observe` on an interpreter that has nothing installed: processes, signals and faults."""
 
+import json
 import os
 import signal
 import subprocess
@@ -139,9 +140,8 @@ def test_declared_steps_show_a_chain_across_processes(halo):
     links = [(span["name"], *spans.linked_from(span).column("name")) for span in spans if span["links"]]
     assert links == [("feedback", "draft"), ("rule", "feedback"), ("prompt", "rule")]
     assert spans.named("prompt")[0]["links"] == []
-    assert '"chain": {"observed": true' in " ".join(
-        halo("report", "--format", "json").stdout.split()
-    ).replace("{ ", "{")
+    [report] = json.loads(halo("report", "--format", "json").stdout)["agents"]
+    assert [span["guessed"] for span in report["chain"]["spans"]] == [False, True, True, False]
 
 
 def test_every_kind_of_child_is_followed():

@@ -64,7 +64,9 @@ def test_a_sites_file_relabels_a_built_in_site_and_so_shows_the_chain(halo):
     agent, seen = report_of(halo)
     assert seen["revision"] == {("langgraph.store.put/reflect", "declared")}
     assert "A->M" not in seen
-    assert agent["chain"]["observed"]
+    # The new rule does not quote the feedback, so only their order ties the two.
+    assert [span["guessed"] for span in agent["chain"]["spans"]] == [False, False, True, False]
+    assert not agent["chain"]["observed"]
 
 
 def test_a_mem0_agent(halo, tmp_path):
@@ -89,6 +91,8 @@ def test_a_mem0_agent(halo, tmp_path):
     assert spans.linked_from(spans.named("mem0.search")[1]) == spans.named("mem0.add")[:2]
     assert spans.linked_from(spans.where("name", "mem0.get")[0]) == spans.named("mem0.update")
     assert spans.named("mem0.add").column("user.id") == ["ada"] * 4
+    # The second time, mem0 has that memory already.
+    assert spans.named("mem0.add").column("gen_ai.memory.record.count") == [1, 1, 0, 0]
     assert len(spans.named("mem0.delete")) == 1
     assert b"garden" not in all_bytes()
 

@@ -59,6 +59,7 @@ def test_memory_that_goes_nowhere(traces):
         traces,
         *(used, ignored, unread, crossing("declared", "A->M", "declared")),
         crossing("failed", "S->M", status="error"),
+        crossing("stored nothing", "S->M", more={"gen_ai.memory.record.count": 0}),
         crossing("recall", "M->A", more=READ, links=[used]),
         crossing("peek", more=READ, links=[ignored]),
         crossing("empty", more=READ | {"gen_ai.memory.record.count": 0}),
@@ -67,7 +68,7 @@ def test_memory_that_goes_nowhere(traces):
     ).memory
     assert counts(memory.never_read) == [("unread", "inferred", 1)]
     assert counts(memory.never_in_prompt) == [("peek", "inferred", 1)]
-    assert (memory.writes, memory.writes_not_tracked, memory.reads, memory.reads_not_tracked) == (5, 1, 4, 1)
+    assert (memory.writes, memory.writes_not_tracked, memory.reads, memory.reads_not_tracked) == (6, 1, 4, 1)
 
 
 def test_a_read_under_another_label_counts_but_one_in_a_test_does_not(traces):
@@ -94,6 +95,36 @@ def test_all_steps_are_no_chain_without_links_in_order_of_time(traces, cli, plac
     chain = agent_of(traces, *rows).chain
     assert (chain.observed, len(chain.spans)) == (False, reached)
     assert "later action: not observed." in cli("report").stdout
+
+
+def guessing(rows, place):
+    rows[place]["links"][0]["attributes"] = {"halo.link.basis": "order"}
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("place", "link"),
+    [(1, "outcome to the action"), (2, "revision to the outcome"), (3, "later action to the revision")],
+)
+def test_a_link_by_order_is_called_a_guess(traces, cli, place, link):
+    rows = guessing(story(), place)
+    write(traces / "daily", *rows)
+    chain = json.loads(cli("report", "--format", "json").stdout)["agents"][0]["chain"]
+    assert not chain["observed"]
+    assert [each["guessed"] for each in chain["spans"]] == [n == place for n in range(4)]
+    for form in ("text", "html"):
+        shown = cli("report", "--format", form).stdout
+        assert "later action: not observed." in shown
+        assert f"The link from the {link} is a guess" in shown
+        assert shown.count("(guessed link)") == 1
+    assert "(guessed from order)" in cli("trace", rows[place]["span_id"]).stdout
+
+
+@pytest.mark.parametrize("place", [1, 2, 3])
+def test_a_chain_that_was_seen_is_preferred_to_a_later_guess(traces, place):
+    rows = story()
+    chain = agent_of(traces, *rows, *guessing(story(), place)).chain
+    assert (chain.observed, chain.spans[0].span_id) == (True, rows[0]["span_id"])
 
 
 def test_a_read_that_reached_no_prompt_is_no_later_action(traces):
