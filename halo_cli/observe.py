@@ -14,6 +14,7 @@ from halo_cli.errors import BadInput
 from halo_cli.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.store.compact import compact
 from halo_cli.store.layout import check_format
+from halo_plugin.observing.resource import as_test, says_test
 from halo_plugin.observing.settings import VARIABLE, Settings
 
 _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
@@ -23,6 +24,7 @@ def observed_environment(
     traces: Path, *, label: str | None, test: bool, content: bool, sites: Path | None
 ) -> dict[str, str]:
     """This process's environment, with what starts the plugin. Raises BadInput."""
+    test = test or says_test(os.environ)
     specs = {}
     if sites:
         from halo_cli.case.load import load_sites
@@ -44,7 +46,7 @@ def observed_environment(
     )
     own = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
     path = os.pathsep.join([_STARTUP, *(entry for entry in own if entry != _STARTUP)])
-    return {**os.environ, "PYTHONPATH": path, VARIABLE: settings.to_json()}
+    return {**(as_test(os.environ) if test else os.environ), "PYTHONPATH": path, VARIABLE: settings.to_json()}
 
 
 def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from halo_plugin import vocabulary as v
 from halo_plugin.digests import digest_key, keyed
@@ -16,6 +15,7 @@ from halo_plugin.integrations.names import LINK_BASIS
 from halo_plugin.observing import otlp
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
+from halo_plugin.observing.resource import resource_of
 from halo_plugin.segments import SegmentWriter
 from halo_plugin.tracing import Draft
 
@@ -132,8 +132,7 @@ class Delivery:
 
 def _resource() -> dict[str, str]:
     """Read at the first span, since Python names the script only after it has started HALO."""
-    pairs = (pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
-    resource = {key.strip(): unquote(value.strip()) for key, _, value in pairs if value}
+    resource = resource_of(os.environ)
     script = Path(sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else "")
     own = script.absolute().parent.name if script.stem == "__main__" else script.stem
     name = os.environ.get("OTEL_SERVICE_NAME") or resource.get("service.name") or own or "python"

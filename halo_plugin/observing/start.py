@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any
 from halo_plugin import vocabulary as v
 from halo_plugin.gate import Gate, activate, warn
 from halo_plugin.integrations import install_built_in
+from halo_plugin.observing import children
 from halo_plugin.observing.declared import Declared, parse_sites
 from halo_plugin.observing.delivery import Delivery
+from halo_plugin.observing.resource import says_test
 from halo_plugin.observing.settings import VARIABLE, Settings, of_command
 from halo_plugin.observing.sites_file import read_sites
 from halo_plugin.sessions import Session, new_session_id
@@ -67,6 +70,9 @@ class Instrumentor:
 
 def _start(settings: Settings) -> None:
     global _running
+    if says_test(os.environ) and not settings.test:
+        # Under the command's daily id, it would take that session out of daily results.
+        settings = dataclasses.replace(settings, test=True, session_id=new_session_id())
     # A trial has a gate of its own, and the processes that it starts are no daily use either.
     if "HALO_GATEWAY_TOKEN" not in os.environ:
         uninstrument()
@@ -96,6 +102,7 @@ class _Observation:
         patches = self._observer.patches
         self._declared = Declared(sites, patches)
         self._declared.install()
+        children.install(patches, self._gate)
         # These end a process without `atexit`. Every child of `multiprocessing` ends by the first.
         for name in ("_exit", "execv", "execve"):
             patches.wrap(os, name, self._flush_first)
