@@ -13,6 +13,9 @@ from halo_plugin.integrations.running import watch_function, watch_methods
 from halo_plugin.integrations.scope import Node, Scope
 from halo_plugin.integrations.turns import TurnPoint
 
+# What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
+_PREVIOUS = "__previous__"
+
 
 class Graph(TurnPoint):
     family = "langgraph"
@@ -75,6 +78,8 @@ class History(MemoryPoint):
         if not loop.checkpointer or loop.checkpoint_metadata["step"] < -1:
             return
         keys = [loop.stream_keys] if isinstance(loop.stream_keys, str) else loop.stream_keys
+        if _PREVIOUS in loop.channels:
+            keys = [_PREVIOUS]
         state = {key: loop.channels[key].get() for key in keys if loop.channels[key].is_available()}
         if graph.turn and self.keeps_text:
             checkpoint = {**loop.checkpoint, "channel_values": {**loop.checkpoint["channel_values"], **state}}

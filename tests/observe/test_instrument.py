@@ -14,6 +14,8 @@ import pydantic
 import pytest
 from langchain_core.documents import Document
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
+from langgraph.checkpoint.memory import MemorySaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
@@ -62,6 +64,19 @@ def test_it_can_be_undone():
     assert patched() == before
     graph.invoke(HELLO)
     assert spans().column("name") == ["invoke_workflow LangGraph", "node only"]
+
+
+def test_what_an_entrypoint_saved_is_its_history():
+    @entrypoint(checkpointer=MemorySaver())
+    def chat(text, *, previous=None):
+        reply = FakeListChatModel(responses=["I have noted it."]).invoke(f"{previous} {text}")
+        return entrypoint.final(value=reply.content, save=text)
+
+    halo_plugin.instrument(content=True)
+    for text in ("I keep bees in the garden.", "What do I keep?"):
+        chat.invoke(text, {"configurable": {"thread_id": "main"}})
+    [read] = spans().where("halo.channel", "M->A")
+    assert (read["halo.site"], read["halo.value"]) == ("langgraph.history", "I keep bees in the garden.")
 
 
 def test_the_applications_tracing_is_left_as_it_is():

@@ -84,6 +84,38 @@ def test_each_kind_of_built_in_site_can_be_cut(halo):
     assert not Path("case/traces").exists()
 
 
+def test_a_retriever_that_is_cut_finds_nothing(halo):
+    agent = """
+import asyncio
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from llm import ask
+
+class Shelf(BaseRetriever):
+    documents: list
+    def _get_relevant_documents(self, query):
+        return self.documents
+
+def run(item):
+    notes, diary = (Shelf(name=name, documents=[Document(item["fact"])]) for name in ("notes", "diary"))
+    found = [notes.invoke("code"), asyncio.run(notes.ainvoke("code")), diary.invoke("code"), notes.documents]
+    pages = [[document.page_content for document in documents] for documents in found]
+    ask(str(pages[:3]))
+    return repr(pages)
+"""
+    whole = [FACT]
+    expected = {
+        "M->A": [[], [], [], whole],
+        "langchain.retriever/notes": [[], [], whole, whole],
+        "langchain.retriever/notes#2": [whole, [], whole, whole],
+    }
+    with ModelServer(recalling) as server:
+        halo("run", write_case(server, agent, items=1, sites=None, arms=list(expected)), "--name", "r")
+    expected.update(original=[whole] * 4, control=[whole] * 4)
+    assert outputs() == {arm: repr(pages) for arm, pages in expected.items()}
+    assert list(cut_counts().values()) == [3, 2, 1]
+
+
 def test_a_declared_channel_leaves_inferred_crossings_and_a_relabelled_one_is_cut_as_declared(halo):
     sites = {
         "extra": {"channel": "M->A", "at": "agent:extra"},
