@@ -131,7 +131,8 @@ def _arms(
     for arm in arms:
         place = where("arms", own.index(arm)) if arm in own else "--cut"
         for cut in arm.cuts:
-            if not selected(cut, controls):
+            # A span becomes its control later, when the traces are at hand.
+            if not cut.startswith("span:") and not selected(cut, controls):
                 mistakes.add(place, f'no control stands for "{cut}". {suggest(cut, [*controls, *labels])}')
         if arm.field not in _FIELDS:
             mistakes.add(place, f'a trial has no field "{arm.field}". {suggest(arm.field, _FIELDS)}')

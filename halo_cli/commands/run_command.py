@@ -53,12 +53,15 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     from dataclasses import fields, replace
 
     from halo_cli.boundary.load import load_any_case
-    from halo_cli.case.model import Case, Overrides
+    from halo_cli.case.model import Overrides
+    from halo_cli.report.junit import begin_junit, write_junit
+
+    if junit and not plan:
+        begin_junit(junit, case_path)
 
     overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
     case = load_any_case(case_path, overrides)
 
-    from halo_cli.report.junit import begin_junit, write_junit
     from halo_cli.report.progress import say
     from halo_cli.report.terminal import print_summary
     from halo_cli.run.expectations import passed, read_expectations, unmet
@@ -67,8 +70,7 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     from halo_cli.run.span_cuts import resolve_spans
     from halo_cli.store.output import printable
 
-    if isinstance(case, Case):
-        case = resolve_spans(case, given["traces"], given["runs"])
+    case = resolve_spans(case, given["traces"], given["runs"])
     for span, selector in case.spans.items():
         say(f"{span} is {selector}")
     expected, unchecked = read_expectations(case, expect, own_arms=not overrides.cuts)
@@ -79,8 +81,6 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
             say(f"Warning: {warning}")
         click.echo("\n".join(map(printable, forecast(case, make_setup("plan", options)))))
         return
-    if junit:
-        begin_junit(junit, case.name)
     folder, summary = run_case(case, options)
     if junit:
         write_junit(junit, summary)

@@ -1,5 +1,6 @@
 """A run's result as JUnit XML: one test for each cut arm."""
 
+import os
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -14,11 +15,14 @@ from halo_cli.run.expectations import passed, unmet
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def begin_junit(path: Path, case: str) -> None:
+def begin_junit(path: Path, case_path: Path) -> None:
     """Until the run ends, the file holds an error, so that no earlier result stands for this one."""
+    case = Path(os.path.abspath(case_path.parent if os.path.isfile(case_path) else case_path)).name
     suite = Element("testsuite", name=case)
     SubElement(_test(suite, case, "run"), "error", message="The run did not finish. Its log says why.")
     try:
+        if path.is_file() and (held := path.read_bytes().strip()) and b"<testsuite" not in held:
+            raise BadInput(f"--junit: {path} holds something other than JUnit XML. Choose another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         _write(path, suite)
     except OSError as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.boundary.model import BoundaryCase
 from halo_cli.case.model import Case
 from halo_cli.errors import BadInput
 from halo_cli.run.folder import RunFolder
@@ -14,17 +15,23 @@ from halo_plugin.sites import BUILT_IN_PREFIXES
 from halo_plugin.suggest import suggest
 
 
-def resolve_spans(case: Case, traces: Path, runs: Path) -> Case:
+def resolve_spans(case: Case | BoundaryCase, traces: Path, runs: Path) -> Case | BoundaryCase:
     """The arms keep their names."""
     spans = dict.fromkeys(cut for arm in case.arms for cut in arm.cuts if cut.startswith("span:"))
     if not spans:
         return case
     with connect(traces, "all") as db:
         resolved = {span: _resolve(db, span, runs / case.name) for span in spans}
-    known = [*case.settings.sites, *case.in_code_sites]
+    built_in: tuple[str, ...] = ()
+    if isinstance(case, BoundaryCase):
+        known = list(case.settings.controls)
+        # A control is off for a whole trial, so it has no occurrences.
+        resolved = {span: selector.partition("#")[0] for span, selector in resolved.items()}
+    else:
+        known, built_in = [*case.settings.sites, *case.in_code_sites], BUILT_IN_PREFIXES
     for span, selector in resolved.items():
         site = selector.partition("#")[0]
-        if site not in known and not site.startswith(BUILT_IN_PREFIXES):
+        if site not in known and not site.startswith(built_in):
             raise BadInput(f'{span} crossed the site "{site}", which this case lacks. {suggest(site, known)}')
     arms = [
         replace(arm, cuts=tuple(dict.fromkeys(resolved.get(cut, cut) for cut in arm.cuts)))
