@@ -32,7 +32,15 @@ class Keeper:
     def admit(self, user: str) -> None:
         """Note what the identity holds. Raises BadInput if that has a memory which no test made."""
         claim = self._ledger.claims.get(user, Claim())
-        held = self._listed(user, KINDS)
+        listed = self._listed(user, KINDS)
+        # Many products fold the case of an id, and would file the test under this owner.
+        for owner in {entry.owner for entry in listed} - {user}:
+            if owner and owner.casefold() == user.casefold():
+                raise BadInput(
+                    f'The product holds entries of "{owner}", and may take the test identity "{user}" '
+                    "for that user. Name an unused identity, written as the product writes it."
+                )
+        held = self._own(listed, user)
         foreign = [entry for entry in held if not claim.covers(entry)]
         if memories := [entry for entry in foreign if entry.kind == "memories"]:
             whose = " (some name no owner, so they may be its)" * any(not entry.owner for entry in memories)
@@ -84,7 +92,8 @@ class Keeper:
         for _ in range(_MOST_ROUNDS):
             if not (mine := [entry for entry in found if self._may_delete(entry, user)]):
                 break
-            for entry in mine:
+            # Last first: where an id is a place in the list, a delete moves the later entries up.
+            for entry in reversed(mine):
                 self._delete(entry, user)
             # Some products take a while to forget.
             time.sleep(self._settle * stuck)
@@ -124,19 +133,21 @@ class Keeper:
         return f"the {KINDS[entry.kind]} {self._hidden(str(entry.id))} {whose}"
 
     def _listed(self, user: str, kinds: Iterable[Kind]) -> list[Entry]:
-        listed = [
+        return [
             entry
             for kind in kinds
             if kind in self._product.lists
             for entry in self._product.entries(kind, user)
         ]
+
+    def _own(self, listed: list[Entry], user: str) -> list[Entry]:
         # Given a parameter that it does not know, a product may list everyone's.
         own = [entry for entry in listed if entry.owner in (user, None)]
         self.saw_other_owners |= len(own) < len(listed)
         return own
 
     def _made(self, user: str, kinds: Iterable[Kind]) -> list[Entry]:
-        return list(filter(self._ledger.claims[user].covers, self._listed(user, kinds)))
+        return list(filter(self._ledger.claims[user].covers, self._own(self._listed(user, kinds), user)))
 
     def _may_delete(self, entry: Entry, user: str) -> bool:
         return entry.owner == user and entry.kind in self._product.deletes

@@ -61,7 +61,7 @@ class HttpProduct:
             if text is None:
                 raise LookupError(f'null in "{send.reply}".')
         except LookupError as error:
-            raise TurnFailed("model_failed", f"http.send: the answer has {error}") from None
+            raise TurnFailed("product_failed", f"http.send: the answer has {error}") from None
         return Reply(as_text(text), data)
 
     def entries(self, kind: Kind, user: str) -> list[Entry]:
@@ -84,7 +84,13 @@ class HttpProduct:
         kept = self._settings.kept(entry.kind)
         assert kept
         assert kept.delete
-        self._transport.repeat(f"{entry.kind}.delete", kept.delete, {"user": user, "id": entry.id})
+        # A delete that seemed to fail may have worked, and its id have gone to someone else's new entry.
+        self._transport.repeat(
+            f"{entry.kind}.delete",
+            kept.delete,
+            {"user": user, "id": entry.id},
+            still_needed=lambda: entry in self.entries(entry.kind, user),
+        )
 
     def _read_pages(self, kind: Kind, listing: Listing, user: str) -> tuple[list[Entry], int]:
         used = placeholders(listing.model_dump())

@@ -20,6 +20,11 @@ EARLIER_CONVERSATIONS = (
     "The test identity has conversations that no test made. HALO keeps them, and the product may draw on "
     "them. Make sure that it is no one's real identity."
 )
+NO_MEMORY_SEEN = (
+    "With memory on, the product listed none for the test identity. It may be filing the test under another "
+    "user, where HALO deletes nothing: look in the product. Then check how messages and the list are given "
+    "the user, the list's first page, `settle:`, and that the scripts say something worth remembering."
+)
 LATE_WRITES = (
     "The product wrote a memory later than `settle:` allows, so a conversation may have missed one or met "
     "another trial's. Raise `settle:`, and run again."

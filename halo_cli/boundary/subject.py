@@ -7,7 +7,7 @@ from pathlib import Path
 
 from halo_cli.boundary import sentences
 from halo_cli.boundary.audit import Sightings
-from halo_cli.boundary.controls import checks_of
+from halo_cli.boundary.controls import MEMORIES, checks_of
 from halo_cli.boundary.crew import share_out, stopping_gently
 from halo_cli.boundary.keeper import Keeper, memory_ids
 from halo_cli.boundary.model import BoundaryCase
@@ -17,12 +17,20 @@ from halo_cli.boundary.trial import Abandoned, Play, Seat, Stage, seat_for
 from halo_cli.case.load import case_files
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.run.code_files import file_digest
+from halo_cli.run.plan import plan_trials
 from halo_cli.run.records import Audit, Outcome, Trial
 from halo_cli.run.subject import Record, Setup
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.sessions import is_daily_user
 from halo_plugin.segments import SegmentWriter
-from halo_plugin.vocabulary import TEST
+from halo_plugin.vocabulary import CONTROL, ORIGINAL, TEST
+
+# After so many items with no memory in sight, the messages may well be going to another user.
+_MOST_UNSEEN = 3
+
+
+class _NoMemorySeen(Stopped):
+    """What the test has made may be out of the list's sight, so the journal stays open."""
 
 
 def _checked_product(case: BoundaryCase, setup: Setup) -> Product:
@@ -64,7 +72,9 @@ class BoundarySubject:
         self._files = _digests(stage.case.folder) if stage.case.settings.python else {}
         self._last_play: dict[str, Play] = {}
         self._remains: list[Entry] = []
-        self._late = False
+        self._late = self._never_stored = False
+        # The items whose uncut trials left no memory. None if that is no reason to stop.
+        self._unseen: set[str] | None = None
         self._keeper.on_late_write = self._note_late_write
 
     def files_read(self) -> dict[str, str]:
@@ -73,6 +83,9 @@ class BoundarySubject:
     def run(self, trials: Sequence[Trial], record: Record) -> None:
         settings, stop = self._case.settings, self._stage.stop
         seats = [seat_for(self._case, trial) for trial in trials]
+        # To resume is to say that it is all right.
+        if MEMORIES in self._stage.checks.values() and len(trials) == len(plan_trials(self._case)):
+            self._unseen = set()
         # In the plan's order, whatever drifts in the product would differ between arms.
         random.Random(settings.seed).shuffle(seats)
         # Only now: an identity that was refused is someone's, and their traces must stay daily.
@@ -86,7 +99,7 @@ class BoundarySubject:
             try:
                 share_out(seats, lambda seat: self._play(seat, record), workers, stop)
             except BaseException as error:
-                self._leave(at_once=isinstance(error, KeyboardInterrupt))
+                self._leave(at_once=isinstance(error, KeyboardInterrupt | _NoMemorySeen))
                 raise
             self._finish()
 
@@ -94,8 +107,11 @@ class BoundarySubject:
         sightings = Sightings(self._setup.traces, self._case, self._setup.name, outcomes)
         self._late |= sightings.late
         apart = sentences.trials_apart(self._case, self._stage.product)
+        arms = {arm.name: sightings.audit(arm, trials_apart=apart) for arm in self._case.arms}
+        idle = {name for arm in arms.values() for name in arm.nothing_withheld}
+        self._never_stored = any(self._stage.checks[name] == MEMORIES for name in idle)
         return Audit(
-            arms={arm.name: sightings.audit(arm, trials_apart=apart) for arm in self._case.arms},
+            arms=arms,
             site_labels={name: control.labels for name, control in self._case.settings.controls.items()},
             remains=tuple(map(self._keeper.name, self._remains)),
         )
@@ -108,6 +124,7 @@ class BoundarySubject:
             *sentences.limits(self._case, self._stage.product, self._stage.checks),
             *[sentences.OTHER_OWNERS] * self._keeper.saw_other_owners,
             *[sentences.EARLIER_CONVERSATIONS] * self._keeper.saw_earlier_conversations,
+            *[sentences.NO_MEMORY_SEEN] * self._never_stored,
             *[sentences.LATE_WRITES] * self._late,
         ]
 
@@ -115,8 +132,22 @@ class BoundarySubject:
         earlier = self._make_room(seat.user)
         self._last_play[seat.user] = play = Play(self._stage, seat)
         with contextlib.suppress(Abandoned):
-            record(*play.run(earlier))
+            outcome, spans = play.run(earlier)
+            record(outcome, spans)
             self._keeper.sweep(seat.user, play.memories[-1])
+            self._watch_for_memories(outcome, seen=any(play.memories))
+
+    def _watch_for_memories(self, outcome: Outcome, *, seen: bool) -> None:
+        unseen = self._unseen
+        if seen:
+            self._unseen = None
+        elif unseen is not None and outcome.status == "ok" and outcome.arm in (ORIGINAL, CONTROL):
+            unseen.add(outcome.item)
+            if len(unseen) >= _MOST_UNSEEN:
+                raise _NoMemorySeen(
+                    f"Stopped after {len(unseen)} items. {sentences.NO_MEMORY_SEEN} "
+                    "If all is well, resume the run."
+                )
 
     def _make_room(self, user: str) -> list[Entry]:
         """What earlier trials have left under this identity."""

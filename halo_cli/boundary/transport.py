@@ -3,7 +3,7 @@
 import contextlib
 import http.cookiejar
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -56,12 +56,20 @@ class Transport:
     def close(self) -> None:
         self._client.close()
 
-    def repeat(self, name: str, request: Request, values: Mapping[str, Any]) -> Any:
+    def repeat(
+        self,
+        name: str,
+        request: Request,
+        values: Mapping[str, Any],
+        still_needed: Callable[[], bool] = lambda: True,
+    ) -> Any:
         """Like `once`, but a failure that lasts stops the run."""
         for pause in PAUSES:
             with contextlib.suppress(TurnFailed):
                 return self.once(name, request, values)
             time.sleep(pause)
+            if not still_needed():
+                return None
         try:
             return self.once(name, request, values)
         except TurnFailed as error:
@@ -80,7 +88,7 @@ class Transport:
         except httpx2.TimeoutException:
             raise TurnFailed("timed_out", f"{name}: no answer in {self._settings.timeout:g} s.") from None
         except httpx2.HTTPError as error:
-            raise TurnFailed("model_failed", f"{name}: {self._quoted(str(error))}") from None
+            raise TurnFailed("product_failed", f"{name}: {self._quoted(str(error))}") from None
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise TurnFailed("crashed", f"{name}: cannot be sent: {self._quoted(str(error))}") from None
         self._check_status(name, response)
@@ -95,7 +103,7 @@ class Transport:
                 problem = self._quoted(str(error))
             if problem:
                 said = self._quoted(response.text)
-                raise TurnFailed("model_failed", f"{name}: no success, as the answer has {problem} {said}")
+                raise TurnFailed("product_failed", f"{name}: no success, as the answer has {problem} {said}")
         return data
 
     def _build(self, name: str, request: Request, values: Mapping[str, Any]) -> httpx2.Request:
@@ -127,7 +135,7 @@ class Transport:
         if status in (401, 402, 403, 404, 405, 415, 422):
             raise Stopped(message)
         if not response.is_success:
-            raise TurnFailed("model_failed", message)
+            raise TurnFailed("product_failed", message)
 
     def _quoted(self, text: str) -> str:
         # Hidden before it is shortened, or half a secret would be left.

@@ -10,6 +10,7 @@ _FAILURES = {
     "timed_out": "timed out",
     "blocked": "stopped by the guard",
     "model_failed": "got no answer from the backbone",
+    "product_failed": "got no usable answer from the product",
     "not_run": "not run",
     "no_field": "lacked the field to be judged",
     "judge_unreadable": "got no readable answer from the judge",

@@ -62,8 +62,9 @@ def _run_trials(
 ) -> dict[Trial, Outcome]:
     stored, planned = folder.outcomes(), plan_trials(case)
     # An outage says nothing of the agent, so those trials get another go. A crash is the agent's result.
+    outages = ("model_failed", "product_failed")
     outcomes = {
-        each: stored[each] for each in planned if each in stored and stored[each].status != "model_failed"
+        each: stored[each] for each in planned if each in stored and stored[each].status not in outages
     }
     if stored:
         say(f"{setup.name}: {len(outcomes)} of {len(planned)} trials are done already.")

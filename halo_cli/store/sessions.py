@@ -40,6 +40,7 @@ def unmark(traces: Path, given: Iterable[str], *, force: bool) -> list[str]:
 
 
 def is_daily_user(traces: Path, user_id: str) -> bool:
-    """Whether daily results hold a span of this user. Ask before declaring a test identity."""
+    """Whether daily results hold this user, in any letter case. Ask before declaring a test identity."""
     with connect(traces) as db:
-        return bool(db.execute("SELECT 1 FROM spans WHERE user_id = ? LIMIT 1", [user_id]).fetchall())
+        query = "SELECT 1 FROM spans WHERE lower(user_id) = lower(?) LIMIT 1"
+        return bool(db.execute(query, [user_id]).fetchall())

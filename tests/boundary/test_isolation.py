@@ -181,3 +181,61 @@ def test_a_write_after_its_trial_is_removed_and_counts_against_the_switch(produc
     for _ in ("the run", "its resumption"):
         assert "later than `settle:` allows" in run(status=1).said
         assert (arms_of()["memory"]["verdict"], product.texts()) == ("not_cut", [])
+
+
+def test_an_identity_that_differs_from_a_users_only_in_case_is_refused(product, judge):
+    write_case(product.url, judge)
+    product.filters_by_user = False
+    product.remember("Tester", "something private")
+    assert 'holds entries of "Tester"' in run(status=2).said
+    export({"user.id": "TESTER"}, 1)
+    assert "occurs in the daily traces" in run(status=2).said
+    assert not product.sent()
+
+
+def test_a_run_stops_early_if_its_messages_may_be_going_to_someone_else(product, judge):
+    product.before = lambda request: request.body.update(user="alice")
+    write_case(product.url, judge, items=8)
+    assert "may be filing the test under another user" in run(status=1).said
+    assert len(set(product.texts())) == 3
+    run(status=1)
+    assert len(outcomes_of()) == 24
+    assert any("under another user" in warning for warning in summary_of()["warnings"])
+
+
+def test_what_a_wrong_list_missed_is_removed_once_the_case_is_corrected(product, judge):
+    changes = {"identity.per_trial": True, "http.conversations": REMOVE}
+    write_case(product.url, judge, changes | {"http.memories.list.first_page": 2}, items=4)
+    run(status=1)
+    assert product.texts()
+    write_case(product.url, judge, changes)
+    command("cleanup", "case")
+    assert (product.texts(), journals()) == ([], [])
+
+
+def test_a_delete_is_not_repeated_on_an_id_that_has_gone_to_someone_else(product, judge, monkeypatch):
+    monkeypatch.setattr("halo_cli.boundary.transport.PAUSES", (0, 0))
+
+    def reuse_the_id(request):
+        if request.method == "DELETE" and "memories" in request.path and "hers" not in product.texts():
+            product.remember("alice", "hers", id=request.path.rpartition("/")[2])
+            return 504, {}
+        return None
+
+    product.before = reuse_the_id
+    write_case(product.url, judge, items=1)
+    run()
+    assert product.texts() == ["hers"]
+
+
+def test_others_entries_survive_ids_that_are_places_in_a_list(product, judge):
+    def renumber(request):
+        rows = list(product.kept["memories"].values())
+        product.kept["memories"] = {str(n): row | {"id": str(n)} for n, row in enumerate(rows)}
+        if request.body.get("message") == "And?":
+            product.remember("alice", "hers")
+
+    product.before = renumber
+    write_case(product.url, judge, items=[{"conversations": ["kiwi1 kiwi2", "And?"]}])
+    run()
+    assert product.texts() == ["hers"] * 3

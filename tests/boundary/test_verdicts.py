@@ -114,7 +114,9 @@ def test_controls_go_off_singly_and_together(product, judge):
 def test_a_failed_answer_fails_its_trial_and_is_tried_again_on_resume(product, judge):
     write_case(product.url, judge, items=scripts(1))
     product.before = lambda request: request.path == "/chat" and (200, {"status": "error"})
-    assert 'no success, as the answer has another "status"' in run(status=1).said
+    said = run(status=1).said
+    assert 'no success, as the answer has another "status"' in said
+    assert "3 got no usable answer from the product" in said
     assert (arms_of()["memory"]["verdict"], len(product.sent())) == ("failed", 3)
     product.before = lambda request: None
     run()
@@ -137,3 +139,24 @@ def test_the_plan_sends_nothing(product, judge):
     ):
         assert part in said
     assert (product.requests, judge.requests) == ([], [])
+
+
+def test_a_controls_span_names_that_control(product, judge):
+    write_case(product.url, judge, items=1)
+    run()
+    cut = "span:" + sql("SELECT span_id FROM crossings")[0]["span_id"]
+    assert f"{cut} is memory " in command("run", "case", "--name", "s", "--cut", cut).said
+    assert [each["output"] for each in outcomes_of("s") if each["arm"] == cut] == ["No idea."]
+    changes = {"controls": {"recall": {}}, "http.send.body.memory": "{control.recall}"}
+    write_case(product.url, judge, changes)
+    assert '"memory", which this case lacks' in run("--cut", cut, status=2).said
+
+
+def test_a_judge_that_was_never_asked_is_not_another_judge(product, judge):
+    write_case(product.url, judge, items=1)
+    run()
+    product.obeys_switch = False
+    command("run", "case", "--name", "s", status=1)
+    assert "not judged alike" not in command("compare", "r", "s").said
+    command("run", "case", "--name", "t", "--judge", "another", status=1)
+    assert "not judged alike" in command("compare", "r", "t").said
