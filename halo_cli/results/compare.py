@@ -102,14 +102,16 @@ def _differences(first: dict[str, Any], second: dict[str, Any], prefix: str = ""
 
 
 def _warnings(first: SavedRun, second: SavedRun) -> Iterator[str]:
-    def judged_by(run: SavedRun) -> tuple[Any, ...]:
-        return run.judge.model_dump(exclude={"url", "api_key_env", "price", "timeout"}), run.summary["judge"][
-            "models"
-        ]
-
+    one, other = (
+        run.judge.model_dump(exclude={"url", "api_key_env", "price", "timeout"}) for run in (first, second)
+    )
+    # A judge that had nothing to decide was never asked, and so names no model.
+    answered = {tuple(models) for run in (first, second) if (models := run.summary["judge"]["models"])}
     rubrics = {arm.name: arm.rubric for arm in first.arms}
-    if judged_by(first) != judged_by(second) or any(
-        rubrics.get(arm.name, arm.rubric) != arm.rubric for arm in second.arms
+    if (
+        one != other
+        or len(answered) > 1
+        or any(rubrics.get(arm.name, arm.rubric) != arm.rubric for arm in second.arms)
     ):
         yield (
             "The runs were not judged alike, so a change may be the judge's and not the agent's. "
