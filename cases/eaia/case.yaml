@@ -29,9 +29,12 @@ sites:
     step: outcome
     at: eaia.main.human_inbox:LGC.runs.create
     value: args.input.feedback
+  # Only an edit may revise the tone. An answered question starts a reflection too, and if that counted as
+  # the previous exchange, an edit would be paired with its own mail.
   exchange_in_reflection:
     step: attribution
     at: eaia.main.human_inbox:LGC.runs.create
+    when: {args.input.prompt_types: {contains: tone}}
     value: args.input.messages
 
   # Only the reflection's write. The other writes seed the prompts and keep triage examples.

@@ -157,6 +157,22 @@ def test_the_user_answers_questions_and_notices_and_sends_no_invitation(case, mo
     assert outcome["metrics"]["sign_off"] == 0.75
 
 
+def test_attribution_pairs_an_edit_with_the_previous_draft_though_questions_come_between(case, monkeypatch):
+    def asking(request):
+        if DRAFT in prompt_of(request) and len(request["messages"]) == 1:
+            return tool_call("Question", content="What shall I say?")
+        return model(request)
+
+    monkeypatch.setattr(case.server, "reply", with_judge(asking, score))
+    run = case.run("asking", "--items", 1, "--seed", 3, "--cut", "attribution")
+    mails = ITEMS[0]["mails"]
+    edits = [each for each in run.prompts("attribution", ITEMS[0], CHOOSE) if "would have been" in each]
+    for earlier, prompt in zip([None, *mails[:-1]], edits, strict=True):
+        trajectory = between("trajectory", prompt)
+        assert [each for each in mails if each["body"] in trajectory] == [earlier] * bool(earlier)
+        assert earlier is None or draft_on(earlier["subject"]) in trajectory
+
+
 def test_a_model_that_asks_for_the_calendar_fails_the_trial_before_any_connection(case, monkeypatch):
     def scheduling(request):
         return tool_call("MeetingAssistant", call=True) if DRAFT in prompt_of(request) else model(request)
