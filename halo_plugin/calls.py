@@ -4,8 +4,9 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from typing import Any
 
+from halo_plugin.carrying import carry_back
 from halo_plugin.gate import Crossing, Gate, active_gate
-from halo_plugin.paths import Copied, Missing, carry_back
+from halo_plugin.paths import Missing
 from halo_plugin.sites import Site
 
 _RECEIVERS = ("self", "cls")
@@ -40,7 +41,6 @@ def call_through(
 class _Call:
     def __init__(self, gate: Gate, site: Site, bound: inspect.BoundArguments) -> None:
         self._gate, self._site, self._bound = gate, site, bound
-        self._copies: list[Copied] = []
         parameters = bound.signature.parameters.values()
         self._rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
         self._arguments = {**bound.arguments.get(self._rest, {}), **bound.arguments}
@@ -79,7 +79,7 @@ class _Call:
             if value is not arguments[name]:
                 named = name in self._bound.arguments
                 (self._bound.arguments if named else self._bound.arguments[self._rest])[name] = value
-        carry = carry_back(self._copies)
+        carry = carry_back([(arguments[name], value) for name, value in handed.items()])
         try:
             result = function(*self._bound.args, **self._bound.kwargs)
         finally:
@@ -114,7 +114,7 @@ class _Call:
                 handed = iter(crossing.close([part for parts in found.values() for part in parts]))
                 if crossing.cut_by and self._site.withhold.how != "skip":
                     for index in found:
-                        root = self._site.values[index].put(root, handed, self._copies)
+                        root = self._site.values[index].put(root, handed)
                 return root, bool(crossing.cut_by)
         return root, False
 

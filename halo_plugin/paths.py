@@ -3,7 +3,7 @@
 import copy
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
@@ -13,8 +13,6 @@ from halo_plugin.values import fields_of
 
 # A name, an index, a slice, or `...` for `[*]`.
 Step = str | int | slice | EllipsisType
-# An object of the agent's, the copy that was handed on in its place, and the name that differs.
-Copied = tuple[Any, Any, str]
 
 _STEP = re.compile(
     r"""\.(?P<name>[^\W\d]\w*)
@@ -41,9 +39,9 @@ class ValuePath:
             found = [child for value in found for child in _children(value, step)]
         return found
 
-    def put(self, root: Any, values: Iterator[Any], copies: list[Copied]) -> Any:
+    def put(self, root: Any, values: Iterator[Any]) -> Any:
         """A copy of `root` with the next of `values` in each place. The agent's own objects stay whole."""
-        return _put(root, self.steps, values, copies)
+        return _put(root, self.steps, values)
 
 
 def parse_path(text: str) -> ValuePath:
@@ -94,15 +92,13 @@ def _children(value: Any, step: Step) -> list[Any]:
     return [list(value)[step]]
 
 
-def _put(value: Any, steps: tuple[Step, ...], values: Iterator[Any], copies: list[Copied]) -> Any:
+def _put(value: Any, steps: tuple[Step, ...], values: Iterator[Any]) -> Any:
     if not steps:
         return next(values)
     step = steps[0]
-    children = [_put(child, steps[1:], values, copies) for child in _children(value, step)]
+    children = [_put(child, steps[1:], values) for child in _children(value, step)]
     if isinstance(step, str) or isinstance(value, Mapping):
-        changed = with_fields(value, {step: children[0]})
-        copies.append((value, changed, str(step)))
-        return changed
+        return with_fields(value, {step: children[0]})
     if step is ...:
         return like(value, children)
     elements = list(value)
@@ -129,26 +125,3 @@ def with_fields(value: Any, fields: dict[Any, Any]) -> Any:
     for name, held in fields.items():
         object.__setattr__(changed, name, held)
     return changed
-
-
-def carry_back(copies: list[Copied]) -> Callable[[], None]:
-    """Call the result after the function ran: what it set on the copies then reaches the originals.
-
-    Without this, cutting `args.self.notes` would also lose `self.history = ...`: more than was asked.
-    """
-    before = [_state(changed) for _, changed, _ in copies]
-
-    def carry() -> None:
-        for (original, changed, cut), old in reversed(list(zip(copies, before, strict=True))):
-            for name, held in _state(changed).items():
-                if name != cut and (name not in old or old[name] is not held):
-                    if isinstance(original, MutableMapping):
-                        original[name] = held
-                    else:
-                        object.__setattr__(original, name, held)
-
-    return carry
-
-
-def _state(value: Any) -> dict[Any, Any]:
-    return dict(value) if isinstance(value, Mapping) else fields_of(value) | getattr(value, "__dict__", {})

@@ -1,7 +1,9 @@
 """What a cut hands on in place of the real value."""
 
+import copy
 import json
 import pkgutil
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +17,9 @@ _BARE = ("empty", "previous", "skip", "first")
 _WITH_OPERAND = ("replace", "remove", "with")
 _DEFAULTS = {"attribution": "previous", "revision": "skip", "later_use": "first"}
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+# As in "user: ..." or "[3 May] ...". Another path may carry the same words without it.
+_LABEL = re.compile(r"^(?:\[[^\]]{1,40}\]\s*|[^:]{1,40}:\s+)+")
+_LEAST_UNLABELLED = 14
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,8 @@ class Withhold:
     def apply(self, value: Any, item: Mapping[str, Any]) -> Any:
         """The withheld form of `value`, for every way that needs no earlier crossing."""
         if self.how == "replace":
-            return self.resolved(item)
+            # What the agent adds to one replacement must not come back in the next.
+            return copy.deepcopy(self.resolved(item))
         if self.how == "remove":
             return _without(value, _removed_texts(self.resolved(item)))
         if self.how == "with":
@@ -43,7 +49,10 @@ class Withhold:
         if self.how == "remove":
             return sentences_of(self.resolved(item))
         kept = "\n".join(sentences_of(handed))
-        return [sentence for sentence in sentences_of(real) if sentence not in kept]
+        taken = [sentence for sentence in sentences_of(real) if sentence not in kept]
+        bare = (_LABEL.sub("", sentence) for sentence in taken)
+        more = [text for text in bare if len(text) >= _LEAST_UNLABELLED and text not in kept]
+        return list(dict.fromkeys([*taken, *more]))
 
 
 def parse_withhold(spec: Any, step: str | None) -> Withhold:
@@ -84,6 +93,14 @@ def empty(value: Any) -> Any:
     content = {name: held for name, held in fields_of(value).items() if name not in STRUCTURAL}
     if not content:
         raise TypeError(f"HALO knows no empty {type(value).__name__}. Give the site a `withhold:`.")
+    # A memory class often keeps its entries in a private attribute, beside a public name or size.
+    content |= {
+        name: held
+        for name, held in getattr(value, "__dict__", {}).items()
+        if name.startswith("_")
+        and name[1:] not in STRUCTURAL
+        and isinstance(held, (str, dict, *_COLLECTIONS))
+    }
     return with_fields(value, {name: _empty_field(held) for name, held in content.items()})
 
 

@@ -1,9 +1,11 @@
 """Each way to withhold a value, and what the gate does outside a trial."""
 
 import asyncio
+import copy
 import random
 from collections import defaultdict, deque, namedtuple
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -141,3 +143,61 @@ def test_the_applications_settings_cannot_silence_spans(bench, monkeypatch):
     bench.trial()
     halo_plugin.cross("M->A", "whole", site="notes")
     assert (bench.column("halo.value"), bench.column("halo.site")) == (["whole"], ["notes"])
+
+
+@pytest.mark.parametrize(
+    ("memory", "value", "write", "kept"),
+    [
+        (["old"], "", "self.memory.append('new')", ["old", "new"]),
+        (["old"], "", "self.memory = self.memory + ['new']", ["old", "new"]),
+        (["old"], "", "self.memory.append('new'); self.memory = self.memory[-9:]", ["old", "new"]),
+        (["old"], "", "self.memory = sorted(self.memory)", ["old"]),
+        (["rule", "old"], "[1:]", "self.memory.append('new')", ["rule", "old", "new"]),
+        ([{"t": "old"}], "[*].t", "self.memory.append('new')", [{"t": "old"}, "new"]),
+        (deque(["a", "old"], 2), "", "self.memory.append('new')", deque(["old", "new"])),
+        ({"old"}, "", "self.memory.add('new')", {"old", "new"}),
+        ({"ada": ["old"]}, "", "self.memory.setdefault('ada', []).append('new')", {"ada": ["old", "new"]}),
+        (Profile("p", ["old"]), "", "self.memory.likes.append('new')", Profile("p", ["old", "new"])),
+        ("old", "", "self.memory = 'new'", "new"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_cutting_a_read_keeps_the_write(bench, kind, memory, value, write, kept):
+    source = f"""
+    class Agent:
+        {kind} reply(self):
+            read = repr(self.memory)
+            {write}
+            return read
+    """
+    bench.trial("s")
+    agent = bench.agent(source, "Agent.reply", value=f"args.self.memory{value}").Agent()
+    agent.memory = copy.deepcopy(memory)
+    read = agent.reply() if kind == "def" else asyncio.run(agent.reply())
+    assert "old" not in read
+    assert agent.memory == kept
+
+
+def test_a_replacement_is_fresh_at_each_crossing(bench):
+    source = "def reply(history): history.append('new'); return list(history)"
+    bench.trial("s")
+    module = bench.agent(source, "reply", value="args.history", withhold={"replace": []})
+    history = ["old"]
+    assert [module.reply(history), module.reply(history)] == [["new"], ["new"]]
+    assert history == ["old", "new", "new"]
+
+
+def test_withheld_text_is_also_sought_without_its_label(bench):
+    bench.trial("s")
+    bench.agent(ECHO, "echo").echo(["[3 May] user: I cannot eat celery.", "Name: Ada"])
+    assert list(bench.column("halo.cut.withheld")[0]) == [
+        "[3 May] user: I cannot eat celery.",
+        "Name: Ada",
+        "I cannot eat celery.",
+    ]
+
+
+def test_empty_reaches_private_entries():
+    memory = SimpleNamespace(owner="Ada", _entries=["old"], _id="m1")
+    assert empty(memory) == SimpleNamespace(owner="", _entries=[], _id="m1")
+    assert memory._entries == ["old"]

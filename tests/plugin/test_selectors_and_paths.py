@@ -70,5 +70,5 @@ def test_putting_at_a_path_changes_that_place_alone(tree, data):
     path, before = parse_path(text), copy.deepcopy(tree)
     assert path.find(tree) == [holder[key]]
     holder[key] = "NEW"
-    assert path.put(tree, iter(["NEW"]), []) == expected[""]
+    assert path.put(tree, iter(["NEW"])) == expected[""]
     assert tree == before
