@@ -172,6 +172,12 @@ def _audit(arm: Json) -> Iterator[str]:
         yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
     if arm["prompts_changed"] == 0:
         yield "The cut never changed a prompt."
+    if silenced := arm.get("trials_silenced"):
+        trials = share(silenced, arm["trials"], "trial")
+        yield (
+            f"Unlike the original, this arm made no backbone call in {trials}. "
+            "Read its outputs: if the cut broke the agent, the result measures that and not the flow."
+        )
     leaks = arm["leaks"]
     for leak in leaks[:_MOST_LEAKS]:
         way = f"through {leak['through']}" if leak["through"] else "by a path that has no site"

@@ -56,7 +56,8 @@ def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outco
 
 def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> dict[str, ArmAudit]:
     cuts = {arm: rest for arm, *rest in db.execute(_CUTS).fetchall()}
-    changed_prompts = dict(db.execute("FROM changed_prompts").fetchall())
+    changed_prompts = dict(db.execute("SELECT arm, trials FROM changed_prompts").fetchall())
+    silenced = dict(db.execute("SELECT arm, silenced FROM changed_prompts").fetchall())
     leaks = defaultdict(list)
     for arm, site, through, leaked, telling in db.execute(
         "FROM leaks ORDER BY trials DESC, site, through"
@@ -73,6 +74,7 @@ def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> di
             never_fired=tuple(cut for cut in arm.cuts if cut not in fired),
             nothing_withheld=tuple(cut for cut in arm.cuts if cut in fired and cut not in (withheld or [])),
             prompts_changed=changed_prompts.get(arm.name, 0),
+            trials_silenced=silenced.get(arm.name, 0),
             leaks=tuple(leaks[arm.name]),
         )
     return audits

@@ -86,6 +86,7 @@ WITH asked AS (
     SELECT arm, item, sample, list(digest ORDER BY digest) FILTER (digest IS NOT NULL) AS digests
     FROM trials LEFT JOIN calls USING (session_id) GROUP BY ALL
 )
-SELECT asked.arm, count(*) FILTER (asked.digests IS DISTINCT FROM original.digests) AS trials
+SELECT asked.arm, count(*) FILTER (asked.digests IS DISTINCT FROM original.digests) AS trials,
+    count(*) FILTER (asked.digests IS NULL AND original.digests IS NOT NULL) AS silenced
 FROM asked JOIN asked AS original USING (item, sample)
 WHERE original.arm = 'original' GROUP BY ALL;

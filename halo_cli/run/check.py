@@ -11,7 +11,7 @@ from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.needs import check_needs
 from halo_cli.run.records import Outcome, Trial
 from halo_cli.run.subject import Setup
-from halo_cli.run.trouble import describe_failure
+from halo_cli.run.trouble import describe_failure, describe_misses
 from halo_cli.store.output import printable, table_lines
 from halo_plugin import vocabulary as v
 
@@ -58,8 +58,7 @@ def _never_fired(case: Case, crossed: dict[str, list[dict[str, Any]]], outcome: 
         yield f"Never fired: {', '.join(idle)}."
     else:
         yield "Every site fired." if crossed else "No site fired."
-    for site, why in outcome.misses.items():
-        yield f'{case.where("sites", site, "value")}: site "{site}" was called, but had no {why}'
+    yield from describe_misses(case, outcome.misses, ())
     cuts = dict.fromkeys(cut for arm in case.arms for cut in arm.cuts)
     if idle := [cut for cut in cuts if cut not in seen and cut not in sites]:
         yield f"On this item, there is nothing to cut for {listed(idle)}."

@@ -17,6 +17,7 @@ from halo_cli.run.needs import check_needs
 from halo_cli.run.plan import all_arms, plan_trials
 from halo_cli.run.records import Trial
 from halo_cli.run.subject import Setup
+from halo_cli.run.trouble import describe_misses
 from halo_plugin.vocabulary import ORIGINAL
 
 _CHARACTERS_A_TOKEN = 4
@@ -49,6 +50,8 @@ def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
             f"On placeholder replies that trial missed {count(len(unreached), 'site')}, so a real one is "
             "likely to make more calls. To measure, run with --items 1 --samples 1."
         )
+    crossed = {span["name"] for span in rehearsal.spans}
+    lines += [*describe_misses(case, rehearsal.outcome.misses, crossed), *rehearsal.outcome.warnings]
     return [*lines, _judge(case), _enough(case), _BASIS]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Status = Literal["ok", "crashed", "timed_out", "blocked", "model_failed"]
+Status = Literal["ok", "crashed", "timed_out", "blocked", "model_failed", "product_failed"]
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,8 @@ class ArmAudit:
     nothing_withheld: tuple[str, ...] = ()
     # Trials whose model requests differ from the original's. None where HALO cannot see them.
     prompts_changed: int | None = None
+    # Trials that made no backbone call, though the original did.
+    trials_silenced: int = 0
     leaks: tuple[Leak, ...] = ()
     # A closed product's controls that still acted when off, each with the number of such trials.
     still_on: dict[str, int] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Run a case's trials one after another, on one worker and its lane of the gateway."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class Runner:
         self._items = {item.id: item for item in case.items}
         self._spans = TrialSpans(case.name, run)
         self._warnings: list[str] = []
+        self._work = scratch.work
         self.worker = Worker(
             python=environment.interpreter(case),
             variables=environment.trial_variables(case, lane.env, scratch.temporary),
@@ -95,12 +97,24 @@ class Runner:
             models=sorted(
                 {call.model for call in calls if call.operation == "chat" and call.model and not call.error}
             ),
-            warnings=[*self._warnings, *_unseen_programs(ending)],
+            warnings=[*self._warnings, *_unseen_programs(ending), *self._files_left_out(ending)],
             misses=ending.result.get("misses", {}),
         )
         return Finished(
             outcome=outcome, spans=ending.spans + self._spans.end(outcome.status, calls), calls=calls
         )
+
+    def _files_left_out(self, ending: Ending) -> list[str]:
+        """An agent that finds no memory where it keeps one carries on without, and then no cut shows."""
+        absent = map(Path, ending.result.get("absent", []))
+        names = [path.relative_to(self._work) for path in absent if path.is_relative_to(self._work)]
+        return [
+            f"The agent looked for {name}, and ran without it: the case's folder has it, but trials start "
+            "in an empty one. To give each a copy, list it under `state:`."
+            for name in names
+            # A .env holds keys, which are better left out.
+            if not name.name.startswith(".env") and os.path.exists(self._case.folder / name)
+        ]
 
     def _start(self) -> Ending | None:
         self._lane.open({"import": True})

@@ -117,6 +117,7 @@ def _cuts(arm: Arm, found: ArmAudit, audit: Audit) -> dict[str, Any]:
         "still_on": dict(found.still_on),
         "unchecked": list(found.unchecked),
         "prompts_changed": found.prompts_changed,
+        "trials_silenced": found.trials_silenced,
         "leaks": [asdict(leak) for leak in leaks],
     }
 

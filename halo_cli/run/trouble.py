@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 from halo_cli.case.model import BaseCase
@@ -25,8 +25,12 @@ def describe_trouble(
     if failed := sum(outcome.status != "ok" for outcome in outcomes.values()):
         yield f"{failed} of {len(outcomes)} trials failed. Their errors are in {outputs}."
     misses = {site: why for trial in sorted(outcomes) for site, why in outcomes[trial].misses.items()}
+    yield from describe_misses(case, misses, audit.site_labels)
+
+
+def describe_misses(case: BaseCase, misses: Mapping[str, str], crossed: Container[str]) -> Iterator[str]:
     for site, why in misses.items():
-        if site not in audit.site_labels:
+        if site not in crossed:
             yield f'{case.where("sites", site, "value")}: site "{site}" was called, but had no {why}'
 
 

@@ -1,6 +1,7 @@
 """Import the agent, and put the case's sites on it."""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 import traceback
@@ -24,6 +25,7 @@ def load_agent(entry: str, sites: dict[str, Any]) -> Callable[..., Any]:
     """The entry function. Raises Mistakes."""
     try:
         function = _function(entry)
+        _check_takes_an_item(entry, function)
     except LookupError as error:
         raise Mistakes([(("entry",), f"entry: {error}")]) from None
     mistakes = []
@@ -35,6 +37,21 @@ def load_agent(entry: str, sites: dict[str, Any]) -> Callable[..., Any]:
     if mistakes:
         raise Mistakes(mistakes)
     return function
+
+
+def _check_takes_an_item(entry: str, function: Callable[..., Any]) -> None:
+    try:
+        # A decorator may supply arguments, so it is the outermost signature that counts.
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:
+        return
+    try:
+        signature.bind({})
+    except TypeError:
+        raise LookupError(
+            f"{entry} takes ({', '.join(signature.parameters)}), but an entry takes one item, as a dict. "
+            "Write a function run(item) that calls it, and name that."
+        ) from None
 
 
 def _attach(name: str, spec: dict[str, Any]) -> None:
@@ -81,6 +98,10 @@ def _nearby_modules(missing: str) -> str:
 def agents_traceback(error: BaseException) -> str:
     """The traceback without the frames of HALO and of the import system."""
     report = traceback.TracebackException.from_exception(error)
-    frames = [f for f in report.stack if "halo_plugin" not in f.filename and "importlib" not in f.filename]
-    report.stack = traceback.StackSummary.from_list(frames)
+    report.stack = agents_frames(report.stack)
     return "".join(report.format()).rstrip()
+
+
+def agents_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
+    others = ("halo_plugin", "importlib", "<frozen runpy>")
+    return traceback.StackSummary.from_list([f for f in stack if not any(o in f.filename for o in others)])

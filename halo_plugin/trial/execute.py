@@ -18,7 +18,7 @@ from halo_plugin.selectors import parse_selectors
 from halo_plugin.sessions import Session
 from halo_plugin.sites import Site
 from halo_plugin.tracing import Recorder, span_context
-from halo_plugin.trial.agent import agents_traceback
+from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.guard import Seen
 from halo_plugin.trial.results import read_result
 from halo_plugin.vocabulary import TEST
@@ -48,6 +48,7 @@ class Report:
         notes = {
             "programs": sorted(self.seen.programs),
             "reads": list(self.seen.reads),
+            "absent": sorted(self.seen.absent),
             "misses": gate.misses if gate else {},
         }
         for stream in (sys.stdout, sys.stderr):
@@ -58,7 +59,7 @@ class Report:
             os._exit(0)
 
     def blocked(self, message: str) -> NoReturn:
-        frames = [frame for frame in traceback.extract_stack() if "halo_plugin" not in frame.filename]
+        frames = agents_frames(traceback.extract_stack())
         self.end("blocked", error="".join([message, "\n", *traceback.format_list(frames[-8:])]).rstrip())
 
     def cannot_cut(self, site: Site, error: Exception) -> NoReturn:

@@ -4,6 +4,7 @@ It catches mistakes. It is no sandbox: native code and other programs raise no a
 """
 
 import contextlib
+import functools
 import ipaddress
 import os
 import socket
@@ -46,10 +47,12 @@ class Seen:
     programs: set[str] = field(default_factory=set)
     # The agent's own code, prompts and data, wherever they lie. A run does not resume if they change.
     reads: set[str] = field(default_factory=set)
+    # What it looked for in the trial's own folder and did not find.
+    absent: set[str] = field(default_factory=set)
 
 
 class Guard:
-    """`stop` gets a sentence that names the target, and must end the process."""
+    """The first of `paths` is the trial's own. `stop` gets a sentence, and must end the process."""
 
     def __init__(
         self,
@@ -71,6 +74,7 @@ class Guard:
             "open": self._open,
             "sqlite3.connect": self._database,
             "socket.bind": self._bind,
+            **dict.fromkeys(("os.listdir", "os.scandir"), lambda event, args: self._look_for(args[0])),
             **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), self._connect),
             **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname"), self._look_up),
             **dict.fromkeys(_CHANGES, self._change),
@@ -83,10 +87,13 @@ class Guard:
 
         sys.addaudithook(hook)
         self._learn_addresses()
+        self._watch_stat()
 
     def _open(self, event: str, args: tuple[Any, ...]) -> None:
         if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
             return
+        if not args[2] & os.O_WRONLY:
+            self._look_for(path)
         if args[2] & WRITING:
             self._check_path(os.path.realpath(path), "write to")
         elif not _is_installed(path):
@@ -110,7 +117,32 @@ class Guard:
     def _database(self, event: str, args: tuple[Any, ...]) -> None:
         if path := database_file(args[0]):
             self.seen.databases.append(path)
+            self._look_for(path)
             self._check_path(os.path.realpath(path), "open the database")
+
+    def _look_for(self, path: Any) -> None:
+        if isinstance(path, str | bytes | os.PathLike):
+            with contextlib.suppress(OSError, ValueError):
+                path = os.path.abspath(os.fsdecode(path))
+                if is_within(path, self._paths[0]) and not os.path.lexists(path):
+                    self.seen.absent.add(path)
+
+    def _watch_stat(self) -> None:
+        """Asking whether a file exists raises no audit event."""
+        stat = os.stat
+
+        def watching(path: Any, **options: Any) -> os.stat_result:
+            try:
+                return stat(path, **options)
+            except FileNotFoundError:
+                self._look_for(path)
+                raise
+
+        # A partial, like the built-in that it replaces, does not bind when a class keeps it.
+        os.stat = functools.update_wrapper(functools.partial(watching), stat)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if stat in able:
+                able.add(os.stat)
 
     def _check_path(self, path: str, action: str) -> None:
         if any(is_within(path, allowed) for allowed in self._paths):

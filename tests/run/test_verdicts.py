@@ -196,3 +196,25 @@ def test_a_skipped_revision_does_not_leak_what_it_kept(halo, server):
     }
     halo("run", write_case(server, agent, sites=steps), "--name", "r")
     assert [(arm["verdict"], arm["leaks"]) for arm in arms_of().values()] == [("matters", [])] * 2
+
+
+def test_a_cut_that_breaks_the_agent_and_a_memory_left_behind_are_both_named(halo, server):
+    agent = """
+    import os
+    from llm import ask
+
+    def recall(item):
+        return [item["fact"]]
+
+    def run(item):
+        found = [os.path.exists(name) for name in ("profile.txt", "copied.txt", "nowhere.txt")]
+        try:
+            return ask(f"{recall(item)[0]} {found}")
+        except IndexError:
+            return "Sorry."
+    """
+    write_case(server, agent, items=2, files={"profile.txt": "", "copied.txt": ""}, state=["copied.txt"])
+    printed = " ".join(halo("run", "case", "--name", "r").stdout.split())
+    assert "Unlike the original, this arm made no backbone call in both trials." in printed
+    [warning] = [warning for warning in summary_of()["warnings"] if "looked for" in warning]
+    assert warning.startswith("The agent looked for profile.txt, and ran without it")
