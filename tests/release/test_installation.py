@@ -1,0 +1,93 @@
+"""HALO works as users install it, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support.cases import outputs_in, verdict
+from tests.support.environments import environment
+from tests.support.model_server import ModelServer, prompt_of
+
+ROOT = Path(__file__).parents[2]
+
+
+def call(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copy_of_the_project():
+    """What a commit would hold, so that a file which git ignores is missed here too."""
+    listed = call("git", "-C", ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    for name in filter(lambda name: (ROOT / name).is_file(), listed.split("\0")):
+        Path("project", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, Path("project", name))
+    return Path("project").absolute()
+
+
+def wheel():
+    call(find_uv_bin(), "build", "--wheel", "--out-dir", "dist", copy_of_the_project())
+    return next(Path("dist").absolute().glob("*.whl")).as_uri()
+
+
+def git_url():
+    project = copy_of_the_project()
+    git = ["git", "-C", project, "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
+        call(*git, *step)
+    return f"git+{project.as_uri()}"
+
+
+def echoing(request):
+    """As backbone it repeats its prompt; as judge it prefers the output that had more to repeat."""
+    outputs = outputs_in(prompt_of(request))
+    return verdict("A" if len(outputs[0]) > len(outputs[1]) else "B") if outputs else prompt_of(request)
+
+
+@pytest.mark.parametrize(("source", "python"), [(wheel, "3.13"), (git_url, "3.11")])
+def test_an_installed_halo_writes_and_runs_cases(source, python):
+    call(find_uv_bin(), "venv", "--python", environment("bare", python=python), "env")
+    requirement = f"halo-harness[quickstart] @ {source()}"
+    call(
+        find_uv_bin(),
+        "pip",
+        "install",
+        "--python",
+        "env",
+        "--constraint",
+        ROOT / "constraints.txt",
+        requirement,
+    )
+    shutil.rmtree("project")
+    halo = Path("env", "Scripts" if os.name == "nt" else "bin", "halo")
+
+    call(halo, "case", "init", "mine")
+    with ModelServer(echoing) as server:
+        call(
+            halo,
+            "run",
+            "mine",
+            "--name",
+            "r",
+            "--samples",
+            1,
+            "--backbone",
+            "any",
+            "--backbone-url",
+            server.url,
+        )
+    assert "matters" in [
+        arm["verdict"] for arm in json.loads(Path("runs/mine/r/summary.json").read_text())["arms"]
+    ]
+    assert Path("runs/mine/r/report.html").stat().st_size
+
+    call(halo, "case", "init", "demo", "--quickstart")
+    call(halo, "run", "demo", "--name", "r", "--items", 1, "--cut", "M2A+M2S")
+    [arm] = json.loads(Path("runs/demo/r/summary.json").read_text())["arms"]
+    assert (arm["crossings_cut"], arm["pairs"]["failed"]) == (2, 0)
