@@ -9,8 +9,7 @@ from halo_cli.backbone.model import Model
 from halo_cli.case.model import JudgeSettings
 from halo_cli.errors import BadInput
 from halo_cli.files import Journal
-from halo_cli.judge.judged import Judged as Judged
-from halo_cli.judge.judged import Pairs, judge_pairs
+from halo_cli.judge.judged import Judged, Pairs, judge_pairs
 from halo_cli.judge.pairs import Judge, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
 from halo_cli.judge.reference import ReferenceChecker
@@ -18,10 +17,12 @@ from halo_cli.judge.verdicts import was_not_cut
 from halo_cli.run.records import Arm, Audit, Item, Outcome, Trial
 from halo_plugin.vocabulary import CONTROL
 
+# The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply.
+CALLS_PER_PAIR = 2
+
 
 def calls_per_pair(settings: JudgeSettings) -> int:
-    """The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply."""
-    return 2
+    return CALLS_PER_PAIR
 
 
 def checks_references(settings: JudgeSettings) -> bool:
