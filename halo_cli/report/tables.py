@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from halo_cli.report.sentences import verdict_label
-from halo_cli.report.wording import Json, amount, p_value, signed
+from halo_cli.report.wording import Json, p_value, signed, signed_amount
 
 _NONE = "-"
 _DIRECTIONS = {
@@ -97,4 +97,4 @@ def _tally(arm: Json) -> str:
 
 
 def _difference(paired: Json | None) -> str:
-    return amount(paired["difference"], "+") if paired else _NONE
+    return signed_amount(paired["difference"]) if paired else _NONE

@@ -41,11 +41,11 @@ def signed(value: float) -> str:
     return f"{value:+.2f}" if round(value, 2) else "0.00"
 
 
-def amount(value: float, sign: str = "") -> str:
-    """A metric, whose scale is unknown."""
+def signed_amount(value: float) -> str:
+    """A difference in a metric, whose scale is unknown."""
     if value == 0:
         return "0"
-    return format(value, f"{sign},.0f" if 1000 <= abs(value) < 1e12 else f"{sign}.3g")
+    return format(value, "+,.0f" if 1000 <= abs(value) < 1e12 else "+.3g")
 
 
 def p_value(p: float) -> str:
