@@ -12,7 +12,7 @@ from halo_cli.backbone.adapt import Adapter, warning_for
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.completions import likely_tokens, repeatable, request_digest, usage_of
 from halo_cli.backbone.endpoint import LOCAL_PREFIX, OPENAI_URL, Endpoint
-from halo_cli.backbone.faults import ModelError as ModelError
+from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.files import digest

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.backbone.model import Model, ModelError, Reply
+from halo_cli.backbone.faults import ModelError
+from halo_cli.backbone.model import Model, Reply
 from halo_cli.files import digest
 from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
 from halo_cli.judge.parallel import in_parallel

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from halo_cli.backbone.endpoint import Endpoint, Price
+from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, Usage, price_of
-from halo_cli.backbone.model import ModelError
 from halo_cli.errors import BadInput, Stopped
 from tests.support.model_server import Fault
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.faults import fault_of
+from halo_cli.backbone.faults import ModelError, fault_of
 from halo_cli.backbone.meter import Meter
-from halo_cli.backbone.model import ModelError, missing
+from halo_cli.backbone.model import missing
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.errors import Stopped
