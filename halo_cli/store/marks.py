@@ -54,9 +54,3 @@ def changing_marks(traces: Path) -> Iterator[Marks]:
         stored = {"format": FORMAT, **{name: sorted(ids) for name, ids in vars(marks).items()}}
         replace_file(_path(traces), json.dumps(stored, indent=1) + "\n")
         sync_folder(traces / DAILY)
-
-
-def declare_test_identity(traces: Path, user_id: str) -> None:
-    """Keep every trace of this user out of daily results, past and future."""
-    with changing_marks(traces) as marks:
-        marks.identities.add(user_id)

@@ -74,11 +74,6 @@ def spans_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
     return [Span(*row) for row in db.execute(_SPANS, [trace_id]).fetchall()]
 
 
-def crossings_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
-    """In the order in which they started."""
-    return [span for span in spans_of(db, trace_id) if span.is_crossing]
-
-
 def depths(parents: Mapping[str, str | None]) -> dict[str, int]:
     """Every span once, each before its children. An orphan is a root, and so is one span of each cycle."""
     children = defaultdict(list)

@@ -8,9 +8,8 @@ from halo_cli.reported import log
 from halo_cli.reported.tools import INSTRUCTION
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import forget_sessions
-from halo_cli.store.marks import declare_test_identity
 from tests.support.mcp_agent import in_process
-from tests.support.spans import select, span, stored_text, write
+from tests.support.spans import declare_test_identity, select, span, stored_text, write
 
 pytestmark = pytest.mark.anyio
 

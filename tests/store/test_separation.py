@@ -10,12 +10,11 @@ from halo_cli.report.daily import daily_report
 from halo_cli.store import sessions
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import forget_sessions
-from halo_cli.store.marks import declare_test_identity
 from halo_cli.store.otlp.files import import_file
 from halo_cli.store.query import connect
 from tests.support.model_server import ModelServer
 from tests.support.otlp import Receiver, otlp_json
-from tests.support.spans import select, span, write
+from tests.support.spans import declare_test_identity, select, span, write
 
 TEST = {"halo.session.kind": "test"}
 

@@ -6,7 +6,7 @@ import pytest
 
 from halo_cli.store.compact import compact
 from halo_cli.store.query import connect
-from halo_cli.store.trace import crossings_of, depths
+from halo_cli.store.trace import depths, spans_of
 from tests.support.spans import span, write
 
 TURN = {"halo.turn": "langgraph", "halo.recorded.request": "{}"}
@@ -51,7 +51,8 @@ def test_a_daily_turn(traces, cli, compacted):
         *("", "COMMAND starts your agent."),
     ]
     with connect(traces) as db:
-        assert [each.span_id for each in crossings_of(db, root["trace_id"])] == [notes["span_id"]]
+        crossings = [each.span_id for each in spans_of(db, root["trace_id"]) if each.is_crossing]
+        assert crossings == [notes["span_id"]]
 
 
 def test_a_trial_shows_its_cuts(traces, cli):

@@ -4,6 +4,7 @@ import itertools
 
 import duckdb
 
+from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
 from halo_plugin.segments import SegmentWriter
 
@@ -54,3 +55,9 @@ def stored_text(traces):
             else path.read_text(errors="replace")
             for path in files
         )
+
+
+def declare_test_identity(traces, user):
+    """As a boundary test does before its first message."""
+    with changing_marks(traces) as marks:
+        marks.identities.add(user)
