@@ -36,7 +36,7 @@ def _verdicts(arms: list[Json], summary: Json) -> Table:
     for arm in arms:
         label = verdict_label(arm, summary)
         if arm is summary["control"] and arm["verdict"] != "failed":
-            label = "(see warning)" if arm["verdict"] in ("matters", "harms") else "(no cut)"
+            label = control_label(arm)
         figures = [_NONE] * 4
         if has_result(arm):
             low, high = map(signed, arm["interval"])
@@ -84,6 +84,11 @@ def _published(summary: Json) -> Table:
         f"what this run shows is its verdicts. Published: {summary['published']['credit']}"
     )
     return Table(["Arm", "Published pairs", "This run", "Direction"], rows, 1, legend)
+
+
+def control_label(control: Json) -> str:
+    """In place of a verdict, since control cuts nothing."""
+    return "(see warning)" if control["verdict"] in ("matters", "harms") else "(no cut)"
 
 
 def has_result(arm: Json) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from halo_cli.report.daily import Finding
 from halo_cli.report.daily_sentences import NOT_OBSERVED
 from halo_cli.report.sentences import verdict_label
-from halo_cli.report.tables import has_result
+from halo_cli.report.tables import control_label, has_result
 from halo_cli.report.wording import Json, count
 
 
@@ -63,7 +63,7 @@ def of_arm(arm: Json, summary: Json) -> Mark:
     if not has_result(arm):
         return Mark("unusable", verdict_label(arm, summary))
     if arm is summary["control"]:
-        return Mark("control", "(see warning)" if arm["verdict"] in ("matters", "harms") else "(no cut)")
+        return Mark("control", control_label(arm))
     if summary["items"] == 1:
         return Mark("inconclusive", "cut on one input")
     return Mark(arm["verdict"], verdict_label(arm, summary))
