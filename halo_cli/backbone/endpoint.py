@@ -39,6 +39,10 @@ class Endpoint(BaseModel):
         return self.model.startswith(LOCAL_PREFIX)
 
     @property
+    def local_name(self) -> str:
+        return self.model.removeprefix(LOCAL_PREFIX)
+
+    @property
     def base_url(self) -> str:
         return (self.url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
 

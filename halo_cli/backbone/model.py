@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from halo_cli.backbone.adapt import Adapter, warning_for
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.completions import likely_tokens, repeatable, request_digest, usage_of
-from halo_cli.backbone.endpoint import LOCAL_PREFIX, OPENAI_URL, Endpoint
+from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.errors import BadInput, Stopped
@@ -213,7 +213,7 @@ class Model:
     def _connect(self) -> None:
         if problem := missing(self.endpoint):
             raise Stopped(problem)
-        url, name = self.endpoint.base_url, self.endpoint.model.removeprefix(LOCAL_PREFIX)
+        url, name = self.endpoint.base_url, self.endpoint.local_name
         if self.endpoint.is_local and self.role == "embedder":
             from halo_cli.backbone.local import embedder
 
@@ -237,7 +237,7 @@ def _whereabouts(endpoint: Endpoint) -> object:
     if not endpoint.is_local:
         return endpoint.base_url
     with contextlib.suppress(OSError, RuntimeError):
-        path = Path(endpoint.model.removeprefix(LOCAL_PREFIX)).expanduser()
+        path = Path(endpoint.local_name).expanduser()
         files = sorted([*path.glob("*"), *path.glob("*/*")]) if path.is_dir() else [path]
         return [[stat.st_size, stat.st_mtime_ns] for stat in map(Path.stat, files)]
     return None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint
+from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.local import checker
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.files import digest
@@ -48,4 +48,4 @@ class ReferenceChecker:
 
     @cached_property
     def _entails(self) -> Callable[[str, str, str], float]:
-        return checker.load(self._endpoint.model.removeprefix(LOCAL_PREFIX))
+        return checker.load(self._endpoint.local_name)
