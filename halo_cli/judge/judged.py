@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from halo_cli.files import Journal
-from halo_cli.judge.pairs import Judge, Judgement, Pair, Result
+from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, last_verdicts
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, too_many_failed
 from halo_cli.run.records import Trial
 from halo_plugin.vocabulary import CONTROL
@@ -37,7 +37,7 @@ def judge_pairs(
     checked: bool | None = None,
 ) -> Judged:
     """The journal's last line for a pair is its verdict. `checked` is the result of a check made earlier."""
-    saved = {Trial(line["arm"], line["item"], line["sample"]): line for line in journal}
+    saved = last_verdicts(journal)
     verdicts: dict[Trial, Judgement] = {}
 
     def keep(trial: Trial, judgement: Judgement) -> None:

@@ -1,7 +1,7 @@
 """Pairs of outputs, what a judge says of one, and what every kind of judge must do."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Protocol
 
@@ -115,6 +115,11 @@ def make_pair(
         original=texts[0],
         cut=texts[1],
     )
+
+
+def last_verdicts(lines: Iterable[dict[str, Any]]) -> dict[Trial, dict[str, Any]]:
+    """Of the lines of verdicts.jsonl, the one that counts for each pair."""
+    return {Trial(line["arm"], line["item"], line["sample"]): line for line in lines}
 
 
 def shown_field(item: Item, name: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from halo_cli.case.model import JudgeSettings
 from halo_cli.errors import BadInput
 from halo_cli.files import Journal, digest
+from halo_cli.judge.pairs import last_verdicts
 from halo_cli.report.wording import Json
 from halo_cli.run.folder import RunFolder
 from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
@@ -61,10 +62,9 @@ def open_run(folder: RunFolder) -> SavedRun:
         return SavedRun(folder, manifest, summary, judge, arms, items, outcomes, _audit(summary))
 
 
-def read_verdicts(journal: Journal) -> dict[Trial, Json]:
-    """The last line of each pair."""
+def read_verdicts(journal: Journal) -> dict[Trial, dict[str, Any]]:
     with naming_damage(journal.path):
-        return {Trial(line["arm"], line["item"], line["sample"]): line for line in journal}
+        return last_verdicts(journal)
 
 
 @contextlib.contextmanager

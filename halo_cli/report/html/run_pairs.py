@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.files import Journal
-from halo_cli.judge.pairs import Judgement, shown_field
+from halo_cli.judge.pairs import Judgement, last_verdicts, shown_field
 from halo_cli.report.html.evidence import Evidence, read_evidence
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
 from halo_cli.report.wording import Json, count, failures
@@ -23,9 +23,7 @@ def pair_data(
     folder: RunFolder, summary: Json, traces: Path, verdicts: Journal, judge: Json
 ) -> dict[str, Any]:
     outcomes, items = folder.outcomes(), folder.items()
-    judged = {
-        Trial(line["arm"], line["item"], line["sample"]): Judgement.from_record(line) for line in verdicts
-    }
+    judged = {trial: Judgement.from_record(line) for trial, line in last_verdicts(verdicts).items()}
     fields = {arm["arm"]: arm.get("field", "output") for arm in [*summary["arms"], summary["control"]]}
     samples = range(1, summary["samples"] + 1)
     trials = [Trial(arm, item.id, sample) for arm in fields for item in items for sample in samples]
