@@ -14,7 +14,7 @@ from halo_cli.boundary.model import BoundaryCase
 from halo_cli.boundary.product import Entry, Product
 from halo_cli.boundary.reach import make_product, opened
 from halo_cli.boundary.trial import Abandoned, Play, Seat, Stage, seat_for
-from halo_cli.case.load import case_files
+from halo_cli.case.code import case_files
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.run.code_files import file_digest
 from halo_cli.run.plan import plan_trials

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.case.arms import Cuttable, choose_arms
-from halo_cli.case.code import Code, case_files, scan_code
+from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoints, resolve_endpoints
@@ -22,8 +22,6 @@ from halo_cli.replay.settings import notice, origins_of
 from halo_cli.run.published import check_tallies
 from halo_cli.run.records import Item
 from halo_plugin.sites import SiteError, parse_site
-
-__all__ = ["case_files", "check_counts", "load_case", "load_sites", "open_case"]
 
 _NOTHING_TO_CUT = (
     "there is nothing to cut. Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one "

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from halo_cli.case.load import case_files
+from halo_cli.case.code import case_files
 from halo_cli.case.model import Case
 from halo_cli.run.environment import allowed
 from halo_cli.run.scratch import state_places

@@ -10,7 +10,7 @@ from typing import Any
 
 from halo_plugin import vocabulary as v
 from halo_plugin.gate import Gate, activate, warn
-from halo_plugin.integrations import install_built_in
+from halo_plugin.integrations.install import install_built_in
 from halo_plugin.observing import children
 from halo_plugin.observing.declared import Declared, parse_sites
 from halo_plugin.observing.delivery import Delivery

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from halo_plugin import redirects
-from halo_plugin.integrations import install_built_in
+from halo_plugin.integrations.install import install_built_in
 from halo_plugin.replay.trial import Replay
 from halo_plugin.sites import parse_site
 from halo_plugin.tracing import Recorder

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.case.load import case_files
+from halo_cli.case.code import case_files
 from halo_cli.run.records import Arm
 
 BARE = "entry: agent:run\ninputs: inputs.jsonl\n"
