@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from halo_cli.case.credentials import redacted
 from halo_cli.case.document import Document, Keys
 from halo_cli.case.mistakes import Mistakes
-from halo_plugin.suggest import suggest
+from halo_plugin.suggest import nearest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -45,7 +45,7 @@ def validate(
             data = _replaced(data, error["loc"], document.as_typed(*error["loc"]))
     errors = _errors(model, data)
     unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
-    meant = {(*keys[:-1], _nearest(model, keys)) for keys in unknown}
+    meant = {(*keys[:-1], nearest(str(keys[-1]), _known_keys(model, keys[:-1]))) for keys in unknown}
     for error in errors:
         # A misspelt key is one mistake, not an unknown key and a missing one.
         if error["type"] != "missing" or error["loc"] not in meant:
@@ -98,13 +98,9 @@ def _sentence(model: type[BaseModel], error: ErrorDetails) -> str:
     expected = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
     sentence = f"{dotted(keys)} must be {expected}, but is {described(error['input'])}."
     if kind == "literal_error" and isinstance(error["input"], str):
-        sentence += " " + suggest(error["input"], re.findall(r"'(.*?)'", expected)).partition("It has")[0]
-    return sentence.rstrip()
-
-
-def _nearest(model: type[BaseModel], keys: Keys) -> str | None:
-    found = re.match(r'Did you mean "(.*?)"', suggest(str(keys[-1]), _known_keys(model, keys[:-1])))
-    return found[1] if found else None
+        meant = nearest(error["input"], re.findall(r"'(.*?)'", expected))
+        sentence += f' Did you mean "{meant}"?' if meant else ""
+    return sentence
 
 
 def _known_keys(model: type[BaseModel], keys: Keys) -> list[str]:
