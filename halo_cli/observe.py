@@ -16,6 +16,7 @@ from halo_cli.store.compact import compact
 from halo_cli.store.layout import check_format
 from halo_plugin.observing.resource import as_test, says_test
 from halo_plugin.observing.settings import VARIABLE, Settings
+from halo_plugin.sessions import new_session_id
 
 _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
 
@@ -36,7 +37,7 @@ def observed_environment(
         compact(traces)
     settings = Settings(
         traces=str(traces),
-        session_id=os.urandom(16).hex(),
+        session_id=new_session_id(),
         label=label,
         test=test,
         content=content,

@@ -183,6 +183,10 @@ class BaseCase:
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)
 
+    @property
+    def is_replay(self) -> bool:
+        return bool(self.origins)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case(BaseCase):

@@ -9,7 +9,8 @@ from halo_cli.case.model import Case
 from halo_cli.report.wording import count, excerpt, listed
 from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.needs import check_needs
-from halo_cli.run.records import Outcome, Trial
+from halo_cli.run.plan import first_trial
+from halo_cli.run.records import Outcome
 from halo_cli.run.subject import Setup
 from halo_cli.run.trouble import describe_failure, describe_misses
 from halo_cli.store.output import printable, table_lines
@@ -26,7 +27,7 @@ def check_case(case: Case, setup: Setup) -> tuple[list[str], bool]:
     backbone = case.settings.backbone
     lacking = missing(backbone) if backbone else "No backbone is named."
     with open_code_subject(case, setup, rehearse=bool(lacking)) as subject:
-        finished = subject.runners[0].run(Trial(v.ORIGINAL, case.items[0].id, 1))
+        finished = subject.runners[0].run(first_trial(case))
     outcome = finished.outcome
     crossed = defaultdict(list)
     for span in sorted(finished.spans, key=lambda span: span["start_ns"]):

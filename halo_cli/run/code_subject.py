@@ -53,16 +53,11 @@ class CodeSubject:
     def __init__(
         self, case: Case, setup: Setup, gateway: Gateway, models: list[Model], stack: contextlib.ExitStack
     ) -> None:
-        self._case, self._setup, self._gateway, self._models, self._stack = (
-            case,
-            setup,
-            gateway,
-            models,
-            stack,
-        )
+        self._case, self._setup, self._stack = case, setup, stack
+        self._gateway, self._models = gateway, models
         self._files = CodeFiles(case)
         self._places = state_places(case)
-        self._scratches: list[Scratch] = []
+        self._first_folder: Path | None = None
         self.runners: list[Runner] = []
         self._add_runner()
 
@@ -104,12 +99,11 @@ class CodeSubject:
         # A folder for each worker, so that its watchdog can remove it if HALO is killed.
         scratch = Scratch(Path(tempfile.mkdtemp(prefix="halo-")).resolve(), self._places)
         self._stack.callback(remove, scratch.folder)
-        if self._scratches:
-            scratch.fill(self._scratches[0].folder / "snapshot")
-        else:
-            snapshot_state(self._places, scratch.folder / "snapshot")
-            scratch.fill(scratch.folder / "snapshot")
-        self._scratches.append(scratch)
+        if self._first_folder is None:
+            # It also holds what all workers share.
+            self._first_folder = scratch.folder
+            snapshot_state(self._places, self._first_folder / "snapshot")
+        scratch.fill(self._first_folder / "snapshot")
         self._files.ignore(scratch.folder)
         runner = Runner(
             self._case,
@@ -117,7 +111,7 @@ class CodeSubject:
             lane=self._gateway.lane(),
             port=self._gateway.port,
             scratch=scratch,
-            originals=self._scratches[0].folder / "originals",
+            originals=self._first_folder / "originals",
             on_reads=self._files.add,
         )
         self._stack.callback(runner.worker.stop)

@@ -37,13 +37,17 @@ _HOST = re.compile(r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d+|\*)")
 
 def interpreter(case: Case) -> Path:
     """It need not exist: a broken `.venv` is reported, and never passed over for HALO's own."""
-    if case.origins and (found := program(case)):
+    if case.is_replay and (found := program(case)):
         return found.python
     environment = case.folder / ".venv"
-    if case.origins and not os.path.lexists(environment):
+    if case.is_replay and not os.path.lexists(environment):
         environment = workdir(case) / ".venv"
     if not os.path.lexists(environment):
         return Path(sys.executable)
+    return python_in(environment)
+
+
+def python_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
@@ -57,23 +61,20 @@ def installed_packages(case: Case) -> list[str]:
 
 def real_keys(case: Case) -> list[str]:
     """The keys with which HALO calls models."""
-    endpoints = (case.settings.backbone, case.settings.embedder, case.settings.judge)
-    names = {"OPENAI_API_KEY", *(endpoint.api_key_env for endpoint in endpoints if endpoint)}
+    names = {"OPENAI_API_KEY", *_key_variables(case)}
     return [key for name in names if len(key := os.environ.get(name, "").strip()) >= _SHORTEST_KEY]
 
 
 def trial_variables(case: Case, gateway: Mapping[str, str], temporary: Path) -> dict[str, str]:
     """HALO's own variables less every secret, then the case's, then those that lead to the gateway."""
-    keys = real_keys(case)
-    endpoints = (case.settings.backbone, case.settings.embedder, case.settings.judge)
-    key_names = {endpoint.api_key_env for endpoint in endpoints if endpoint}
+    keys, key_names = real_keys(case), _key_variables(case)
     inherited = {
         name: value
         for name, value in os.environ.items()
         if not (name in key_names or _WITHHELD_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
         and not any(key in value for key in keys)
     }
-    if case.origins:
+    if case.is_replay:
         # An agent may insist on a tool's key as it starts, though a replay runs no tool.
         withheld = os.environ.keys() - inherited.keys()
         inherited |= {name: "withheld-by-halo" for name in withheld if _KEY_NAME.search(name)}
@@ -111,7 +112,7 @@ def allowed(case: Case) -> tuple[list[str], list[tuple[str, int | None]]]:
 
 def needs_built_in_sites(case: Case) -> bool:
     """Whether an arm selects something that no declared site covers."""
-    if case.origins:
+    if case.is_replay:
         return True
     if case.settings.builtin is not None:
         return case.settings.builtin
@@ -120,3 +121,8 @@ def needs_built_in_sites(case: Case) -> bool:
     covered |= {*case.in_code_sites, *case.in_code_labels}
     selected = {selector.name for arm in case.arms for cut in arm.cuts for selector in parse_selectors(cut)}
     return not selected <= covered or not all(site.at for site in sites)
+
+
+def _key_variables(case: Case) -> set[str]:
+    endpoints = (case.settings.backbone, case.settings.embedder, case.settings.judge)
+    return {endpoint.api_key_env for endpoint in endpoints if endpoint}

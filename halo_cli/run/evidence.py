@@ -36,7 +36,7 @@ def gather_evidence(case: Case | BoundaryCase, folder: RunFolder, setup: Setup) 
         current = make_manifest(case, setup.name, subject.files_read())
         manifest = folder.begin(current, case.items, case.folder)
         # The replay of one turn claims nothing of other inputs.
-        one_turn = case.origins and len(case.items) == 1
+        one_turn = case.is_replay and len(case.items) == 1
         too_few = None if one_turn else warn_if_too_few(len(case.items), len(case.arms))
         for warning in filter(None, [*case.warnings, *subject.warnings(), too_few]):
             say(f"Warning: {warning}")

@@ -14,11 +14,9 @@ from halo_cli.judge.stage import calls_per_pair
 from halo_cli.report.wording import count
 from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.needs import check_needs
-from halo_cli.run.plan import all_arms, plan_trials
-from halo_cli.run.records import Trial
+from halo_cli.run.plan import all_arms, first_trial, plan_trials
 from halo_cli.run.subject import Setup
 from halo_cli.run.trouble import describe_misses
-from halo_plugin.vocabulary import ORIGINAL
 
 _CHARACTERS_A_TOKEN = 4
 _REPLY_TOKENS = 200
@@ -35,9 +33,9 @@ def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
         return [*_trials(case), *plan_boundary(case, setup), _judge(case), _enough(case), _BASIS]
     check_needs(case, calls_models=False)
     with open_code_subject(case, setup, rehearse=True) as subject:
-        rehearsal = subject.runners[0].run(Trial(ORIGINAL, case.items[0].id, 1))
-    trials = len(plan_trials(case))
-    lines = [*_trials(case), _backbone(case, trials, rehearsal.calls)]
+        rehearsal = subject.runners[0].run(first_trial(case))
+    crossed = {span["name"] for span in rehearsal.spans}
+    lines = [*_trials(case), _backbone(case, len(plan_trials(case)), rehearsal.calls)]
     if rehearsal.outcome.status == "blocked":
         lines.append(f"The guard stopped that trial. {(rehearsal.outcome.error or '').splitlines()[0]}")
     elif rehearsal.outcome.status != "ok":
@@ -45,12 +43,11 @@ def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
         lines.append(
             f"That trial did not finish on placeholder replies, so a real one may make more calls: {last}"
         )
-    elif unreached := set(case.settings.sites) - {span["name"] for span in rehearsal.spans}:
+    elif unreached := set(case.settings.sites) - crossed:
         lines.append(
             f"On placeholder replies that trial missed {count(len(unreached), 'site')}, so a real one is "
             "likely to make more calls. To measure, run with --items 1 --samples 1."
         )
-    crossed = {span["name"] for span in rehearsal.spans}
     lines += [*describe_misses(case, rehearsal.outcome.misses, crossed), *rehearsal.outcome.warnings]
     return [*lines, _judge(case), _enough(case), _BASIS]
 

@@ -24,3 +24,8 @@ def plan_trials(case: BaseCase) -> list[Trial]:
         for arm in order
         for item, sample in repeats[start : start + _BLOCK]
     ]
+
+
+def first_trial(case: BaseCase) -> Trial:
+    """The first item, uncut: the one trial that a check or a rehearsal runs."""
+    return Trial(ORIGINAL, case.items[0].id, 1)

@@ -13,13 +13,13 @@ from halo_cli.case.model import Case
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.replay.settings import replay_settings
 from halo_cli.run import environment
-from halo_cli.run.plan import all_arms
+from halo_cli.run.plan import all_arms, first_trial
 from halo_cli.run.records import Outcome, Trial
 from halo_cli.run.scratch import Scratch
 from halo_cli.run.trial_spans import TrialSpans
 from halo_cli.run.worker import Ending, Worker
 from halo_plugin.replay.names import PROBE, RECORDING
-from halo_plugin.vocabulary import CONTROL, ORIGINAL
+from halo_plugin.vocabulary import CONTROL
 
 # A short `timeout:` is meant for the trial, and many workers that import at once slow each other down.
 _LEAST_IMPORT_SECONDS = 120.0
@@ -62,7 +62,7 @@ class Runner:
         """Import the agent and attach its sites. The result is the worker's `ready`."""
         ending = self._start()
         ready = self.worker.ready
-        if ending is None and self._case.origins:
+        if ending is None and self._case.is_replay:
             ending = self._probe()
         if ending is None:
             assert ready
@@ -89,7 +89,7 @@ class Runner:
         self._on_reads(ending.result.get("reads", []))
         outcome = Outcome(
             **trial._asdict(),
-            **_verdict_on(ending.result, calls),
+            **_how_it_ended(ending.result, calls),
             session_id=self._spans.session.id,
             trace_id=self._spans.ids["trace_id"],
             printed=ending.printed,
@@ -132,7 +132,7 @@ class Runner:
 
     def _probe(self) -> Ending | None:
         """A replay's agent starts anew in each trial. This one ends as soon as it has built the graph."""
-        trial = Trial(ORIGINAL, self._case.items[0].id, 1)
+        trial = first_trial(self._case)
         self._spans.begin(trial)
         request = self._request(trial, {})
         request["item"][PROBE] = True
@@ -171,7 +171,7 @@ def _worker_settings(case: Case, port: int, originals: Path) -> dict[str, Any]:
         "entry": settings.entry,
         "sites": settings.sites,
         "builtin": environment.needs_built_in_sites(case),
-        "replay": replay_settings(case, originals) if case.origins else None,
+        "replay": replay_settings(case, originals) if case.is_replay else None,
         "in_code_labels": sorted(case.in_code_labels),
         "import_path": [case.folder, *([settings.source.path] if settings.source else [])],
         "seed": str(settings.seed),
@@ -182,7 +182,7 @@ def _worker_settings(case: Case, port: int, originals: Path) -> dict[str, Any]:
     }
 
 
-def _verdict_on(result: dict[str, Any], calls: Sequence[Call]) -> dict[str, Any]:
+def _how_it_ended(result: dict[str, Any], calls: Sequence[Call]) -> dict[str, Any]:
     """An agent may turn a failed model call into an apology. Judging that would measure the outage."""
     failed = [call.error for call in calls if call.error]
     if failed and result["status"] in ("ok", "crashed"):
