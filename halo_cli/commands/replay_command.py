@@ -74,7 +74,8 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
         case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
     check_needs(case)
     resolved = [f"{span} is {selector}" for span, selector in case.spans.items()]
-    for line in [*resolved, *(one_turn.left_uncut(turn) if each else ()), *settings.notice(case.settings)]:
+    uncut = [*(one_turn.left_uncut(turn) if each else ()), *one_turn.undeclared(turn, case.settings.sites)]
+    for line in [*resolved, *uncut, *settings.notice(case.settings)]:
         say(line)
     if not yes:
         _ask()
@@ -95,19 +96,20 @@ def _ask() -> None:
 
 def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
     """With each crossing's text, which a summary may not quote."""
-    from halo_cli.report.wording import excerpt, signed
+    from halo_cli.replay.summary import rank, score
+    from halo_cli.report.wording import excerpt
     from halo_cli.store.output import table_lines
 
     crossings = {crossing.selector: crossing for crossing in turn.crossings}
     rows = [
         (
-            place,
-            signed(ranked["beyond_control"]),
+            rank(ranked, ranking),
+            score(ranked),
             crossing.span_id[:8],
             crossing.selector,
             excerpt(crossing.text),
         )
-        for place, ranked in enumerate(ranking, 1)
+        for ranked in ranking
         for crossing in [crossings[ranked["arm"]]]
     ]
     if rows:

@@ -12,7 +12,7 @@ from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, 
 from halo_cli.run.records import ArmAudit
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
-Doubt = Literal["items", "failed_pairs", "judge", "unchecked"]
+Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "unrecorded"]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
@@ -26,6 +26,8 @@ class Scored(NamedTuple):
     item: str
     texts: object
     result: Result | None
+    # In a replay, how many reads and tool calls of the original and of the cut arm the recording lacked.
+    unrecorded: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,8 @@ def assess(
     ps_here = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
     clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut) for name in arms}
     judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
+    artefacts = _resting_on_unrecorded(arms, clear)
+    clear |= dict.fromkeys(artefacts)
 
     def assessment(name: str) -> Assessment:
         values = list(scores[name].values())
@@ -72,6 +76,10 @@ def assess(
         # A switch that the product ignores looks just like one that does not matter.
         if not (clear[name] or doubt) and name in unchecked:
             doubt = "unchecked"
+        # Where the recording had no answer, neither side is the agent as it runs in daily use.
+        lacking = too_many_failed(sum(any(pair.unrecorded) for pair in arms[name]), len(arms[name]))
+        if name in artefacts or (lacking and not (clear[name] or doubt)):
+            doubt = "unrecorded"
         return Assessment(
             verdict=clear[name] or ("inconclusive" if doubt else "negligible"),
             scores=scores[name],
@@ -123,6 +131,26 @@ def _clear_verdict(
     if p <= ALPHA:
         return "matters" if sum(scores.values()) > 0 else "harms"
     return None
+
+
+def _resting_on_unrecorded(
+    arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None]
+) -> set[str]:
+    """The findings that go once each pair is a tie in which the recording failed one side more often."""
+    if not any(any(pair.unrecorded) for pairs in arms.values() for pair in pairs):
+        return set()
+
+    def evened(pair: Scored) -> Scored:
+        uneven = pair.unrecorded[0] != pair.unrecorded[1] and pair.result in _SCORES
+        return pair._replace(result="tie") if uneven else pair
+
+    scores = {name: item_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
+    ps = holm([sign_flip_p(list(scores[name].values())) for name in arms])
+    return {
+        name
+        for name, p in zip(arms, ps, strict=True)
+        if clear[name] in FINDINGS and _clear_verdict(arms[name], scores[name], p, False) != clear[name]
+    }
 
 
 def _doubt(pairs: Sequence[Scored], scores: list[Fraction], band: float, judge_works: bool) -> Doubt | None:

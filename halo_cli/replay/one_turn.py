@@ -1,6 +1,6 @@
 """The case that `halo replay` runs: one recorded turn, with the cuts that were asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
 from halo_cli.errors import BadInput
 from halo_cli.replay.items import CONTEXT, RUBRIC, item_of, recorded_model
 from halo_cli.replay.turns import Crossing, Turn
-from halo_cli.report.wording import excerpt
+from halo_cli.report.wording import excerpt, listed
 from halo_cli.run.records import Arm
 from halo_cli.store.crossings import find_crossing
 from halo_cli.store.output import table_lines
@@ -91,6 +91,16 @@ def with_each_cut(case: Case, turn: Turn) -> Case:
     if not crossings:
         raise BadInput(f"--each: no crossing of this turn could change its reply. {_listing(turn)}")
     return replace(case, arms=tuple(Arm(name=each.selector, cuts=(each.selector,)) for each in crossings))
+
+
+def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
+    """A warning, if the recording has declared sites that a replay will lack."""
+    crossed = {each.site for each in turn.crossings if each.is_declared}
+    if lacking := sorted(crossed - set(sites)):
+        yield (
+            f"The recording crosses {listed(lacking)}, which no cut will reach without the sites file "
+            "that `halo observe` had: add --sites FILE. A site in the agent's own code needs no file."
+        )
 
 
 def left_uncut(turn: Turn) -> Iterator[str]:

@@ -11,7 +11,8 @@ from halo_cli.case.model import Case, Settings
 from halo_cli.errors import BadInput
 from halo_cli.replay.command import Program, find_program
 from halo_cli.run.records import Item
-from halo_plugin.replay.names import RECORDING
+from halo_plugin.replay.names import RECORDING, is_dropped_write
+from halo_plugin.selectors import parse_selectors
 
 FORMAT = 1
 _KEYS = {"format", "session", "name", "parts", "method", "libraries", "request", "history", "answers"}
@@ -40,6 +41,26 @@ def origins_of(settings: Settings, items: Sequence[Item], where: Callable[..., s
                 "`workdir:` or any recording needs one in every item. See: halo case init --help"
             )
     return tuple(sorted({str(item.fields[RECORDING]["session"]) for item in items}))
+
+
+def refuse_cuts_of_writes(case: Case) -> None:
+    """The original drops them too, so such an arm would show no effect whatever they do. Raises BadInput."""
+    channels = [spec.get("channel") for spec in case.settings.sites.values() if spec.get("at")]
+    declared = {parse_selectors(str(channel))[0].name for channel in channels if channel}
+
+    def is_dropped(cut: str) -> bool:
+        [selector] = parse_selectors(cut)
+        if selector.kind == "channel":
+            return selector.name.endswith("->M") and selector.name not in declared
+        return is_dropped_write(selector.name)
+
+    for arm in case.arms:
+        if arm.cuts and all(map(is_dropped, arm.cuts)):
+            raise BadInput(
+                f"{arm.name} cuts only memory writes. A recorded turn drops those in every arm, so the cut "
+                "could show nothing. Cut the read in a later turn, or write a case whose entry runs several "
+                "turns: halo case init DIR"
+            )
 
 
 def workdir(case: Case) -> Path:

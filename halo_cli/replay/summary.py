@@ -1,7 +1,7 @@
 """What a summary says of recorded turns: what the recording lacked, and which cut changed the reply most."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from statistics import fmean
 from typing import Any
@@ -17,7 +17,10 @@ _WORD = re.compile(
     r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S"
 )
 _MOST_WORDS = 3000
-_FRAME = "Recorded turns were run again. Memory reads and tool results came from the recording."
+_FRAME = (
+    "Recorded turns were run again. Tool results and reads of a store, a retriever or mem0 came from the "
+    "recording. What the agent reads by itself, such as a file, had today's content."
+)
 
 
 def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial, Outcome]) -> dict[str, Any]:
@@ -37,12 +40,9 @@ def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial
             "Each got an empty or error result, which can change a reply as a cut does."
         )
     else:
-        notes[0] += " None was missing there."
+        notes[0] += " The recording lacked no call."
     if ranking[1:]:
-        ranks = "; ".join(
-            f"{place}. {each['arm']} ({signed(each['beyond_control'])})"
-            for place, each in enumerate(ranking, 1)
-        )
+        ranks = "; ".join(f"{rank(each, ranking)}. {each['arm']} ({score(each)})" for each in ranking)
         notes.append(
             f"Ranked by the share of the reply's words that changed, beyond the control's: {ranks}. "
             "This order is no test of significance, and holds for this input alone."
@@ -56,14 +56,28 @@ def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial
     }
 
 
+def rank(ranked: Mapping[str, Any], ranking: Sequence[Mapping[str, Any]]) -> int:
+    """Equal changes share a rank."""
+    return 1 + sum(each["change"] > ranked["change"] for each in ranking)
+
+
+def score(ranked: Mapping[str, Any]) -> str:
+    return signed(ranked["beyond_control"]) + ", with unrecorded calls" * bool(ranked["unrecorded"])
+
+
 def _ranking(summary: dict[str, Any], outcomes: Mapping[Trial, Outcome]) -> list[dict[str, Any]]:
     if (chance := _change(CONTROL, outcomes)) is None:
         return []
-    arms = [arm["arm"] for arm in summary["arms"] if arm["verdict"] not in ("failed", "not_cut")]
+    arms = [arm for arm in summary["arms"] if arm["verdict"] not in ("failed", "not_cut")]
     ranking = [
-        {"arm": arm, "change": round(change, 4), "beyond_control": round(change - chance, 4)}
+        {
+            "arm": arm["arm"],
+            "change": round(change, 4),
+            "beyond_control": round(change - chance, 4),
+            "unrecorded": bool(arm["pairs_unrecorded"]),
+        }
         for arm in arms
-        if (change := _change(arm, outcomes)) is not None
+        if (change := _change(arm["arm"], outcomes)) is not None
     ]
     return sorted(ranking, key=lambda each: -each["change"])
 

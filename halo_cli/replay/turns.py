@@ -14,6 +14,7 @@ from halo_cli.store.ids import resolve_any
 from halo_cli.store.output import printable
 from halo_plugin import vocabulary as v
 from halo_plugin.integrations import names
+from halo_plugin.sites import BUILT_IN_PREFIXES
 
 Json = dict[str, Any]
 
@@ -36,6 +37,7 @@ class Crossing:
     channel: str | None
     step: str | None
     text: str
+    is_declared: bool
     is_write: bool
     is_empty: bool
 
@@ -137,6 +139,7 @@ def _crossings(spans: list[Json]) -> list[Crossing]:
             channel=span["channel"],
             step=span["step"],
             text=(text := span["attributes"].get(v.VALUE, "")),
+            is_declared=span["labelled_by"] == v.DECLARED and not span["site"].startswith(BUILT_IN_PREFIXES),
             is_write=span["operation"] in _WRITES,
             is_empty=text in ("", "null", "[]", "{}")
             or span["attributes"].get("gen_ai.memory.record.count") == 0,

@@ -102,6 +102,9 @@ def _verdict(arm: Json, summary: Json) -> list[str]:
         return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm['p'])})."]
     if arm["verdict"] == "negligible":
         return [f"The effect of cutting {name} is smaller than {band}.", f"{_preference(arm)}.", *_here(arm)]
+    if arm["doubt"] == "unrecorded":
+        doubt = "That may come from calls that the recording lacked. A case with its own entry would tell."
+        return [f"{name} is inconclusive.", f"{_preference(arm)}.", doubt]
     if arm["doubt"] == "judge":
         doubt = f"The effect looks smaller than {band}, but the judge is not shown to work."
     elif arm["doubt"] == "unchecked":
@@ -168,6 +171,11 @@ def _audit(arm: Json) -> Iterator[str]:
         yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm['failures'])})."
     if 0 < arm["trials_cut"] < arm["trials"]:
         yield f"The cut withheld something in only {share(arm['trials_cut'], arm['trials'], 'trial')}."
+    if lacking := arm.get("pairs_unrecorded"):
+        yield (
+            f"In {count(lacking, 'pair')}, a read or tool call was not in the recording and got an empty or "
+            "error result, so a difference there need not be the cut's."
+        )
     if controls := arm.get("unchecked"):
         yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
     if arm["prompts_changed"] == 0:
@@ -181,6 +189,8 @@ def _audit(arm: Json) -> Iterator[str]:
     leaks = arm["leaks"]
     for leak in leaks[:_MOST_LEAKS]:
         way = f"through {leak['through']}" if leak["through"] else "by a path that has no site"
+        if leak["through"] == leak["site"]:
+            way = "through another of that site's crossings"
         trials = share(leak["trials"], arm["trials_cut"], "trial")
         common = "" if leak["telling_trials"] else ", though only text common to all items"
         yield f"Text withheld at {leak['site']} still reached the model {way} in {trials}{common}."

@@ -9,6 +9,7 @@ from halo_cli.report.wording import count
 from halo_cli.store.ids import resolve_any
 from halo_cli.store.output import printable, table_lines
 from halo_cli.store.trace import Span, depths, short_ids, spans_of
+from halo_plugin.replay.names import is_dropped_write
 from halo_plugin.vocabulary import DAILY, REPORTED
 
 _EXCERPT = 100
@@ -52,7 +53,7 @@ def cut_command(span: Span, *, replayable: bool, short: Mapping[str, str]) -> st
     if not span.site or span.labelled_by == REPORTED:
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
-    if replayable and not span.run:
+    if replayable and not span.run and not is_dropped_write(span.site):
         return f"halo replay {shlex.quote(short.get(span.trace_id, span.trace_id))} --cut {cut} -- COMMAND"
     return f"halo run CASE --cut {cut}"
 

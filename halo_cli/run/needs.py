@@ -11,12 +11,14 @@ from packaging.utils import canonicalize_name
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import BadInput
-from halo_cli.replay.settings import program
+from halo_cli.replay.settings import program, refuse_cuts_of_writes
 from halo_cli.run.environment import installed_packages, interpreter
 
 
 def check_needs(case: BaseCase, *, calls_models: bool = True) -> None:
     """Raises BadInput."""
+    if isinstance(case, Case) and case.origins:
+        refuse_cuts_of_writes(case)
     lacking = [*_checkout(case), *_environment(case)] if isinstance(case, Case) else []
     if calls_models:
         lacking += _models(case) if isinstance(case, Case) else _judge_alone(case)

@@ -10,10 +10,11 @@ from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.measures import metric_changes, output_changes
 from halo_cli.judge.pairs import Judgement, Pair
 from halo_cli.judge.two_paths import interactions
-from halo_cli.judge.verdicts import UNUSABLE, Assessment, assess, items_needed, was_not_cut
+from halo_cli.judge.verdicts import UNUSABLE, Assessment, Scored, assess, items_needed, was_not_cut
 from halo_cli.report.cautions import cautions
 from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
-from halo_plugin.vocabulary import CONTROL
+from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.vocabulary import CONTROL, ORIGINAL
 
 FORMAT = 1
 
@@ -38,7 +39,7 @@ def summarise(
     not_cut = frozenset(name for name in audits if was_not_cut(audits[name]))
     scored = scored_pairs(judged.pairs, judged.verdicts)
     assessed = assess(
-        {name: scored[name] for name in audits},
+        {name: _with_unrecorded(name, scored[name], judged, outcomes) for name in audits},
         band=band,
         not_cut=not_cut,
         unchecked=frozenset(name for name in audits if audits[name].unchecked),
@@ -79,6 +80,26 @@ def usable(summary: Mapping[str, Any]) -> bool:
     return not summary.get("remains") and all(arm["verdict"] not in UNUSABLE for arm in summary["arms"])
 
 
+def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, int]:
+    """How many reads and tool calls a recording could not answer, in the trial's original and in itself."""
+
+    def calls(side: Trial) -> int:
+        metrics = outcomes[side].metrics if side in outcomes else {}
+        return int(metrics.get(UNRECORDED_READS, 0) + metrics.get(UNRECORDED_TOOL_CALLS, 0))
+
+    return calls(trial._replace(arm=ORIGINAL)), calls(trial)
+
+
+def _with_unrecorded(
+    arm: str, scored: Sequence[Scored], judged: Judged, outcomes: Mapping[Trial, Outcome]
+) -> list[Scored]:
+    trials = [trial for trial in judged.pairs if trial.arm == arm]
+    return [
+        pair._replace(unrecorded=_unrecorded(trial, outcomes))
+        for trial, pair in zip(trials, scored, strict=True)
+    ]
+
+
 def _result(
     arm: str, assessed: Assessment, judged: Judged, outcomes: Mapping[Trial, Outcome]
 ) -> dict[str, Any]:
@@ -96,6 +117,7 @@ def _result(
         "doubt": assessed.doubt,
         "pairs": {result: results[result] for result in ("original", "cut", "tie", "failed")},
         "pairs_not_judged": len(trials) - len(verdicts),
+        "pairs_unrecorded": sum(any(_unrecorded(trial, outcomes)) for trial in trials),
         "distinct_wins": dict(zip(("original", "cut"), assessed.distinct_wins, strict=True)),
         "failures": _tally(verdict.failure for verdict in verdicts if verdict.failure),
         **output_changes([pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]),

@@ -14,7 +14,7 @@ from halo_plugin.integrations.langchain import Retriever, Tool
 from halo_plugin.integrations.langgraph_store import StoreCall
 from halo_plugin.integrations.points import UNANSWERED, Point
 from halo_plugin.integrations.recording import NotRecorded, revive
-from halo_plugin.paths import with_fields
+from halo_plugin.rebuild import with_fields
 from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.sessions import Counters
 from halo_plugin.tracing import Draft

@@ -38,12 +38,14 @@ class _Place:
 class Mirror:
     """`originals` keeps each file as the run first copied it, so that daily use cannot set arms apart."""
 
-    def __init__(self, *, root: str, originals: str, untouched: Sequence[str]) -> None:
+    def __init__(self, *, root: str, folder: str, originals: str, untouched: Sequence[str]) -> None:
         self._root, self._originals, self._untouched = root, originals, [*untouched, "/dev", "/proc"]
+        self._folder = folder
         self._taken: set[str] = set()
         self._lock = threading.RLock()
         self._busy = False
-        # Programs open logs and lock files as they start. Within the turn, such a write meets the guard.
+        # Programs open logs and lock files as they start. Within the turn, such a write meets the guard,
+        # unless it is in the working `folder`, where an agent keeps its files by either kind of path.
         self.copies_any_file = True
 
     def install(self) -> None:
@@ -110,7 +112,8 @@ class Mirror:
 
     def _to_change(self, place: _Place) -> str | None:
         in_new_folder = os.path.dirname(place.real) in self._taken
-        if place.in_mirror or self.copies_any_file or place.real in self._taken or in_new_folder:
+        at_home = place.in_mirror or is_within(place.real, self._folder)
+        if at_home or self.copies_any_file or place.real in self._taken or in_new_folder:
             return self._take(place)
         return None
 

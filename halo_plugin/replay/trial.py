@@ -44,6 +44,7 @@ class Replay:
         self._observer, self._report = observer, report
         self._mirror = Mirror(
             root=os.path.join(settings["private"], "files"),
+            folder=self._own["folder"],
             originals=self._own["originals"],
             untouched=[settings["folder"], self._own["originals"], *settings["paths"]],
         )
@@ -113,7 +114,7 @@ class Replay:
             run_main(self._own["arguments"], self._own["folder"])
             return
         sys.path.insert(1, self._own["folder"])
-        made: Any = load_agent(self._settings["entry"], {})
+        made: Any = load_agent(self._settings["entry"], {}, takes_an_item=False)
         needs_item = any(each.default is each.empty for each in inspect.signature(made).parameters.values())
         try:
             made = made(self._entry_item()) if needs_item else made()

@@ -21,11 +21,12 @@ class Mistakes(Exception):
         self.mistakes = mistakes
 
 
-def load_agent(entry: str, sites: dict[str, Any]) -> Callable[..., Any]:
+def load_agent(entry: str, sites: dict[str, Any], *, takes_an_item: bool = True) -> Callable[..., Any]:
     """The entry function. Raises Mistakes."""
     try:
         function = _function(entry)
-        _check_takes_an_item(entry, function)
+        if takes_an_item:
+            _check_takes_an_item(entry, function)
     except LookupError as error:
         raise Mistakes([(("entry",), f"entry: {error}")]) from None
     mistakes = []

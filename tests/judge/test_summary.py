@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from halo_cli.backbone.meter import Usage
+from halo_cli.report.sentences import findings
 from halo_cli.run.records import Arm, Trial
 from halo_cli.run.summary import usable
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
@@ -204,3 +205,24 @@ def test_the_order_of_work_changes_nothing_and_no_text_is_quoted():
 
 def test_sites_carry_their_channels():
     assert only_arm(["O"], audits={"a": cut_at("notes")})["sites"] == {"notes": ["M->A"]}
+
+
+@pytest.mark.parametrize(
+    ("letter", "arms", "items", "verdict"),
+    [
+        ("O", ["a"], 20, "inconclusive"),
+        ("C", ["original"], 20, "inconclusive"),
+        ("O", ["a"], 5, "matters"),
+        ("O", ["a", "original"], 20, "matters"),
+        ("S", ["a", "original"], 20, "inconclusive"),
+        ("S", ["a", "original"], 4, "negligible"),
+    ],
+)
+def test_no_verdict_rests_on_calls_that_a_recording_lacked(letter, arms, items, verdict):
+    outcomes = outcomes_of({"a": [letter] * 20})
+    for trial in [Trial(arm, str(item), 1) for arm in arms for item in range(items)]:
+        outcomes[trial] = replace(outcomes[trial], metrics={"unrecorded_tool_calls": 1})
+    summary = summary_of({"a": [letter] * 20}, outcomes=outcomes)
+    [arm] = summary["arms"]
+    assert (arm["verdict"], arm["doubt"]) == (verdict, "unrecorded" if verdict == "inconclusive" else None)
+    assert f"In {items} pairs, a read or tool call was not in the recording" in findings(summary)[0].grounds

@@ -116,6 +116,8 @@ def test_what_cannot_be_replayed_is_refused_before_any_model_call(server, replay
         (("--cut", "M2A", "--", "./start.sh"), "--entry module:function"),
         (("--cut", f"span:{turn[0]['span_id']}", "--", "python", "agent.py"), "Nearby crossings"),
         (("--cut", "langgraph.store.get/recall#7", "--", "python", "agent.py"), "recall#6"),
+        (("--cut", "S2M", "--", "python", "agent.py"), "cuts only memory writes"),
+        (("--cut", "langgraph.store.put", "--", "python", "agent.py"), "cuts only memory writes"),
         (("--", "python", "agent.py"), "either --cut SELECTOR, or --each"),
     ]:
         assert message in replay(trace, *arguments, status=2).stderr
@@ -191,7 +193,11 @@ async def count_visits():
 def answer(state, *, store):
     name = store.get(("me",), "name").value["text"]
     if not name:
-        open(os.path.join(HERE, "strangers.txt"), "w")
+        open(os.path.join(os.path.dirname(HERE), "strangers.txt"), "w")
+    with open(f"{HERE}/memory.tmp", "w") as memory:
+        memory.write(str(os.getpid()))
+    os.replace(f"{HERE}/memory.tmp", f"{HERE}/memory.json")
+    assert open(f"{HERE}/memory.json").read() == str(os.getpid())
     asyncio.run(count_visits())
     with contextlib.suppress(sqlite3.DatabaseError):
         sqlite3.connect(":memory:").executescript(f"ATTACH '{HERE}/old.db' AS o; CREATE TABLE o.t (n)")
@@ -224,7 +230,7 @@ def test_files_and_databases_are_private_and_the_guard_stops_the_rest(server, re
     before = state()
     done = replay(turn[0]["trace_id"], "--cut", "M2A", "--", "python", "agent.py", status=1)
     assert done.outputs["original"] == done.outputs["control"] == "Ada 3 xx ['system.txt']"
-    assert f"tried to write to {Path.cwd() / 'strangers.txt'}" in done.outputs["M->A"]
+    assert f"tried to write to {Path.cwd().parent / 'strangers.txt'}" in done.outputs["M->A"]
     assert state() == before
     daily.close()
 
@@ -287,7 +293,7 @@ graph.invoke(Command(resume="Make it shorter."), THREAD)
 """
 
 
-def test_a_resumed_turn_and_a_declared_site_can_be_cut(server, replay):
+def test_a_resumed_turn_and_a_declared_site_can_be_cut(server, replay, halo):
     script("sites: {style: {channel: M->S, at: 'agent:styled', value: return}}", "sites.yaml")
     turn = record(server, PAUSED, flags=("--content", "--sites", "sites.yaml"))
     outputs = replay(
@@ -296,6 +302,20 @@ def test_a_resumed_turn_and_a_declared_site_can_be_cut(server, replay):
     assert outputs["original"] == "['Dear Sam'] Make it shorter. Sign with a flourish."
     assert outputs["langgraph.interrupt/send#1"] == "['Dear Sam']  Sign with a flourish."
     assert outputs["style#1"] == "['Dear Sam'] Make it shorter. "
+    unasked = halo(
+        "replay",
+        turn[0]["trace_id"],
+        "--each",
+        "--backbone",
+        "m",
+        "--backbone-url",
+        server.url,
+        "--",
+        "python",
+        "agent.py",
+        status=2,
+    )
+    assert "The recording crosses style, which no cut will reach" in unasked.stderr
 
 
 BUILT_ONCE_OR_TWICE = """
