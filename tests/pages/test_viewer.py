@@ -1,9 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import httpx2
 import pytest
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
+from halo_cli.report.viewer.routes import Viewer
 from tests.pages.folders import write_run
 from tests.pages.stores import TRACE, crossing, write_day
 from tests.support.browser import AWKWARD, PHONE, fits, serving
@@ -191,3 +195,14 @@ def test_the_daily_page_as_a_file(page, halo):
     assert edges(page, "helper")["M->A"] == "2 crossings"
     assert page.locator("main a, main form").count() == 0
     assert "private sentence" not in done.stdout
+
+
+@pytest.mark.parametrize(("file", "content"), [("summary.json", '{"format": 1}'), ("outputs.jsonl", "{}\n")])
+def test_a_run_with_missing_fields_is_called_damaged_and_hides_no_other(tmp_path, monkeypatch, file, content):
+    monkeypatch.chdir(tmp_path)
+    write_run({"M->A": ["O"] * 8})
+    shutil.copytree("runs/demo/first", "runs/demo/second")
+    Path("runs/demo/second", file).write_text(content)
+    client = TestClient(Starlette(routes=Viewer(Path("traces"), Path("runs")).routes()))
+    assert "M→A matters." in client.get("/test").text
+    assert "is damaged" in client.get("/test/runs/demo/second").text

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from halo_cli.errors import BadInput
 from halo_cli.report import sentences
 from halo_cli.results.finding import run_folders
+from halo_cli.results.saved import naming_damage
 from halo_cli.run.folder import RunFolder
 from halo_cli.store.query import connect
 
@@ -83,10 +84,11 @@ def _about(folder: RunFolder) -> tuple[str, datetime | None]:
     """One damaged run must not hide the others."""
     try:
         manifest, summary = folder.read("manifest.json"), folder.read("summary.json")
-    except BadInput as error:
+        with naming_damage(folder.path):
+            claims = [claim for claim, _ in sentences.findings(summary)] if summary else ["Not finished."]
+            return " ".join(claims), datetime.fromisoformat(manifest["created"]) if manifest else None
+    except (BadInput, OSError) as error:
         return str(error), None
-    found = " ".join(claim for claim, _ in sentences.findings(summary)) if summary else "Not finished."
-    return found, datetime.fromisoformat(manifest["created"]) if manifest else None
 
 
 def _select(traces: Path, place: str, query: str, start: int, **given: str) -> list[tuple[Any, ...]]:

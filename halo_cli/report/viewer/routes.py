@@ -19,7 +19,7 @@ from halo_cli.report.viewer.server import page
 from halo_cli.report.viewer.timeline import read_timeline
 from halo_cli.results import overview
 from halo_cli.results.finding import later_judgings, run_folders
-from halo_cli.results.saved import open_run
+from halo_cli.results.saved import naming_damage, open_run
 from halo_cli.store.layout import KINDS
 from halo_cli.store.times import parse_time
 from halo_plugin.vocabulary import DAILY, TEST
@@ -61,7 +61,9 @@ class Viewer:
         if (summary := folder.read("summary.json")) is None:
             raise BadInput(f'This run is not finished. If it has stopped, resume it with --name "{name}".')
         judgings = overview.tables(open_run(folder)) if later_judgings(folder) else []
-        return page("run.html", served="Runs", judgings=judgings, **run_values(folder, summary, self.traces))
+        with naming_damage(folder.path):
+            values = run_values(folder, summary, self.traces)
+        return page("run.html", served="Runs", judgings=judgings, **values)
 
     def sessions(self, request: Request) -> Response:
         place, start, label = _place(request), _start(request), request.query_params.get("label")
