@@ -1,6 +1,5 @@
 """Value paths such as `args.input.messages[1:]`: find what they name, or put something else there."""
 
-import copy
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
+from halo_plugin.rebuild import like, with_fields
 from halo_plugin.suggest import suggest
 from halo_plugin.values import fields_of
 
@@ -104,24 +104,3 @@ def _put(value: Any, steps: tuple[Step, ...], values: Iterator[Any]) -> Any:
     elements = list(value)
     elements[step] = children[0]
     return like(value, elements)
-
-
-def like(sequence: Any, elements: list[Any]) -> Any:
-    """`elements` in the type of `sequence`."""
-    if isinstance(sequence, deque):
-        return deque(elements, sequence.maxlen)
-    return getattr(type(sequence), "_make", type(sequence))(elements)
-
-
-def with_fields(value: Any, fields: dict[Any, Any]) -> Any:
-    """A shallow copy of a mapping or object with some fields set, even if it is frozen."""
-    if isinstance(value, tuple):
-        return value._replace(**fields)  # type: ignore[attr-defined]
-    if isinstance(value, Mapping):
-        mapping = copy.copy(value) if isinstance(value, dict) else dict(value)
-        mapping.update(fields)
-        return mapping
-    changed = copy.copy(value)
-    for name, held in fields.items():
-        object.__setattr__(changed, name, held)
-    return changed

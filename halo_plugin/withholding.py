@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from halo_plugin.paths import like, with_fields
+from halo_plugin.rebuild import like, with_fields
 from halo_plugin.suggest import suggest
 from halo_plugin.values import STRUCTURAL, fields_of, plain, sentences_of
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from halo_plugin.paths import like, with_fields
+from halo_plugin.rebuild import like, with_fields
 from halo_plugin.sites import Site
 from halo_plugin.values import STRUCTURAL, fields_of
 from halo_plugin.vocabulary import INFERRED

@@ -12,7 +12,7 @@ from halo_plugin.integrations.points import Point
 from halo_plugin.integrations.running import watch_methods
 from halo_plugin.integrations.scope import Scope
 from halo_plugin.integrations.turns import TurnPoint
-from halo_plugin.paths import with_fields
+from halo_plugin.rebuild import with_fields
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")

@@ -12,7 +12,7 @@ from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
 from halo_plugin.integrations.observer import Observer
 from halo_plugin.integrations.running import watch_methods
 from halo_plugin.integrations.scope import Scope
-from halo_plugin.paths import with_fields
+from halo_plugin.rebuild import with_fields
 from halo_plugin.tracing import Draft
 
 _SINGLE = ("get", "search", "put", "delete")
