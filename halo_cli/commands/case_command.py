@@ -2,13 +2,13 @@
 
 import os
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.printing import echo_lines
 from halo_cli.errors import BadInput
 
 _PERSONAL = (
@@ -94,7 +94,6 @@ def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
 
     case = resolve_spans(case, traces, runs)
     lines, finished = check_case(case, make_setup("check", RunOptions(traces=traces, runs=runs)))
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    echo_lines(lines)
     if not finished:
         raise click.exceptions.Exit(1)

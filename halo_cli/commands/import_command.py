@@ -17,8 +17,9 @@ def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
 
     A file may be gzipped, and - is standard input. A span that is imported twice counts once.
     """
+    from halo_cli.report.wording import count
     from halo_cli.store.otlp.files import import_file
-    from halo_cli.store.output import counted, printable
+    from halo_cli.store.output import printable
 
     problems, daily, stored = [], 0, 0
     for name in files:
@@ -28,7 +29,7 @@ def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
         stored += imported.daily + imported.test
         if total := imported.daily + imported.test:
             click.echo(
-                printable(f"{name}: {counted(total, 'span')}, {imported.daily} daily, {imported.test} test")
+                printable(f"{name}: {count(total, 'span')}, {imported.daily} daily, {imported.test} test")
             )
     if daily and not content:
         click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)

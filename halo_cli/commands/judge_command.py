@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.options import (
+    COUNT,
+    PORT,
+    max_calls_option,
+    max_cost_option,
+    runs_option,
+    traces_option,
+)
 from halo_cli.errors import BadInput
 
 
@@ -15,10 +22,10 @@ from halo_cli.errors import BadInput
 @click.option("--rubric", metavar="TEXT", help="Another rubric.")
 @click.option("--human", is_flag=True, help="Judge blind in the browser.")
 @click.option("--name", help="With --human: who judges, if several people do.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="With --human. Default: a free one.")
-@click.option("--workers", type=click.IntRange(min=1), default=1, show_default=True, help="Calls at once.")
-@click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
-@click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@click.option("--port", type=PORT, default=0, help="With --human. Default: a free one.")
+@click.option("--workers", type=COUNT, default=1, show_default=True, help="Calls at once.")
+@max_calls_option
+@max_cost_option
 @traces_option
 @runs_option
 def command(

@@ -4,17 +4,15 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
+from halo_cli.commands.options import content_option, label_option, test_option, traces_option
 
 
 @click.command()
 @click.option("--agent", metavar="NAME", help="The agent's name in reports. Default: mcp.")
-@click.option("--label", metavar="TEXT", help="A label for the sessions, to select them by later.")
+@label_option
 @click.option("--user", metavar="ID", help="The user id of the steps, such as a test identity.")
-@click.option(
-    "--test", is_flag=True, help="Record a test, which stays out of daily results. It keeps its text."
-)
-@click.option("--content", is_flag=True, help="Keep the text of daily use, not only its sizes and digests.")
+@test_option
+@content_option
 @traces_option
 def command(
     agent: str | None, label: str | None, user: str | None, test: bool, content: bool, traces: Path

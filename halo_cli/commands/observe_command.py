@@ -4,15 +4,13 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
+from halo_cli.commands.options import content_option, label_option, test_option, traces_option
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--label", metavar="TEXT", help="A label for the sessions, to select them by later.")
-@click.option(
-    "--test", is_flag=True, help="Record a test, which stays out of daily results. It keeps its text."
-)
-@click.option("--content", is_flag=True, help="Keep the text of daily use, not only its sizes and digests.")
+@label_option
+@test_option
+@content_option
 @click.option(
     "--sites",
     metavar="FILE",

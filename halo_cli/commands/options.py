@@ -1,9 +1,11 @@
-"""Options that several commands take."""
+"""Options that several commands take, with one meaning."""
 
 from pathlib import Path
 
 import click
 
+COUNT = click.IntRange(min=1)
+PORT = click.IntRange(0, 65535)
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 traces_option = click.option(
@@ -20,3 +22,29 @@ runs_option = click.option(
     default="runs",
     help="Where runs and the reply cache are kept. Default: HALO_RUNS, else ./runs.",
 )
+
+# For the commands that record.
+label_option = click.option(
+    "--label", metavar="TEXT", help="A label for the sessions, to select them by later."
+)
+test_option = click.option(
+    "--test", is_flag=True, help="Record a test, which stays out of daily results. It keeps its text."
+)
+content_option = click.option(
+    "--content", is_flag=True, help="Keep the text of daily use, not only its sizes and digests."
+)
+
+# For the commands that call models.
+max_calls_option = click.option(
+    "--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls."
+)
+max_cost_option = click.option(
+    "--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent."
+)
+workers_option = click.option(
+    "--workers", type=COUNT, default=1, show_default=True, help="Trials to run at once."
+)
+name_option = click.option(
+    "--name", help="The run's name. Give it again to resume. Default: the date and time."
+)
+seed_option = click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")

@@ -5,16 +5,24 @@ from typing import Any
 
 import click
 
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.options import (
+    COUNT,
+    max_calls_option,
+    max_cost_option,
+    name_option,
+    runs_option,
+    seed_option,
+    traces_option,
+    workers_option,
+)
 
-_COUNT = click.IntRange(min=1)
 _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_API_KEY."
 
 
 @click.command("run")
 @click.argument("case_path", metavar="CASE", type=click.Path(path_type=Path))
-@click.option("--workers", type=_COUNT, default=1, show_default=True, help="Trials to run at once.")
-@click.option("--name", help="The run's name. Give it again to resume. Default: the date and time.")
+@workers_option
+@name_option
 @click.option(
     "--cut",
     "cuts",
@@ -23,17 +31,17 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
     help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, span:ID, or several joined by +.",
 )
 @click.option("--pairs", is_flag=True, help="Add a joint cut wherever one cut leaks through another site.")
-@click.option("--items", type=_COUNT, help="Use only the first N items.")
-@click.option("--samples", type=_COUNT, help="Repeats of each item.")
-@click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
+@click.option("--items", type=COUNT, help="Use only the first N items.")
+@click.option("--samples", type=COUNT, help="Repeats of each item.")
+@seed_option
 @click.option("--plan", is_flag=True, help="Print the trials, likely calls and cost. Call no model.")
 @click.option("--backbone", metavar="MODEL", help="The model that answers every call of the agent's.")
 @click.option("--backbone-url", metavar="URL", help=f"Its OpenAI-compatible endpoint. {_OTHER_HOST}")
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
 @click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
-@click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
-@click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@max_calls_option
+@max_cost_option
 @click.option(
     "--expect",
     metavar="ARM=VERDICT",

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
-
-_PORT = click.IntRange(0, 65535)
+from halo_cli.commands.options import PORT, traces_option
 
 
 @click.command()
-@click.option("--port", type=_PORT, default=4318, show_default=True, help="For HTTP. 0 picks a free one.")
-@click.option("--grpc-port", type=_PORT, help="For gRPC. Default: 4317, if it is free.")
+@click.option("--port", type=PORT, default=4318, show_default=True, help="For HTTP. 0 picks a free one.")
+@click.option("--grpc-port", type=PORT, help="For gRPC. Default: 4317, if it is free.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs HALO_TOKEN.")
 @click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
 @traces_option

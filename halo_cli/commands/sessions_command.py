@@ -90,6 +90,7 @@ def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
 @runs_option
 def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path, runs: Path) -> None:
     """Remove spans from the disk, by session or by age."""
+    from halo_cli.report.wording import count
     from halo_cli.store import output, sessions, times
     from halo_cli.store.forget import forget_before, forget_sessions
 
@@ -102,9 +103,9 @@ def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path
     if older_than is None:
         found = sessions.resolve_sessions(_store(traces), ids)
         confirm(", ".join(found))
-        count = forget_sessions(_store(traces), runs, found)
+        spans = forget_sessions(_store(traces), runs, found)
     else:
         when = times.parse_time("--older-than", older_than)
         confirm(f"every span from before {when:%Y-%m-%d %H:%M} UTC")
-        count = forget_before(_store(traces), runs, when)
-    click.echo(f"Forgot {output.counted(count, 'span')}.")
+        spans = forget_before(_store(traces), runs, when)
+    click.echo(f"Forgot {count(spans, 'span')}.")

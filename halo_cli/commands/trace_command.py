@@ -1,11 +1,11 @@
 """`halo trace`"""
 
-import sys
 from pathlib import Path
 
 import click
 
 from halo_cli.commands.options import traces_option
+from halo_cli.commands.printing import echo_lines
 
 
 @click.command()
@@ -21,9 +21,8 @@ def command(given: str | None, full: bool, traces: Path) -> None:
     from halo_cli.report import tree
     from halo_cli.store import layout, query
 
-    encoding = sys.stdout.encoding or "utf-8"
     with query.connect(traces, "daily" if given is None else "all") as db:
         if note := layout.note_if_empty(traces):
             click.echo(note, err=True)
         lines = tree.latest(db) if given is None else tree.shown(db, given, full=full)
-        click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+        echo_lines(lines)

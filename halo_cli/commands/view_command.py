@@ -5,13 +5,11 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.options import PORT, runs_option, traces_option
 
 
 @click.command()
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=4320, show_default=True, help="0 picks a free one."
-)
+@click.option("--port", type=PORT, default=4320, show_default=True, help="0 picks a free one.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs HALO_TOKEN.")
 @traces_option
 @runs_option
