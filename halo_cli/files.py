@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from halo_cli.errors import BadInput
 from halo_plugin.private import owner_only
 
 
@@ -30,6 +31,10 @@ def replace_file(path: Path, text: str) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
+class DamagedLine(BadInput, ValueError):
+    """A reader that has better advice can catch it as any other value that does not parse."""
+
+
 class Journal:
     """A JSON Lines file that one process appends to. A line counts once its line end is written."""
 
@@ -40,7 +45,17 @@ class Journal:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if self.path.exists():
             with self.path.open("rb") as file:
-                yield from (json.loads(line) for line in file if line.endswith(b"\n") and line.strip())
+                for number, line in enumerate(file, 1):
+                    if line.endswith(b"\n") and line.strip():
+                        yield self._parse(line, number)
+
+    def _parse(self, line: bytes, number: int) -> Any:
+        try:
+            return json.loads(line)
+        except ValueError:
+            raise DamagedLine(
+                f"{self.path}:{number}: this line is damaged. Restore the file, or delete the line."
+            ) from None
 
     def append(self, record: dict[str, Any], *, durable: bool = False) -> None:
         """With `durable`, the record also outlives a power cut."""

@@ -11,7 +11,7 @@ from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.local import checker
 from halo_cli.backbone.meter import Meter
 from halo_cli.case.model import JudgeSettings
-from halo_cli.errors import Stopped
+from halo_cli.errors import BadInput, Stopped
 from halo_cli.files import Journal
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.prompt import read_answer, write_prompt
@@ -89,6 +89,12 @@ def test_both_orders_are_judged_blind_and_saved():
         {"first": "cut", "winner": "B", "reason": "A tie? No: B or A."},
     ]
     assert progress == [(done, 12) for done in range(6, 13)]
+
+
+def test_a_garbled_line_of_the_journal_is_named():
+    Path("verdicts.jsonl").write_bytes(b"\n\0\0\0\n")
+    with ModelServer(fair) as server, pytest.raises(BadInput, match=r"verdicts\.jsonl:2: .* damaged"):
+        judge(server)
 
 
 def test_a_judge_that_always_says_a_finds_nothing():
