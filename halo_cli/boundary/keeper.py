@@ -106,7 +106,7 @@ class Keeper:
 
     def finish(self) -> list[Entry]:
         """Wait for late writes, sweep each identity again and close the journal. Returns what remains."""
-        claims = {user: claim for user, claim in self._ledger.claims.items() if claim.open or claim.left}
+        claims = {user: claim for user, claim in self._ledger.claims.items() if claim.unfinished}
         if any(claim.open for claim in claims.values()):
             time.sleep(self._settle)
         remains = []

@@ -38,6 +38,10 @@ class Claim:
     # Until then the product may still be working on a message whose answer never came.
     busy_until: float = 0.0
 
+    @property
+    def unfinished(self) -> bool:
+        return self.open or bool(self.left)
+
     def covers(self, entry: Entry) -> bool:
         return mark_of(entry) in self.left or (self.open and mark_of(entry) not in self.before)
 
@@ -76,7 +80,7 @@ class Ledger:
         self._write(event="release", user=user, left=sorted(map(mark_of, left)))
 
     def remove_if_done(self) -> None:
-        if not any(claim.open or claim.left for claim in self.claims.values()):
+        if not any(claim.unfinished for claim in self.claims.values()):
             self.path.unlink(missing_ok=True)
 
     def _write(self, **event: Any) -> None:

@@ -53,7 +53,7 @@ def open_boundary_subject(case: BoundaryCase, setup: Setup) -> Iterator["Boundar
     checks = checks_of(case, product)
     with opened(product, settings, setup.runs) as ledger:
         keeper = Keeper(product, ledger, settings, setup.say)
-        if any(claim.open or claim.left for claim in ledger.claims.values()):
+        if any(claim.unfinished for claim in ledger.claims.values()):
             setup.say("Cleaning up after an earlier test.")
             keeper.finish()
         try:
