@@ -31,10 +31,6 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def to_json(value: Any, *, indent: int | None = None) -> str:
     """Strict JSON that is safe to show in a terminal too."""
     text = json.dumps(_plain(value), ensure_ascii=False, indent=indent)
