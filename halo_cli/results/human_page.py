@@ -54,7 +54,7 @@ class _Sitting:
         question = questions[at] if at < len(questions) else None
         return page(
             "judge.html",
-            place=TEST,
+            scope=TEST,
             finished=self.finished,
             question=question,
             chosen=question and answers.get(question.id),

@@ -15,4 +15,4 @@ def render_daily(report: DailyReport) -> str:
 
 def daily_values(report: DailyReport) -> dict[str, Any]:
     """What daily.html shows."""
-    return {"place": DAILY, "report": report, "say": daily_sentences, "observed": marks.observed}
+    return {"scope": DAILY, "report": report, "say": daily_sentences, "observed": marks.observed}

@@ -42,7 +42,7 @@ def run_values(
     judge = judge or manifest["settings"]["judge"]
     boundary = manifest["settings"].get("kind") == "boundary"
     return {
-        "place": TEST,
+        "scope": TEST,
         "summary": summary,
         "manifest": manifest,
         "rubric": judge["rubric"] if summary["judge"]["kind"] != "reference" else None,

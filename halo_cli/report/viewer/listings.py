@@ -41,31 +41,31 @@ class Listing(NamedTuple):
     rows: list[Row]
 
 
-def list_labels(traces: Path, place: str, start: int) -> Listing:
+def list_labels(traces: Path, scope: str, start: int) -> Listing:
     rows = [
-        Row(f"/{place}/sessions?{urlencode({'label': label})}", (label or "(no label)", *rest))
-        for label, *rest in _select(traces, place, _LABELS, start)
+        Row(f"/{scope}/sessions?{urlencode({'label': label})}", (label or "(no label)", *rest))
+        for label, *rest in _select(traces, scope, _LABELS, start)
     ]
     return Listing(
         "Sessions by label", ("Label", "Agent", "Sessions", "Traces", "Crossings", "Latest (UTC)"), rows
     )
 
 
-def list_sessions(traces: Path, place: str, label: str, start: int) -> Listing:
+def list_sessions(traces: Path, scope: str, label: str, start: int) -> Listing:
     rows = [
-        Row(f"/{place}/traces?{urlencode({'session': row[0]})}", row)
-        for row in _select(traces, place, _SESSIONS, start, label=label)
+        Row(f"/{scope}/traces?{urlencode({'session': row[0]})}", row)
+        for row in _select(traces, scope, _SESSIONS, start, label=label)
     ]
     title = f'Sessions labelled "{label}"' if label else "Sessions with no label"
     return Listing(title, ("Session", "Agent", "Traces", "Spans", "Crossings", "Began (UTC)"), rows)
 
 
-def list_traces(traces: Path, place: str, session: str | None, start: int) -> Listing:
+def list_traces(traces: Path, scope: str, session: str | None, start: int) -> Listing:
     given = {} if session is None else {"session": session}
     query = _TRACES.format(chosen=_OF_SESSION if given else "true")
     rows = [
-        Row(f"/{place}/traces/{quote(trace)}", (f"{name} · {trace[:8]}", *rest))
-        for trace, name, *rest in _select(traces, place, query, start, **given)
+        Row(f"/{scope}/traces/{quote(trace)}", (f"{name} · {trace[:8]}", *rest))
+        for trace, name, *rest in _select(traces, scope, query, start, **given)
     ]
     title = f'Traces of session "{session}"' if given else "Traces"
     return Listing(title, ("Trace", "Label", "Agent", "Spans", "Crossings", "Began (UTC)"), rows)
@@ -91,6 +91,6 @@ def _about(folder: RunFolder) -> tuple[str, datetime | None]:
         return str(error), None
 
 
-def _select(traces: Path, place: str, query: str, start: int, **given: str) -> list[tuple[Any, ...]]:
-    with connect(traces, place) as db:
+def _select(traces: Path, scope: str, query: str, start: int, **given: str) -> list[tuple[Any, ...]]:
+    with connect(traces, scope) as db:
         return db.execute(f"{query} LIMIT {PER_PAGE + 1} OFFSET {start}", given).fetchall()

@@ -35,10 +35,10 @@ class Viewer:
     def routes(self) -> list[Route]:
         views: dict[str, View] = {"/": self.home, "/daily": self.loop, "/test": self.run_list}
         views["/test/runs/{case}/{name}"] = self.run
-        for place in KINDS:
-            views[f"/{place}/sessions"] = self.sessions
-            views[f"/{place}/traces"] = self.trace_list
-            views[f"/{place}/traces/{{trace}}"] = self.trace
+        for scope in KINDS:
+            views[f"/{scope}/sessions"] = self.sessions
+            views[f"/{scope}/traces"] = self.trace_list
+            views[f"/{scope}/traces/{{trace}}"] = self.trace
         return [Route(path, _explaining(view)) for path, view in (views | {"/{rest:path}": _nowhere}).items()]
 
     def home(self, request: Request) -> Response:
@@ -66,23 +66,23 @@ class Viewer:
         return page("run.html", served="Runs", judgings=judgings, **values)
 
     def sessions(self, request: Request) -> Response:
-        place, start, label = _place(request), _start(request), request.query_params.get("label")
+        scope, start, label = _scope(request), _start(request), request.query_params.get("label")
         if label is None:
-            return _listing(request, "Sessions", listings.list_labels(self.traces, place, start))
-        return _listing(request, "Sessions", listings.list_sessions(self.traces, place, label, start))
+            return _listing(request, "Sessions", listings.list_labels(self.traces, scope, start))
+        return _listing(request, "Sessions", listings.list_sessions(self.traces, scope, label, start))
 
     def trace_list(self, request: Request) -> Response:
         session = request.query_params.get("session")
         return _listing(
-            request, "Traces", listings.list_traces(self.traces, _place(request), session, _start(request))
+            request, "Traces", listings.list_traces(self.traces, _scope(request), session, _start(request))
         )
 
     def trace(self, request: Request) -> Response:
-        place, span = _place(request), request.query_params.get("span")
-        found = read_timeline(self.traces, place, request.path_params["trace"], _start(request), span)
+        scope, span = _scope(request), request.query_params.get("span")
+        found = read_timeline(self.traces, scope, request.path_params["trace"], _start(request), span)
         links = _links(request, found.start, more=found.start + PER_PAGE < found.spans)
         title = (found.first.name or "Trace")[:120]
-        return page("trace.html", place=place, served="Traces", title=title, timeline=found, **links)
+        return page("trace.html", scope=scope, served="Traces", title=title, timeline=found, **links)
 
 
 def _explaining(view: View) -> View:
@@ -91,7 +91,7 @@ def _explaining(view: View) -> View:
             return view(request)
         except (BadInput, OSError) as error:
             status = 404 if request.path_params else 400
-            return page("problem.html", status=status, place=_place(request), served="", message=str(error))
+            return page("problem.html", status=status, scope=_scope(request), served="", message=str(error))
 
     return answer
 
@@ -100,7 +100,7 @@ def _nowhere(request: Request) -> Response:
     raise BadInput("There is no such page.")
 
 
-def _place(request: Request) -> str:
+def _scope(request: Request) -> str:
     return TEST if request.url.path.startswith("/test") else DAILY
 
 
@@ -122,4 +122,4 @@ def _links(request: Request, start: int, *, more: bool) -> dict[str, Any]:
 def _listing(request: Request, tab: str, listing: Listing) -> Response:
     links = _links(request, _start(request), more=len(listing.rows) > PER_PAGE)
     shown = listing._replace(rows=listing.rows[:PER_PAGE])
-    return page("listing.html", place=_place(request), served=tab, **shown._asdict(), **links)
+    return page("listing.html", scope=_scope(request), served=tab, **shown._asdict(), **links)

@@ -51,9 +51,9 @@ class Timeline:
     replayable: bool
 
 
-def read_timeline(traces: Path, place: str, trace: str, start: int, wanted: str | None) -> Timeline:
+def read_timeline(traces: Path, scope: str, trace: str, start: int, wanted: str | None) -> Timeline:
     """If a span is `wanted`, the page is the one that holds it."""
-    with connect(traces, place) as db:
+    with connect(traces, scope) as db:
         trace = resolve(db, "trace", trace)
         spans = {span.span_id: span for span in spans_of(db, trace)}
         depth = depths({key: span.parent_id for key, span in spans.items()})
