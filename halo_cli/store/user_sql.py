@@ -16,6 +16,7 @@ import duckdb
 
 from halo_cli.errors import BadInput
 from halo_cli.store.engine import naming_damage
+from halo_cli.store.interrupt import interruptible
 from halo_cli.store.output import printable
 from halo_cli.store.query import open_views
 from halo_plugin.suggest import suggest
@@ -47,7 +48,8 @@ def executed(traces: Path, query: str, scope: str, label: str | None) -> Iterato
     with contextlib.ExitStack() as held, _explained(), naming_damage(traces):
         db = held.enter_context(open_views(traces, scope, label, held, confined=True))
         _check(db, query)
-        yield db.execute(query)
+        with interruptible(db):
+            yield db.execute(query)
 
 
 @contextlib.contextmanager

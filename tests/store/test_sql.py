@@ -160,9 +160,12 @@ def test_ctrl_c_ends_a_long_query():
     query = "SELECT i FROM range(1000000000000) t(i) WHERE i < 1000000 OR hash(i) = 0"
     command = [sys.executable, "-m", "halo_cli", "sql", query, "--format", "csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.communicate()[1] == b"Interrupted.\n"
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1] == b"Interrupted.\n"
+        finally:
+            process.kill()
     assert process.returncode == 130
 
 
