@@ -86,7 +86,7 @@ class Worker:
         places = {
             "folder": scratch.folder,
             "private": scratch.private,
-            "scratch": scratch.work,
+            "work": scratch.work,
             "report": scratch.report,
         }
         with self._time_limit(timeout):

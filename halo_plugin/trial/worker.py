@@ -71,7 +71,7 @@ def main() -> NoReturn:
         execute(entry, trial, recorder, report)
 
     if forks:
-        _fork_for_each_trial(pipes, run, settings["scratch"])
+        _fork_for_each_trial(pipes, run, settings["work"])
     trial = pipes.receive()
     pipes.send(process=os.getpid())
     if hasattr(os, "fork"):
@@ -91,7 +91,7 @@ def _import_agent(
     replay = None
     if settings["builtin"]:
         declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
-        observer = install_built_in(declared, settings.get("in_code_labels", ()))
+        observer = install_built_in(declared, settings["in_code_labels"])
         replay = Replay(settings, observer, report) if settings["replay"] else None
     repeatable.seed(settings["seed"])
     if clock:
@@ -99,13 +99,11 @@ def _import_agent(
     watch = ImportWatch(settings["private"])
     if settings["copies"]:
         PrivateCopies(settings["copies"]).install()
-    paths = [settings["folder"], *settings["paths"]]
+    paths = [settings["folder"], *settings["paths"], *([settings["replay"]["originals"]] if replay else [])]
+    Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=(replay or report).blocked).install()
     if replay:
-        paths.append(settings["replay"]["originals"])
-        Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=replay.blocked).install()
         replay.import_libraries()
         return replay, watch.shared(report.seen.databases)
-    Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=report.blocked).install()
     try:
         entry = load_agent(settings["entry"], settings["sites"])
     except Mistakes as wrong:
@@ -113,7 +111,7 @@ def _import_agent(
     return entry, watch.shared(report.seen.databases)
 
 
-def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn], scratch: str) -> NoReturn:
+def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn], work: str) -> NoReturn:
     child = 0
 
     def end_trial() -> None:
@@ -135,7 +133,7 @@ def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn
             os.setpgid(0, 0)
             signal.signal(signal.SIGTERM, agents_handler or signal.SIG_DFL)
             pipes.close()
-            os.chdir(folder if os.path.isdir(folder) else scratch)
+            os.chdir(folder if os.path.isdir(folder) else work)
             run(trial)
         with contextlib.suppress(OSError):
             os.setpgid(child, child)
