@@ -14,13 +14,14 @@ def test_the_guides_files_and_commands_lead_to_a_verdict(halo, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     commands = re.search(r"(?s)```sh\n(.*?)```", GUIDE)[1].splitlines()
-    plan, run, query = (shlex.split(command)[1:] for command in commands)
+    check, plan, run, query = (shlex.split(command)[1:] for command in commands)
 
     with ModelServer(with_judge(prompt_of, len)) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "scripted-key")
         halo(*plan)
         assert server.requests == []
+        assert re.search(r"notes_in_reply\W+M->A\W+1\W+The user is allergic", halo(*check).stdout)
         halo(*run)
 
     arm = arms_of("first", "dinner")["M->A"]
