@@ -26,7 +26,8 @@ def _sections(group, parent):
 
 
 def render():
-    return "\n".join([_TOP, *_sections(main, click.Context(main, info_name="halo"))])
+    top = click.Context(main, info_name="halo", **main.context_settings)
+    return "\n".join([_TOP, *_sections(main, top)])
 
 
 if __name__ == "__main__":

@@ -1,24 +1,25 @@
 """The manual agrees with the product."""
 
+import json
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
 
 from halo_cli.commands.main import main
 from tests.manual import reference
+from tests.manual.pages import PAGES, ROOT, commands, name_of
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("cases/*/README.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 def test_the_command_reference_is_current():
-    assert reference.PAGE.read_text("utf-8") == reference.render(), "Run: python -m tests.manual.reference"
+    # In a process of its own, since click keeps a command's help option as its first caller made it.
+    script = "import json\nfrom tests.manual.reference import render\nprint(json.dumps(render()))"
+    current = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
+    assert reference.PAGE.read_text("utf-8") == current, "Run: python -m tests.manual.reference"
 
 
 def test_the_readme_lists_every_page():
@@ -38,11 +39,8 @@ def test_links_lead_somewhere(page):
 
 @each_page
 def test_every_command_shown_has_such_options(page):
-    blocks = re.findall(r"```(?:sh|bash|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    for line in re.findall(
-        r"^(?:\$ |\.venv/bin/)?halo (.*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE
-    ):
-        words = shlex.split(line + '"' * (line.count('"') % 2), comments=True)
+    for words in commands(page):
+        line = " ".join(words)
         command = main
         while isinstance(command, click.Group) and words and words[0][0].isalpha():
             command = command.get_command(click.Context(command), words.pop(0))
