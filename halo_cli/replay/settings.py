@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.case.model import Case, Settings
+from halo_cli.case.surroundings import in_case
 from halo_cli.errors import BadInput
 from halo_cli.replay.command import Program, find_program
 from halo_cli.run.records import Item
@@ -64,7 +65,7 @@ def refuse_cuts_of_writes(case: Case) -> None:
 
 
 def workdir(case: Case) -> Path:
-    return Path(os.path.realpath(case.folder / os.path.expanduser(case.settings.workdir or ".")))
+    return Path(os.path.realpath(in_case(case.folder, case.settings.workdir or ".")))
 
 
 def program(case: Case) -> Program | None:

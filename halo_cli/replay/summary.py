@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from halo_cli.case.model import BaseCase
+from halo_cli.judge.verdicts import UNUSABLE
 from halo_cli.report.wording import count, signed
 from halo_cli.run.records import Outcome, Trial
 from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
@@ -25,7 +26,7 @@ _FRAME = (
 
 def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial, Outcome]) -> dict[str, Any]:
     """With one input, the arms come in the order of their rank."""
-    if not case.origins:
+    if not case.is_replay:
         return summary
     reads, tool_calls = (
         int(sum(outcome.metrics.get(name, 0) for outcome in outcomes.values()))
@@ -68,7 +69,7 @@ def score(ranked: Mapping[str, Any]) -> str:
 def _ranking(summary: dict[str, Any], outcomes: Mapping[Trial, Outcome]) -> list[dict[str, Any]]:
     if (chance := _change(CONTROL, outcomes)) is None:
         return []
-    arms = [arm for arm in summary["arms"] if arm["verdict"] not in ("failed", "not_cut")]
+    arms = [arm for arm in summary["arms"] if arm["verdict"] not in UNUSABLE]
     ranking = [
         {
             "arm": arm["arm"],

@@ -141,8 +141,7 @@ def _crossings(spans: list[Json]) -> list[Crossing]:
             text=(text := span["attributes"].get(v.VALUE, "")),
             is_declared=span["labelled_by"] == v.DECLARED and not span["site"].startswith(BUILT_IN_PREFIXES),
             is_write=span["operation"] in _WRITES,
-            is_empty=text in ("", "null", "[]", "{}")
-            or span["attributes"].get("gen_ai.memory.record.count") == 0,
+            is_empty=text in ("", "null", "[]", "{}") or span["attributes"].get(names.RECORD_COUNT) == 0,
         )
         for span in spans
     ]

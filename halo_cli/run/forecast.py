@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 
 from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.gateway import Call
-from halo_cli.backbone.meter import price_of
+from halo_cli.backbone.lane import Call
+from halo_cli.backbone.meter import cost_of, price_of
 from halo_cli.boundary.model import BoundaryCase
 from halo_cli.boundary.subject import plan_boundary
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.judge.power import fewest_items, warn_if_too_few
-from halo_cli.judge.stage import calls_per_pair
+from halo_cli.judge.stage import CALLS_PER_PAIR
 from halo_cli.report.wording import count
 from halo_cli.run.code_subject import open_code_subject
 from halo_cli.run.needs import check_needs
@@ -74,7 +74,7 @@ def _backbone(case: Case, trials: int, calls: Sequence[Call]) -> str:
 def _judge(case: BaseCase) -> str:
     assert case.settings.judge
     pairs = len(case.items) * case.settings.samples * (len(case.arms) + 1)
-    calls = pairs * calls_per_pair(case.settings.judge)
+    calls = pairs * CALLS_PER_PAIR
     cost = _cost(case.settings.judge.endpoint, calls * _JUDGE_PROMPT_TOKENS, calls * _JUDGE_REPLY_TOKENS)
     return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."
 
@@ -87,7 +87,7 @@ def _cost(endpoint: Endpoint | None, read: int, written: int) -> str:
     price = price_of(endpoint)
     if price is None:
         return f"the cost is unknown, since {endpoint.model} has no listed price (set `price:`)"
-    dollars = (read * price.input + written * price.output) / 1e6
+    dollars = cost_of(price, read, written)
     amount = f"roughly ${dollars:,.2f}" if dollars >= 0.01 else "under $0.01"
     return f"{amount} on {endpoint.model}"
 

@@ -12,12 +12,12 @@ from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.errors import BadInput
 from halo_cli.replay.settings import program, refuse_cuts_of_writes
-from halo_cli.run.environment import installed_packages, interpreter
+from halo_cli.run.environment import installed_packages, interpreter, python_in
 
 
 def check_needs(case: BaseCase, *, calls_models: bool = True) -> None:
     """Raises BadInput."""
-    if isinstance(case, Case) and case.origins:
+    if isinstance(case, Case) and case.is_replay:
         refuse_cuts_of_writes(case)
     lacking = [*_checkout(case), *_environment(case)] if isinstance(case, Case) else []
     if calls_models:
@@ -42,12 +42,11 @@ def _checkout(case: Case) -> list[str]:
 
 
 def _environment(case: Case) -> list[str]:
-    if case.origins and program(case):
+    if case.is_replay and program(case):
         return []
     environment, requirements = case.folder / ".venv", case.folder / "requirements.txt"
-    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     make = f"    uv venv {_shown(environment)} -p 3.11"
-    install = f"    uv pip install -p {_shown(python)} -r {_shown(requirements)}"
+    install = f"    uv pip install -p {_shown(python_in(environment))} -r {_shown(requirements)}"
     wanted = _listed_in(requirements)
     if not os.path.lexists(environment):
         if all(map(_is_met, wanted)):

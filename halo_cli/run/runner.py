@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from halo_cli.backbone.gateway import Call, Lane
+from halo_cli.backbone.lane import Call, Lane
 from halo_cli.case.model import Case
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.replay.settings import replay_settings

@@ -12,11 +12,10 @@ from halo_cli.judge.pairs import Judgement, Pair
 from halo_cli.judge.two_paths import interactions
 from halo_cli.judge.verdicts import UNUSABLE, Assessment, Scored, assess, items_needed, was_not_cut
 from halo_cli.report.cautions import cautions
+from halo_cli.run.manifest import FORMAT
 from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
 from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.vocabulary import CONTROL, ORIGINAL
-
-FORMAT = 1
 
 
 def summarise(

@@ -5,7 +5,7 @@ from typing import Any
 
 from opentelemetry.trace import SpanKind, StatusCode
 
-from halo_cli.backbone.gateway import Call
+from halo_cli.backbone.lane import Call
 from halo_cli.backbone.spans import call_attributes
 from halo_cli.run.records import Trial
 from halo_plugin import vocabulary as v
