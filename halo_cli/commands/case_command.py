@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.options import entry_option, runs_option, sites_option, traces_option
 from halo_cli.commands.printing import echo_lines
 from halo_cli.errors import BadInput
 
@@ -27,10 +27,8 @@ def command() -> None:
 @click.option("--quickstart", is_flag=True, help="Write the demo's case, which runs on local models.")
 @click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
 @click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
-@click.option(
-    "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
-)
-@click.option("--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`.")
+@entry_option
+@sites_option
 @traces_option
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def init(

@@ -48,3 +48,11 @@ name_option = click.option(
     "--name", help="The run's name. Give it again to resume. Default: the date and time."
 )
 seed_option = click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
+
+# For the commands that start from a recording.
+entry_option = click.option(
+    "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
+)
+sites_option = click.option(
+    "--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`."
+)

@@ -1,18 +1,28 @@
 """`halo replay`"""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands.options import (
+    COUNT,
+    entry_option,
+    max_calls_option,
+    max_cost_option,
+    name_option,
+    runs_option,
+    seed_option,
+    sites_option,
+    traces_option,
+    workers_option,
+)
+from halo_cli.commands.printing import echo_lines
 from halo_cli.errors import BadInput
 
 if TYPE_CHECKING:
     from halo_cli.replay.turns import Turn
 
-_COUNT = click.IntRange(min=1)
 _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
 
 
@@ -26,21 +36,19 @@ _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url
     help="An arm: span:ID (that one crossing), M2A, a step, SITE, SITE#2, or several joined by +.",
 )
 @click.option("--each", is_flag=True, help="Cut every crossing in turn, and rank them.")
-@click.option(
-    "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
-)
-@click.option("--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`.")
+@entry_option
+@sites_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@click.option("--samples", type=_COUNT, help="Repeats of the turn in each arm. Default: 3.")
-@click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
-@click.option("--workers", type=_COUNT, default=1, show_default=True, help="Trials to run at once.")
-@click.option("--name", help="The run's name. Give it again to resume. Default: the date and time.")
+@click.option("--samples", type=COUNT, help="Repeats of the turn in each arm. Default: 3.")
+@seed_option
+@workers_option
+@name_option
 @click.option("--backbone", metavar="MODEL", help="The model that answers. Default: the recorded one.")
 @click.option("--backbone-url", metavar="URL", help="Its endpoint. Default: OPENAI_BASE_URL, else OpenAI's.")
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs. Default: the backbone.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
-@click.option("--max-calls", type=click.IntRange(min=0), help="Stop after this many uncached model calls.")
-@click.option("--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent.")
+@max_calls_option
+@max_cost_option
 @traces_option
 @runs_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
@@ -113,6 +121,4 @@ def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
         for crossing in [crossings[ranked["arm"]]]
     ]
     if rows:
-        text = "\n".join(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])
-        encoding = sys.stdout.encoding or "utf-8"
-        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+        echo_lines(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])
