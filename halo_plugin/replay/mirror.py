@@ -17,13 +17,18 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import quote
 
 from halo_plugin.trial.copying import copy_at_rest
-from halo_plugin.trial.guard import WRITING, database_file, is_within
-from halo_plugin.trial.state import SQLITE_SIDE_FILES
+from halo_plugin.trial.guard import WRITING
+from halo_plugin.trial.wrapping import (
+    PATH_KEYWORDS,
+    SQLITE_SIDE_FILES,
+    database_at,
+    database_file,
+    is_within,
+    like_built_in,
+)
 
-_PATH_KEYWORDS = ("file", "path", "src", "dst", "database")
 # It gets a path as the real one and its copy, and returns the one to use, or None for the path as given.
 _Choice = Callable[["_Place"], "str | None"]
 
@@ -73,12 +78,11 @@ class Mirror:
             if any(name.endswith("dir_fd") and held is not None for name, held in kwargs.items()):
                 return function(*args, **kwargs)
             move = functools.partial(self._moved, choose(*args[1:], **kwargs))
-            kwargs |= {name: move(kwargs[name]) for name in _PATH_KEYWORDS if name in kwargs}
+            kwargs |= {name: move(kwargs[name]) for name in PATH_KEYWORDS if name in kwargs}
             given = args[:paths] if args or kwargs else (os.curdir,)
             return function(*map(move, given), *args[paths:], **kwargs)
 
-        # A partial, like the built-in that it replaces, does not bind when a class keeps it.
-        return functools.update_wrapper(functools.partial(redirected), function)
+        return like_built_in(redirected, function)
 
     def _by_mode(self, mode: str = "r", *args: Any, **kwargs: Any) -> _Choice:
         return self._to_change if set(mode) & set("wax+") else self._to_read
@@ -142,9 +146,7 @@ class Mirror:
 
     def _connect(self, connect: Any, database: Any, *args: Any, **kwargs: Any) -> Any:
         if path := database_file(database):
-            private = self._moved(self._take, path)
-            uri, mark, query = os.fsdecode(database).partition("?")
-            database = f"file:{quote(private)}{mark}{query}" if uri.startswith("file:") else private
+            database = database_at(database, self._moved(self._take, path))
         connection = connect(database, *args, **kwargs)
         connection.set_authorizer(self._authorise)
         return connection

@@ -4,7 +4,6 @@ It catches mistakes. It is no sandbox: native code and other programs raise no a
 """
 
 import contextlib
-import functools
 import ipaddress
 import os
 import socket
@@ -13,7 +12,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
-from urllib.parse import parse_qs, unquote, urlsplit
+
+from halo_plugin.trial.wrapping import database_file, is_within, like_built_in
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
@@ -138,8 +138,7 @@ class Guard:
                 self._look_for(path)
                 raise
 
-        # A partial, like the built-in that it replaces, does not bind when a class keeps it.
-        os.stat = functools.update_wrapper(functools.partial(watching), stat)
+        os.stat = like_built_in(watching, stat)
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if stat in able:
                 able.add(os.stat)
@@ -211,19 +210,6 @@ class Guard:
         name = os.path.basename(words[0]) if words else ""
         if name and name not in _HARMLESS_PROGRAMS:
             self.seen.programs.add(name)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
-def database_file(database: Any) -> str | None:
-    """The file that `sqlite3.connect(database)` opens, or None for one in memory."""
-    name = os.fsdecode(database)
-    if name.startswith("file:"):
-        parts = urlsplit(name)
-        name = "" if parse_qs(parts.query).get("mode") == ["memory"] else unquote(parts.path)
-    return None if name in ("", ":memory:") else name
 
 
 def _is_installed(path: str) -> bool:

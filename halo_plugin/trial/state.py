@@ -5,24 +5,27 @@ What these wrappers miss still meets the guard, so a miss stops the trial and ne
 
 import builtins
 import contextlib
-import functools
 import io
 import os
 import pathlib
 import shutil  # noqa: F401  (at import it looks `os` functions up by identity, so it must precede the wrappers)
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import quote
 
 import wrapt
 
-from halo_plugin.trial.guard import database_file, is_within
+from halo_plugin.trial.wrapping import (
+    PATH_KEYWORDS,
+    SQLITE_SIDE_FILES,
+    database_at,
+    database_file,
+    is_within,
+    like_built_in,
+)
 
 _ONE_PATH = ("open", "stat", "lstat", "access", "listdir", "scandir", "mkdir", "rmdir", "remove", "unlink")
 _MORE = ("chmod", "utime", "truncate", "listxattr", "getxattr", "setxattr")
 _TWO_PATHS = ("rename", "replace", "link")
-_PATH_KEYWORDS = ("file", "path", "src", "dst", "database")
-SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class PrivateCopies:
@@ -55,10 +58,7 @@ class PrivateCopies:
         path = database_file(database)
         if path is None or self.private(path) is path:
             return database
-        if not os.fsdecode(database).startswith("file:"):
-            return self.private(path)
-        _, mark, query = os.fsdecode(database).partition("?")
-        return f"file:{quote(self.private(path))}{mark}{query}"
+        return database_at(database, self.private(path))
 
     def _wrap_sqlite(self, sqlite3: Any) -> None:
         sqlite3.connect = sqlite3.dbapi2.connect = self._wrap(sqlite3.connect, 1, self.private_database)
@@ -67,8 +67,7 @@ class PrivateCopies:
         redirect = redirect or self.private
 
         def redirected(*args: Any, **kwargs: Any) -> Any:
-            kwargs |= {name: redirect(kwargs[name]) for name in _PATH_KEYWORDS if name in kwargs}
+            kwargs |= {name: redirect(kwargs[name]) for name in PATH_KEYWORDS if name in kwargs}
             return function(*map(redirect, args[:paths]), *args[paths:], **kwargs)
 
-        # A partial, like the built-in that it replaces, does not bind when a class keeps it.
-        return functools.update_wrapper(functools.partial(redirected), function)
+        return like_built_in(redirected, function)
