@@ -109,3 +109,7 @@ def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path
         confirm(f"every span from before {when:%Y-%m-%d %H:%M} UTC")
         spans = forget_before(_store(traces), runs, when)
     click.echo(f"Forgot {count(spans, 'span')}.")
+    if runs.is_dir():
+        click.echo(f"Any replays of them in {runs} are gone too, with their cached replies.", err=True)
+    else:
+        click.echo(f"There is no {runs}. Replays of them that you keep elsewhere remain.", err=True)
