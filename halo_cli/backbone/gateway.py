@@ -11,9 +11,7 @@ from halo_cli.backbone.completions import CREATED, request_digest
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import Dialect, Untranslatable
 from halo_cli.backbone.faults import ModelError
-from halo_cli.backbone.lane import Call as Call
-from halo_cli.backbone.lane import Lane as Lane
-from halo_cli.backbone.lane import Ticket, Visit
+from halo_cli.backbone.lane import Call, Lane, Ticket, Visit
 from halo_cli.backbone.model import Model, Reply
 from halo_cli.backbone.server import Request, Response, Server
 from halo_cli.errors import BadInput, Stopped

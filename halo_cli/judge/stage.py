@@ -21,10 +21,6 @@ from halo_plugin.vocabulary import CONTROL
 CALLS_PER_PAIR = 2
 
 
-def calls_per_pair(settings: JudgeSettings) -> int:
-    return CALLS_PER_PAIR
-
-
 def checks_references(settings: JudgeSettings) -> bool:
     return settings.is_local and settings.reference is not None
 
