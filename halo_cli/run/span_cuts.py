@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
@@ -14,8 +15,10 @@ from halo_cli.store.query import connect
 from halo_plugin.sites import BUILT_IN_PREFIXES
 from halo_plugin.suggest import suggest
 
+AnyCase = TypeVar("AnyCase", bound=Case | BoundaryCase)
 
-def resolve_spans(case: Case | BoundaryCase, traces: Path, runs: Path) -> Case | BoundaryCase:
+
+def resolve_spans(case: AnyCase, traces: Path, runs: Path) -> AnyCase:
     """The arms keep their names."""
     spans = dict.fromkeys(cut for arm in case.arms for cut in arm.cuts if cut.startswith("span:"))
     if not spans:
