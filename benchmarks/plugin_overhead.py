@@ -5,7 +5,8 @@
 
 The graph has three nodes: read the store, ask a fake model, write the store. Each tool runs in processes
 of its own, which take turns, and CPU time counts every thread. HALO's figure includes writing its spans to
-disk. OpenInference's spans go to no exporter, which favours it. Exits 1 if the ratio is over the target.
+disk. OpenInference runs twice: keeping nothing, and storing its spans too. Exits 1 if the ratio to the
+first, which is the harder peer, is over the target.
 """
 
 import json
@@ -21,7 +22,7 @@ from typing import TypedDict
 TARGET = 1 / 3
 ROUNDS = 40
 TURNS = 100
-TOOLS = ("nothing", "halo", "halo --content", "openinference")
+TOOLS = ("nothing", "halo", "halo --content", "openinference", "openinference, stored")
 
 
 class State(TypedDict, total=False):
@@ -51,17 +52,34 @@ def build_graph():
     return builder.compile(store=InMemoryStore())
 
 
+def provider(path):
+    """With a path, spans are batched and encoded as for a collector, and appended to that file."""
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    class ToFile(SpanExporter):
+        def export(self, spans):
+            with open(path, "ab") as file:
+                file.write(encode_spans(spans).SerializeToString())
+            return SpanExportResult.SUCCESS
+
+    made = TracerProvider()
+    if path:
+        made.add_span_processor(BatchSpanProcessor(ToFile()))
+    return made
+
+
 def serve(tool, traces):
     """For each line of input, run a round of turns and print the CPU seconds that it took."""
     if tool.startswith("halo"):
         import halo_plugin
 
         halo_plugin.instrument(traces=traces, content="--content" in tool)
-    elif tool == "openinference":
+    elif tool.startswith("openinference"):
         from openinference.instrumentation.langchain import LangChainInstrumentor
-        from opentelemetry.sdk.trace import TracerProvider
 
-        LangChainInstrumentor().instrument(tracer_provider=TracerProvider())
+        LangChainInstrumentor().instrument(tracer_provider=provider(traces if "stored" in tool else None))
     graph, before = build_graph(), 0.0
     for number, _ in enumerate(sys.stdin):
         for turn in range(TURNS):
@@ -110,9 +128,8 @@ def main():
     added = {tool: statistics.mean(rounds[tool]) - plain for tool in TOOLS[1:]}
     print(f"The graph alone: {plain:.2f} ms of CPU a turn (mean of {ROUNDS * TURNS:,} turns)")
     for tool, milliseconds in added.items():
-        print(
-            f"{tool:<15} adds {milliseconds:.2f} ms, {milliseconds / added['openinference']:.2f} of the peer"
-        )
+        ratios = " and ".join(f"{milliseconds / added[peer]:.2f}" for peer in TOOLS[-2:])
+        print(f"{tool:<22} adds {milliseconds:.2f} ms, {ratios} of the two peers")
     return 0 if added["halo"] <= TARGET * added["openinference"] else 1
 
 

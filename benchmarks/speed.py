@@ -67,6 +67,7 @@ def trial(inspect):
     """Every reply is the same, so that no pair needs the judge: Inspect's task has no scorer either."""
     small, large = 30, 630
     with ModelServer(lambda request: "Fine.") as server:
+        run_inspect(inspect, server, 1)  # A first run compiles its modules, which would flatten the slope.
         costs = [run_inspect(inspect, server, samples).cpu for samples in (small, large)]
         peer = (costs[1] - costs[0]) / (large - small)
         print(f"Inspect AI: {peer * 1000:.1f} ms of CPU a sample")
