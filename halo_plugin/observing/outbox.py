@@ -18,6 +18,8 @@ _BATCH = 512
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
 _PAUSE = 0.1
 _TICK = 5.0
+# Taken now, so that an agent's test which replaces `time.sleep` sees no call.
+_sleep = time.sleep
 
 
 class Outbox:
@@ -44,11 +46,14 @@ class Outbox:
 
     def put(self, row: Any, text: int = 0) -> None:
         """`text` is about how many characters the row holds."""
-        if self._queue.qsize() >= _MOST_ROWS or self._text_in - self._text_out > _MOST_TEXT:
+        waiting = self._queue.qsize()
+        if waiting >= _MOST_ROWS or self._text_in - self._text_out > _MOST_TEXT:
             self._drop(1, "they come faster than it takes them")
             return
         self._text_in += text
         self._queue.put((row, text))
+        if waiting > _BATCH and waiting % 8 == 0:
+            _give_way()
         if self._started.acquire(blocking=False):
             # Not a `threading.Thread`, which an agent that joins all its threads would wait for.
             with contextlib.suppress(RuntimeError):
@@ -113,3 +118,13 @@ class Outbox:
         if not self._warned:
             self._warned = True
             warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")
+
+
+def _give_way() -> None:
+    """Let the outbox's thread have the interpreter's lock.
+
+    Python hands the lock over only after 5 ms in which it was never let go. An agent that never waits, but
+    lets go for an instant each time it makes a UUID, keeps another thread waiting for seconds.
+    """
+    with contextlib.suppress(Exception):  # Some asynchronous servers raise on any sleep.
+        _sleep(0.0001)

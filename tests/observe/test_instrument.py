@@ -251,6 +251,23 @@ def test_a_stuck_sink_blocks_nothing_and_its_backlog_is_bounded():
     assert outbox.close(60) == 30_000 - len(sent) > 9000
 
 
+def test_an_agent_that_never_waits_loses_no_span():
+    """`os.urandom`, as in a new UUID, lets go of the interpreter's lock too briefly for another thread."""
+    sent = []
+
+    def send(rows):
+        _ = [os.stat(".") for _ in range(150)]
+        sent.extend(rows)
+
+    outbox = Outbox(send, "somewhere")
+    for number in range(30_000):
+        os.urandom(16)
+        sum(range(3000))
+        outbox.put(number)
+    assert outbox.close(60) == 0
+    assert sent == list(range(30_000))
+
+
 def test_a_torn_record_of_origins_spoils_no_other(tmp_path):
     origins, digest = Origins(tmp_path), bytes(range(16))
     origins.add([(digest, 1, "a" * 32, "1" * 16)])
