@@ -1,11 +1,12 @@
 """Writing private files so that a kill or a full disk leaves nothing corrupt."""
 
+import contextlib
 import hashlib
 import json
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,14 @@ class DamagedLine(BadInput, ValueError):
 
 
 class Journal:
-    """A JSON Lines file that one process appends to. A line counts once its line end is written."""
+    """A JSON Lines file that one process appends to. A line counts once its line end is written.
 
-    def __init__(self, path: Path) -> None:
+    `check` is tried on each line that is read, and raises if that is not what this file holds.
+    """
+
+    def __init__(self, path: Path, check: Callable[[Any], object] = dict) -> None:
         self.path = path
+        self._check = check
         self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -50,12 +55,12 @@ class Journal:
                         yield self._parse(line, number)
 
     def _parse(self, line: bytes, number: int) -> Any:
-        try:
-            return json.loads(line)
-        except ValueError:
-            raise DamagedLine(
-                f"{self.path}:{number}: this line is damaged. Restore the file, or delete the line."
-            ) from None
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            self._check(record := json.loads(line))
+            return record
+        raise DamagedLine(
+            f"{self.path}:{number}: this line is damaged. Restore the file, or delete the line."
+        )
 
     def append(self, record: dict[str, Any], *, durable: bool = False) -> None:
         """With `durable`, the record also outlives a power cut."""

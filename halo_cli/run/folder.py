@@ -14,19 +14,21 @@ import filelock
 
 from halo_cli.errors import BadInput
 from halo_cli.files import Journal, replace_file
+from halo_cli.judge.pairs import Judgement, last_verdicts
 from halo_cli.run.manifest import FORMAT, changes
 from halo_cli.run.records import Item, Outcome, Trial
 from halo_plugin.private import ignored_folder
 
 _NAME = re.compile(r"\w[\w.+=@ -]{0,99}")
 _MOST_CHANGES_LISTED = 8
+_OUTCOME_FIELDS = [each.name for each in fields(Outcome)]
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.outputs = Journal(path / "outputs.jsonl")
-        self.verdicts = Journal(path / "verdicts.jsonl")
+        self.outputs = Journal(path / "outputs.jsonl", _outcome)
+        self.verdicts = Journal(path / "verdicts.jsonl", _verdict)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -93,9 +95,15 @@ class RunFolder:
 
     def outcomes(self) -> dict[Trial, Outcome]:
         """The last outcome of each trial."""
-        known = {each.name for each in fields(Outcome)}
-        outcomes = (Outcome(**{key: record[key] for key in known & record.keys()}) for record in self.outputs)
-        return {outcome.trial: outcome for outcome in outcomes}
+        return {outcome.trial: outcome for outcome in map(_outcome, self.outputs)}
+
+
+def _outcome(line: dict[str, Any]) -> Outcome:
+    return Outcome(**{name: line[name] for name in _OUTCOME_FIELDS if name in line})
+
+
+def _verdict(line: dict[str, Any]) -> object:
+    return last_verdicts([line]), line["pair"], Judgement.from_record(line)
 
 
 def check_name(name: str) -> None:

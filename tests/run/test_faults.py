@@ -171,6 +171,20 @@ def test_a_swallowed_model_failure_is_not_judged_and_is_tried_again(halo, server
     assert arms_of()["M->A"]["verdict"] == "matters"
 
 
+@pytest.mark.parametrize("name", ["outputs.jsonl", "verdicts.jsonl"])
+def test_a_line_that_is_json_but_no_record_is_named_on_resuming(halo, server, name):
+    case = write_case(server)
+    halo("run", case, "--name", "r")
+    before, [path] = arms_of(), Path("runs").glob(f"*/r/{name}")
+    whole = path.read_text()
+    for line in ("null", '{"arm": "M->A", "item": "1", "sample": 0}'):
+        path.write_text(f"{line}\n{whole}")
+        assert f"{name}:1: this line is damaged" in halo("run", case, "--name", "r", status=2).stderr
+    path.write_text(whole)
+    halo("run", case, "--name", "r")
+    assert arms_of() == before
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("answered", [10, 30], ids=["in trials", "in judging"])
 def test_a_killed_run_leaves_no_worker_and_resumes(halo, server, how, answered, tmp_path, monkeypatch):
