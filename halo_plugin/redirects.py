@@ -22,26 +22,34 @@ _PROVIDERS = (
     "api.x.ai",
     "openrouter.ai",
 )
+# At any other host, such as that of Ollama or vLLM, these paths give a model call away.
+_ROUTES = ("/chat/completions", "/v1/embeddings", "/v1/responses")
 _GOOGLE_CLIENT = "google.ai.generativelanguage_v1beta.services.generative_service.client"
 
 Wrapped = Callable[..., Any]
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+Hosts = tuple[tuple[str, int | None], ...]
+Redirect = Callable[[object], str | None]
 
 
 @functools.cache
-def install() -> None:
-    """Call before the agent is imported. Each library is patched if and when the agent imports it."""
+def install(allowed: Hosts = ()) -> None:
+    """Call before the agent is imported. Each library is patched if and when the agent imports it.
+
+    A server among `allowed` may be more than a model, such as a proxy with a memory, and is left alone.
+    """
     if not os.environ.get("HALO_GATEWAY_URL"):
         return
     # Read now, since the agent may load a .env file over its environment.
     lane = f"{os.environ['HALO_GATEWAY_URL']}/{os.environ['HALO_GATEWAY_TOKEN']}"
+    redirect = functools.partial(_redirected, lane, allowed)
     for library in ("httpx", "httpx2"):
-        _patch(library, "Client.send", functools.partial(_httpx_send, lane))
-        _patch(library, "AsyncClient.send", functools.partial(_httpx_send, lane))
-    _patch("requests.sessions", "Session.send", functools.partial(_requests_send, lane))
-    _patch("urllib.request", "OpenerDirector.open", functools.partial(_urllib_open, lane))
-    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, lane))
+        _patch(library, "Client.send", functools.partial(_httpx_send, redirect))
+        _patch(library, "AsyncClient.send", functools.partial(_httpx_send, redirect))
+    _patch("requests.sessions", "Session.send", functools.partial(_requests_send, redirect))
+    _patch("urllib.request", "OpenerDirector.open", functools.partial(_urllib_open, redirect))
+    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, redirect))
     # Google's older client speaks gRPC unless told otherwise. Its REST calls go through `requests`.
     _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
     _patch(_GOOGLE_CLIENT, "GenerativeServiceClient.__init__", _over_rest)
@@ -60,32 +68,38 @@ def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
     wrapt.register_post_import_hook(patch, module_name)
 
 
-def _redirected(lane: str, url: object) -> str | None:
+def _redirected(lane: str, allowed: Hosts, url: object) -> str | None:
     address = urlsplit(str(url))
     host = address.hostname or ""
     if not any(host.endswith(name) if name.startswith(".") else host == name for name in _PROVIDERS):
-        return None
+        if not address.path.endswith(_ROUTES) or address.netloc == urlsplit(lane).netloc:
+            return None
+        port = address.port or (443 if address.scheme == "https" else 80)
+        if (host, port) in allowed or (host, None) in allowed:
+            return None
     query = urlencode([(name, value) for name, value in parse_qsl(address.query) if name != "key"])
     return f"{lane}{address.path}?{query}".rstrip("?")
 
 
-def _httpx_send(lane: str, send: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+def _httpx_send(redirect: Redirect, send: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     request = args[0] if args else kwargs["request"]
-    if url := _redirected(lane, request.url):
+    if url := redirect(request.url):
         request.url = type(request.url)(url)
     return send(*args, **kwargs)
 
 
-def _requests_send(lane: str, send: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
+def _requests_send(redirect: Redirect, send: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
     request = args[0] if args else kwargs["request"]
-    if url := _redirected(lane, request.url):
+    if url := redirect(request.url):
         request.url = url
         kwargs["proxies"] = {}  # they were chosen for the provider's address
     return send(*args, **kwargs)
 
 
-def _urllib_open(lane: str, open_url: Wrapped, opener: Any, args: Arguments, kwargs: Keywords) -> Any:
-    if args and (url := _redirected(lane, getattr(args[0], "full_url", args[0]))):
+def _urllib_open(
+    redirect: Redirect, open_url: Wrapped, opener: Any, args: Arguments, kwargs: Keywords
+) -> Any:
+    if args and (url := redirect(getattr(args[0], "full_url", args[0]))):
         if isinstance(args[0], str):
             args = (url, *args[1:])
         else:
@@ -93,8 +107,10 @@ def _urllib_open(lane: str, open_url: Wrapped, opener: Any, args: Arguments, kwa
     return open_url(*args, **kwargs)
 
 
-def _aiohttp_request(lane: str, request: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
-    if len(args) > 1 and (url := _redirected(lane, args[1])):
+def _aiohttp_request(
+    redirect: Redirect, request: Wrapped, session: Any, args: Arguments, kwargs: Keywords
+) -> Any:
+    if len(args) > 1 and (url := redirect(args[1])):
         args = (args[0], url, *args[2:])
     return request(*args, **kwargs)
 

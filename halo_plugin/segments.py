@@ -10,10 +10,10 @@ import json
 import math
 import os
 import threading
-import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from time import time_ns
 from typing import Any
 
 from halo_plugin.private import ignored_folder, owner_only, private_folder
@@ -104,7 +104,7 @@ class SegmentWriter:
             open(self._folder / "format", "x", opener=owner_only) as file,
         ):
             file.write(f"{FORMAT}\n")
-        path = segments / f"{time.time_ns()}-{os.getpid()}-{os.urandom(4).hex()}.jsonl"
+        path = segments / f"{time_ns()}-{os.getpid()}-{os.urandom(4).hex()}.jsonl"
         open(path, "xb", opener=owner_only).close()
         if self._durable:
             for folder in (segments, self._folder, self._folder.parent):

@@ -2,9 +2,9 @@
 
 import os
 import random
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from time import time_ns
 from typing import Any
 
 from opentelemetry.context import Context
@@ -84,7 +84,7 @@ class Draft:
         self.kind = "internal"
         self.status = "unset"
         self.status_message: str | None = None
-        self.start_ns = time.time_ns()
+        self.start_ns = time_ns()
         self.end_ns: int | None = None
         self._recorder = recorder
         self.parent = parent
@@ -105,7 +105,7 @@ class Draft:
         self._links.append((context, attributes))
 
     def end(self) -> None:
-        self.end_ns = self.end_ns or time.time_ns()
+        self.end_ns = self.end_ns or time_ns()
         self._recorder.finish(self)
 
     def row(self) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def init(
     if too_few := warn_if_too_few(len(turns), len(arms)):
         say(f"Warning: {too_few}")
     click.echo(f"Wrote a case in {folder}: {count(len(turns), 'item')}, and the arms {', '.join(arms)}.")
-    click.echo(f"To run it: halo run {shown}{'' if model else ' --backbone MODEL'}")
+    click.echo(f"To run it: halo run {shown}{'' if model else ' --backbone MODEL --backbone-url URL'}")
 
 
 @command.command()

@@ -12,7 +12,7 @@ from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, 
 from halo_cli.run.records import ArmAudit
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
-Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "unrecorded"]
+Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded"]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
@@ -52,15 +52,27 @@ def was_not_cut(audit: ArmAudit) -> bool:
     return bool(audit.never_fired or audit.nothing_withheld or audit.still_on)
 
 
+def blind_spot(audit: ArmAudit, pairs: Sequence[Scored]) -> Doubt | None:
+    # A switch that the product ignores looks just like one that does not matter.
+    if audit.unchecked:
+        return "unchecked"
+    # An output that follows neither the item nor the prompt may be a status or an error, and not the reply.
+    texts = {pair.texts for pair in pairs if pair.texts}
+    return "constant" if len(texts) == 1 and audit.prompts_changed != 0 else None
+
+
 def assess(
     arms: Mapping[str, Sequence[Scored]],
     *,
     band: float,
     not_cut: frozenset[str] = frozenset(),
-    unchecked: frozenset[str] = frozenset(),
+    blind_spots: Mapping[str, Doubt | None] = {},
     judge_works: bool,
 ) -> dict[str, Assessment]:
-    """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works."""
+    """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works.
+
+    `blind_spots` says, for an arm, why the run could have missed even a large effect.
+    """
     scores = {name: item_scores(pairs) for name, pairs in arms.items()}
     wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
     ps = dict(zip(arms, holm([sign_flip_p(list(scores[name].values())) for name in arms]), strict=True))
@@ -72,10 +84,9 @@ def assess(
 
     def assessment(name: str) -> Assessment:
         values = list(scores[name].values())
-        doubt = None if clear[name] else _doubt(arms[name], values, band, judge_works)
-        # A switch that the product ignores looks just like one that does not matter.
-        if not (clear[name] or doubt) and name in unchecked:
-            doubt = "unchecked"
+        doubt = (
+            None if clear[name] else _doubt(arms[name], values, band, judge_works) or blind_spots.get(name)
+        )
         # Where the recording had no answer, neither side is the agent as it runs in daily use.
         lacking = too_many_failed(sum(any(pair.unrecorded) for pair in arms[name]), len(arms[name]))
         if name in artefacts or (lacking and not (clear[name] or doubt)):

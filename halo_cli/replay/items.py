@@ -5,7 +5,9 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
+from halo_cli.backbone.endpoint import OPENAI_URL
 from halo_cli.replay.settings import FORMAT
 from halo_cli.replay.turns import Json, Turn
 from halo_cli.run.records import Item
@@ -30,6 +32,7 @@ def item_of(turn: Turn) -> Item:
             "format": FORMAT,
             "session": root["session_id"],
             "trace": root["trace_id"],
+            "time": root["start_us"] // 10**6,
             "name": facts.get(names.GRAPH, ""),
             "parts": facts.get(names.NODES, []),
             "method": facts.get("code.function.name", "invoke"),
@@ -43,18 +46,18 @@ def item_of(turn: Turn) -> Item:
 
 
 def recorded_model(turns: Sequence[Turn]) -> str | None:
-    """The model that the agent asked most, unless that would mean asking OpenAI for another provider's."""
+    """The model that the agent asked most, unless that would send to OpenAI what had gone elsewhere."""
     asked = Counter(
-        model
+        call.model
         for turn in turns
-        for provider, model in turn.models()
-        if model and (provider == "openai" or os.environ.get("OPENAI_BASE_URL"))
+        for call in turn.models()
+        if call.model and (call.host == urlsplit(OPENAI_URL).hostname or os.environ.get("OPENAI_BASE_URL"))
     )
     return asked.most_common(1)[0][0] if asked else None
 
 
 def _libraries(turn: Turn) -> list[str]:
-    providers = {provider for provider, _ in turn.models()} & {"openai", "anthropic"}
+    providers = {"openai", "anthropic"}.intersection(call.provider for call in turn.models())
     graphs = ["langgraph.graph", "langgraph.prebuilt"] * (turn.root["attributes"][names.TURN] == "langgraph")
     return ["langchain_core.runnables.base", *graphs, *(f"langchain_{name}" for name in sorted(providers))]
 

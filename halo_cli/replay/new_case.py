@@ -36,7 +36,6 @@ format: 1
 workdir: {workdir}  # where you start the agent
 inputs: inputs.jsonl
 samples: 3
-clock: {clock}  # the time of the last turn
 {backbone}
 judge:
   rubric: {rubric}
@@ -99,7 +98,6 @@ def write_case(
     text = _CASE.format(
         start="\n".join(f"{key}: {_yaml(value)}" for key, value in start.items() if value),
         workdir=_yaml(os.path.relpath(workdir, folder.resolve())),
-        clock=_yaml(turns[-1].started.isoformat()),
         backbone=f"backbone: {_yaml(backbone)}" if backbone else "# backbone: {model: NAME, url: URL}",
         rubric=RUBRIC,
         context=_yaml(CONTEXT),

@@ -45,7 +45,6 @@ def replay_case(
             backbone=Endpoint(model=model) if model else None,
             judge=JudgeSettings(rubric=RUBRIC, context=CONTEXT),
             sites=load_sites(sites) if sites else {},
-            clock=turn.started,
             **{key: value for key, value in given.items() if value is not None},  # type: ignore[arg-type]
         )
     except ValidationError as error:

@@ -16,7 +16,7 @@ from halo_plugin.replay.names import RECORDING, is_dropped_write
 from halo_plugin.selectors import parse_selectors
 
 FORMAT = 1
-_KEYS = {"format", "session", "name", "parts", "method", "libraries", "request", "history", "answers"}
+_KEYS = {"format", "session", "time", "name", "parts", "method", "libraries", "request", "history", "answers"}
 _UNSEEN = (
     "The agent runs under a guard: files and SQLite databases are private copies, memory writes are dropped "
     "and tools are not run. The guard cannot see native database drivers (such as Postgres's), other native "

@@ -4,8 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -46,13 +45,18 @@ class Crossing:
         return f"{self.site}#{self.occurrence}"
 
 
+class ModelCall(NamedTuple):
+    provider: str | None
+    model: str | None
+    host: str | None
+
+
 class Turn:
     """`spans` are those that a replay makes again: not what happened inside a tool or a memory library."""
 
     def __init__(self, root: Json, children: dict[str, list[Json]]) -> None:
         self.root = root
         self.spans = sorted(_replayed(root, children), key=lambda span: span["start_us"])
-        self.started = datetime.fromtimestamp(root["start_us"] // 10**6, UTC)
         self.has_content = _is_json(root["attributes"].get(names.REQUEST))
         self.crossings = _crossings([span for span in self.spans if span["site"]])
 
@@ -72,10 +76,10 @@ class Turn:
                     "error": (span["status_message"] or "it failed") if failed else None,
                 }
 
-    def models(self) -> list[tuple[str, str | None]]:
-        """The provider and model of each chat call."""
+    def models(self) -> list[ModelCall]:
         chats = (span["attributes"] for span in self.spans if span["operation"] == "chat")
-        return [(chat.get("gen_ai.provider.name", ""), chat.get("gen_ai.request.model")) for chat in chats]
+        keys = ("gen_ai.provider.name", "gen_ai.request.model", "server.address")
+        return [ModelCall(*map(chat.get, keys)) for chat in chats]
 
 
 def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:

@@ -109,6 +109,8 @@ def _verdict(arm: Json, summary: Json) -> list[str]:
         doubt = f"The effect looks smaller than {band}, but the judge is not shown to work."
     elif arm["doubt"] == "unchecked":
         doubt = f"The effect looks smaller than {band}, but so would that of a switch that did nothing."
+    elif arm["doubt"] == "constant":
+        doubt = f"The effect looks smaller than {band}, but all items gave one output. Is that the reply?"
     elif arm["doubt"] == "failed_pairs":
         doubt = f"The effect looks smaller than {band}, but the failed pairs could hide a larger one."
     elif not summary["judge"]["works"] and not arm["pairs"]["original"] + arm["pairs"]["cut"]:
@@ -179,7 +181,7 @@ def _audit(arm: Json) -> Iterator[str]:
     if controls := arm.get("unchecked"):
         yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
     if arm["prompts_changed"] == 0:
-        yield "The cut never changed a prompt."
+        yield "The cut never changed a prompt to the backbone."
     if silenced := arm.get("trials_silenced"):
         trials = share(silenced, arm["trials"], "trial")
         yield (

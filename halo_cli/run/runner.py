@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from halo_cli.errors import BadInput, Stopped
 from halo_cli.replay.settings import replay_settings
 from halo_cli.run import environment
 from halo_cli.run.plan import all_arms, first_trial
-from halo_cli.run.records import Outcome, Trial
+from halo_cli.run.records import Item, Outcome, Trial
 from halo_cli.run.scratch import Scratch
 from halo_cli.run.trial_spans import TrialSpans
 from halo_cli.run.worker import Ending, Worker
@@ -97,7 +97,7 @@ class Runner:
             models=sorted(
                 {call.model for call in calls if call.operation == "chat" and call.model and not call.error}
             ),
-            warnings=[*self._warnings, *_unseen_programs(ending), *self._files_left_out(ending)],
+            warnings=[*self._warnings, *_warnings_of(ending), *self._files_left_out(ending)],
             misses=ending.result.get("misses", {}),
         )
         return Finished(
@@ -156,11 +156,19 @@ class Runner:
             "item": {**self._items[trial.item].fields, "id": trial.item},
             "cuts": self._arms[trial.arm].cuts,
             "seed": json.dumps([self._case.settings.seed, scope]),
+            "clock": _moment(self._case, self._items[trial.item]),
             "session_id": session.id,
             "label": session.label,
             "attributes": session.trial,
             "parent": self._spans.ids,
         }
+
+
+def _moment(case: Case, item: Item) -> float | None:
+    """The time that the agent sees: the case's, else that of the item's recording, else the real one."""
+    if case.settings.clock:
+        return case.settings.clock.timestamp()
+    return float(item.fields[RECORDING]["time"]) if case.is_replay else None
 
 
 def _worker_settings(case: Case, port: int, originals: Path) -> dict[str, Any]:
@@ -175,7 +183,7 @@ def _worker_settings(case: Case, port: int, originals: Path) -> dict[str, Any]:
         "in_code_labels": sorted(case.in_code_labels),
         "import_path": [case.folder, *([settings.source.path] if settings.source else [])],
         "seed": str(settings.seed),
-        "clock": settings.clock.timestamp() if settings.clock else None,
+        "clock": _moment(case, case.items[0]),
         "isolation": settings.isolation,
         "paths": paths,
         "hosts": [("127.0.0.1", port), *hosts],
@@ -192,8 +200,11 @@ def _how_it_ended(result: dict[str, Any], calls: Sequence[Call]) -> dict[str, An
     return {key: result[key] for key in ("status", "output", "fields", "metrics", "error") if key in result}
 
 
-def _unseen_programs(ending: Ending) -> list[str]:
-    return [
-        f"The agent started the program {name}. The guard cannot see what another program touches."
-        for name in ending.result.get("programs", [])
-    ]
+def _warnings_of(ending: Ending) -> Iterator[str]:
+    for name in ending.result.get("programs", []):
+        yield f"The agent started the program {name}. The guard cannot see what another program touches."
+    if key := ending.result.get("guessed"):
+        yield (
+            f'The graph\'s state has several texts, and HALO took "{key}" for the reply. To judge another, '
+            "name it as an arm's `field:` in a case."
+        )

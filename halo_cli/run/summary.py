@@ -10,7 +10,15 @@ from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.measures import metric_changes, output_changes
 from halo_cli.judge.pairs import Judgement, Pair
 from halo_cli.judge.two_paths import interactions
-from halo_cli.judge.verdicts import UNUSABLE, Assessment, Scored, assess, items_needed, was_not_cut
+from halo_cli.judge.verdicts import (
+    UNUSABLE,
+    Assessment,
+    Scored,
+    assess,
+    blind_spot,
+    items_needed,
+    was_not_cut,
+)
 from halo_cli.report.cautions import cautions
 from halo_cli.run.manifest import FORMAT
 from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
@@ -41,7 +49,7 @@ def summarise(
         {name: _with_unrecorded(name, scored[name], judged, outcomes) for name in audits},
         band=band,
         not_cut=not_cut,
-        unchecked=frozenset(name for name in audits if audits[name].unchecked),
+        blind_spots={name: blind_spot(audits[name], scored[name]) for name in audits},
         judge_works=judged.works,
     )
     control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]

@@ -48,7 +48,8 @@ class ChatModel(ModelPoint):
         fields = vars(model)
         name = self.call.kwargs.get("model") or fields.get("model_name") or fields.get("model")
         provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
-        self.asked("chat", provider, name or fields.get("model_id"), [_message(each) for each in messages])
+        prompt = [_message(each) for each in messages]
+        self.asked("chat", provider, name or fields.get("model_id"), prompt, fields.get("root_client"))
 
     def leave(self, result: Any) -> Any:
         if not isinstance(result, list):

@@ -1,7 +1,7 @@
 """Links from a span to the earlier spans that its value came from."""
 
-import time
 from collections.abc import Hashable, Iterable, Sequence
+from time import time_ns
 
 from opentelemetry.trace import Span, SpanContext
 
@@ -34,7 +34,7 @@ class Lineage:
 
     def keep(self, spans: Sequence[Span | Draft], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
-        contexts, now = [span.get_span_context() for span in spans], time.time_ns()
+        contexts, now = [span.get_span_context() for span in spans], time_ns()
         for key in keys:
             self._sources.put(hash(key), contexts)
         for context in contexts if lasting and keys else ():

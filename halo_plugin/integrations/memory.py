@@ -1,7 +1,7 @@
 """Reads and writes of memory, whichever library keeps it."""
 
 import itertools
-import time
+from time import time_ns
 from typing import Any
 
 from halo_plugin import vocabulary as v
@@ -38,7 +38,7 @@ class MemoryPoint(Point):
         place: str = "",
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
-        span.end_ns = time.time_ns()
+        span.end_ns = time_ns()
         span.set_attribute(names.RECORD_COUNT, sum(map(bool, memories)))
         sources = sources + self.inner_sources
         self.observer.lineage.link(span, sources, "identity")

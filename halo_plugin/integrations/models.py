@@ -55,11 +55,13 @@ class ModelPoint(Point):
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
         return not isinstance(scope.point, ModelPoint)
 
-    def asked(self, operation: str, provider: str, model: Any, prompt: list[Message]) -> None:
+    def asked(self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any) -> None:
+        """`client` is the provider's own, if there is one."""
         model = model if isinstance(model, str) else None
         span = self.start(f"{operation} {model}" if model else operation, operation)
         span.kind = "client"
         span.set_attributes({"gen_ai.provider.name": provider, "gen_ai.request.model": model})
+        span.set_attribute("server.address", getattr(getattr(client, "base_url", None), "host", None))
         if self.gate.cuts:
             self.spans.clear()  # The gateway records a trial's model calls.
         elif self.keeps_text and prompt:

@@ -4,10 +4,10 @@ import contextlib
 import json
 import os
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from time import time_ns
 from typing import Any
 
 from halo_plugin import vocabulary as v
@@ -66,6 +66,9 @@ class Observer:
             turn.utterances.extend(utterances)
             del turn.utterances[:-_MOST_UTTERANCES]
 
+    def lately_said(self) -> list[str]:
+        return [each.text for each in list(self._utterances) if each.channel == texts.SAID]
+
     def authors(self, turn: Turn | None, written: list[str]) -> dict[str, list[str]]:
         found = texts.authors(written, list(turn.utterances)) if turn else {}
         return found or texts.authors(written, list(self._utterances))
@@ -96,7 +99,7 @@ class Observer:
             self._give_up(lambda read: read.turn is turn)
 
     def expire(self) -> None:
-        oldest = time.time_ns() - _WAIT_NS
+        oldest = time_ns() - _WAIT_NS
         self._give_up(lambda read: read.turn is None and read.since_ns < oldest)
 
     def finish(self) -> None:

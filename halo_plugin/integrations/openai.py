@@ -30,7 +30,7 @@ class Request(ModelPoint):
         self._streaming = False
         if self._is_model_call:
             prompt = [] if found[0] == "embeddings" else _prompt(options.json_data)
-            self.asked(found[0], "openai", options.json_data.get("model"), prompt)
+            self.asked(found[0], "openai", options.json_data.get("model"), prompt, self.call.instance)
 
     def leave(self, result: Any) -> Any:
         if not self._is_model_call:

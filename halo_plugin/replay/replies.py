@@ -1,33 +1,55 @@
 """What a turn said to the user, out of all that it returned."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from halo_plugin.integrations.models import part_of, text_in
+from halo_plugin.integrations.texts import count
 from halo_plugin.values import fields_of, text_of
 
 _REPLY_KEYS = ("reply", "answer", "response", "output", "result", "generation")
 
 
-def reply_in(result: Any, given: Any) -> str:
-    """Not a graph's whole state, which may hold the very memories that an arm cuts."""
+class Reply(NamedTuple):
+    output: str
+    # The state's new texts, which an arm may name as its `field`.
+    fields: Mapping[str, str] = {}
+    # The key of `output`, if it was picked from several by guess.
+    guessed: str | None = None
+
+
+def reply_in(result: Any, given: Any, said: Sequence[str] = ()) -> Reply:
+    """Not a graph's whole state, which may hold the very memories that an arm cuts.
+
+    `said` is what models wrote in the turn.
+    """
     if isinstance(result, str):
-        return result
+        return Reply(result)
     if isinstance(result, list) and result and _is_models(result[-1]):
-        return _said(result[-1])
+        return Reply(_said(result[-1]))
     if _is_models(result):
-        return _said(result)
+        return Reply(_said(result))
     state = result if isinstance(result, Mapping) else fields_of(result)
+    new = {key: held for key, held in state.items() if held is not None and held != part_of(given, key)}
+    texts = {
+        str(key): reply_in(held, None).output
+        for key, held in new.items()
+        if isinstance(held, str) or _is_models(held)
+    }
     if pauses := state.get("__interrupt__"):
-        return "\n".join(text_of(pause.value) for pause in pauses)
+        return Reply("\n".join(text_of(pause.value) for pause in pauses), texts)
     messages = state.get("messages")
     if isinstance(messages, list) and messages and _is_models(messages[-1]):
-        return _said(messages[-1])
-    new = {key: held for key, held in state.items() if held is not None and held != part_of(given, key)}
-    texts = [key for key, held in new.items() if isinstance(held, str) or _is_models(held)]
-    for key in [key for key in _REPLY_KEYS if key in new] + texts[-1:]:
-        return reply_in(new[key], None)
-    return reply_in(messages[-1], None) if isinstance(messages, list) and messages else text_of(new or result)
+        return Reply(_said(messages[-1]), texts)
+    if named := [key for key in _REPLY_KEYS if key in new]:
+        return Reply(reply_in(new[named[0]], None, said).output, texts)
+    if texts:
+        written = [key for key, text in texts.items() if any(count(each, text) for each in said)]
+        key = (written or list(texts))[-1]
+        return Reply(texts[key], texts, key if len(texts) > 1 else None)
+    if isinstance(messages, list) and messages:
+        return reply_in(messages[-1], None)
+    return Reply(text_of(new or result))
 
 
 def _is_models(message: Any) -> bool:

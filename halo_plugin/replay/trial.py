@@ -171,7 +171,8 @@ class Replay:
         switch((Scope(), None, None))
         try:
             given, result = graphs.invoke(runnable, self._recording)
-            return {"status": "ok", "output": reply_in(result, given), "metrics": answers.unrecorded}
+            reply = reply_in(result, given, self._observer.lately_said())
+            return {"status": "ok", **reply._asdict(), "metrics": answers.unrecorded}
         except NotRecorded as error:
             return {"status": "crashed", "error": f"The recorded input or history cannot be used. {error}"}
         except BaseException as error:

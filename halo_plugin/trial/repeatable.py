@@ -26,32 +26,34 @@ def _uuid4() -> uuid.UUID:
 
 
 class Clock:
-    """Dates stand still at one moment. `time.time` starts there and runs on, or a wait would never end."""
+    """Dates stand still at one moment. `time.time` starts there and runs on, or a wait would never end.
+
+    HALO's own modules take `time_ns` by name before this is installed, so spans keep the real time.
+    """
 
     def __init__(self, moment: float) -> None:
-        self._moment = moment
-        self._started = time.monotonic()
+        self.restart(moment)
 
-    def restart(self) -> None:
-        self._started = time.monotonic()
+    def restart(self, moment: float) -> None:
+        self._moment, self._started = moment, time.monotonic()
 
     def install(self) -> None:
-        moment, strftime, localtime = self._moment, time.strftime, time.localtime
+        strftime, localtime = time.strftime, time.localtime
         replacements: dict[str, Any] = {
             "time": self._now,
             "time_ns": lambda: int(self._now() * 1e9),
-            "strftime": lambda form, when=None: strftime(form, when or localtime(moment)),
+            "strftime": lambda form, when=None: strftime(form, when or localtime(self._moment)),
             **{name: self._at_moment(getattr(time, name)) for name in ("localtime", "gmtime", "ctime")},
         }
         for name, function in replacements.items():
             # Like a built-in, and unlike a plain function, this does not bind when a class keeps it.
             setattr(time, name, staticmethod(function))
         utc = datetime.timezone.utc
-        _set_method(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(moment, tz))
+        _set_method(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(self._moment, tz))
         _set_method(
-            datetime.datetime, "utcnow", lambda cls: cls.fromtimestamp(moment, utc).replace(tzinfo=None)
+            datetime.datetime, "utcnow", lambda cls: cls.fromtimestamp(self._moment, utc).replace(tzinfo=None)
         )
-        _set_method(datetime.date, "today", lambda cls: cls.fromtimestamp(moment))
+        _set_method(datetime.date, "today", lambda cls: cls.fromtimestamp(self._moment))
 
     def _now(self) -> float:
         return self._moment + time.monotonic() - self._started

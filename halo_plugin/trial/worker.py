@@ -67,7 +67,7 @@ def main() -> NoReturn:
     def run(trial: dict[str, Any]) -> NoReturn:
         repeatable.seed(trial["seed"])
         if clock:
-            clock.restart()
+            clock.restart(trial["clock"])
         execute(entry, trial, recorder, report)
 
     if forks:
@@ -87,7 +87,7 @@ def _import_agent(
     """The entry, and what its import left that forked trials would share."""
     sys.path[:0] = settings["import_path"]
     sys.argv[:] = [settings["agent"]]
-    redirects.install()
+    redirects.install(tuple(map(tuple, settings["hosts"])))
     replay = None
     if settings["builtin"]:
         declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]

@@ -42,7 +42,7 @@ def outcomes_of(arms):
     for arm, words in {"original": same, "control": same, **arms}.items():
         for item, word in enumerate(words):
             for sample, letter in enumerate(word, 1):
-                text = f"{letter} private reply {sample}"
+                text = f"{letter} private reply {item} {sample}"
                 crash = {"status": "crashed", "error": "private traceback"} if letter == "X" else {}
                 found.append(outcome(arm, str(item), sample, None if crash else text, **crash))
     return {each.trial: each for each in found}

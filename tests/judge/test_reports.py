@@ -98,7 +98,7 @@ def test_the_audit_is_told(said):
     for sentence in [
         "a was not cut, so it has no result. No trial crossed a.",
         "b never had anything to withhold.",
-        "The cut never changed a prompt.",
+        "The cut never changed a prompt to the backbone.",
         "in only 4 of 20 trials",
         "d failed, so it has no result. All 20 pairs failed (20 crashed)",
         "21 of 120 trials failed: 1 timed out, 20 crashed.",

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -10,9 +12,12 @@ from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.errors import BadInput
 from halo_cli.replay.command import find_program
+from halo_cli.replay.items import recorded_model
+from halo_cli.replay.turns import Turn
 from halo_plugin.replay.replies import reply_in
 from tests.replay.test_replay import FIVE_READS, record
-from tests.support.cases import NOTES, arms_of, write_case
+from tests.support.cases import NOTES, arms_of, outcomes_of, write_case
+from tests.support.observing import recorded
 
 
 def test_the_starter_needs_only_a_backbone_and_overwrites_nothing(server, halo):
@@ -103,4 +108,80 @@ def test_a_command_that_cannot_be_followed_says_why(words, message):
     ],
 )
 def test_the_reply_is_not_the_whole_state(result):
-    assert reply_in(result, {"question": "Why?"}) == "Because."
+    assert reply_in(result, {"question": "Why?"}).output == "Because."
+
+
+DRAFT_AND_STATUS = """
+import datetime
+from langchain_openai import ChatOpenAI
+
+def ask(text):
+    return ChatOpenAI(model="any").invoke(text).content
+
+class Letter(TypedDict, total=False):
+    question: str
+    draft: str
+    status: str
+
+def write(state, *, store):
+    fact = store.get(("facts",), state["question"]).value["text"]
+    return {"draft": ask(f"{fact} {state['question']} {datetime.datetime.now()}"), "status": "done"}
+
+graph = build(write, state=Letter)
+for n in range(16 * len(sys.argv[1:])):
+    store.put(("facts",), f"Locker {n}?", {"text": f"Its code is kiwi{n}x."})
+    graph.invoke({"question": f"Locker {n}?"}, THREAD)
+"""
+
+
+def test_the_text_that_a_model_wrote_is_judged_and_a_status_gives_no_verdict(server, halo):
+    record(server, DRAFT_AND_STATUS, "use")
+    halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
+    case = Path("case/case.yaml")
+    case.write_text(case.read_text().replace('["M->A"]', '["M->A", {cut: M2A, name: status, field: status}]'))
+    said = halo("run", "case", "--name", "r", "--samples", 1, "--workers", 2, "--backbone", "scripted").stdout
+    assert [(arm["verdict"], arm["doubt"]) for arm in arms_of().values()] == [
+        ("matters", None),
+        ("inconclusive", "constant"),
+    ]
+    assert 'HALO took "draft" for the reply' in " ".join(said.split())
+
+
+def test_each_turn_has_its_own_time_and_spans_have_the_real_one(server, halo):
+    record(server, DRAFT_AND_STATUS, "use")
+    halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
+    inputs = Path("case/inputs.jsonl")
+    items = [json.loads(line) for line in inputs.read_text().splitlines()[:2]]
+    assert items[0]["halo_recording"]["time"] == min(recorded().column("start_ns")) // 10**9
+    for item, year in zip(items, (2001, 2002), strict=True):
+        item["halo_recording"]["time"] = int(datetime(year, 6, 1).timestamp())
+    inputs.write_text("\n".join(map(json.dumps, items)))
+    began = time.time_ns()
+    halo("run", "case", "--name", "r", "--samples", 1, "--backbone", "scripted")
+    seen = {each["output"].partition("Locker ")[2] for each in outcomes_of()}
+    assert seen == {"0? 2001-06-01 00:00:00", "1? 2002-06-01 00:00:00"}
+    early = f"SELECT count(*) FILTER (epoch_ns(start_time) < {began}), count(site) FROM spans"
+    assert halo("sql", "--scope", "test", "--format", "csv", early).stdout.split()[-1] == "0,6"
+
+
+def test_a_model_at_a_url_in_the_code_is_not_looked_for_at_openai(server, halo, monkeypatch):
+    client = f"ChatOpenAI(model='mine', base_url='{server.url}')"
+    ask = f"from langchain_openai import ChatOpenAI\ndef ask(text): return {client}.invoke(text).content\n"
+    record(server, ask + FIVE_READS, "use")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    made = halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
+    assert "--backbone MODEL --backbone-url URL" in made.stdout
+    assert load_case(Path("case"), Overrides()).settings.backbone is None
+
+    server.requests.clear()
+    halo("run", "case", "--name", "r", "--samples", 1, "--backbone", "pinned", "--backbone-url", server.url)
+    assert {request["model"] for request in server.requests} == {"pinned"}
+    assert arms_of()["M->A"]["prompts_changed"] == 2
+
+
+@pytest.mark.parametrize(("host", "model"), [("api.openai.com", "m"), ("api.groq.com", None), (None, None)])
+def test_the_recorded_model_is_the_default_only_where_it_was_asked(host, model, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    chat = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "m", "server.address": host}
+    span = {"span_id": "1", "start_us": 0, "operation": "chat", "site": None, "attributes": chat}
+    assert recorded_model([Turn(span, {})]) == model

@@ -241,3 +241,12 @@ def test_aliases_and_graph_nodes_taken_at_import_are_cut(halo, server):
     halo("run", write_case(server, agent, items=1, sites=sites, files={"graph.py": graph}), "--name", "r")
     by_arm = {outcome["arm"]: outcome["output"] for outcome in outcomes_of()}
     assert by_arm == {"original": "1 1", "control": "1 1", "M->A": "0 1", "M->S": "1 0"}
+
+
+def test_an_allowed_model_server_is_left_alone_and_nothing_is_claimed_of_its_prompts(halo, server):
+    agent = f"import os\nos.environ['OPENAI_BASE_URL'] = '{server.url}'\n{ONE_PATH}"
+    case = write_case(server, agent, allow=[server.url.split("/")[2]])
+    said = " ".join(halo("run", case, "--name", "r").stdout.split())
+    assert "made no backbone call" in said
+    assert "never changed a prompt" not in said
+    assert "whatever" in {request["model"] for request in server.requests}
