@@ -29,21 +29,21 @@ _GOOGLE_CLIENT = "google.ai.generativelanguage_v1beta.services.generative_servic
 Wrapped = Callable[..., Any]
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-Hosts = tuple[tuple[str, int | None], ...]
-Redirect = Callable[[object], str | None]
+Permits = Callable[[str, int], bool]
+Redirect = Callable[..., str | None]
 
 
 @functools.cache
-def install(allowed: Hosts = ()) -> None:
+def install(permits: Permits = lambda host, port: True) -> None:
     """Call before the agent is imported. Each library is patched if and when the agent imports it.
 
-    A server among `allowed` may be more than a model, such as a proxy with a memory, and is left alone.
+    A server that the guard `permits` is left alone: it may be the agent's own, or a proxy with a memory.
     """
     if not os.environ.get("HALO_GATEWAY_URL"):
         return
     # Read now, since the agent may load a .env file over its environment.
     lane = f"{os.environ['HALO_GATEWAY_URL']}/{os.environ['HALO_GATEWAY_TOKEN']}"
-    redirect = functools.partial(_redirected, lane, allowed)
+    redirect = functools.partial(_redirected, lane, permits)
     for library in ("httpx", "httpx2"):
         _patch(library, "Client.send", functools.partial(_httpx_send, redirect))
         _patch(library, "AsyncClient.send", functools.partial(_httpx_send, redirect))
@@ -68,14 +68,12 @@ def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
     wrapt.register_post_import_hook(patch, module_name)
 
 
-def _redirected(lane: str, allowed: Hosts, url: object) -> str | None:
+def _redirected(lane: str, permits: Permits, url: object, connects: bool = True) -> str | None:
     address = urlsplit(str(url))
     host = address.hostname or ""
     if not any(host.endswith(name) if name.startswith(".") else host == name for name in _PROVIDERS):
-        if not address.path.endswith(_ROUTES) or address.netloc == urlsplit(lane).netloc:
-            return None
-        port = address.port or (443 if address.scheme == "https" else 80)
-        if (host, port) in allowed or (host, None) in allowed:
+        is_model_call = connects and address.path.endswith(_ROUTES)
+        if not is_model_call or permits(host, address.port or (443 if address.scheme == "https" else 80)):
             return None
     query = urlencode([(name, value) for name, value in parse_qsl(address.query) if name != "key"])
     return f"{lane}{address.path}?{query}".rstrip("?")
@@ -83,7 +81,9 @@ def _redirected(lane: str, allowed: Hosts, url: object) -> str | None:
 
 def _httpx_send(redirect: Redirect, send: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     request = args[0] if args else kwargs["request"]
-    if url := redirect(request.url):
+    # With another transport, such as a test client's, the request may go straight to an app in this process.
+    connects = type(getattr(client, "_transport", None)).__name__.endswith("HTTPTransport")
+    if url := redirect(request.url, connects):
         request.url = type(request.url)(url)
     return send(*args, **kwargs)
 

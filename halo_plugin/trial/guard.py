@@ -89,6 +89,11 @@ class Guard:
         self._learn_addresses()
         self._watch_stat()
 
+    def permits(self, host: str, port: int) -> bool:
+        """Whether a trial may connect there."""
+        name = _host(host)
+        return self._allows(name, port) or (name == "localhost" and self._is_own(port))
+
     def _open(self, event: str, args: tuple[Any, ...]) -> None:
         if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
             return
@@ -163,9 +168,8 @@ class Guard:
     def _connect(self, event: str, args: tuple[Any, ...]) -> None:
         address = args[1]
         if isinstance(address, tuple):
-            host, port = _host(address[0]), address[1]
-            if not self._allows(host, port) and not (host == "localhost" and self._is_own(port)):
-                self._refuse(address[0], port)
+            if not self.permits(address[0], address[1]):
+                self._refuse(address[0], address[1])
         elif address is not None:
             self._check_path(os.path.realpath(os.fsdecode(address).replace("\0", "/@")), "connect to")
 

@@ -87,7 +87,6 @@ def _import_agent(
     """The entry, and what its import left that forked trials would share."""
     sys.path[:0] = settings["import_path"]
     sys.argv[:] = [settings["agent"]]
-    redirects.install(tuple(map(tuple, settings["hosts"])))
     replay = None
     if settings["builtin"]:
         declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
@@ -100,7 +99,9 @@ def _import_agent(
     if settings["copies"]:
         PrivateCopies(settings["copies"]).install()
     paths = [settings["folder"], *settings["paths"], *([settings["replay"]["originals"]] if replay else [])]
-    Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=(replay or report).blocked).install()
+    guard = Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=(replay or report).blocked)
+    redirects.install(guard.permits)
+    guard.install()
     if replay:
         replay.import_libraries()
         return replay, watch.shared(report.seen.databases)

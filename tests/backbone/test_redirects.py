@@ -68,9 +68,9 @@ azure.chat.completions.create(**ASK)
 
 
 def test_other_addresses_are_left_alone(trial, server):
-    done = run(f"import requests; requests.post('{server.url}/notes', json=ASK)")
+    done = run(f"import requests; requests.post('{server.url}/chat/completions', json=ASK)")
     assert done.returncode == 0, done.stderr
-    assert trial.lane.close() == []
+    assert (len(server.requests), trial.lane.close()) == (1, [])
 
 
 EMBED = """

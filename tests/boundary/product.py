@@ -31,6 +31,7 @@ class FakeProduct:
         self.kept = {"memories": {}, "conversations": {}}
         self.requests = []
         self.before = lambda request: None
+        self.at_a_loss = lambda: "No idea."
         self.obeys_switch = self.filters_by_user = self.deletes = self.recalls = True
         self._ids, self._lock = itertools.count(1), threading.Lock()
 
@@ -78,7 +79,8 @@ class FakeProduct:
         for code in re.findall(r"kiwi\w+", message) if on else ():
             self.remember(user, code)
         used = known if on and self.recalls else []
-        return {"status": "done", "user": user, "used": used, "out": [{"text": " ".join(used) or "No idea."}]}
+        text = " ".join(used) or self.at_a_loss()
+        return {"status": "done", "user": user, "used": used, "out": [{"text": text}]}
 
     def _list(self, kind, user=None, page=None, offset=0, after=0):
         rows = [each for each in self.kept[kind].values() if each["user"] == user or not self.filters_by_user]

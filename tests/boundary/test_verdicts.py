@@ -76,7 +76,7 @@ def test_a_control_that_never_acts_when_on_is_not_cut(product, judge):
 
 @pytest.mark.parametrize(("check", "verdict"), [("memories", "negligible"), ("none", "inconclusive")])
 def test_only_a_checked_switch_can_be_negligible(product, judge, check, verdict):
-    product.recalls = False
+    product.recalls, product.at_a_loss = False, lambda: f"No idea, at request {len(product.requests)}."
     changes = {"controls.memory.check": check, "band": 0.5, "http.conversations": REMOVE}
     write_case(product.url, judge, changes, items=6)
     said = run().said

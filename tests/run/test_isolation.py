@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cases import ONE_PATH, arms_of, outcomes_of, summary_of, write_case
+from tests.support.cases import ONE_PATH, arms_of, backbone_requests, outcomes_of, summary_of, write_case
 from tests.support.environments import environment
 from tests.support.model_server import ModelServer
 
@@ -250,3 +250,23 @@ def test_an_allowed_model_server_is_left_alone_and_nothing_is_claimed_of_its_pro
     assert "made no backbone call" in said
     assert "never changed a prompt" not in said
     assert "whatever" in {request["model"] for request in server.requests}
+
+
+def test_an_agent_that_serves_the_chat_api_itself_gets_its_own_requests(halo, server):
+    agent = f"""{RECALL}
+import httpx, threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Own(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.send_error(418)
+def run(item):
+    recall(item)
+    own = HTTPServer(("127.0.0.1", 0), Own)
+    threading.Thread(target=own.handle_request).start()
+    served = httpx.post(f"http://localhost:{{own.server_port}}/v1/chat/completions")
+    direct = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
+    return f"{{served.status_code}} {{direct.post('http://app/v1/chat/completions').url.host}}"
+"""
+    halo("run", write_case(server, agent, items=1), "--name", "r")
+    assert {each["output"] for each in outcomes_of()} == {"418 app"}
+    assert not backbone_requests(server)
