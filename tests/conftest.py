@@ -19,6 +19,8 @@ _FOREIGN = (
 
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Its idle threads spin in each process that imports NumPy, and the tests keep every core busy already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

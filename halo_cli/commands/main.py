@@ -1,6 +1,8 @@
 """The `halo` command."""
 
+import atexit
 import errno
+import gc
 import importlib
 from pathlib import Path
 from typing import Any
@@ -51,3 +53,6 @@ def _explain(error: OSError) -> str:
 @click.version_option(package_name="halo-harness", prog_name="halo")
 def main() -> None:
     """Find out whether a part of an LLM agent's loop really matters."""
+    # Looking for garbage among the libraries' objects, as they load and at exit, slows a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
