@@ -56,9 +56,8 @@ def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outco
 
 def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> dict[str, ArmAudit]:
     cuts = {arm: rest for arm, *rest in db.execute(_CUTS).fetchall()}
-    changed_prompts = dict(db.execute("SELECT arm, trials FROM changed_prompts").fetchall())
+    prompts = {arm: rest for arm, *rest in db.execute("FROM changed_prompts").fetchall()}
     saw_prompts = _count(db, "SELECT count(*) FROM calls")
-    silenced = dict(db.execute("SELECT arm, silenced FROM changed_prompts").fetchall())
     leaks = defaultdict(list)
     for arm, site, through, leaked, telling in db.execute(
         "FROM leaks ORDER BY trials DESC, site, through"
@@ -67,6 +66,7 @@ def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> di
     audits = {}
     for arm in case.arms:
         crossings, sites, trials_cut, fired, withheld = cuts.get(arm.name, (0, [], 0, [], []))
+        changed, silenced = prompts.get(arm.name, (0, 0))
         audits[arm.name] = ArmAudit(
             trials=trials[arm.name],
             crossings_cut=crossings,
@@ -74,8 +74,8 @@ def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> di
             trials_cut=trials_cut,
             never_fired=tuple(cut for cut in arm.cuts if cut not in fired),
             nothing_withheld=tuple(cut for cut in arm.cuts if cut in fired and cut not in (withheld or [])),
-            prompts_changed=changed_prompts.get(arm.name, 0) if saw_prompts else None,
-            trials_silenced=silenced.get(arm.name, 0),
+            prompts_changed=changed if saw_prompts else None,
+            trials_silenced=silenced,
             leaks=tuple(leaks[arm.name]),
         )
     return audits
