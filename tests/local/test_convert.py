@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from halo_cli.backbone.local import chat, checker, embedder, missing
-from halo_cli.backbone.local.cache import made_once
+from halo_cli.backbone.local.cache import build_once
 from halo_cli.errors import BadInput, Stopped
 
 FILL = """
 import sys
 from pathlib import Path
-from halo_cli.backbone.local.cache import made_once
+from halo_cli.backbone.local.cache import build_once
 
 def fill(draft):
     (draft / sys.argv[1]).touch()
@@ -22,7 +22,7 @@ def fill(draft):
     sys.stdin.read()
 
 print("started", flush=True)
-print(*(path.name for path in made_once(Path("model"), fill).iterdir()))
+print(*(path.name for path in build_once(Path("model"), fill).iterdir()))
 """
 T5 = {
     "model_type": "t5",
@@ -66,7 +66,7 @@ def test_a_killed_conversion_starts_afresh():
     with start_filling("killed") as first:
         assert first.stdout.readline() == "filling\n"
         first.kill()
-    folder = made_once(Path("model"), lambda draft: (draft / "whole").touch())
+    folder = build_once(Path("model"), lambda draft: (draft / "whole").touch())
     assert [path.name for path in folder.iterdir()] == ["whole"]
 
 
@@ -76,7 +76,7 @@ def test_a_full_disk_leaves_nothing():
         raise OSError(28, "No space left on device")
 
     with pytest.raises(Stopped, match=r"Cannot write model.*No space left"):
-        made_once(Path("model"), fill)
+        build_once(Path("model"), fill)
     assert list(Path().glob("model*/*")) == []
 
 

@@ -1,4 +1,4 @@
-"""The folder of things that are made once for each model, shared by all of the user's runs."""
+"""The cache of converted models and pinned file lists, shared by all of the user's runs."""
 
 import shutil
 from collections.abc import Callable
@@ -18,8 +18,8 @@ def cache_folder() -> Path:
     return user_cache_path("halo", appauthor=False) / f"models-{FORMAT}"
 
 
-def made_once(folder: Path, fill: Callable[[Path], object]) -> Path:
-    """`folder`, complete. If it is missing, one process fills a draft and renames it while others wait."""
+def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Return `folder`. If it is missing, one process fills a draft and renames it while the others wait."""
     if folder.is_dir():
         return folder
     draft = folder.with_name(f"{folder.name}.draft")

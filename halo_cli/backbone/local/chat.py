@@ -1,4 +1,4 @@
-"""A chat model behind an OpenAI-compatible URL on loopback."""
+"""Serve a local chat model at an OpenAI-compatible URL on loopback."""
 
 import json
 import secrets
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from halo_cli.backbone.local import llama_server
 from halo_cli.backbone.local.gguf_file import find_gguf
-from halo_cli.backbone.local.runtime import prepare, threads
+from halo_cli.backbone.local.runtime import prepare, thread_count
 from halo_cli.errors import BadInput, Stopped
 
 
@@ -21,7 +21,7 @@ def serve(name: str) -> Iterator[str]:
     prepare()
     path = find_gguf(name)
     _check_header(path)
-    settings = {"path": str(path), "name": name, "threads": threads(), "secret": secrets.token_hex(16)}
+    settings = {"path": str(path), "name": name, "threads": thread_count(), "secret": secrets.token_hex(16)}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
@@ -30,7 +30,7 @@ def serve(name: str) -> Iterator[str]:
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
-            # Ctrl-C is for HALO, which lets go of the server when it has saved its work.
+            # Keep Ctrl-C from reaching the server. HALO saves its work first, and then stops it.
             start_new_session=True,
         ) as process,
     ):
@@ -42,7 +42,7 @@ def serve(name: str) -> Iterator[str]:
             if not url:
                 log.seek(0)
                 raise Stopped(
-                    f"local:{name}: llama.cpp could not load {path}: {_reason(log.read())}. "
+                    f"local:{name}: llama.cpp could not load {path}: {_first_error(log.read())}. "
                     "Check that the file is complete and fits in memory."
                 )
             yield url
@@ -60,7 +60,8 @@ def _check_header(path: Path) -> None:
         raise BadInput(f"{path} is not a GGUF file. Name a .gguf file, or a model's folder or repository.")
 
 
-def _reason(log: str) -> str:
-    """The first error names the cause; the later ones follow from it."""
+def _first_error(log: str) -> str:
+    """Return the log's first error, which names the cause. If there is none, return its last line."""
     lines = log.strip().splitlines() or ["it ended without a message"]
-    return next((line for line in lines if "error" in line.lower()), lines[-1]).rstrip(".")
+    errors = (line for line in lines if "error" in line.lower())
+    return next(errors, lines[-1]).rstrip(".")

@@ -92,6 +92,6 @@ def _add_tensors(writer: gguf.GGUFWriter, weights: Weights, config: dict[str, An
 
 
 def _interleave(tensor: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
+    """Reorder rows for rotary embeddings: Transformers pairs a head's halves, llama.cpp its neighbours."""
     halves = tensor.reshape(heads, 2, -1, *tensor.shape[1:])
     return halves.swapaxes(1, 2).reshape(tensor.shape)

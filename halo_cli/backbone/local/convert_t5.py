@@ -1,4 +1,4 @@
-"""Safetensors of the flan-t5 family, as an 8-bit CTranslate2 model."""
+"""Convert safetensors of the flan-t5 family to an 8-bit CTranslate2 model."""
 
 import shutil
 from pathlib import Path
@@ -63,7 +63,7 @@ def _fill_stack(stack: Any, weights: Weights, name: str, distance: int) -> None:
 
 
 def _fill_attention(spec: Any, weights: Weights, part: str, kind: str, groups: tuple[str, ...]) -> None:
-    """Each of `groups` spells the projections that CTranslate2 wants stacked into one matrix."""
+    """CTranslate2 stacks projections into one matrix: the group "kv" means the key and value ones."""
     spec.queries_scale = 1.0
     spec.layer_norm.gamma = weights[f"{part}.layer_norm.weight"]
     for linear, group in zip(spec.linear, groups, strict=True):
@@ -78,7 +78,7 @@ def _fill_feed_forward(spec: Any, weights: Weights, part: str) -> None:
 
 
 def _fill_matrix(spec: Any, weights: Weights, *names: str) -> None:
-    """Quantised here, row by row: the library's own pass would hold the whole model as floats."""
+    """Quantise each row to 8 bits here, because CTranslate2 would hold the whole model as floats."""
     matrix = np.concatenate([weights[f"{name}.weight"] for name in names])
     largest = np.abs(matrix).max(axis=1)
     spec.weight_scale = 127 / np.where(largest > 0, largest, 127)

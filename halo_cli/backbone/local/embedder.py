@@ -6,56 +6,55 @@ from collections.abc import Callable
 
 import numpy as np
 
-from halo_cli.backbone.local.runtime import encodable, prepare, threads
+from halo_cli.backbone.local.runtime import prepare, replace_surrogates, thread_count
 from halo_cli.backbone.local.source import Source, find_source
 from halo_cli.errors import BadInput
 
 _WEIGHTS = "onnx/model.onnx"
 # Mirrors of the hub often leave the ONNX file out of this model's own repository.
-_ONNX_BUILDS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
+_ONNX_COPIES = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
 
 
 def load(name: str) -> Callable[[list[str]], list[list[float]]]:
-    """A function from texts to their vectors. A name with no owner is one of sentence-transformers' own."""
+    """Return a function that embeds texts. A name with no owner means sentence-transformers/NAME."""
     prepare()
     if "/" not in name and not os.path.isdir(name):
         name = f"sentence-transformers/{name}"
     source = find_source(name)
-    build = find_source(_ONNX_BUILDS[name]) if name in _ONNX_BUILDS and not source.folder else source
-    if _WEIGHTS not in build.sizes or "modules.json" not in source.sizes:
+    onnx = find_source(_ONNX_COPIES[name]) if name in _ONNX_COPIES and not source.folder else source
+    if _WEIGHTS not in onnx.sizes or "modules.json" not in source.sizes:
         raise _unsupported(source, f"it is not a sentence-transformers model with {_WEIGHTS}")
-    return _Embedder(source, build)
+    return _Embedder(source, onnx)
 
 
 def _unsupported(source: Source, reason: str) -> BadInput:
     return BadInput(f"local:{source.name} cannot embed: {reason}. Use local:all-MiniLM-L6-v2.")
 
 
-def _steps(source: Source) -> list[str]:
-    """What sentence-transformers does with this model, provided that HALO can do the same."""
+def _supported_steps(source: Source) -> list[str]:
+    """Return the model's sentence-transformers steps, or refuse a model whose steps HALO cannot run."""
     modules = source.read_json("modules.json")
     steps = [module["type"].rpartition(".")[2] for module in modules]
     if steps not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
         raise _unsupported(source, f"its steps are {', '.join(steps)}")
     pooling = source.read_json(f"{modules[1]['path']}/config.json")
-    if [key for key in pooling if key.startswith("pooling_mode") and pooling[key]] != [
-        "pooling_mode_mean_tokens"
-    ]:
+    modes = [key for key, enabled in pooling.items() if key.startswith("pooling_mode") and enabled]
+    if modes != ["pooling_mode_mean_tokens"]:
         raise _unsupported(source, "it does not pool tokens by their mean")
     return steps
 
 
 class _Embedder:
-    def __init__(self, source: Source, build: Source) -> None:
+    def __init__(self, source: Source, onnx: Source) -> None:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        self._normalise = "Normalize" in _steps(source)
+        self._normalise = "Normalize" in _supported_steps(source)
         limit = source.read_json("sentence_bert_config.json")["max_seq_length"]
-        vocabulary, weights = source.path("tokenizer.json"), build.path(_WEIGHTS)
+        vocabulary, weights = source.path("tokenizer.json"), onnx.path(_WEIGHTS)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads()
+        options.intra_op_num_threads = thread_count()
         try:
             tokenizer = Tokenizer.from_file(vocabulary)
             tokenizer.padding, tokenizer.truncation = None, Truncation(limit)
@@ -72,14 +71,15 @@ class _Embedder:
 
     def _embed(self, text: str) -> list[float]:
         with self._lock:
-            tokens = self._tokenizer.encode(encodable(text))
+            tokens = self._tokenizer.encode(replace_surrogates(text))
             columns = {
                 "input_ids": tokens.ids,
                 "attention_mask": tokens.attention_mask,
                 "token_type_ids": tokens.type_ids,
             }
             feed = {name: np.array([columns[name]], dtype=np.int64) for name in self._inputs}
-            vector = self._session.run(None, feed)[0][0].mean(axis=0)
+            [token_vectors] = self._session.run(None, feed)[0]
+        vector = token_vectors.mean(axis=0)
         if self._normalise:
             vector /= np.linalg.norm(vector)
         return [float(value) for value in vector]

@@ -1,4 +1,4 @@
-"""From a chat model's name to a GGUF file on disk."""
+"""Find, download or convert the GGUF file that a chat model's name stands for."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from halo_cli.backbone.local.source import Source, find_source
 from halo_cli.errors import BadInput
 from halo_plugin.suggest import suggest
 
-# Of several builds in one repository, the first of these that is there.
+# When a repository has several builds, these quantisations are preferred, in this order.
 _PREFERRED = ("q4_k_m", "q8_0")
-_PART = re.compile(r"-(\d{5})-of-\d{5}\.gguf$")
+_PART_SUFFIX = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 
 
 def find_gguf(name: str) -> Path:
@@ -19,18 +19,18 @@ def find_gguf(name: str) -> Path:
     if os.path.isfile(path):
         return Path(path)
     if name.lower().endswith(".gguf"):
-        return _named_file(name, path)
+        return _download_named_file(name, path)
     source = find_source(name)
     if builds := _builds(source):
-        return _fetch(source, _choose(source, builds))
+        return _download_parts(source, _choose_build(source, builds))
 
     from halo_cli.backbone.local import convert_llama
-    from halo_cli.backbone.local.weights import converted
+    from halo_cli.backbone.local.weights import convert_once
 
-    return converted(source, "gguf", convert_llama.convert) / convert_llama.FILE
+    return convert_once(source, "gguf", convert_llama.convert) / convert_llama.FILE
 
 
-def _named_file(name: str, path: str) -> Path:
+def _download_named_file(name: str, path: str) -> Path:
     parts = name.split("/", 2)
     if len(parts) < 3 or not parts[0][:1].isalnum() or os.path.isdir(parts[0]):
         raise BadInput(
@@ -43,17 +43,18 @@ def _named_file(name: str, path: str) -> Path:
             f"local:{source.name} has no GGUF file {file}. {suggest(file, _builds(source))} "
             f"If it was added since you first used the repository, delete {source.cache}."
         )
-    return _fetch(source, file)
+    return _download_parts(source, file)
 
 
 def _builds(source: Source) -> list[str]:
-    """Whole models only: no vision projector, and of a split model just the first part."""
+    """List the GGUF models, leaving out vision projectors and the later parts of a split model."""
     files = [file for file in source.sizes if file.lower().endswith(".gguf") and "mmproj" not in file]
-    return sorted(file for file in files if not (part := _PART.search(file)) or int(part[1]) == 1)
+    return sorted(file for file in files if "-00001-of-" in file or not _PART_SUFFIX.search(file))
 
 
-def _choose(source: Source, builds: list[str]) -> str:
-    for candidates in (builds, *([file for file in builds if kind in file.lower()] for kind in _PREFERRED)):
+def _choose_build(source: Source, builds: list[str]) -> str:
+    for quantisation in ("", *_PREFERRED):  # "" matches every build, and so picks a repository's only one
+        candidates = [file for file in builds if quantisation in file.lower()]
         if len(candidates) == 1:
             return candidates[0]
     raise BadInput(
@@ -62,9 +63,9 @@ def _choose(source: Source, builds: list[str]) -> str:
     )
 
 
-def _fetch(source: Source, file: str) -> Path:
-    """llama.cpp looks for the other parts of a split model beside the first."""
+def _download_parts(source: Source, file: str) -> Path:
+    """Download the file and any other parts of a split model, which llama.cpp expects beside it."""
     for other in source.sizes:
-        if _PART.sub("", other) == _PART.sub("", file):
+        if _PART_SUFFIX.sub("", other) == _PART_SUFFIX.sub("", file):
             source.path(other)
     return source.path(file)

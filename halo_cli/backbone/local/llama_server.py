@@ -1,4 +1,4 @@
-"""The process that serves one GGUF file. It reads its settings, prints its URL, and ends with its input."""
+"""The process that serves one GGUF file. It reads its settings, prints its URL, and exits with HALO."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _exit_with_parent() -> None:
-    """The pipe closes however the parent ends, even by kill -9."""
+    """Exit when standard input closes, which happens however the parent ends, even by kill -9."""
     sys.stdin.read()
     os._exit(0)
 

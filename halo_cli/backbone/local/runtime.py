@@ -10,8 +10,8 @@ from halo_cli.errors import BadInput
 _PACKAGES = ("ctranslate2", "gguf", "huggingface_hub", "onnxruntime", "tokenizers", "xllamacpp")
 
 
-def threads() -> int:
-    """Half the cores are left to the trials: these runtimes slow down sharply when their threads compete."""
+def thread_count() -> int:
+    """Use half of the cores, because these runtimes slow down sharply when they compete with trials."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # a container's quota, where there is one
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
@@ -20,7 +20,7 @@ def threads() -> int:
 
 
 def missing() -> str | None:
-    """What to install before a local model can run, if anything."""
+    """Return a message that says what to install for local models, or None if nothing is missing."""
     absent = [name for name in _PACKAGES if find_spec(name) is None]
     if not absent:
         return None
@@ -31,13 +31,13 @@ def missing() -> str | None:
 
 
 def prepare() -> None:
-    """Call this before importing a runtime, since they read their telemetry switches at import."""
+    """Check the install and switch telemetry off. Runtimes read that switch on import, so call it first."""
     if problem := missing():
         raise BadInput(problem)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which a tokenizer refuses."""
+def replace_surrogates(text: str) -> str:
+    """Replace lone surrogates with "?". JSON can carry them, but a tokenizer refuses them."""
     return text.encode(errors="replace").decode()

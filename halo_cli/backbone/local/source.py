@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from halo_cli.backbone.local.cache import cache_folder, made_once
+from halo_cli.backbone.local.cache import build_once, cache_folder
 from halo_cli.errors import BadInput, Stopped
 from halo_cli.files import digest
 
@@ -26,7 +26,7 @@ class Source:
     name: str
     sizes: dict[str, int]
     revision: str
-    # HALO's own folder for this model.
+    # The folder in HALO's cache for this model's conversions and file list.
     cache: Path
     folder: Path | None = None
 
@@ -52,12 +52,12 @@ class Source:
             # A mirror may not give sizes.
             size = f" ({self.sizes[file] / 1e6:,.0f} MB)" if self.sizes[file] else ""
             print(f"Downloading {self.name}/{file}{size}, for this and later runs.", file=sys.stderr)
-        with _hub(self.name):
+        with _hub_errors(self.name):
             return Path(hf_hub_download(self.name, file, revision=self.revision))
 
 
 def find_source(name: str) -> Source:
-    """A folder of that name if there is one, else the repository."""
+    """Return the folder of that name if there is one, or else the Hugging Face repository."""
     folder = os.path.expanduser(name)
     if os.path.isdir(folder):
         return _from_folder(name, Path(folder).resolve())
@@ -70,8 +70,8 @@ def find_source(name: str) -> Source:
 
 
 def _from_folder(name: str, folder: Path) -> Source:
-    found = [path for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.is_file()]
-    stats = {path.relative_to(folder).as_posix(): path.stat() for path in found}
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    stats = {path.relative_to(folder).as_posix(): path.stat() for path in paths if path.is_file()}
     revision = digest({file: [stat.st_size, stat.st_mtime_ns] for file, stat in stats.items()})
     sizes = {file: stat.st_size for file, stat in stats.items()}
     return Source(name, sizes, revision, cache_folder() / f"folder-{digest(str(folder))[:16]}", folder)
@@ -82,22 +82,22 @@ def _from_hub(name: str) -> Source:
     cache = cache_folder() / name.replace("/", "--")
     pinned = cache / "pinned" / "files.json"
     if not pinned.exists():
-        text = json.dumps(_listing(name))
-        made_once(pinned.parent, lambda draft: (draft / pinned.name).write_text(text))
+        text = json.dumps(_list_repository(name))
+        build_once(pinned.parent, lambda draft: (draft / pinned.name).write_text(text))
     listing = json.loads(pinned.read_bytes())
     return Source(name, listing["sizes"], listing["revision"], cache)
 
 
-def _listing(name: str) -> dict[str, Any]:
+def _list_repository(name: str) -> dict[str, Any]:
     from huggingface_hub import model_info
 
-    with _hub(name):
+    with _hub_errors(name):
         info = model_info(name, files_metadata=True, timeout=60)
     return {"revision": info.sha, "sizes": {file.rfilename: file.size or 0 for file in info.siblings or []}}
 
 
 @contextmanager
-def _hub(name: str) -> Iterator[None]:
+def _hub_errors(name: str) -> Iterator[None]:
     """Keep the hub's client quiet, and turn its failures into advice."""
     from huggingface_hub import errors
     from huggingface_hub.utils.tqdm import disable_progress_bars

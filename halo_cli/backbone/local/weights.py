@@ -1,4 +1,4 @@
-"""Converting a model's safetensors, one tensor at a time so that memory stays small."""
+"""Read a model's safetensors for conversion, one tensor at a time so that memory stays small."""
 
 import json
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType, dequantize
 from numpy.typing import NDArray
 
-from halo_cli.backbone.local.cache import made_once
+from halo_cli.backbone.local.cache import build_once
 from halo_cli.backbone.local.source import Source
 from halo_cli.errors import BadInput
 
@@ -40,8 +40,8 @@ class Weights:
         return np.asarray(values, dtype=np.float32).reshape(entry["shape"])
 
 
-def converted(source: Source, kind: str, convert: Callable[[Source, Path], None]) -> Path:
-    """The folder that `convert` filled for this revision of the model, now or in an earlier run."""
+def convert_once(source: Source, kind: str, convert: Callable[[Source, Path], None]) -> Path:
+    """Return the folder of the converted model. `convert` runs only once for each revision."""
 
     def fill(draft: Path) -> None:
         try:
@@ -52,4 +52,4 @@ def converted(source: Source, kind: str, convert: Callable[[Source, Path], None]
                 f"layout ({error!r}). Get them again, or name another model."
             ) from error
 
-    return made_once(source.cache / f"{kind}-{source.revision[:12]}", fill)
+    return build_once(source.cache / f"{kind}-{source.revision[:12]}", fill)
