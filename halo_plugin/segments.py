@@ -17,6 +17,7 @@ from time import time_ns
 from typing import Any
 
 from halo_plugin.private import ignored_folder, owner_only, private_folder
+from halo_plugin.secrets import may_hold_secret, without_secrets
 
 Row = Mapping[str, Any]
 
@@ -140,6 +141,14 @@ def _blocks(rows: Iterable[Row]) -> Iterator[bytes]:
 
 
 def _line(row: Row) -> bytes:
+    """Every route into the store passes here, so this is where secrets are hidden."""
+    line = _bounded_line(row)
+    if may_hold_secret(line.decode()):
+        return _bounded_line(without_secrets(row))
+    return line
+
+
+def _bounded_line(row: Row) -> bytes:
     try:
         line = _encode(row).encode()
     except (TypeError, ValueError, RecursionError):

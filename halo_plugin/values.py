@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from types import MappingProxyType, ModuleType
 from typing import Any
 
+from halo_plugin.secrets import is_secret_field
+
 # Fields that say what a message or memory is, not what it holds. They are not emptied or searched for.
 STRUCTURAL = frozenset(
     {"id", "type", "role", "key", "namespace", "tool_call_id", "status", "hash", "score"}
     | {"created_at", "updated_at", "user_id", "response_metadata", "usage_metadata"}
 )
-SECRET = re.compile(r"api_?key|secret|password|authorization|credential|(^|_)token$", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
 _MAX_DEPTH = 12
@@ -89,5 +90,5 @@ class _Reader:
         return {
             str(name): self.read(held, parents)
             for name, held in fields.items()
-            if not SECRET.search(str(name))
+            if not is_secret_field(name, held)
         }

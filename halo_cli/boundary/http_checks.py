@@ -9,6 +9,7 @@ from halo_cli.boundary.transport import url_problem
 from halo_cli.boundary.values import placeholders
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
+from halo_plugin.secrets import is_secret_name
 from halo_plugin.suggest import suggest
 
 Problem = tuple[Keys, str]
@@ -16,7 +17,6 @@ Problem = tuple[Keys, str]
 FROM_ENVIRONMENT = "Put it in an environment variable, and write {env.NAME} here."
 _FILLED = {"path", "query", "headers", "body", "form", "success"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_KEY = re.compile(r"(authorization|cookie|api[-_]?key|token|secret|password)$", re.IGNORECASE)
 
 
 def http_problems(settings: BoundarySettings, http: Http, in_turns: set[str | None]) -> Iterator[Problem]:
@@ -88,7 +88,7 @@ def _paging(keys: Keys, listing: Listing) -> Iterator[Problem]:
 def _templates(keys: Keys, template: Any, known: list[str]) -> Iterator[Problem]:
     if isinstance(template, str):
         names = placeholders(template)
-        if not names and _SECRET_KEY.search(str(keys[-1])):
+        if not names and is_secret_name(str(keys[-1])):
             yield (
                 keys,
                 f"this looks like a secret, and would be copied into the run folder. {FROM_ENVIRONMENT}",

@@ -2,15 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from halo_cli.boundary.model import Reach
 from halo_cli.boundary.values import placeholders
+from halo_plugin.secrets import is_secret_variable
 
-# A Python class reads its own variables, so HALO can go only by their names.
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|COOKIE|AUTH)($|_)", re.IGNORECASE)
 # Hiding a value such as "1" would garble every reply.
 _SHORTEST = 6
 
@@ -26,7 +24,8 @@ def value_of(variable: str) -> str:
 
 def hide(text: str, variables: Iterable[str] = ()) -> str:
     """The text with each secret replaced by its placeholder, also where it was encoded for a URL or JSON."""
-    names = {*variables, *filter(_SECRET_NAME.search, os.environ)}
+    # A Python class reads its own variables, so HALO can go only by their names.
+    names = {*variables, *filter(is_secret_variable, os.environ)}
     for name in sorted(names, key=lambda name: (-len(value_of(name)), name)):
         if len(value := value_of(name)) >= _SHORTEST:
             escaped = json.dumps(value)[1:-1]

@@ -5,13 +5,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 from halo_cli.case.document import Document, Keys, texts_in
 from halo_cli.case.mistakes import Mistakes
+from halo_plugin.secrets import is_secret_name, words_of
 
 _PROVIDER_KEY = re.compile(
     r"(?<![\w/.-])(?:(?:sk-|gsk_|xai-|pplx-|tvly-|m0-|nvapi-|lsv2_|github_pat_)(?=[\w-]*[0-9A-Z])[\w-]{16,}"
     r"|(?:hf_|ghp_)[A-Za-z0-9]{30,}|AIza[\w-]{30,}|AKIA[0-9A-Z]{16})",
     re.ASCII,
 )
-_SECRET_NAME = re.compile(r"(?:key|token|secret|password|authorization|signature|^sig)$", re.IGNORECASE)
 _RANDOM_TEXT = re.compile(r"(?:Bearer )?(?=.*[0-9])(?=.*[A-Za-z])[\w+=-][\w+/=.-]{19,}", re.ASCII)
 _PLACEHOLDER = re.compile(r"dummy|placeholder|unused", re.IGNORECASE)
 
@@ -47,9 +47,14 @@ def check_credentials(document: Document, mistakes: Mistakes, advice: str = _NO_
             mistakes.add(document.where(*keys), f"{'.'.join(map(str, keys))}: {problem}")
 
 
+def _names_a_key(name: str) -> bool:
+    """In a URL or a setting, unlike in an agent's data, a bare `key` or a signature grants access too."""
+    return is_secret_name(name) or words_of(name)[-1:] in (["key"], ["signature"], ["sig"])
+
+
 def _query_holds_secret(url: str) -> bool:
     pairs = parse_qsl(url.partition("?")[2])
-    return any(_SECRET_NAME.search(name) and not _PLACEHOLDER.search(value) for name, value in pairs)
+    return any(_names_a_key(name) and not _PLACEHOLDER.search(value) for name, value in pairs)
 
 
 def _problem(keys: Keys, text: str, advice: str) -> str | None:
@@ -68,6 +73,6 @@ def _problem(keys: Keys, text: str, advice: str) -> str | None:
 
 def _is_key(keys: Keys, text: str) -> bool:
     # In a site, `key` is the name of the agent's own parameter.
-    named_so = keys[0] != "sites" and (_SECRET_NAME.search(str(keys[-1])) or keys[-1] == "api_key_env")
+    named_so = keys[0] != "sites" and (_names_a_key(str(keys[-1])) or keys[-1] == "api_key_env")
     found = _PROVIDER_KEY.search(text) or (_RANDOM_TEXT.fullmatch(text) if named_so else None)
     return bool(found and not _PLACEHOLDER.search(found[0]))

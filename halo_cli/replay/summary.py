@@ -1,5 +1,6 @@
 """What a summary says of recorded turns: what the recording lacked, and which cut changed the reply most."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
@@ -8,9 +9,10 @@ from typing import Any
 
 from halo_cli.case.model import BaseCase
 from halo_cli.judge.verdicts import UNUSABLE
-from halo_cli.report.wording import count, signed
+from halo_cli.report.wording import count, listed, signed
 from halo_cli.run.records import Outcome, Trial
 from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.secrets import hidden_fields
 from halo_plugin.vocabulary import CONTROL, ORIGINAL
 
 # In scripts without spaces, each character counts as a word.
@@ -42,6 +44,12 @@ def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial
         )
     else:
         notes[0] += " The recording lacked no call."
+    if hidden := hidden_fields(json.dumps([item.fields for item in case.items], ensure_ascii=False)):
+        warnings.append(
+            f"The recording holds no value for {listed(sorted(hidden))}, since HALO never stores a field "
+            "that is named like a secret. Every arm ran with a placeholder there. "
+            "If such a field is no secret, rename it and record again."
+        )
     if ranking[1:]:
         ranks = "; ".join(f"{rank(each, ranking)}. {each['arm']} ({score(each)})" for each in ranking)
         notes.append(

@@ -10,17 +10,16 @@ from pathlib import Path
 from halo_cli.case.model import Case
 from halo_cli.case.surroundings import in_case
 from halo_cli.replay.settings import program, workdir
+from halo_plugin.secrets import is_secret_variable, words_of
 from halo_plugin.selectors import parse_selectors
 from halo_plugin.sites import parse_site
 
-# Keys; where other tools send traces; and databases, whose native drivers the guard cannot see.
+# Where other tools send traces, and databases, whose native drivers the guard cannot see.
 _WITHHELD_NAME = re.compile(
-    r"(^|_)(API_?KEY|KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN|AUTH)($|_)"
-    r"|^(OTEL|LANGSMITH|LANGCHAIN|LANGFUSE|HALO_OBSERVE|OPENAI|AZURE_OPENAI)_"
+    r"^(OTEL|LANGSMITH|LANGCHAIN|LANGFUSE|HALO_OBSERVE|OPENAI|AZURE_OPENAI)_"
     r"|^PG[A-Z]+$|(DATABASE|DB|POSTGRES|POSTGRESQL|MYSQL|MONGO|MONGODB|REDIS)_UR[LI]$",
     re.IGNORECASE,
 )
-_KEY_NAME = re.compile(r"^(?!HALO_).*(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s]*:[^/\s]*@")
 _SHORTEST_KEY = 8
 _QUIET = {
@@ -71,13 +70,14 @@ def trial_variables(case: Case, gateway: Mapping[str, str], temporary: Path) -> 
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not (name in key_names or _WITHHELD_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
+        if not (name in key_names or is_secret_variable(name) or _WITHHELD_NAME.search(name))
+        and not (_URL_WITH_PASSWORD.search(value))
         and not any(key in value for key in keys)
     }
     if case.is_replay:
         # An agent may insist on a tool's key as it starts, though a replay runs no tool.
         withheld = os.environ.keys() - inherited.keys()
-        inherited |= {name: "withheld-by-halo" for name in withheld if _KEY_NAME.search(name)}
+        inherited |= {name: "withheld-by-halo" for name in withheld if _needs_stand_in(name)}
     if "PYTHONPATH" in inherited:
         folders = inherited["PYTHONPATH"].split(os.pathsep)
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
@@ -121,6 +121,17 @@ def needs_built_in_sites(case: Case) -> bool:
     covered |= {*case.in_code_sites, *case.in_code_labels}
     selected = {selector.name for arm in case.arms for cut in arm.cuts for selector in parse_selectors(cut)}
     return not selected <= covered or not all(site.at for site in sites)
+
+
+def _needs_stand_in(name: str) -> bool:
+    """A variable that holds a key itself. A stand-in for a path or an address would break its reader."""
+    return not name.startswith("HALO_") and words_of(name)[-1:] in (
+        ["key"],
+        ["apikey"],
+        ["token"],
+        ["secret"],
+        ["password"],
+    )
 
 
 def _key_variables(case: Case) -> set[str]:

@@ -18,8 +18,8 @@ from halo_plugin.integrations.lineage import Key, Lineage
 from halo_plugin.integrations.patches import Patches
 from halo_plugin.integrations.scope import Turn, current_scope
 from halo_plugin.integrations.texts import Utterance
+from halo_plugin.secrets import is_secret_name
 from halo_plugin.sessions import Session
-from halo_plugin.values import SECRET
 
 # Outside a turn, nothing says that a read can no longer reach a prompt.
 _WAIT_NS = 60 * 10**9
@@ -136,9 +136,7 @@ class Observer:
 def _command() -> str | None:
     """How this process was started, unless one of its options is named like a secret."""
     words = [sys.executable, *sys.orig_argv[1:]]
-    if any(
-        SECRET.search(word.partition("=")[0].replace("-", "_")) for word in words if word.startswith("--")
-    ):
+    if any(is_secret_name(word.partition("=")[0]) for word in words if word.startswith("--")):
         return None
     with contextlib.suppress(OSError):
         return json.dumps({"words": words, "folder": os.getcwd()})

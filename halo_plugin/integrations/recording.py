@@ -14,7 +14,8 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from halo_plugin.values import SECRET, fields_of, plain
+from halo_plugin.secrets import HIDDEN, is_secret_field
+from halo_plugin.values import fields_of, plain
 
 _TAG = "$halo"
 _LONGEST = 2_000_000
@@ -41,7 +42,7 @@ class NotRecorded(LookupError):
 
 
 def freeze(value: Any) -> str:
-    """Fields that are named like a secret become None. An object of no known form is kept as plain data."""
+    """Secret fields are hidden. An object of no known form is kept as plain data."""
     try:
         text = json.dumps(_Freezer().freeze(value, 0))
     except NotRecorded:
@@ -88,7 +89,7 @@ class _Freezer:
         return {_TAG: "other", "class": _name(kind), "value": self.freeze(plain(value), depth)}
 
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> Any:
-        kept = {key: None if SECRET.search(str(key)) else held for key, held in mapping.items()}
+        kept = {key: HIDDEN if is_secret_field(key, held) else held for key, held in mapping.items()}
         if _TAG not in kept and all(type(key) is str for key in kept):
             return {key: self.freeze(held, depth) for key, held in kept.items()}
         return {_TAG: "dict", "value": [self.freeze(list(pair), depth) for pair in kept.items()]}

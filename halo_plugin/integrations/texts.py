@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from halo_plugin.rebuild import like, with_fields
+from halo_plugin.secrets import is_secret_field
 from halo_plugin.values import STRUCTURAL, fields_of, plain
 
 HEARD = "S->M"
@@ -41,7 +42,7 @@ def _collect(data: Any, found: list[str], parents: tuple[int, ...]) -> None:
         if id(data) not in parents and len(parents) < _DEEPEST:
             parents += (id(data),)
             for name, held in list(data.items() if isinstance(data, dict) else enumerate(data)):
-                if name not in STRUCTURAL:
+                if name not in STRUCTURAL and not is_secret_field(name, held):
                     _collect(held, found, parents)
     elif data is not None and not isinstance(data, (int, float)):
         _collect(plain(data), found, parents)

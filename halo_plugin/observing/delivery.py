@@ -16,6 +16,7 @@ from halo_plugin.observing import otlp
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.resource import resource_of
+from halo_plugin.secrets import without_secrets
 from halo_plugin.segments import SegmentWriter
 from halo_plugin.tracing import Draft
 
@@ -98,7 +99,7 @@ class Delivery:
             shelves.setdefault(kind, []).append(row)
             self._link(row, origins[kind])
             if self._collector:
-                self._collector.put(row, self._text_in(row["attributes"]))
+                self._collector.put(without_secrets(row), self._text_in(row["attributes"]))
         dropped = self._disk.dropped
         for kind, shelf in shelves.items():
             if dropped > self._counted:

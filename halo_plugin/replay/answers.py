@@ -16,6 +16,7 @@ from halo_plugin.integrations.points import UNANSWERED, Point
 from halo_plugin.integrations.recording import NotRecorded, revive
 from halo_plugin.rebuild import with_fields
 from halo_plugin.replay.names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.secrets import HIDDEN, without_secrets
 from halo_plugin.sessions import Counters
 from halo_plugin.tracing import Draft
 
@@ -118,7 +119,9 @@ def is_harmless_at_start(point: Point) -> bool:
 def _key(name: str, request: str) -> tuple[str, str]:
     """Without the node: a cut may send the same read down another path."""
     source = name.partition("/")[0] if name.startswith(("langgraph.", "mem0.")) else name
-    return source, json.dumps(json.loads(request), sort_keys=True)
+    # The store has hidden the secrets of the recorded request, or in older recordings made them null.
+    text = json.dumps(without_secrets(json.loads(request)), sort_keys=True)
+    return source, text.replace(json.dumps(HIDDEN), "null")
 
 
 def _result(entry: dict[str, Any]) -> Any:

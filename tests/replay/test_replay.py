@@ -338,3 +338,18 @@ def test_a_graph_that_is_dropped_is_found_and_twins_are_not_guessed_at(server, r
     twins = replay(trace, "--each", "--", "python", "agent.py", "twice", status=2)
     assert "built 2 graphs like" in twins.stderr
     assert replay(trace, "--each", "--", "python", "agent.py", "nothing").outputs["original"] == "Tea: green"
+
+
+def test_a_replay_has_every_ordinary_field_and_names_the_secret_that_it_lacks(server, replay):
+    agent = """
+    def answer(state, *, store):
+        return {"said": ask(f"Profile: {store.get(('users',), 'ada').value}")}
+
+    store.put(("users",), "ada", {"secretary": "Mr Okafor", "accessToken": "open sesame"})
+    build(answer).invoke({"question": "Who books my trips?"}, THREAD)
+    """
+    turn = record(server, agent)
+    done = replay(turn[0]["trace_id"], "--cut", "langgraph.store.get", "--", "python", "agent.py")
+    assert "Mr Okafor" in done.outputs["original"]
+    assert any("no value for accessToken," in warning for warning in done.summary["warnings"])
+    assert b"sesame" not in all_bytes(Path("traces"))

@@ -1,0 +1,123 @@
+"""Recognise the name of a secret, and keep its value out of everything that HALO stores."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# What is stored in place of a secret.
+HIDDEN = "[secret hidden by HALO]"
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_KEY_KINDS = (
+    "api|private|secret|access|auth|signing|encryption|ssh|master|admin|app|client|consumer|account|service"
+    "|subscription|license|openai|anthropic|gemini|google|aws|azure|stripe"
+)
+# Both patterns are matched against a name's words, in lower case and joined by spaces.
+_SECRET = re.compile(
+    rf"\b(\w*passw(or)?ds?|passphrase|\w*apikeys?|({_KEY_KINDS}) ?keys?|client ?secret"
+    r"|(access|refresh|auth|api|bearer|session) ?token|(access|refresh|auth|api) tokens)\b"
+    r"|\b(token|secrets?|credentials?|authorization|auth|jwt)( (value|string|header|json|data))?$"
+    r"|(^|\b(set|session|auth|header|http) )cookies?$"
+)
+# These say something about a secret, or use its word in another sense.
+_ORDINARY = re.compile(
+    r"^(has|is|needs|requires|use) "
+    r"| (count|size|length|digest|name|env|type|status|policy|required|url|path|file|at|in)$"
+    r"|\b(first|last|per|page|continuation|bos|eos|pad|stop) token$|\b(prior|work) authorization$"
+)
+# In the environment, these words alone mark a secret. In data, `key` is usually a lookup key.
+_SECRET_IN_A_VARIABLE = frozenset(
+    {"key", "keys", "token", "secret", "password", "passwd", "credential", "credentials"}
+    | {"auth", "cookie", "dsn"}
+)
+_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt")
+# The start of a field with a quoted value, as JSON or Python prints it. Its quotes may be escaped.
+_QUOTED_FIELD = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?:\\*["']\s*:\s*|=)(\\*["'])""")
+_HIDDEN_FIELD = re.compile(rf"""(?<![\w.-])([\w.-]+)[\\"':=, ]+{re.escape(HIDDEN)}""")
+_MAX_DEPTH = 100
+
+
+def words_of(name: str) -> list[str]:
+    """Split at changes of case and at anything that is not a letter: `x-apiKey` gives x, api and key."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+@functools.lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    """True for `accessToken` and `x-api-key`. False for `key`, `max_tokens` and `secretary`."""
+    words = " ".join(words_of(name))
+    if _ORDINARY.search(words):
+        return False
+    return bool(_SECRET.search(words)) or name.endswith("_KEY")
+
+
+def is_secret_variable(name: str) -> bool:
+    """The wider test for an environment variable, such as `TAVILY_KEY_2`."""
+    return is_secret_name(name) or not _SECRET_IN_A_VARIABLE.isdisjoint(words_of(name))
+
+
+def may_hold_secret(text: str) -> bool:
+    """A quick test, which spares most texts a closer look."""
+    lower = text.lower()
+    # Nearly every model call has input_tokens and output_tokens.
+    return lower.count("token") > lower.count("put_tokens") or any(clue in lower for clue in _CLUES)
+
+
+def is_secret_field(name: object, value: object) -> bool:
+    """Whether the field has a secret's name, and a value that could be one."""
+    if value is None or isinstance(value, bool) or (isinstance(value, str) and not value):
+        return False
+    return is_secret_name(str(name))
+
+
+def without_secrets(data: Any, depth: int = 0) -> Any:
+    """A copy of JSON-like data with each secret hidden, also where a text holds JSON or a printed object."""
+    if isinstance(data, str):
+        return _text_without_secrets(data, depth)
+    if depth > _MAX_DEPTH:
+        return HIDDEN
+    if isinstance(data, list | tuple):
+        return [without_secrets(element, depth + 1) for element in data]
+    if not isinstance(data, Mapping):
+        return data
+    cleaned = {}
+    for name, value in data.items():
+        if name == "properties" and data.get("type") == "object":
+            cleaned[name] = value  # A JSON schema names fields, and holds no values.
+        elif is_secret_field(name, value):
+            cleaned[name] = HIDDEN
+        else:
+            cleaned[name] = without_secrets(value, depth + 1)
+    return cleaned
+
+
+def hidden_fields(text: str) -> set[str]:
+    """The names of the fields whose values were hidden in `text`."""
+    return set(_HIDDEN_FIELD.findall(text)) if HIDDEN in text else set()
+
+
+def _text_without_secrets(text: str, depth: int) -> str:
+    if not may_hold_secret(text):
+        return text
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return _hide_quoted_fields(text)
+    cleaned = without_secrets(data, depth + 1)
+    return text if cleaned == data else json.dumps(cleaned, ensure_ascii=False)
+
+
+def _hide_quoted_fields(text: str) -> str:
+    pieces = []
+    copied = 0
+    for field in _QUOTED_FIELD.finditer(text):
+        name, quote = field.groups()
+        if field.start() < copied or not is_secret_name(name):
+            continue
+        closing = re.compile(rf"(?<!\\){re.escape(quote)}|$").search(text, field.end())
+        assert closing
+        pieces += [text[copied : field.end()], HIDDEN]
+        copied = closing.start()
+    return "".join([*pieces, text[copied:]])
