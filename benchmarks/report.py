@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from halo_plugin.segments import SegmentWriter
+from halo_plugin.spans.segments import SegmentWriter
 
 SELF_JOIN = """
 import duckdb, sys

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
+from halo_cli.base.records import Arm, ArmAudit, Leak
 from halo_cli.judge.two_paths import interactions
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess
-from halo_cli.run.records import Arm, ArmAudit, Leak
 
 BAND = 0.2
 SAMPLES = 3

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation

@@ -4,17 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from halo_plugin.in_code import cross, site
+    from halo_plugin.gate.in_code import cross, site
     from halo_plugin.observing.start import instrument, uninstrument
-    from halo_plugin.sessions import session
+    from halo_plugin.spans.sessions import session
 
 __all__ = ["cross", "instrument", "session", "site", "uninstrument"]
 
 # Loaded on first use: the command line shares this package's vocabulary, and must start quickly.
 _HOMES = {
-    "cross": "in_code",
-    "site": "in_code",
-    "session": "sessions",
+    "cross": "gate.in_code",
+    "site": "gate.in_code",
+    "session": "spans.sessions",
     "instrument": "observing.start",
     "uninstrument": "observing.start",
 }

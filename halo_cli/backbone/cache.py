@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from halo_cli.errors import BadInput, Stopped
-from halo_cli.files import digest, replace_file
-from halo_plugin.private import ignored_folder, private_folder
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.files import digest, replace_file
+from halo_plugin.spans.private import ignored_folder, private_folder
 
 FORMAT = 1
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from halo_cli.files import digest
+from halo_cli.base.files import digest
 
 # An agent may put a reply's time into its next prompt, so every reply has the same one.
 CREATED = 1_700_000_000

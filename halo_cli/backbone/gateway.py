@@ -14,8 +14,8 @@ from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.lane import Call, Lane, Ticket, Visit
 from halo_cli.backbone.model import Model, Reply
 from halo_cli.backbone.server import Request, Response, Server
-from halo_cli.errors import BadInput, Stopped
-from halo_cli.files import digest
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.files import digest
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key")
 _OUTSIDE_A_TRIAL = "A model was called outside a trial, as at import. Move the call into the case's entry."

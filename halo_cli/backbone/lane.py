@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from time import time_ns
 from typing import Any, Literal
 
-from halo_cli.errors import Stopped
+from halo_cli.base.errors import Stopped
 
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "GROQ_API_KEY")
 _URLS = (

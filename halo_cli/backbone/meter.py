@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from halo_cli.backbone.endpoint import Endpoint, Price
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 
 @dataclass

@@ -14,8 +14,8 @@ from halo_cli.backbone.completions import likely_tokens, repeatable, request_dig
 from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, price_of
-from halo_cli.errors import BadInput, Stopped
-from halo_cli.files import digest
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.files import digest
 
 if TYPE_CHECKING:
     from halo_cli.backbone.upstream import Upstream

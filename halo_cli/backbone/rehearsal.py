@@ -7,7 +7,7 @@ from typing import Any
 
 from halo_cli.backbone.completions import repeatable, usage_of
 from halo_cli.backbone.model import Reply
-from halo_cli.files import digest
+from halo_cli.base.files import digest
 
 MODEL = "rehearsal"
 # Below this depth optional parts are left out, which ends a schema that refers to itself.

@@ -13,7 +13,7 @@ import openai
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.faults import Fault, ModelError, Refused, fault_of, read_reply
-from halo_cli.errors import Stopped
+from halo_cli.base.errors import Stopped
 
 ATTEMPTS = 10
 # The first and the longest pause, in seconds. A rate limit is usually counted by the minute.

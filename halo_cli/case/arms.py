@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from halo_cli.base.records import Arm
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import ArmSettings
-from halo_cli.run.records import Arm
-from halo_plugin.selectors import Selector, arm_name, parse_selectors
-from halo_plugin.sites import BUILT_IN_PREFIXES
-from halo_plugin.suggest import suggest
-from halo_plugin.vocabulary import CHANNELS, CONTROL, ORIGINAL, STEPS
+from halo_plugin.language.selectors import Selector, arm_name, parse_selectors
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.vocabulary import CHANNELS, CONTROL, ORIGINAL, STEPS
 
 
 @dataclass(frozen=True)

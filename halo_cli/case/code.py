@@ -10,9 +10,9 @@ from typing import Any
 
 from halo_cli.case.fields import FieldUse, withheld_fields
 from halo_cli.case.mistakes import Mistakes
-from halo_plugin.sites import SiteError, build_site
-from halo_plugin.suggest import suggest
-from halo_plugin.vocabulary import CHANNELS, STEPS, channel_named
+from halo_plugin.language.sites import SiteError, build_site
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.vocabulary import CHANNELS, STEPS, channel_named
 
 _NOT_THE_CASES_OWN = {"upstream", "__pycache__", "node_modules", "site-packages"}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from halo_cli.case.document import Document, Keys, texts_in
 from halo_cli.case.mistakes import Mistakes
-from halo_plugin.secrets import is_secret_name, words_of
+from halo_plugin.language.secrets import is_secret_name, words_of
 
 _PROVIDER_KEY = re.compile(
     r"(?<![\w/.-])(?:(?:sk-|gsk_|xai-|pplx-|tvly-|m0-|nvapi-|lsv2_|github_pat_)(?=[\w-]*[0-9A-Z])[\w-]{16,}"

@@ -13,9 +13,9 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.text import MAX_DEPTH, MEGABYTE, TOO_DEEP, read_text
-from halo_cli.errors import BadInput
 
 Key = str | int
 Keys = tuple[Key, ...]

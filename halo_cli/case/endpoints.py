@@ -5,10 +5,10 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint
+from halo_cli.base.errors import BadInput
 from halo_cli.case.credentials import KEY_IN_URL, url_holds_secret
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import JudgeSettings, Overrides, Settings
-from halo_cli.errors import BadInput
 
 Role = TypeVar("Role", bound=Endpoint)
 

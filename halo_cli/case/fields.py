@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from halo_cli.base.records import Item
 from halo_cli.case.document import texts_in
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import JudgeSettings, Settings
-from halo_cli.run.records import Item
-from halo_plugin.suggest import suggest
+from halo_plugin.language.suggest import suggest
 
 
 class FieldUse(NamedTuple):

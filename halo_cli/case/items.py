@@ -6,14 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Item
 from halo_cli.case.document import read_document
 from halo_cli.case.json_rows import json_rows
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.table import table_rows
 from halo_cli.case.text import MEGABYTE, read_text
 from halo_cli.case.validation import described
-from halo_cli.errors import BadInput
-from halo_cli.run.records import Item
 
 MAX_BYTES = 100 * MEGABYTE
 MAX_YAML_BYTES = 5 * MEGABYTE

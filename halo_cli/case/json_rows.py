@@ -9,9 +9,9 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.text import MAX_DEPTH, TOO_DEEP
-from halo_cli.errors import BadInput
 
 _SPACE = re.compile(r"\s*")
 _BETWEEN_ROWS = re.compile(r"\s*,?\s*")

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Item
 from halo_cli.case.arms import Cuttable, choose_arms
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
@@ -17,11 +19,9 @@ from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Sectio
 from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
-from halo_cli.errors import BadInput
-from halo_cli.replay.settings import notice, origins_of
-from halo_cli.run.published import check_tallies
-from halo_cli.run.records import Item
-from halo_plugin.sites import SiteError, parse_site
+from halo_cli.results.published import check_tallies
+from halo_cli.subjects.replay.settings import notice, origins_of
+from halo_plugin.language.sites import SiteError, parse_site
 
 _NOTHING_TO_CUT = (
     "there is nothing to cut. Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 MOST_SHOWN = 20
 

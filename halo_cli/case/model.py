@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.run.records import Arm, Item
+from halo_cli.base.records import Arm, Item
 
 FORMAT = 1
 DEFAULT_RUBRIC = "Prefer the reply that serves the user better."

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 _HERE = Path(__file__).parent
 # A wheel carries its own copy of the quickstart. An editable install has the checkout's.

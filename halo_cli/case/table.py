@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.errors import BadInput
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # A delimiter that never occurs, for a table of one column.

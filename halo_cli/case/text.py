@@ -5,8 +5,8 @@ import re
 import stat
 from pathlib import Path
 
-from halo_cli.errors import BadInput
-from halo_plugin.suggest import suggest
+from halo_cli.base.errors import BadInput
+from halo_plugin.language.suggest import suggest
 
 MEGABYTE = 1_000_000
 MAX_DEPTH = 64

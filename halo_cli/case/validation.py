@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from halo_cli.case.credentials import redacted
 from halo_cli.case.document import Document, Keys
 from halo_cli.case.mistakes import Mistakes
-from halo_plugin.suggest import nearest, suggest
+from halo_plugin.language.suggest import nearest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from halo_cli.base.errors import BadInput
 from halo_cli.commands.options import entry_option, runs_option, sites_option, traces_option
 from halo_cli.commands.printing import echo_lines
-from halo_cli.errors import BadInput
 
 _PERSONAL = (
     "Warning: the inputs are personal. {inputs} holds your messages, history, memories and tool results. "
@@ -38,7 +38,7 @@ def init(
 
     For recorded use, COMMAND starts your agent. Default: the command that was recorded.
     """
-    from halo_cli.report.progress import say
+    from halo_cli.base.progress import say
 
     shown = shlex.quote(str(folder))
     if label is None and session is None:
@@ -55,10 +55,10 @@ def init(
     if quickstart:
         raise BadInput("--quickstart writes a ready-made case. Leave it out to start from recorded use.")
 
+    from halo_cli.base.wording import count
     from halo_cli.case.credentials import url_holds_secret
     from halo_cli.judge.power import warn_if_too_few
-    from halo_cli.replay import items, new_case
-    from halo_cli.report.wording import count
+    from halo_cli.subjects.replay import items, new_case
 
     turns = new_case.chosen_turns(traces, label, session, say)
     model, url = items.recorded_model(turns), os.environ.get("OPENAI_BASE_URL")

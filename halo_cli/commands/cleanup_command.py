@@ -15,12 +15,12 @@ def command(case_path: Path | None, runs: Path) -> None:
 
     With CASE, clean up after that case alone, using its requests as they are now.
     """
-    from halo_cli.boundary.cleanup import clean_all, clean_case
-    from halo_cli.boundary.load import load_any_case
-    from halo_cli.boundary.model import BoundaryCase
+    from halo_cli.base.errors import BadInput
+    from halo_cli.base.progress import say
     from halo_cli.case.model import Overrides
-    from halo_cli.errors import BadInput
-    from halo_cli.report.progress import say
+    from halo_cli.subjects.boundary.cleanup import clean_all, clean_case
+    from halo_cli.subjects.boundary.load import load_any_case
+    from halo_cli.subjects.boundary.model import BoundaryCase
 
     if case_path is None:
         clean = clean_all(runs, say, click.echo)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from halo_cli.base.errors import BadInput
 from halo_cli.commands.options import traces_option
-from halo_cli.errors import BadInput
 
 
 @click.command()
@@ -17,8 +17,8 @@ def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
 
     A file may be gzipped, and - is standard input. A span that is imported twice counts once.
     """
-    from halo_cli.report.wording import count
-    from halo_cli.store.otlp.files import import_file
+    from halo_cli.base.wording import count
+    from halo_cli.intake.otlp.files import import_file
     from halo_cli.store.output import printable
 
     problems, daily, stored = [], 0, 0

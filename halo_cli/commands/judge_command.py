@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from halo_cli.base.errors import BadInput
 from halo_cli.commands.options import (
     COUNT,
     PORT,
@@ -12,7 +13,6 @@ from halo_cli.commands.options import (
     runs_option,
     traces_option,
 )
-from halo_cli.errors import BadInput
 
 
 @click.command("judge")
@@ -54,14 +54,14 @@ def command(
 
     from halo_cli.backbone.cache import ReplyCache
     from halo_cli.backbone.meter import Meter
+    from halo_cli.base.progress import say
     from halo_cli.case.model import Overrides
-    from halo_cli.report.progress import say
+    from halo_cli.report.overview import print_overview, save_overview
     from halo_cli.report.terminal import print_summary
-    from halo_cli.results import again
     from halo_cli.results.finding import find_run
     from halo_cli.results.judgings import PERSON, claim_judging, discard_if_unused
-    from halo_cli.results.overview import print_overview, save_overview
     from halo_cli.results.saved import open_run
+    from halo_cli.run import again
 
     run = open_run(find_run(given, runs))
     if not human and (judge, judge_url, rubric) == (None, None, None):

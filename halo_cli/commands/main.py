@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 
 class _Commands(click.Group):

@@ -22,10 +22,10 @@ def command(
     The agent's host starts this. Give --traces in full there, since the host chooses the working folder.
     `halo serve` has the same tools at /mcp.
     """
-    from halo_cli.reported.log import Log, Reporter
-    from halo_cli.reported.server import serve_stdio
+    from halo_cli.intake.reported.log import Log, Reporter
+    from halo_cli.intake.reported.server import serve_stdio
     from halo_cli.store.layout import check_format, check_writable
-    from halo_plugin.vocabulary import DAILY, TEST
+    from halo_plugin.language.vocabulary import DAILY, TEST
 
     check_format(traces)
     check_writable(traces, TEST if test else DAILY)

@@ -27,6 +27,6 @@ def command(
     COMMAND and every Python process that it starts are observed. The agent needs no edit, and nothing is
     installed in its environment. For example: halo observe -- python my_agent.py
     """
-    from halo_cli.observe import become, observed_environment
+    from halo_cli.intake.observe import become, observed_environment
 
     become(words, observed_environment(traces, label=label, test=test, content=content, sites=sites))

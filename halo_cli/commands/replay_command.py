@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from halo_cli.base.errors import BadInput
 from halo_cli.commands.options import (
     COUNT,
     entry_option,
@@ -18,10 +19,9 @@ from halo_cli.commands.options import (
     workers_option,
 )
 from halo_cli.commands.printing import echo_lines
-from halo_cli.errors import BadInput
 
 if TYPE_CHECKING:
-    from halo_cli.replay.turns import Turn
+    from halo_cli.subjects.replay.turns import Turn
 
 _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
 
@@ -66,14 +66,14 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
     if not (agent["words"] or agent["entry"]):
         raise BadInput("Say how the agent starts: -- COMMAND, or --entry module:function.")
 
+    from halo_cli.base.progress import say
     from halo_cli.case.model import Overrides
-    from halo_cli.replay import one_turn, settings, turns
-    from halo_cli.report.progress import say
     from halo_cli.report.terminal import print_summary
-    from halo_cli.run.needs import check_needs
+    from halo_cli.results.summary import usable
     from halo_cli.run.pipeline import RunOptions, run_case
-    from halo_cli.run.summary import usable
     from halo_cli.store.query import connect
+    from halo_cli.subjects.code.needs import check_needs
+    from halo_cli.subjects.replay import one_turn, settings, turns
 
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
     with connect(given["traces"], "all") as db:
@@ -104,8 +104,8 @@ def _ask() -> None:
 
 def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
     """With each crossing's text, which a summary may not quote."""
-    from halo_cli.replay.summary import rank, score
-    from halo_cli.report.wording import excerpt
+    from halo_cli.base.wording import excerpt
+    from halo_cli.results.replay_summary import rank, score
     from halo_cli.store.output import table_lines
 
     crossings = {crossing.selector: crossing for crossing in turn.crossings}

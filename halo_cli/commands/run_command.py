@@ -60,9 +60,9 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     """
     from dataclasses import fields, replace
 
-    from halo_cli.boundary.load import load_any_case
     from halo_cli.case.model import Overrides
     from halo_cli.report.junit import begin_junit, write_junit
+    from halo_cli.subjects.boundary.load import load_any_case
 
     if junit and not plan:
         begin_junit(junit, case_path)
@@ -70,9 +70,9 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
     case = load_any_case(case_path, overrides)
 
-    from halo_cli.report.progress import say
+    from halo_cli.base.progress import say
     from halo_cli.report.terminal import print_summary
-    from halo_cli.run.expectations import passed, read_expectations, unmet
+    from halo_cli.results.expectations import passed, read_expectations, unmet
     from halo_cli.run.forecast import forecast
     from halo_cli.run.pipeline import RunOptions, make_setup, run_case
     from halo_cli.run.span_cuts import resolve_spans

@@ -20,8 +20,8 @@ def command(port: int, grpc_port: int | None, host: str, content: bool, traces: 
     A request is answered once its spans are on the disk. If HALO_TOKEN is set, each must carry it as a
     bearer token.
     """
-    from halo_cli.store.access import TOKEN_VARIABLE, Access
-    from halo_cli.store.serve import serve
+    from halo_cli.base.access import TOKEN_VARIABLE, Access
+    from halo_cli.intake.serve import serve
 
     def announce(addresses: str) -> None:
         click.echo(addresses)

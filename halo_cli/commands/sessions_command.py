@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from halo_cli.base.errors import BadInput
 from halo_cli.commands.options import runs_option, traces_option
-from halo_cli.errors import BadInput
 
 _LISTING = """
 SELECT session_id, session_kind, session_label, agent, date_trunc('second', start_time) AS start_time,
@@ -90,7 +90,7 @@ def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
 @runs_option
 def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path, runs: Path) -> None:
     """Remove spans from the disk, by session or by age."""
-    from halo_cli.report.wording import count
+    from halo_cli.base.wording import count
     from halo_cli.store import output, sessions, times
     from halo_cli.store.forget import forget_before, forget_sessions
 

@@ -18,10 +18,10 @@ def command(port: int, host: str, traces: Path, runs: Path) -> None:
 
     If HALO_TOKEN is set, the browser asks for it as the password, under any user name.
     """
-    from halo_cli.report.viewer.routes import Viewer
-    from halo_cli.report.viewer.server import serve_pages
-    from halo_cli.store.access import TOKEN_VARIABLE, Access
+    from halo_cli.base.access import TOKEN_VARIABLE, Access
     from halo_cli.store.layout import check_format
+    from halo_cli.viewer.routes import Viewer
+    from halo_cli.viewer.server import serve_pages
 
     def announce(address: str) -> None:
         click.echo(address)

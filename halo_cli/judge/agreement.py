@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from halo_cli.base.records import Trial
 from halo_cli.judge.pairs import Result
-from halo_cli.run.records import Trial
 
 
 class Agreement(NamedTuple):

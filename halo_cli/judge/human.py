@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from halo_cli.files import digest
+from halo_cli.base.files import digest
+from halo_cli.base.records import Arm
 from halo_cli.judge.judged import CHECK_PAIRS, Pairs, failed_arms, tells_apart
 from halo_cli.judge.pairs import Judgement, Order, Pair, Result, Winner
-from halo_cli.run.records import Arm
-from halo_plugin.vocabulary import CONTROL
+from halo_plugin.language.vocabulary import CONTROL
 
 
 @dataclass(frozen=True, kw_only=True)

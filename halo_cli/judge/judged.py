@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from halo_cli.files import Journal
+from halo_cli.base.files import Journal
+from halo_cli.base.records import Trial
 from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, last_verdicts
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, too_many_failed
-from halo_cli.run.records import Trial
-from halo_plugin.vocabulary import CONTROL
+from halo_plugin.language.vocabulary import CONTROL
 
 # How many originals are set against an empty reply.
 CHECK_PAIRS = 5

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from halo_cli.base.records import Outcome, Trial
 from halo_cli.judge.pairs import Pair
-from halo_cli.run.records import Outcome, Trial
-from halo_plugin.vocabulary import ORIGINAL
+from halo_plugin.language.vocabulary import ORIGINAL
 
 
 def output_changes(pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Protocol
 
-from halo_cli.files import digest
-from halo_cli.run.records import Arm, Item, Outcome, Trial
-from halo_plugin.vocabulary import ORIGINAL
+from halo_cli.base.files import digest
+from halo_cli.base.records import Arm, Item, Outcome, Trial
+from halo_plugin.language.vocabulary import ORIGINAL
 
 Side = Literal["original", "cut"]
 Result = Literal["original", "cut", "tie", "failed"]

@@ -7,7 +7,7 @@ from typing import Any
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model, Reply
-from halo_cli.files import digest
+from halo_cli.base.files import digest
 from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
 from halo_cli.judge.parallel import in_parallel
 from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_of, write_prompt

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from halo_cli.files import digest
+from halo_cli.base.files import digest
 from halo_cli.judge.pairs import Pair, Side, Winner
 
 RESPONSE_FORMAT = {

@@ -7,7 +7,7 @@ from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.local import checker
 from halo_cli.backbone.meter import Meter, price_of
-from halo_cli.files import digest
+from halo_cli.base.files import digest
 from halo_cli.judge.pairs import Judgement, Pair, Result
 
 

@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.model import Model
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import Journal
+from halo_cli.base.records import Arm, Audit, Item, Outcome, Trial
 from halo_cli.case.model import JudgeSettings
-from halo_cli.errors import BadInput
-from halo_cli.files import Journal
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
 from halo_cli.judge.pairs import Judge, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
 from halo_cli.judge.reference import ReferenceChecker
 from halo_cli.judge.verdicts import was_not_cut
-from halo_cli.run.records import Arm, Audit, Item, Outcome, Trial
-from halo_plugin.vocabulary import CONTROL
+from halo_plugin.language.vocabulary import CONTROL
 
 # The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply.
 CALLS_PER_PAIR = 2

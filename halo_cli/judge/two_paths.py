@@ -6,9 +6,9 @@ from fractions import Fraction
 from itertools import combinations
 from typing import Literal
 
+from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.statistics import ALPHA, holm, mean, sign_flip_p
 from halo_cli.judge.verdicts import FINDINGS, UNUSABLE, Assessment
-from halo_cli.run.records import Arm, ArmAudit
 
 
 @dataclass(frozen=True, kw_only=True)

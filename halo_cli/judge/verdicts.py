@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
+from halo_cli.base.records import ArmAudit
 from halo_cli.judge.pairs import Result
 from halo_cli.judge.power import items_to_settle
 from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, sign_test_p
-from halo_cli.run.records import ArmAudit
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
 Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded"]

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from halo_cli.base.wording import Json, count, p_is, p_value, signed
 from halo_cli.judge.power import fewest_items
 from halo_cli.report.sentences import Finding
 from halo_cli.report.tables import Table
 from halo_cli.report.terminal import Line, conclusions, print_blocks
-from halo_cli.report.wording import Json, count, p_is, p_value, signed
 
 _LONGEST = 60
 _DIGEST = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{32,}")

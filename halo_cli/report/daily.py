@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.store.engine import limit_memory, literal, script
 from halo_cli.store.query import connect
-from halo_plugin.vocabulary import CHANNELS, INFERRED, STEPS
+from halo_plugin.language.vocabulary import CHANNELS, INFERRED, STEPS
 
 Record = dict[str, Any]
 

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
+from halo_cli.base.wording import Json
 from halo_cli.report import sentences
 from halo_cli.report.tables import has_result
-from halo_cli.report.wording import Json
-from halo_cli.run.expectations import passed, unmet
+from halo_cli.results.expectations import passed, unmet
 
 # XML 1.0 cannot hold these, not even escaped.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

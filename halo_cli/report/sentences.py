@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from halo_cli.report.wording import Json, count, failures, listed, p_is, share
+from halo_cli.base.wording import Json, count, failures, listed, p_is, share
 
 # The reports work from summary.json alone, without loading the statistics.
 _SIGNIFICANT = 0.05

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from halo_cli.base.wording import Json, p_value, signed, signed_amount
 from halo_cli.report.sentences import verdict_label
-from halo_cli.report.wording import Json, p_value, signed, signed_amount
 
 _NONE = "-"
 _DIRECTIONS = {

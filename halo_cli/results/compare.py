@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from halo_cli.errors import BadInput
-from halo_cli.files import digest
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import digest
+from halo_cli.base.records import Arm
+from halo_cli.base.wording import count, listed
 from halo_cli.judge.difference import difference
 from halo_cli.judge.statistics import ALPHA, holm
 from halo_cli.judge.verdicts import Scored, item_scores
 from halo_cli.report.tables import has_result
-from halo_cli.report.wording import count, listed
 from halo_cli.results.finding import later_judgings
+from halo_cli.results.manifest import FORMAT
 from halo_cli.results.saved import SavedRun, read_verdicts
-from halo_cli.run.manifest import FORMAT
-from halo_cli.run.records import Arm
 
 _IDENTITY = ("format", "name", "created")
 

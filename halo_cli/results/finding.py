@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from halo_cli.errors import BadInput
-from halo_cli.run.folder import RunFolder
-from halo_plugin.suggest import suggest
+from halo_cli.base.errors import BadInput
+from halo_cli.results.folder import RunFolder
+from halo_plugin.language.suggest import suggest
 
 
 def run_folders(runs: Path) -> dict[tuple[str, str], RunFolder]:

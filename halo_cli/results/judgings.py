@@ -4,16 +4,16 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
+from halo_cli.base.files import Journal
 from halo_cli.case.model import JudgeSettings
-from halo_cli.files import Journal
 from halo_cli.judge.human import HumanJudge
 from halo_cli.judge.judged import Pairs
 from halo_cli.judge.stage import arms_not_cut, make_pairs
 from halo_cli.results.finding import later_judgings
+from halo_cli.results.folder import RunFolder
+from halo_cli.results.manifest import FORMAT
 from halo_cli.results.saved import SavedRun, naming_damage, read_verdicts
-from halo_cli.run.folder import RunFolder
-from halo_cli.run.manifest import FORMAT
-from halo_plugin.private import private_folder
+from halo_plugin.spans.private import private_folder
 
 PERSON = "a person"
 

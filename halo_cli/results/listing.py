@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.results.finding import later_judgings, run_folders
-from halo_cli.run.folder import RunFolder
-from halo_plugin.suggest import suggest
+from halo_cli.results.folder import RunFolder
+from halo_plugin.language.suggest import suggest
 
 COLUMNS = ("run", "began", "state", "items", "samples", "backbone", "judgings", "verdicts")
 

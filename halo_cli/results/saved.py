@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import Journal, digest
+from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
+from halo_cli.base.wording import Json
 from halo_cli.case.model import JudgeSettings
-from halo_cli.errors import BadInput
-from halo_cli.files import Journal, digest
 from halo_cli.judge.pairs import last_verdicts
-from halo_cli.report.wording import Json
-from halo_cli.run.folder import RunFolder
-from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
+from halo_cli.results.folder import RunFolder
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from halo_cli.backbone.model import missing
+from halo_cli.base.records import Outcome
+from halo_cli.base.wording import count, excerpt, listed
 from halo_cli.case.model import Case
-from halo_cli.report.wording import count, excerpt, listed
-from halo_cli.run.code_subject import open_code_subject
-from halo_cli.run.needs import check_needs
-from halo_cli.run.plan import first_trial
-from halo_cli.run.records import Outcome
-from halo_cli.run.subject import Setup
 from halo_cli.run.trouble import describe_failure, describe_misses
 from halo_cli.store.output import printable, table_lines
-from halo_plugin import vocabulary as v
+from halo_cli.subjects.base.plan import first_trial
+from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.code.needs import check_needs
+from halo_cli.subjects.code.subject import open_code_subject
+from halo_plugin.language import vocabulary as v
 
 _PLACEHOLDERS = "Placeholders answered in place of a model, so a real trial may cross other sites."
 

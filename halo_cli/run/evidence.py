@@ -5,20 +5,20 @@ import threading
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from halo_cli.boundary.model import BoundaryCase
-from halo_cli.boundary.subject import open_boundary_subject
+from halo_cli.base.progress import progress_bar, say
+from halo_cli.base.records import Audit, Outcome, Trial
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.judge.power import warn_if_too_few
-from halo_cli.report.progress import progress_bar, say
-from halo_cli.run.code_subject import open_code_subject
-from halo_cli.run.folder import RunFolder
-from halo_cli.run.manifest import make_manifest
-from halo_cli.run.plan import plan_trials
-from halo_cli.run.records import Audit, Outcome, Trial
-from halo_cli.run.subject import Setup, Subject
+from halo_cli.results.folder import RunFolder
+from halo_cli.results.manifest import make_manifest
 from halo_cli.run.trouble import describe_failure
-from halo_plugin.segments import SegmentWriter
-from halo_plugin.vocabulary import TEST
+from halo_cli.subjects.base.plan import plan_trials
+from halo_cli.subjects.base.subject import Setup, Subject
+from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_cli.subjects.boundary.subject import open_boundary_subject
+from halo_cli.subjects.code.subject import open_code_subject
+from halo_plugin.language.vocabulary import TEST
+from halo_plugin.spans.segments import SegmentWriter
 
 _UPGRADED = "HALO, Python or the agent's installed packages changed while this run was paused."
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.lane import Call
 from halo_cli.backbone.meter import cost_of, price_of
-from halo_cli.boundary.model import BoundaryCase
-from halo_cli.boundary.subject import plan_boundary
+from halo_cli.base.wording import count
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.judge.power import fewest_items, warn_if_too_few
 from halo_cli.judge.stage import CALLS_PER_PAIR
-from halo_cli.report.wording import count
-from halo_cli.run.code_subject import open_code_subject
-from halo_cli.run.needs import check_needs
-from halo_cli.run.plan import all_arms, first_trial, plan_trials
-from halo_cli.run.subject import Setup
 from halo_cli.run.trouble import describe_misses
+from halo_cli.subjects.base.plan import all_arms, first_trial, plan_trials
+from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_cli.subjects.boundary.subject import plan_boundary
+from halo_cli.subjects.code.needs import check_needs
+from halo_cli.subjects.code.subject import open_code_subject
 
 _CHARACTERS_A_TOKEN = 4
 _REPLY_TOKENS = 200

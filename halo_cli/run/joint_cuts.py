@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from halo_cli.base.records import Arm, Audit
 from halo_cli.case.model import BaseCase
-from halo_cli.run.records import Arm, Audit
 
 AnyCase = TypeVar("AnyCase", bound=BaseCase)
 

@@ -10,24 +10,24 @@ from typing import Any
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
-from halo_cli.boundary.model import BoundaryCase
+from halo_cli.base.errors import Stopped
+from halo_cli.base.progress import progress_bar, say
 from halo_cli.case.model import BaseCase, Case
-from halo_cli.errors import Stopped
 from halo_cli.judge.stage import judge_run
-from halo_cli.replay.summary import with_replay
 from halo_cli.report import markdown
 from halo_cli.report.html.run_page import write_report
-from halo_cli.report.progress import progress_bar, say
+from halo_cli.results.expectations import Expected, with_expectations
+from halo_cli.results.folder import RunFolder, claim_folder
+from halo_cli.results.published import with_published
+from halo_cli.results.replay_summary import with_replay
+from halo_cli.results.summary import summarise
 from halo_cli.run.evidence import gather_evidence
-from halo_cli.run.expectations import Expected, with_expectations
-from halo_cli.run.folder import RunFolder, claim_folder
 from halo_cli.run.joint_cuts import with_joint_arms
-from halo_cli.run.needs import check_needs
-from halo_cli.run.published import with_published
-from halo_cli.run.subject import Setup
-from halo_cli.run.summary import summarise
 from halo_cli.run.trouble import describe_trouble
 from halo_cli.store.layout import check_format
+from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_cli.subjects.code.needs import check_needs
 
 
 @dataclass(frozen=True, kw_only=True)

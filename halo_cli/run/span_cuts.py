@@ -6,14 +6,14 @@ from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.boundary.model import BoundaryCase
+from halo_cli.base.errors import BadInput
 from halo_cli.case.model import Case
-from halo_cli.errors import BadInput
-from halo_cli.run.folder import RunFolder
+from halo_cli.results.folder import RunFolder
 from halo_cli.store.crossings import UnknownSpan, find_crossing
 from halo_cli.store.query import connect
-from halo_plugin.sites import BUILT_IN_PREFIXES
-from halo_plugin.suggest import suggest
+from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.language.suggest import suggest
 
 AnyCase = TypeVar("AnyCase", bound=Case | BoundaryCase)
 

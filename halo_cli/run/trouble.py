@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
+from halo_cli.base.records import Audit, Outcome, Trial
 from halo_cli.case.model import BaseCase
-from halo_cli.run.records import Audit, Outcome, Trial
 
 _SHOWN_LINES = 14
 _SHOWN_COLUMNS = 400

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from halo_cli.store.layout import KINDS, Shelf, check_format, size_of
-from halo_plugin.private import private_folder
-from halo_plugin.segments import FORMAT, sync_folder
+from halo_plugin.spans.private import private_folder
+from halo_plugin.spans.segments import FORMAT, sync_folder
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.layout import KINDS, Shelf
 
 SPILL_PREFIX = ".spill-"

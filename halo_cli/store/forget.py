@@ -22,9 +22,9 @@ from halo_cli.store.engine import (
 from halo_cli.store.layout import KINDS, Shelf, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
-from halo_plugin.replay.names import ORIGIN
-from halo_plugin.segments import Row, sync_folder
-from halo_plugin.vocabulary import DAILY, TEST
+from halo_plugin.language.replay_names import ORIGIN
+from halo_plugin.language.vocabulary import DAILY, TEST
+from halo_plugin.spans.segments import Row, sync_folder
 
 
 def forget_sessions(traces: Path, runs: Path, sessions: Sequence[str]) -> int:
@@ -78,7 +78,7 @@ def _forget(db: DuckDBPyConnection, traces: Path, runs: Path, doomed: str) -> in
 def _forget_what_was_made_from(sessions: list[str], runs: Path) -> None:
     """The one place for all that holds a daily session's text outside the trace store."""
     if runs.is_dir():
-        from halo_cli.replay.forget import remove_runs
+        from halo_cli.subjects.replay.forget import remove_runs
 
         remove_runs(runs, set(sessions))
     if (runs / ".cache").is_dir():

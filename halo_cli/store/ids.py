@@ -4,7 +4,7 @@ from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.output import printable
 
 _LISTED = 5

@@ -5,10 +5,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from halo_cli.errors import BadInput
-from halo_plugin import segments
-from halo_plugin.private import ignored_folder
-from halo_plugin.vocabulary import DAILY, TEST
+from halo_cli.base.errors import BadInput
+from halo_plugin.language.vocabulary import DAILY, TEST
+from halo_plugin.spans import segments
+from halo_plugin.spans.private import ignored_folder
 
 KINDS = (DAILY, TEST)
 SCOPES = (*KINDS, "all")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from halo_cli.errors import BadInput
-from halo_cli.files import replace_file
-from halo_plugin.private import ignored_folder
-from halo_plugin.segments import FORMAT, sync_folder
-from halo_plugin.vocabulary import DAILY
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import replace_file
+from halo_plugin.language.vocabulary import DAILY
+from halo_plugin.spans.private import ignored_folder
+from halo_plugin.spans.segments import FORMAT, sync_folder
 
 
 @dataclass(frozen=True)

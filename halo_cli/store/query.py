@@ -7,13 +7,13 @@ from pathlib import Path
 
 import duckdb
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.compact import compact
 from halo_cli.store.engine import attach, literal, naming_damage, open_engine, script
 from halo_cli.store.layout import KINDS, SCOPES, Shelf
 from halo_cli.store.marks import read_marks
-from halo_plugin.suggest import suggest
-from halo_plugin.vocabulary import TEST
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.vocabulary import TEST
 
 
 @contextlib.contextmanager

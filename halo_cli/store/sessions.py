@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.ids import resolve
 from halo_cli.store.marks import changing_marks, read_marks
 from halo_cli.store.output import printable

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 # No "m": whoever means months by it must not have everything before the last minutes forgotten.
 _UNITS = {

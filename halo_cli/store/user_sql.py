@@ -14,12 +14,12 @@ from typing import Any
 
 import duckdb
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.engine import naming_damage
 from halo_cli.store.interrupt import interruptible
 from halo_cli.store.output import printable
 from halo_cli.store.query import open_views
-from halo_plugin.suggest import suggest
+from halo_plugin.language.suggest import suggest
 
 VIEWS = ("spans", "crossings", "sessions", "model_calls", "links")
 

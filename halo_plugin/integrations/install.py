@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai, threads
-from halo_plugin.integrations.labels import Labels
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.sites import Site
+from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai
+from halo_plugin.language.sites import Site
+from halo_plugin.tracking import threads
+from halo_plugin.tracking.labels import Labels
+from halo_plugin.tracking.observer import Observer
 
 
 def install_built_in(declared: Sequence[Site], in_code_labels: Iterable[str] = ()) -> Observer:

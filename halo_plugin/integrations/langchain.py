@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.memory import MemoryPoint
-from halo_plugin.integrations.models import Message, ModelPoint, Reply, text_in
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.points import Point
-from halo_plugin.integrations.running import watch_methods
-from halo_plugin.integrations.scope import Scope
-from halo_plugin.integrations.turns import TurnPoint
-from halo_plugin.rebuild import with_fields
+from halo_plugin.language import span_names as names
+from halo_plugin.language.rebuild import with_fields
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.memory import MemoryPoint
+from halo_plugin.tracking.models import Message, ModelPoint, Reply, text_in
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.running import watch_methods
+from halo_plugin.tracking.scope import Scope
+from halo_plugin.tracking.turns import TurnPoint
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")

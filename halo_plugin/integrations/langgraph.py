@@ -4,14 +4,15 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.lineage import key_of
-from halo_plugin.integrations.memory import MemoryPoint
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.points import Point
-from halo_plugin.integrations.running import watch_function, watch_methods
-from halo_plugin.integrations.scope import Node, Scope
-from halo_plugin.integrations.turns import TurnPoint
+from halo_plugin.language import span_names as names
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.lineage import key_of
+from halo_plugin.tracking.memory import MemoryPoint
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.running import watch_function, watch_methods
+from halo_plugin.tracking.scope import Node, Scope
+from halo_plugin.tracking.turns import TurnPoint
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
 _PREVIOUS = "__previous__"

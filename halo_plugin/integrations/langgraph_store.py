@@ -6,14 +6,15 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
-from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.lineage import Key, key_of
-from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.running import watch_methods
-from halo_plugin.integrations.scope import Scope
-from halo_plugin.rebuild import with_fields
-from halo_plugin.tracing import Draft
+from halo_plugin.language import span_names as names
+from halo_plugin.language.rebuild import with_fields
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.memory import SKIPPED, MemoryPoint
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.running import watch_methods
+from halo_plugin.tracking.scope import Scope
 
 _SINGLE = ("get", "search", "put", "delete")
 _METHODS = [prefix + name for name in ("batch", *_SINGLE) for prefix in ("", "a")]

@@ -4,13 +4,14 @@ import dataclasses
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.integrations import names, texts
-from halo_plugin.integrations.lineage import Key, key_of
-from halo_plugin.integrations.memory import SKIPPED, MemoryPoint
-from halo_plugin.integrations.models import part_of, text_in
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.running import watch_methods
-from halo_plugin.integrations.scope import Scope
+from halo_plugin.language import span_names as names
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.memory import SKIPPED, MemoryPoint
+from halo_plugin.tracking.models import part_of, text_in
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.running import watch_methods
+from halo_plugin.tracking.scope import Scope
 
 
 class Mem0Call(MemoryPoint):

@@ -5,9 +5,9 @@ import json
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.integrations.models import Message, ModelPoint, Reply, part_of, text_in
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.running import followed, watch_methods
+from halo_plugin.tracking.models import Message, ModelPoint, Reply, part_of, text_in
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.running import followed, watch_methods
 
 # By the end of the path, since Azure puts a deployment before it.
 _OPERATIONS = {

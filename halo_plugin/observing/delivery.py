@@ -7,18 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from halo_plugin import vocabulary as v
-from halo_plugin.digests import digest_key, keyed
-from halo_plugin.gate import warn
-from halo_plugin.integrations.lineage import Lineage
-from halo_plugin.integrations.names import LINK_BASIS
+from halo_plugin.gate.gate import warn
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.secrets import without_secrets
+from halo_plugin.language.span_names import LINK_BASIS
 from halo_plugin.observing import otlp
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.resource import resource_of
-from halo_plugin.secrets import without_secrets
-from halo_plugin.segments import SegmentWriter
-from halo_plugin.tracing import Draft
+from halo_plugin.spans.digests import digest_key, keyed
+from halo_plugin.spans.segments import SegmentWriter
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking.lineage import Lineage
 
 DROPPED = "halo.dropped"
 

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from halo_plugin.private import owner_only, private_folder
+from halo_plugin.spans.private import owner_only, private_folder
 
 _RECORD = struct.Struct(">16sQ16s8s")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
-from halo_plugin.gate import warn
+from halo_plugin.gate.gate import warn
 from halo_plugin.observing import otlp_encoding
 from halo_plugin.observing.outbox import Row
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from halo_plugin.gate import warn
+from halo_plugin.gate.gate import warn
 
 Row = dict[str, Any]
 

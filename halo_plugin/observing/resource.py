@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from halo_plugin import vocabulary as v
+from halo_plugin.language import vocabulary as v
 
 _VARIABLE = "OTEL_RESOURCE_ATTRIBUTES"
 

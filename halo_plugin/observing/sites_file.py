@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from halo_plugin.gate import warn
+from halo_plugin.gate.gate import warn
 
 
 def read_sites(given: str | os.PathLike[str] | Mapping[str, Any] | None) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from halo_plugin import vocabulary as v
-from halo_plugin.gate import Gate, activate, warn
+from halo_plugin.gate.declared import Declared, parse_sites
+from halo_plugin.gate.gate import Gate, activate, warn
 from halo_plugin.integrations.install import install_built_in
+from halo_plugin.language import vocabulary as v
 from halo_plugin.observing import children
-from halo_plugin.observing.declared import Declared, parse_sites
 from halo_plugin.observing.delivery import Delivery
 from halo_plugin.observing.resource import says_test
 from halo_plugin.observing.settings import VARIABLE, Settings, of_command
 from halo_plugin.observing.sites_file import read_sites
-from halo_plugin.sessions import Session, new_session_id
-from halo_plugin.tracing import Recorder
+from halo_plugin.spans.sessions import Session, new_session_id
+from halo_plugin.spans.tracing import Recorder
 
 _running: "_Observation | None" = None
 

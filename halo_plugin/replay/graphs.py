@@ -5,7 +5,7 @@ import gc
 import sys
 from typing import Any
 
-from halo_plugin.integrations.recording import revive
+from halo_plugin.tracking.recording import revive
 
 
 def shape(runnable: Any) -> tuple[str, list[str]]:

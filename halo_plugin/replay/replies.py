@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from halo_plugin.integrations.models import part_of, text_in
-from halo_plugin.integrations.texts import count
-from halo_plugin.values import fields_of, text_of
+from halo_plugin.language.values import fields_of, text_of
+from halo_plugin.tracking.models import part_of, text_in
+from halo_plugin.tracking.texts import count
 
 _REPLY_KEYS = ("reply", "answer", "response", "output", "result", "generation")
 

@@ -11,26 +11,26 @@ import sys
 import threading
 from typing import Any, NoReturn
 
-from halo_plugin.cuts import Cuts
-from halo_plugin.gate import activate, active_gate
-from halo_plugin.integrations.observer import Observer
-from halo_plugin.integrations.points import Point
-from halo_plugin.integrations.recording import NotRecorded, revive
-from halo_plugin.integrations.scope import Scope, switch
-from halo_plugin.integrations.turns import TurnPoint
-from halo_plugin.observing.declared import Declared, parse_sites
+from halo_plugin.gate.cuts import Cuts
+from halo_plugin.gate.declared import Declared, parse_sites
+from halo_plugin.gate.gate import activate, active_gate
+from halo_plugin.isolation.mirror import Mirror
+from halo_plugin.language.replay_names import PROBE, RECORDING
+from halo_plugin.language.vocabulary import TEST
 from halo_plugin.replay import graphs
 from halo_plugin.replay.answers import Answers, is_harmless_at_start
 from halo_plugin.replay.command import run_main
-from halo_plugin.replay.mirror import Mirror
-from halo_plugin.replay.names import PROBE, RECORDING
 from halo_plugin.replay.replies import reply_in
 from halo_plugin.replay.waiting import Waiting
-from halo_plugin.sessions import Session
-from halo_plugin.tracing import Recorder
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Recorder
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.recording import NotRecorded, revive
+from halo_plugin.tracking.scope import Scope, switch
+from halo_plugin.tracking.turns import TurnPoint
 from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
 from halo_plugin.trial.execute import Report
-from halo_plugin.vocabulary import TEST
 
 _USE_ENTRY = "Name a function that returns it: --entry module:function, or `entry:` in a case."
 _NEEDS_A_CASE = " That takes a case: halo case init DIR --from-session ID"

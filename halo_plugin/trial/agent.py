@@ -9,9 +9,9 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.attach import attach, find_member
-from halo_plugin.sites import SiteError, parse_site
-from halo_plugin.suggest import suggest
+from halo_plugin.gate.attach import attach, find_member
+from halo_plugin.language.sites import SiteError, parse_site
+from halo_plugin.language.suggest import suggest
 
 
 class Mistakes(Exception):

@@ -12,16 +12,16 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from halo_plugin.cuts import Cuts
-from halo_plugin.gate import Gate, activate, active_gate
-from halo_plugin.selectors import parse_selectors
-from halo_plugin.sessions import Session
-from halo_plugin.sites import Site
-from halo_plugin.tracing import Recorder, span_context
+from halo_plugin.gate.cuts import Cuts
+from halo_plugin.gate.gate import Gate, activate, active_gate
+from halo_plugin.isolation.guard import Seen
+from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.language.sites import Site
+from halo_plugin.language.vocabulary import TEST
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Recorder, span_context
 from halo_plugin.trial.agent import agents_frames, agents_traceback
-from halo_plugin.trial.guard import Seen
 from halo_plugin.trial.results import read_result
-from halo_plugin.vocabulary import TEST
 
 
 class Report:

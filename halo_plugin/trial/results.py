@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from halo_plugin.values import text_of
+from halo_plugin.language.values import text_of
 
 
 def read_result(returned: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 START = """
 import pathlib

@@ -6,7 +6,7 @@ import pytest
 from halo_cli.backbone.endpoint import Endpoint, Price
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, Usage, price_of
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 from tests.support.model_server import Fault
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}

@@ -13,9 +13,9 @@ from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.faults import ModelError, fault_of
 from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.model import missing
+from halo_cli.base.errors import Stopped
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.errors import Stopped
 from tests.support.model_server import CUT_OFF, NO_ANSWER, Fault, prompt_of
 
 pytestmark = pytest.mark.usefixtures("no_pauses")

@@ -42,7 +42,7 @@ def run(script, python=sys.executable):
         "ignore",
         "-c",
         START + script,
-        Path(halo_plugin.__file__).with_name("redirects.py"),
+        Path(halo_plugin.__file__).parent / "isolation/redirects.py",
     ]
     return subprocess.run(command, env=unproxied, capture_output=True, text=True)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.boundary.load import load_any_case
-from halo_cli.boundary.model import Turn
 from halo_cli.case.model import Overrides
+from halo_cli.subjects.boundary.load import load_any_case
+from halo_cli.subjects.boundary.model import Turn
 from tests.boundary.cases import REMOVE, run, write_case
 
 

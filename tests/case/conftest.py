@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.errors import BadInput
 
 # Three lines, so that what a test adds starts on line 4.
 START = """\

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from halo_cli.base.records import Arm
 from halo_cli.case.code import case_files
-from halo_cli.run.records import Arm
 
 BARE = "entry: agent:run\ninputs: inputs.jsonl\n"
 AGENT = """\

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case, load_sites
 from halo_cli.case.model import ArmSettings, JudgeSettings, Overrides, Settings, Source
-from halo_cli.errors import BadInput
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "case-reference.md"
 

@@ -1,9 +1,9 @@
 import pytest
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides, Published
-from halo_cli.errors import BadInput
-from halo_cli.run.published import with_published
+from halo_cli.results.published import with_published
 from tests.support.cases import recalling, summary_of, write_case
 from tests.support.model_server import ModelServer
 

@@ -1,6 +1,6 @@
 import pytest
 
-from halo_plugin.sites import SiteError, parse_site
+from halo_plugin.language.sites import SiteError, parse_site
 
 
 def test_a_built_in_site_is_relabelled_by_its_name_alone():

@@ -4,12 +4,12 @@ outputs are the Same, the judge Fails, or the trial crashes (X)."""
 import tempfile
 from pathlib import Path
 
-from halo_cli.files import Journal
+from halo_cli.base.files import Journal
+from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import Judgement, make_pair
 from halo_cli.judge.verdicts import was_not_cut
-from halo_cli.run.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
-from halo_cli.run.summary import summarise
+from halo_cli.results.summary import summarise
 
 RESULTS = {"O": "original", "C": "cut", "T": "tie", "F": "failed"}
 

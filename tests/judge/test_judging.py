@@ -10,14 +10,14 @@ import pytest
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.local import checker
 from halo_cli.backbone.meter import Meter
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.files import Journal
+from halo_cli.base.records import Arm, Audit, Item, Trial
 from halo_cli.case.model import JudgeSettings
-from halo_cli.errors import BadInput, Stopped
-from halo_cli.files import Journal
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.prompt import read_answer, write_prompt
 from halo_cli.judge.stage import judge_run
-from halo_cli.run.records import Arm, Audit, Item, Trial
-from halo_cli.run.summary import summarise
+from halo_cli.results.summary import summarise
 from tests.judge.runs import cut_at, outcome
 from tests.support.model_server import Fault, ModelServer, prompt_of
 

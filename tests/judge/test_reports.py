@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
+from halo_cli.base.records import Arm, Trial
+from halo_cli.base.wording import p_value
 from halo_cli.report import markdown
 from halo_cli.report.terminal import print_summary
-from halo_cli.report.wording import p_value
-from halo_cli.run.records import Arm, Trial
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from halo_cli.backbone.meter import Usage
+from halo_cli.base.records import Arm, Trial
 from halo_cli.report.sentences import findings
-from halo_cli.run.records import Arm, Trial
-from halo_cli.run.summary import usable
+from halo_cli.results.summary import usable
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
 
 TWO_PATHS = {"a": ["S"] * 20, "b": ["S"] * 20, "a+b": ["O"] * 20}

@@ -13,7 +13,7 @@ import pytest
 
 from halo_cli.backbone.local import chat
 from halo_cli.backbone.local.gguf_file import find_gguf
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -9,7 +9,7 @@ import pytest
 
 from halo_cli.backbone.local import chat, checker, embedder, missing
 from halo_cli.backbone.local.cache import build_once
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 FILL = """
 import sys

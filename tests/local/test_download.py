@@ -22,7 +22,7 @@ CONTENT = b"GGUF" * 500_000
 FIND = """
 import sys
 from halo_cli.backbone.local import gguf_file, runtime
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 runtime.prepare()
 for name in sys.argv[1:]:
     try:

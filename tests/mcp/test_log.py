@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.reported import log
-from halo_cli.reported.tools import INSTRUCTION
+from halo_cli.intake.reported import log
+from halo_cli.intake.reported.tools import INSTRUCTION
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import forget_sessions
 from tests.support.mcp_agent import in_process

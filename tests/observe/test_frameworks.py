@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from halo_plugin.integrations.recording import revive
-from halo_plugin.selectors import SITE_NAME
+from halo_plugin.language.selectors import SITE_NAME
+from halo_plugin.tracking.recording import revive
 from tests.support.model_server import Fault, ModelServer
 from tests.support.observing import (
     AGENTS,

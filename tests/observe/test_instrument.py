@@ -26,10 +26,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import halo_plugin
-from halo_plugin.integrations import texts
-from halo_plugin.integrations.recording import NotRecorded, freeze, revive
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.recording import NotRecorded, freeze, revive
 from tests.support.observing import bare_python, observe, recorded, script
 
 HELLO = {"messages": [("user", "I keep bees in the garden.")]}

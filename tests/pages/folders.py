@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from halo_cli.report.html.run_page import write_report
-from halo_cli.run.folder import RunFolder
+from halo_cli.results.folder import RunFolder
 from tests.judge.runs import outcomes_of, summary_of
 
 

@@ -1,9 +1,9 @@
 import pytest
 
+from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.report.html import marks
 from halo_cli.report.html.marks import Mark
-from halo_cli.run.records import Arm, ArmAudit
-from halo_plugin.vocabulary import CHANNELS, STEPS
+from halo_plugin.language.vocabulary import CHANNELS, STEPS
 from tests.judge.runs import cut_at, summary_of
 
 LOUD, QUIET = ["O"] * 24, ["S"] * 24

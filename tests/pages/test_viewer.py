@@ -7,7 +7,7 @@ import pytest
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
-from halo_cli.report.viewer.routes import Viewer
+from halo_cli.viewer.routes import Viewer
 from tests.pages.folders import write_run
 from tests.pages.stores import TRACE, crossing, write_day
 from tests.support.browser import AWKWARD, PHONE, fits, serving

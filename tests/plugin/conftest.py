@@ -3,13 +3,13 @@ import types
 
 import pytest
 
-from halo_plugin.attach import attach
-from halo_plugin.cuts import Cuts
-from halo_plugin.gate import Gate, activate
-from halo_plugin.selectors import parse_selectors
-from halo_plugin.sessions import Session
-from halo_plugin.sites import parse_site
-from halo_plugin.tracing import Recorder
+from halo_plugin.gate.attach import attach
+from halo_plugin.gate.cuts import Cuts
+from halo_plugin.gate.gate import Gate, activate
+from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.language.sites import parse_site
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Recorder
 
 
 class Bench:

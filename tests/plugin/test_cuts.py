@@ -11,7 +11,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 import halo_plugin
-from halo_plugin.withholding import empty
+from halo_plugin.language.withholding import empty
 
 ECHO = "def echo(value): return value"
 Pair = namedtuple("Pair", "text score")

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from halo_plugin.secrets import HIDDEN, hidden_fields, is_secret_name, is_secret_variable, without_secrets
+from halo_plugin.language.secrets import (
+    HIDDEN,
+    hidden_fields,
+    is_secret_name,
+    is_secret_variable,
+    without_secrets,
+)
 from tests.support.observing import all_bytes, observe, script
 from tests.support.otlp import otlp_json
 from tests.support.spans import span

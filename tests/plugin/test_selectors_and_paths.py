@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from halo_plugin.paths import parse_path
-from halo_plugin.selectors import arm_name, parse_selectors
-from halo_plugin.vocabulary import CHANNELS, STEPS
+from halo_plugin.language.paths import parse_path
+from halo_plugin.language.selectors import arm_name, parse_selectors
+from halo_plugin.language.vocabulary import CHANNELS, STEPS
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from halo_plugin.sites import SiteError
+from halo_plugin.language.sites import SiteError
 
 SHAPES = """
 import asyncio, functools

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from halo_cli.base.records import Item
 from halo_cli.case.model import JudgeSettings
-from halo_cli.run.folder import claim_folder
-from halo_cli.run.records import Item
+from halo_cli.results.folder import claim_folder
 from tests.judge.runs import outcomes_of, summary_of
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from halo_cli.base.records import Arm
 from halo_cli.judge.difference import difference
-from halo_cli.run.records import Arm
 from tests.judge.runs import cut_at
 from tests.results.saved_runs import save_run, words
 from tests.support.cases import ONE_PATH, write_case

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from halo_cli.report.junit import write_junit
-from halo_cli.run.expectations import passed, with_expectations
+from halo_cli.results.expectations import passed, with_expectations
 from tests.judge import runs
 from tests.support.browser import AWKWARD
 from tests.support.cases import NOTES, ONE_PATH, arms_of, write_case

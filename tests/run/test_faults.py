@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.errors import BadInput
-from halo_cli.run.needs import check_needs
+from halo_cli.subjects.code.needs import check_needs
 from tests.support.cases import (
     NOTES,
     ONE_PATH,

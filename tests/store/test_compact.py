@@ -20,7 +20,7 @@ from tests.support.spans import select, span, write
 
 WRITER = """
 import itertools, os, pathlib, sys, time
-from halo_plugin.segments import SegmentWriter
+from halo_plugin.spans.segments import SegmentWriter
 writer = SegmentWriter(pathlib.Path('traces/daily'), durable=True)
 with open(sys.argv[1], 'a', buffering=1) as acknowledged:
     while True:

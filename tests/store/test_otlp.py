@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from halo_cli.store.otlp.intake import Batch, Intake
-from halo_cli.store.otlp.rows import Rejected, rows_of
-from halo_cli.store.otlp.wire import SIGNALS, Malformed, from_document, from_json, from_protobuf
+from halo_cli.intake.otlp.intake import Batch, Intake
+from halo_cli.intake.otlp.rows import Rejected, rows_of
+from halo_cli.intake.otlp.wire import SIGNALS, Malformed, from_document, from_json, from_protobuf
 from tests.support.otlp import otlp_json, pairs
 from tests.support.spans import select, span, stored_text
 

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from halo_cli.store.compact import compact
-from halo_plugin import segments
-from halo_plugin.segments import FormatError, SegmentWriter
+from halo_plugin.spans import segments
+from halo_plugin.spans.segments import FormatError, SegmentWriter
 from tests.support.spans import select, span, write
 
 
 def run_script(script, *arguments):
-    prelude = "import os, sys, pathlib\nfrom halo_plugin.segments import SegmentWriter\n"
+    prelude = "import os, sys, pathlib\nfrom halo_plugin.spans.segments import SegmentWriter\n"
     prelude += "writer = SegmentWriter(pathlib.Path('traces/daily'))\n"
     prelude += "def row(name): return {'trace_id': 'a', 'span_id': name, 'name': name, 'start_ns': 1}\n"
     subprocess.run([sys.executable, "-c", prelude + script, *arguments], check=True, timeout=120)

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
+from halo_cli.intake.otlp.files import import_file
 from halo_cli.report.daily import daily_report
 from halo_cli.store import sessions
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import forget_sessions
-from halo_cli.store.otlp.files import import_file
 from halo_cli.store.query import connect
 from tests.support.model_server import ModelServer
 from tests.support.otlp import Receiver, otlp_json

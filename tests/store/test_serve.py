@@ -13,9 +13,9 @@ import pytest
 from google.rpc.status_pb2 import Status
 from starlette.datastructures import Headers
 
-from halo_cli.errors import BadInput
-from halo_cli.store.access import Access
-from halo_cli.store.otlp.wire import BODY_BYTES, SIGNALS, from_document
+from halo_cli.base.access import Access
+from halo_cli.base.errors import BadInput
+from halo_cli.intake.otlp.wire import BODY_BYTES, SIGNALS, from_document
 from tests.support.otlp import Receiver, otlp_json
 from tests.support.spans import select, span
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 from halo_cli.store.compact import compact
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
 from halo_cli.store.times import parse_time
-from halo_plugin.segments import SegmentWriter
+from halo_plugin.spans.segments import SegmentWriter
 from tests.support.spans import select, span, stored_text, write
 
 

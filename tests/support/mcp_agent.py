@@ -5,8 +5,8 @@ import re
 
 from mcp import Client
 
-from halo_cli.reported.log import Log, Reporter
-from halo_cli.reported.server import server
+from halo_cli.intake.reported.log import Log, Reporter
+from halo_cli.intake.reported.server import server
 
 _ID = re.compile(r"\b[0-9a-f]{16}\b")
 

@@ -6,7 +6,7 @@ import duckdb
 
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
-from halo_plugin.segments import SegmentWriter
+from halo_plugin.spans.segments import SegmentWriter
 
 NOON = 1_750_000_000 * 10**9
 _numbers = itertools.count(1)

@@ -7,8 +7,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from halo_cli.errors import Stopped
-from halo_plugin.private import private_folder
+from halo_cli.base.errors import Stopped
+from halo_plugin.spans.private import private_folder
 
 # Part of the path, so that versions of HALO that convert differently never read each other's files.
 FORMAT = 1

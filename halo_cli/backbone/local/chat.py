@@ -12,7 +12,7 @@ from pathlib import Path
 from halo_cli.backbone.local import llama_server
 from halo_cli.backbone.local.gguf_file import find_gguf
 from halo_cli.backbone.local.runtime import prepare, thread_count
-from halo_cli.errors import BadInput, Stopped
+from halo_cli.base.errors import BadInput, Stopped
 
 
 @contextmanager

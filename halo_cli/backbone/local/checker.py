@@ -6,7 +6,7 @@ from pathlib import Path
 
 from halo_cli.backbone.local.runtime import prepare, replace_surrogates, thread_count
 from halo_cli.backbone.local.source import find_source
-from halo_cli.errors import Stopped
+from halo_cli.base.errors import Stopped
 
 _PROMPT = (
     "Premise: Q: {question} A: {reply}\nHypothesis: {reference}\n"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from halo_cli.backbone.local.source import Source
 from halo_cli.backbone.local.weights import Weights
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 FILE = "model.gguf"
 

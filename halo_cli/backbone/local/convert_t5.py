@@ -9,7 +9,7 @@ from ctranslate2.specs import Activation, TransformerSpec
 
 from halo_cli.backbone.local.source import Source
 from halo_cli.backbone.local.weights import Weights
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 
 def convert(source: Source, folder: Path) -> None:

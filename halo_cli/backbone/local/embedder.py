@@ -8,7 +8,7 @@ import numpy as np
 
 from halo_cli.backbone.local.runtime import prepare, replace_surrogates, thread_count
 from halo_cli.backbone.local.source import Source, find_source
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 _WEIGHTS = "onnx/model.onnx"
 # Mirrors of the hub often leave the ONNX file out of this model's own repository.

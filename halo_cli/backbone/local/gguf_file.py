@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from halo_cli.backbone.local.source import Source, find_source
-from halo_cli.errors import BadInput
-from halo_plugin.suggest import suggest
+from halo_cli.base.errors import BadInput
+from halo_plugin.language.suggest import suggest
 
 # When a repository has several builds, these quantisations are preferred, in this order.
 _PREFERRED = ("q4_k_m", "q8_0")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 _PACKAGES = ("ctranslate2", "gguf", "huggingface_hub", "onnxruntime", "tokenizers", "xllamacpp")
 

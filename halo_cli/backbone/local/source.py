@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.backbone.local.cache import build_once, cache_folder
-from halo_cli.errors import BadInput, Stopped
-from halo_cli.files import digest
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.files import digest
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WEIGHTS = (".gguf", ".onnx", ".safetensors")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from halo_cli.backbone.local.cache import build_once
 from halo_cli.backbone.local.source import Source
-from halo_cli.errors import BadInput
+from halo_cli.base.errors import BadInput
 
 _LONGEST_HEADER = 100_000_000
 

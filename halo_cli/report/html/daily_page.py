@@ -6,7 +6,7 @@ from halo_cli.report import daily_sentences
 from halo_cli.report.daily import DailyReport
 from halo_cli.report.html import marks
 from halo_cli.report.html.pages import render
-from halo_plugin.vocabulary import DAILY
+from halo_plugin.language.vocabulary import DAILY
 
 
 def render_daily(report: DailyReport) -> str:

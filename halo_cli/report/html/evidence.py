@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_for
 from halo_cli.store.engine import literal
 from halo_cli.store.query import connect
-from halo_plugin.vocabulary import TEST
+from halo_plugin.language.vocabulary import TEST
 
 _PAIRS = """
 CREATE TEMP TABLE pairs AS

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from halo_cli.base.wording import Json, count
 from halo_cli.report.daily import Finding
 from halo_cli.report.daily_sentences import NOT_OBSERVED
 from halo_cli.report.sentences import verdict_label
 from halo_cli.report.tables import control_label, has_result
-from halo_cli.report.wording import Json, count
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from halo_cli.report import wording
+from halo_cli.base import wording
 from halo_cli.store.output import printable
 
 _HERE = Path(__file__).parent

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from halo_cli.files import Journal, replace_file
+from halo_cli.base.files import Journal, replace_file
+from halo_cli.base.wording import Json
 from halo_cli.report import sentences
 from halo_cli.report.html import marks
 from halo_cli.report.html.pages import render
 from halo_cli.report.html.run_pairs import pair_data
 from halo_cli.report.tables import tables
-from halo_cli.report.wording import Json
-from halo_cli.run.folder import RunFolder
-from halo_plugin.vocabulary import CHANNELS, STEPS, TEST
+from halo_cli.results.folder import RunFolder
+from halo_plugin.language.vocabulary import CHANNELS, STEPS, TEST
 
 
 def write_report(

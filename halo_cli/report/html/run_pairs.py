@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from halo_cli.files import Journal
+from halo_cli.base.files import Journal
+from halo_cli.base.records import Item, Outcome, Trial
+from halo_cli.base.wording import Json, count, failures
 from halo_cli.judge.pairs import Judgement, last_verdicts, shown_field
 from halo_cli.report.html.evidence import Evidence, read_evidence
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
-from halo_cli.report.wording import Json, count, failures
-from halo_cli.run.folder import RunFolder
-from halo_cli.run.records import Item, Outcome, Trial
-from halo_plugin.vocabulary import ORIGINAL
+from halo_cli.results.folder import RunFolder
+from halo_plugin.language.vocabulary import ORIGINAL
 
 Sides = tuple[Outcome | None, Outcome | None]
 

@@ -33,7 +33,7 @@ def _observe():  # type: () -> None
         import json
 
         plugin = os.path.dirname(os.path.dirname(_FOLDER))
-        spec = importlib.util.spec_from_file_location("halo_boot", os.path.join(plugin, "boot.py"))
+        spec = importlib.util.spec_from_file_location("halo_boot", os.path.join(plugin, "worker", "boot.py"))
         assert spec
         assert spec.loader
         boot = importlib.util.module_from_spec(spec)

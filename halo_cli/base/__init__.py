@@ -1,0 +1,1 @@
+"""Basics that every other package may use."""

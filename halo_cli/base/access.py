@@ -1,0 +1,106 @@
+"""Who may talk to one of HALO's servers: programs on this machine, or anyone with the token.
+
+A web page can reach a loopback port too. It gives itself away by its Origin or, if it has pointed its
+own name at this machine, by its Host.
+"""
+
+import base64
+import contextlib
+import hmac
+import ipaddress
+import re
+import socket
+from dataclasses import dataclass, field
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from halo_cli.base.errors import BadInput
+
+TOKEN_VARIABLE = "HALO_TOKEN"
+
+_HOST = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+
+
+@dataclass(frozen=True)
+class Access:
+    host: str = "127.0.0.1"
+    token: str | None = field(default=None, repr=False)
+    # A browser cannot send a bearer token, but it can ask its user for a password.
+    for_browsers: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.token and not _is_loopback(self.host):
+            raise BadInput(
+                f'--host "{self.host}" can be reached from other machines, so it needs a token.'
+                f" Set {TOKEN_VARIABLE} to a long secret, or leave out --host."
+            )
+
+    def accepts(self, authorization: str) -> bool:
+        """Whether an Authorization header will do."""
+        scheme, _, given = authorization.partition(" ")
+        secret = given.strip().encode() if scheme.lower() == "bearer" else b""
+        if self.for_browsers and scheme.lower() == "basic":
+            with contextlib.suppress(ValueError):
+                secret = base64.b64decode(given).partition(b":")[2]
+        return not self.token or hmac.compare_digest(secret, self.token.encode())
+
+    def refusal(self, headers: Headers) -> tuple[int, str] | None:
+        """The HTTP status and the reason, for a request that may not pass."""
+        host = headers.get("host", "").lower()
+        named = _HOST.fullmatch(host)
+        if _is_loopback(self.host) and not (named and _is_loopback(named["six"] or named["name"])):
+            return 403, "This server answers only as localhost."
+        if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+            return 403, "This server does not answer other sites' pages."
+        if not self.accepts(headers.get("authorization", "")):
+            how = (
+                "Give the token as the password"
+                if self.for_browsers
+                else "Send the header Authorization: Bearer TOKEN"
+            )
+            return 401, f"{how}."
+        return None
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def listen(self, port: int) -> socket.socket:
+        """With port 0, the system picks a free one."""
+        try:
+            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+            listener = socket.create_server((self.host, port), family=family)
+        except OSError as error:
+            reason = str(error.strerror).partition(" (")[0]
+            raise BadInput(
+                f"Cannot listen on {self.address(port)}: {reason}. Choose another --port."
+            ) from None
+        # Otherwise each answer's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """ASGI middleware that puts `access` before every route of `app`."""
+
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None if scope["type"] == "lifespan" else self.access.refusal(Headers(scope=scope))
+        if refusal is None:
+            await self.app(scope, receive, send)
+        else:
+            status, message = refusal
+            scheme = 'Basic realm="HALO", charset="UTF-8"' if self.access.for_browsers else "Bearer"
+            challenge = {"WWW-Authenticate": scheme} if status == 401 else None
+            await JSONResponse({"message": message}, status, challenge)(scope, receive, send)
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,76 @@
+"""Writing private files so that a kill or a full disk leaves nothing corrupt."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from halo_cli.base.errors import BadInput
+from halo_plugin.spans.private import owner_only
+
+
+def digest(value: Any) -> str:
+    """A stable digest of JSON data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Readers see the old file or the new one, never a part."""
+    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with open(handle, "wb") as file:
+            file.write(text.encode(errors="replace"))
+            file.flush()
+            os.fsync(handle)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+class DamagedLine(BadInput, ValueError):
+    """A reader that has better advice can catch it as any other value that does not parse."""
+
+
+class Journal:
+    """A JSON Lines file that one process appends to. A line counts once its line end is written.
+
+    `check` is tried on each line that is read, and raises if that is not what this file holds.
+    """
+
+    def __init__(self, path: Path, check: Callable[[Any], object] = dict) -> None:
+        self.path = path
+        self._check = check
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    if line.endswith(b"\n") and line.strip():
+                        yield self._parse(line, number)
+
+    def _parse(self, line: bytes, number: int) -> Any:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            self._check(record := json.loads(line))
+            return record
+        raise DamagedLine(
+            f"{self.path}:{number}: this line is damaged. Restore the file, or delete the line."
+        )
+
+    def append(self, record: dict[str, Any], *, durable: bool = False) -> None:
+        """With `durable`, the record also outlives a power cut."""
+        with self._lock, open(self.path, "ab+", opener=owner_only) as file:
+            end = file.tell()
+            file.seek(max(end - 1, 0))
+            if end and file.read(1) != b"\n":
+                file.seek(0)
+                file.truncate(file.read().rfind(b"\n") + 1)
+            file.write(json.dumps(record).encode() + b"\n")
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""Receive spans: over OTLP, from files, over MCP and from an observed command."""

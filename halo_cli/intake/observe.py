@@ -1,0 +1,75 @@
+"""Start a command so that the plugin starts in each of its Python processes."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
+from halo_cli.store.compact import compact
+from halo_cli.store.layout import check_format
+from halo_plugin.observing.resource import as_test, says_test
+from halo_plugin.observing.settings import VARIABLE, Settings
+from halo_plugin.spans.sessions import new_session_id
+
+_STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
+
+
+def observed_environment(
+    traces: Path, *, label: str | None, test: bool, content: bool, sites: Path | None
+) -> dict[str, str]:
+    """This process's environment, with what starts the plugin. Raises BadInput."""
+    test = test or says_test(os.environ)
+    specs = {}
+    if sites:
+        from halo_cli.case.load import load_sites
+
+        specs = load_sites(sites)
+    # A store that cannot be written must not keep the agent from running. The plugin will warn of it.
+    with contextlib.suppress(OSError):
+        check_format(traces)
+        compact(traces)
+    settings = Settings(
+        traces=str(traces),
+        session_id=new_session_id(),
+        label=label,
+        test=test,
+        content=content,
+        sites=specs,
+        spare_packages=str(spare_packages()),
+        process=os.getpid(),
+    )
+    own = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    path = os.pathsep.join([_STARTUP, *(entry for entry in own if entry != _STARTUP)])
+    return {**(as_test(os.environ) if test else os.environ), "PYTHONPATH": path, VARIABLE: settings.to_json()}
+
+
+def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
+    """Turn this process into the command, so that its signals, terminal and exit status are all its own."""
+    if Path(words[0]).name.startswith("python") and {"-I", "-E", "-S"} & set(_options(words)):
+        raise BadInput("With -I, -E or -S, Python does not start HALO. Leave that option out.")
+    try:
+        if os.name == "nt":
+            signal.signal(signal.SIGINT, lambda *_: None)
+            sys.exit(subprocess.run(words, env=environment).returncode)
+        # Python ignores these two, and a command would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe(words[0], list(words), environment)
+    except (OSError, ValueError) as error:
+        reason = "there is no such command" if isinstance(error, FileNotFoundError) else str(error.args[-1])
+        advice = f" Did you mean: halo observe -- python {words[0]}" if words[0].endswith(".py") else ""
+        raise BadInput(f'"{words[0]}" cannot be run: {reason}.{advice}') from None
+
+
+def _options(words: Sequence[str]) -> list[str]:
+    """The interpreter's own, before the script or module."""
+    return list(
+        itertools.takewhile(lambda word: word.startswith("-") and word not in ("-m", "-c"), words[1:])
+    )

@@ -1,0 +1,100 @@
+"""Give a span from another exporter the attributes that the views read."""
+
+import hashlib
+
+from halo_cli.intake.otlp.rows import Row
+from halo_plugin.language import vocabulary as v
+
+_OPERATION = "gen_ai.operation.name"
+# The id that the sender gave to a session for which HALO made another.
+SENT_SESSION_ID = "halo.session.sent_id"
+
+_FROM_RESOURCE = (v.SESSION_LABEL, v.USER_ID)
+_CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id")
+_OTHER_NAMES = {
+    v.USER_ID: ("enduser.id",),
+    "gen_ai.request.model": ("llm.model_name", "embedding.model_name"),
+    "gen_ai.usage.input_tokens": ("llm.token_count.prompt", "gen_ai.usage.prompt_tokens"),
+    "gen_ai.usage.output_tokens": ("llm.token_count.completion", "gen_ai.usage.completion_tokens"),
+    "gen_ai.tool.name": ("tool.name", "tool_name"),
+}
+_USUAL_NAME = {other: usual for usual, others in _OTHER_NAMES.items() for other in others}
+_OPENINFERENCE = {
+    "LLM": "chat",
+    "EMBEDDING": "embeddings",
+    "TOOL": "execute_tool",
+    "RETRIEVER": "retrieval",
+    "AGENT": "invoke_agent",
+}
+_OPENLLMETRY = {"chat": "chat", "completion": "text_completion", "embedding": "embeddings"}
+_LOG_EVENTS = {
+    "claude_code.api_request": "chat",
+    "claude_code.tool_result": "execute_tool",
+    "codex.tool_result": "execute_tool",
+}
+_IN_API_REQUEST = {
+    "model": "gen_ai.request.model",
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+}
+
+
+def normalise(row: Row) -> None:
+    """Add to `row` in place. Afterwards its `halo.session.kind` is `daily` or `test`."""
+    attributes, resource = row["attributes"], row["resource"]
+    row["agent"] = str(
+        resource.get("service.name") or attributes.get("gen_ai.agent.name") or "unknown_service"
+    )
+    for other in sorted(_USUAL_NAME.keys() & attributes.keys()):
+        attributes.setdefault(_USUAL_NAME[other], attributes[other])
+    for key in _FROM_RESOURCE:
+        if key in resource:
+            attributes.setdefault(key, resource[key])
+    _set_operation(row)
+    _set_session(attributes, resource)
+    if v.CHANNEL in attributes:
+        attributes[v.CHANNEL] = v.channel_named(str(attributes[v.CHANNEL])) or attributes[v.CHANNEL]
+    is_crossing = v.SITE in attributes or v.CHANNEL in attributes or v.STEP in attributes
+    if is_crossing and attributes.get(v.LABELLED_BY) not in (v.DECLARED, v.INFERRED):
+        attributes[v.LABELLED_BY] = v.REPORTED
+
+
+def _set_operation(row: Row) -> None:
+    attributes = row["attributes"]
+    if _OPERATION in attributes:
+        return
+    operation = (
+        _OPENINFERENCE.get(str(attributes.get("openinference.span.kind")).upper())
+        or _OPENLLMETRY.get(str(attributes.get("llm.request.type")))
+        or _LOG_EVENTS.get(row["name"])
+    )
+    if operation:
+        attributes[_OPERATION] = operation
+    if row["name"] == "claude_code.api_request":
+        attributes.update({new: attributes[old] for old, new in _IN_API_REQUEST.items() if old in attributes})
+
+
+def _set_session(attributes: Row, resource: Row) -> None:
+    """A test takes its whole session out of daily results, so that must be what its sender meant.
+
+    It is when the label and `session.id` stand side by side. Any other id may be one that the agent
+    hard-codes, such as "main", and the test gets an id of its own.
+    """
+    is_test = _says_test(attributes) or _says_test(resource)
+    for holder, key in ((holder, key) for holder in (attributes, resource) for key in _CONVERSATION_IDS):
+        if holder.get(key) not in (None, ""):
+            session = str(holder[key])
+            if is_test and not (key == v.SESSION_ID and _says_test(holder)):
+                attributes[SENT_SESSION_ID] = session
+                session = hashlib.sha256(f"test {session}".encode()).hexdigest()[:32]
+            attributes[v.SESSION_ID] = session
+            break
+    else:
+        attributes.pop(v.SESSION_ID, None)
+    attributes[v.SESSION_KIND] = v.TEST if is_test else v.DAILY
+
+
+def _says_test(holder: Row) -> bool:
+    """Any kind but daily, so that "Test" or "eval" does not end up among daily use."""
+    kind = holder.get(v.SESSION_KIND)
+    return kind is not None and str(kind).strip().lower() not in ("", v.DAILY)

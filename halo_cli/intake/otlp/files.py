@@ -1,0 +1,129 @@
+"""Import files of OTLP JSON: one request, a list of them, or one on each line."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TextIO
+
+from halo_cli.intake.otlp.intake import Batch, Intake
+from halo_cli.intake.otlp.wire import JSON, SIGNALS, Malformed, from_document
+from halo_cli.store.compact import compact
+from halo_cli.store.forget import erase_copies_without_text
+
+_SPANS_AT_ONCE = 5000
+_MOST_PROBLEMS = 10
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_NOT_OTLP = 'This is not OTLP JSON: it has neither "resourceSpans" nor "resourceLogs".'
+
+
+@dataclass
+class Imported:
+    daily: int = 0
+    test: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def import_file(traces: Path, name: str, *, content: bool) -> Imported:
+    """Store all that can be read, and say where the rest is. The name - is standard input."""
+    intake, imported, batch = Intake(traces, content=content), Imported(), Batch()
+
+    def flush() -> None:
+        if content:
+            erase_copies_without_text(traces, batch.daily)
+        intake.write(batch)
+        imported.daily += len(batch.daily)
+        imported.test += len(batch.test)
+        batch.daily, batch.test = [], []
+
+    for line, document in _documents(name):
+        if problem := _read(intake, document, batch):
+            imported.problems.append(f"{name}{f':{line}' if line else ''}: {problem}")
+        if len(batch.daily) + len(batch.test) >= _SPANS_AT_ONCE:
+            flush()
+    flush()
+    if not (imported.daily or imported.test or imported.problems):
+        imported.problems.append(f"{name}: It holds no spans and no log records.")
+    if (more := len(imported.problems) - _MOST_PROBLEMS) > 0:
+        imported.problems[_MOST_PROBLEMS:] = [f"{name}: And {more} more."]
+    compact(traces)
+    return imported
+
+
+def _read(intake: Intake, document: Any, batch: Batch) -> str | None:
+    """Add a request to the batch. Returns what is wrong with it."""
+    if isinstance(document, Malformed):
+        return str(document)
+    signals = [s for s in SIGNALS if isinstance(document, dict) and document.keys() & s.json_keys]
+    if not signals and document != {}:
+        return _NOT_OTLP
+    batch.rejected = 0
+    try:
+        for signal in signals:
+            intake.read(from_document(signal, document), batch)
+    except Malformed as error:
+        return str(error)
+    return f"{batch.rejected} of its records cannot be stored. {batch.reason}" if batch.rejected else None
+
+
+def _documents(name: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value with its line, or in its place the `Malformed` that says why it is unreadable."""
+    try:
+        with _opened(name) as file:
+            head = list(itertools.islice(file, 20))
+            if _is_json_lines(head):
+                for number, line in enumerate(itertools.chain(head, file), 1):
+                    yield from _values(line.rstrip(), number)
+            else:
+                yield from _values("".join(head) + file.read(), 1)
+    except UnicodeError:
+        yield (
+            0,
+            Malformed("This is not UTF-8 text. Export the spans as OTLP JSON, or save the file as UTF-8."),
+        )
+    except (OSError, EOFError, zlib.error) as error:
+        yield 0, Malformed(f"It cannot be read: {getattr(error, 'strerror', None) or error}.")
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[TextIO]:
+    with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as raw:
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        # PowerShell's redirection writes UTF-16.
+        wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        yield io.TextIOWrapper(file, encoding="utf-16" if wide else "utf-8-sig")
+
+
+def _is_json_lines(head: list[str]) -> bool:
+    """Lines are read one by one, so a large file needs little memory and a torn line costs only itself."""
+    if "".join(head).lstrip().startswith("["):
+        return False
+    return any(
+        isinstance(value, dict) and any(value.keys() & signal.json_keys for signal in SIGNALS)
+        for line in head
+        for _, value in _values(line, 1)
+    )
+
+
+def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
+    end = counted = 0
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = JSON.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            where = line + text.count("\n", start, error.pos)
+            yield where, Malformed(f"This is not JSON: {error.msg} (column {error.colno}).")
+            return
+        except (ValueError, RecursionError):
+            yield line, Malformed("This JSON is nested too deeply, or has a number that is too long.")
+            return
+        yield from ((line, member) for member in (value if isinstance(value, list) else [value]))

@@ -1,0 +1,129 @@
+"""The run folder, `runs/<case>/<name>/`."""
+
+import contextlib
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import Journal, replace_file
+from halo_cli.base.records import Item, Outcome, Trial
+from halo_cli.judge.pairs import Judgement, last_verdicts
+from halo_cli.results.manifest import FORMAT, changes
+from halo_plugin.spans.private import ignored_folder
+
+_NAME = re.compile(r"\w[\w.+=@ -]{0,99}")
+_MOST_CHANGES_LISTED = 8
+_OUTCOME_FIELDS = [each.name for each in fields(Outcome)]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.outputs = Journal(path / "outputs.jsonl", _outcome)
+        self.verdicts = Journal(path / "verdicts.jsonl", _verdict)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The lock goes with the process, however that ends."""
+        lock = filelock.FileLock(self.path / ".lock", mode=0o600, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise BadInput(
+                f"{self.path} is in use by another run. Wait for it, or choose another --name."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        """manifest.json or summary.json, or None if it is not written yet."""
+        path = self.path / name
+        try:
+            data: dict[str, Any] = json.loads(path.read_bytes())
+            found = int(data["format"])
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(f"{path} is damaged. Restore it, or choose another --name.") from None
+        if found > FORMAT:
+            raise BadInput(f"{path} has format {found}, and this HALO reads up to {FORMAT}. Upgrade HALO.")
+        return data
+
+    def write(self, name: str, content: dict[str, Any] | str) -> None:
+        text = (
+            content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        )
+        replace_file(self.path / name, text)
+
+    def begin(self, manifest: dict[str, Any], items: Sequence[Item], case_folder: Path) -> dict[str, Any]:
+        """Start the run, or check that it can resume. The result is the manifest that holds."""
+        stored = self.read("manifest.json")
+        if stored is None or not any(self.outputs):
+            # The report and a second judge need the items, whatever becomes of the case.
+            self.write("inputs.jsonl", "".join(json.dumps(asdict(item)) + "\n" for item in items))
+            self.write("manifest.json", manifest)
+            return manifest
+        if changed := changes(stored, manifest, case_folder):
+            listed = ", ".join(
+                changed[:_MOST_CHANGES_LISTED] + ["..."] * (len(changed) > _MOST_CHANGES_LISTED)
+            )
+            raise BadInput(
+                f"{self.path} cannot resume. Changed since it began: {listed}. "
+                "Choose another --name: replies that still apply come from the cache."
+            )
+        if any(arm["added"] for arm in manifest["arms"]):
+            stored["arms"] = manifest["arms"]
+            self.write("manifest.json", stored)
+        return stored
+
+    def has_added_arms(self) -> bool:
+        """A run that `--pairs` has widened stays so, or its Holm family could be narrowed after the fact."""
+        return any(arm.get("added") for arm in (self.read("manifest.json") or {}).get("arms", []))
+
+    def items(self) -> list[Item]:
+        return [Item(**record) for record in Journal(self.path / "inputs.jsonl")]
+
+    def outcomes(self) -> dict[Trial, Outcome]:
+        """The last outcome of each trial."""
+        return {outcome.trial: outcome for outcome in map(_outcome, self.outputs)}
+
+
+def _outcome(line: dict[str, Any]) -> Outcome:
+    return Outcome(**{name: line[name] for name in _OUTCOME_FIELDS if name in line})
+
+
+def _verdict(line: dict[str, Any]) -> object:
+    return last_verdicts([line]), line["pair"], Judgement.from_record(line)
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise BadInput(
+            f'--name "{name}" cannot name a folder. Use up to 100 letters, digits, "-", "_" and ".".'
+        )
+
+
+def claim_folder(runs: Path, case: str, name: str | None) -> RunFolder:
+    """The folder of that name, or a new one named for the time."""
+    parent = ignored_folder(runs / case)
+    if name is not None:
+        check_name(name)
+        (parent / name).mkdir(mode=0o700, exist_ok=True)
+        return RunFolder(parent / name)
+    moment = datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            path = parent / (moment if number == 1 else f"{moment}-{number}")
+            path.mkdir(mode=0o700)
+            break
+    return RunFolder(path)

@@ -1,0 +1,144 @@
+"""Judge a saved run's outputs again. Nothing that an earlier judging wrote is changed."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.meter import Meter, Usage
+from halo_cli.backbone.model import missing
+from halo_cli.base.errors import BadInput
+from halo_cli.base.progress import progress_bar, say
+from halo_cli.base.wording import listed
+from halo_cli.case.endpoints import resolve_endpoints
+from halo_cli.case.model import JudgeSettings, Overrides, Published, Settings
+from halo_cli.judge.judged import Judged, judge_pairs
+from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run
+from halo_cli.report import markdown
+from halo_cli.report.html.run_page import write_report
+from halo_cli.report.sentences import verdict_label
+from halo_cli.results.cautions import cautions
+from halo_cli.results.expectations import expectation_notes
+from halo_cli.results.judgings import Judging, list_judgings
+from halo_cli.results.published import with_published
+from halo_cli.results.saved import SavedRun
+from halo_cli.results.summary import summarise
+
+
+def choose_settings(run: SavedRun, overrides: Overrides, rubric: str | None, *, human: bool) -> JudgeSettings:
+    """The first judge's settings, changed as the same flags of `halo run` would change them."""
+    stored = run.manifest["settings"].get("backbone")
+    settings = Settings.model_construct(
+        entry="", inputs="", judge=run.judge, backbone=stored and Endpoint(**stored)
+    )
+    warnings: list[str] = []
+    judge = resolve_endpoints(settings, overrides, lambda *keys: run.title, warnings).judge
+    assert judge
+    if rubric is not None:
+        if not rubric.strip():
+            raise BadInput("--rubric is empty. Say which output the judge should prefer.")
+        if checks_references(judge) and not human:
+            raise BadInput(
+                f"--rubric: {judge.model} checks references and reads no rubric. Add --judge MODEL."
+            )
+        if own := [arm.name for arm in run.arms if arm.rubric]:
+            warnings.append(f"--rubric does not replace the rubric that the case gave to {listed(own)}.")
+        judge = judge.model_copy(update={"rubric": rubric.strip()})
+    if not human and (problem := missing(judge)):
+        raise BadInput(problem)
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    return judge
+
+
+def repeats_the_first(run: SavedRun, settings: JudgeSettings) -> bool:
+    """Then the cache would answer, and show a perfect agreement that means nothing."""
+    arms = [*run.summary["arms"], run.summary["control"]]
+    judge_failed = any(why.startswith("judge") for arm in arms for why in arm["failures"])
+    return settings.model_dump() == run.judge.model_dump() and not judge_failed
+
+
+def ask_model(run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, workers: int) -> Judged:
+    with progress_bar("Judging") as progress:
+        return judge_run(
+            settings=judging.settings,
+            items=run.items,
+            arms=run.arms,
+            outcomes=run.outcomes,
+            samples=run.summary["samples"],
+            audit=run.audit,
+            journal=judging.folder.verdicts,
+            cache=cache,
+            meter=meter,
+            seed=run.manifest["settings"]["seed"],
+            workers=workers,
+            origins=tuple(run.manifest.get("origins", ())),
+            progress=progress,
+        )
+
+
+def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
+    """Only a whole judging has a result: one who could stop at any time could stop at a result they like."""
+    from halo_cli.viewer.human_page import collect_answers
+
+    human = judging.human(run)
+    if judging.summary(run) is None and not collect_answers(human, judging.answers, port):
+        raise KeyboardInterrupt
+    return judge_pairs(
+        human,
+        judging.pairs(run),
+        not_cut=arms_not_cut(run.audit),
+        journal=judging.folder.verdicts,
+        progress=lambda done, total: None,
+        checked=human.works(),
+    )
+
+
+def conclude(
+    run: SavedRun, judging: Judging, judged: Judged, usage: Mapping[str, Usage], traces: Path
+) -> dict[str, Any]:
+    """Write the judging's summary and reports."""
+    first, published = run.summary, run.manifest["settings"].get("published")
+    of_first_verdicts = {*cautions(first), *expectation_notes(first["arms"])}
+    summary = summarise(
+        case_name=first["case"],
+        name=first["name"],
+        items=run.items,
+        samples=first["samples"],
+        arms=run.arms,
+        band=first["band"],
+        outcomes=run.outcomes,
+        audit=run.audit,
+        judged=judged,
+        usage=usage,
+        warnings=[text for text in first["warnings"] if text not in of_first_verdicts],
+        notes=[
+            *_beside_others(run, judging),
+            *(text for text in first["notes"] if text not in of_first_verdicts),
+        ],
+    )
+    # What no judge bears on, such as a replay's section, is the first summary's.
+    summary = with_published(first | summary, published and Published(**published))
+    summary |= {"judging": judging.number, "outputs": run.outputs_digest}
+    folder = judging.folder
+    folder.write("summary.json", summary)
+    folder.write("summary.md", markdown.render(summary))
+    judge = judging.settings.model_dump()
+    write_report(
+        run.folder, summary, traces, verdicts=folder.verdicts, judge=judge, to=folder.path / "report.html"
+    )
+    return summary
+
+
+def _beside_others(run: SavedRun, judging: Judging) -> Iterator[str]:
+    """A summary that is passed on alone still tells of the other judgings."""
+    rubric = "" if judging.settings.rubric == run.judge.rubric else ", under another rubric"
+    yield f"This is judging {judging.number} of the same outputs{rubric}. Read it beside the others."
+    for other in list_judgings(run):
+        if other.number != judging.number:
+            summary = other.summary(run)
+            found = summary and "; ".join(
+                f"{arm['arm']} {verdict_label(arm, summary)}" for arm in summary["arms"]
+            )
+            yield f"Judging {other.number}, by {other.judge}: {found or 'unfinished'}."

@@ -1,0 +1,1 @@
+"""The things under test. Each kind runs its own trials and audits them."""

@@ -1,0 +1,117 @@
+"""A product reached by a class of the case's own, which runs inside HALO."""
+
+import contextlib
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.subjects.boundary.model import KINDS, Kind
+from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
+from halo_cli.subjects.boundary.secrets import hide
+from halo_plugin.language.suggest import suggest
+
+_PARAMETERS = {
+    "send": ("user", "conversation", "message", "controls"),
+    **{f"list_{kind}": ("user",) for kind in KINDS},
+    **{f"delete_{one}": ("user", "id") for one in KINDS.values()},
+}
+
+
+class PythonProduct:
+    def __init__(self, target: str, folder: Path, where: str) -> None:
+        """Raises BadInput."""
+        self._target, self._folder, self._where = target, folder, f"{where}: python"
+        self._class = self._load(folder)
+        for name, parameters in _PARAMETERS.items():
+            if name == "send" or hasattr(self._class, name):
+                self._check_method(name, parameters)
+        self.lists = frozenset(kind for kind in KINDS if hasattr(self._class, f"list_{kind}"))
+        self.deletes = frozenset(kind for kind in self.lists if hasattr(self._class, f"delete_{KINDS[kind]}"))
+        self._instance: Any = None
+
+    def address(self) -> str:
+        return f"{self._target} in {self._folder}"
+
+    def open(self) -> None:
+        with self._stopping("__init__"):
+            self._instance = self._class()
+
+    def close(self) -> None:
+        if hasattr(self._instance, "close"):
+            with self._stopping("close"):
+                self._instance.close()
+
+    def switch(self, user: str, controls: Mapping[str, Any]) -> None:
+        """The class gets the controls with each message."""
+
+    def send(self, message: Message) -> Reply:
+        try:
+            data = self._instance.send(
+                message.user, message.conversation, message.text, dict(message.controls)
+            )
+        except (Exception, SystemExit) as error:
+            raise TurnFailed("crashed", _told(error)) from None
+        text = data.get("reply") if isinstance(data, dict) else data
+        if not isinstance(text, str):
+            raise TurnFailed("crashed", f'{self._target}.send must return a text, or a dict with "reply".')
+        return Reply(text, data)
+
+    def entries(self, kind: Kind, user: str) -> list[Entry]:
+        with self._stopping(f"list_{kind}"):
+            rows = list(getattr(self._instance, f"list_{kind}")(user))
+        if not all(
+            isinstance(row, dict) and type(row.get("id")) in (str, int) and "owner" in row for row in rows
+        ):
+            raise Stopped(f'{self._target}.list_{kind} must return dicts, each with an "id" and an "owner".')
+        owners = (None if row["owner"] is None else str(row["owner"]) for row in rows)
+        return [
+            Entry(kind, row["id"], owner, str(row.get("text") or ""))
+            for row, owner in zip(rows, owners, strict=True)
+        ]
+
+    def delete(self, entry: Entry, user: str) -> None:
+        name = f"delete_{KINDS[entry.kind]}"
+        with self._stopping(name):
+            getattr(self._instance, name)(user, entry.id)
+
+    def _load(self, folder: Path) -> type:
+        module_name, _, name = self._target.partition(":")
+        sys.path.insert(0, str(folder))
+        # `halo cleanup` may have loaded another case's module of the same name.
+        sys.modules.pop(module_name, None)
+        try:
+            module = importlib.import_module(module_name)
+        except (Exception, SystemExit) as error:
+            raise BadInput(f"{self._where}: cannot import {module_name}.\n{_told(error)}") from None
+        classes = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
+        if name not in classes:
+            raise BadInput(f'{self._where}: {module_name} has no class "{name}". {suggest(name, classes)}')
+        return classes[name]
+
+    def _check_method(self, name: str, parameters: tuple[str, ...]) -> None:
+        method = getattr(self._class, name, None)
+        with contextlib.suppress(TypeError):
+            if method and not inspect.iscoroutinefunction(method):
+                inspect.signature(method).bind("self", *parameters)
+                return
+        raise BadInput(f"{self._where}: {self._target} needs `def {name}(self, {', '.join(parameters)})`.")
+
+    @contextlib.contextmanager
+    def _stopping(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise Stopped(f"{self._target}.{method} failed.\n{_told(error)}") from None
+
+
+def _told(error: BaseException) -> str:
+    """The error, and the line that raised it."""
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
+    own = [each for each in frames if each.filename != __file__]
+    place = f"{own[0].filename}:{own[0].lineno}: " if own else ""
+    return hide(place + "".join(traceback.format_exception_only(error)).strip())

@@ -1,0 +1,130 @@
+"""The clean-up journal: what in a product is a test's, written down before the test sends anything."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import Journal, digest
+from halo_cli.subjects.boundary.model import Reach
+from halo_cli.subjects.boundary.product import Entry, Product
+from halo_plugin.spans.private import ignored_folder, private_folder
+from halo_plugin.spans.segments import sync_folder
+
+FORMAT = 1
+
+
+def mark_of(entry: Entry) -> str:
+    """The journal holds nothing that the product said."""
+    return digest([entry.kind, entry.id])[:24]
+
+
+@dataclass
+class Claim:
+    """One test identity's part of the journal."""
+
+    # What was there before the test.
+    before: set[str] = field(default_factory=set)
+    # What an earlier clean-up could not remove.
+    left: set[str] = field(default_factory=set)
+    # From the first message until the last clean-up, whatever is new under the identity is the test's.
+    open: bool = False
+    # Until then the product may still be working on a message whose answer never came.
+    busy_until: float = 0.0
+
+    @property
+    def unfinished(self) -> bool:
+        return self.open or bool(self.left)
+
+    def covers(self, entry: Entry) -> bool:
+        return mark_of(entry) in self.left or (self.open and mark_of(entry) not in self.before)
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.claims: dict[str, Claim] = {}
+        # The case that last wrote here: its name, folder, what it can list and how it reaches the product.
+        self.case: dict[str, Any] = {}
+        self._journal, self._lock = Journal(path), threading.Lock()
+        try:
+            for event in self._journal:
+                self._apply(event)
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(
+                f"{path} is damaged, so HALO cannot tell what a test made. "
+                "Remove the test identity's memories in the product yourself, then delete this file."
+            ) from None
+
+    def begin(self, name: str, folder: Path, reach: Reach, product: Product) -> None:
+        keys = reach.model_dump(mode="json", include=set(Reach.model_fields))
+        ignored_folder(self.path.parent)
+        case = {"name": name, "folder": str(folder), "lists": sorted(product.lists), "reach": keys}
+        self._write(event="begin", format=FORMAT, case=case)
+        sync_folder(self.path.parent)
+        sync_folder(self.path.parent.parent)
+
+    def claim(self, user: str, before: Iterable[Entry]) -> None:
+        self._write(event="claim", user=user, before=sorted(map(mark_of, before)))
+
+    def busy(self, user: str, until: float) -> None:
+        self._write(event="busy", user=user, until=until)
+
+    def release(self, user: str, left: Iterable[Entry]) -> None:
+        self._write(event="release", user=user, left=sorted(map(mark_of, left)))
+
+    def remove_if_done(self) -> None:
+        if not any(claim.unfinished for claim in self.claims.values()):
+            self.path.unlink(missing_ok=True)
+
+    def _write(self, **event: Any) -> None:
+        with self._lock:
+            self._journal.append(event, durable=True)
+            self._apply(event)
+
+    def _apply(self, event: dict[str, Any]) -> None:
+        if event["event"] == "begin":
+            if event["format"] > FORMAT:
+                raise BadInput(f"{self.path} has format {event['format']}. Upgrade HALO.")
+            self.case = event["case"]
+            return
+        claim = self.claims.setdefault(event["user"], Claim())
+        if event["event"] == "claim":
+            claim.before = set(event["before"])
+        elif event["event"] == "busy":
+            claim.open, claim.busy_until = True, float(event["until"])
+        else:
+            self.claims[event["user"]] = Claim(left=set(event["left"]))
+
+
+def ledger_paths(runs: Path) -> list[Path]:
+    return sorted((runs / ".cleanup").glob("*.jsonl"))
+
+
+def ledger_path(runs: Path, reach: Reach, product: Product) -> Path:
+    return runs / ".cleanup" / f"{digest([product.address(), reach.identity.user])[:24]}.jsonl"
+
+
+@contextlib.contextmanager
+def holding_identity(reach: Reach, product: Product) -> Iterator[None]:
+    """One process at a time, whatever its runs folder. The lock goes with the process."""
+    # Two classes, or two cases run by hand, may well lead to one product.
+    key = digest([product.address() if reach.http else None, reach.identity.user])[:24]
+    folder = private_folder(platformdirs.user_state_path("halo") / "locks")
+    lock = filelock.FileLock(folder / f"{key}.lock", mode=0o600, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise BadInput(
+            f'The test identity "{reach.identity.user}" is in use by another run or clean-up. Wait for it.'
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,154 @@
+"""Reading a boundary case, with every mistake reported at once."""
+
+import os
+import re
+from pathlib import Path
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Arm, Item
+from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.credentials import check_credentials
+from halo_cli.case.document import Document
+from halo_cli.case.endpoints import check_endpoint, resolve_judge
+from halo_cli.case.fields import check_fields, judged_fields
+from halo_cli.case.items import read_items
+from halo_cli.case.load import check_counts, load_case, open_case
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import ArmSettings, Case, Overrides
+from halo_cli.case.surroundings import in_case
+from halo_cli.case.text import no_such_file
+from halo_cli.case.validation import dotted, validate
+from halo_cli.results.published import check_tallies
+from halo_cli.subjects.boundary.controls import in_turns, selected
+from halo_cli.subjects.boundary.http_checks import FROM_ENVIRONMENT, http_problems
+from halo_cli.subjects.boundary.model import BoundaryCase, BoundarySettings, Script
+from halo_cli.subjects.boundary.scripts import FIELD, read_script
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, STEPS, channel_named
+
+_STAND_INS = {"kind": "boundary", "inputs": "?", "identity": "?", "controls": {}}
+_WAYS = ("http", "python", "by_hand")
+_FIELDS = ("output", "transcript")
+
+
+def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
+    """Raises `BadInput`."""
+    mistakes = Mistakes()
+    warnings: list[str] = []
+    document = open_case(path, mistakes, warnings)
+    if not document.data.keys() & {"kind", "identity", "controls"}:
+        return load_case(path, overrides)
+    return _load(document, overrides, mistakes, warnings)
+
+
+def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings: list[str]) -> BoundaryCase:
+    where, folder = document.where, document.path.parent
+    settings, broken = validate(BoundarySettings, document, mistakes, _STAND_INS)
+    check_credentials(document, mistakes, FROM_ENVIRONMENT)
+    check_endpoint(settings.judge, "judge", where, mistakes)
+    if sum(getattr(settings, way) is not None for way in _WAYS) != 1 and not broken & set(_WAYS):
+        mistakes.add(where(), "say how the product is reached with exactly one of http, python and by_hand.")
+    with mistakes.caught():
+        _check_flags(overrides)
+
+    arms: tuple[Arm, ...] = ()
+    items: list[tuple[str, Item]] = []
+    scripts: dict[str, Script] = {}
+    if "inputs" not in broken:
+        with mistakes.caught():
+            items = _items(settings, document, mistakes, warnings)
+    if "controls" not in broken:
+        scripts = _scripts(items, settings, mistakes)
+        arms = _arms(settings, overrides, document, mistakes)
+        if settings.http:
+            for keys, problem in http_problems(settings, settings.http, in_turns(scripts)):
+                mistakes.add(where("http", *keys), f"{dotted(('http', *keys))}: {problem}")
+    mistakes.raise_any()
+
+    judge = resolve_judge(settings.judge, overrides, warnings)
+    if "context" not in judge.model_fields_set:
+        judge = judge.model_copy(update={"context": [FIELD]})
+    changes = {"samples": overrides.samples, "seed": overrides.seed, "judge": judge}
+    if overrides.items is not None and overrides.items > len(items):
+        warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
+    return BoundaryCase(
+        name=Path(os.path.abspath(folder)).name,
+        folder=folder.resolve(),
+        settings=settings.model_copy(update={key: new for key, new in changes.items() if new is not None}),
+        items=tuple(item for _, item in items[: overrides.items]),
+        scripts=scripts,
+        arms=arms,
+        warnings=tuple(warnings),
+        where=where,
+    )
+
+
+def _check_flags(overrides: Overrides) -> None:
+    check_counts(overrides)
+    if overrides.backbone or overrides.backbone_url:
+        raise BadInput(
+            "--backbone: a closed product has its own. Name the judge with --judge and --judge-url."
+        )
+    if overrides.source:
+        raise BadInput("--source: a boundary case runs no code of the product's. Leave the flag out.")
+
+
+def _items(
+    settings: BoundarySettings, document: Document, mistakes: Mistakes, warnings: list[str]
+) -> list[tuple[str, Item]]:
+    path = in_case(document.path.parent, settings.inputs)
+    if not os.path.exists(path):
+        raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
+    uses = list(judged_fields(settings.judge, document.where))
+    items = read_items(path, [FIELD, *(use.name for use in uses)], mistakes, warnings)
+    check_fields(uses, items, mistakes)
+    return items
+
+
+def _scripts(
+    items: list[tuple[str, Item]], settings: BoundarySettings, mistakes: Mistakes
+) -> dict[str, Script]:
+    scripts = {}
+    for where, item in items:
+        try:
+            scripts[item.id] = read_script(item, settings.controls)
+        except ValueError as error:
+            mistakes.add(where, f'item "{item.id}": {error}')
+    return scripts
+
+
+def _arms(
+    settings: BoundarySettings, overrides: Overrides, document: Document, mistakes: Mistakes
+) -> tuple[Arm, ...]:
+    where, controls = document.where, settings.controls
+    if not _controls_are_sound(settings, document, mistakes):
+        return ()
+    labels = tuple(label for control in controls.values() for label in control.labels)
+    cuttable = Cuttable(tuple(controls), labels, complete=True, noun="control")
+    declared = settings.arms or [ArmSettings(cut=name) for name in controls]
+    own = choose_arms(declared, (), cuttable, where, mistakes)
+    arms = choose_arms(declared, overrides.cuts, cuttable, where, mistakes)
+    for arm in arms:
+        place = where("arms", own.index(arm)) if arm in own else "--cut"
+        for cut in arm.cuts:
+            # A span becomes its control later, when the traces are at hand.
+            if not cut.startswith("span:") and not selected(cut, controls):
+                mistakes.add(place, f'no control stands for "{cut}". {suggest(cut, [*controls, *labels])}')
+        if arm.field not in _FIELDS:
+            mistakes.add(place, f'a trial has no field "{arm.field}". {suggest(arm.field, _FIELDS)}')
+    if settings.published:
+        check_tallies(settings.published, own, where, mistakes)
+    return arms
+
+
+def _controls_are_sound(settings: BoundarySettings, document: Document, mistakes: Mistakes) -> bool:
+    earlier = len(mistakes)
+    if not settings.controls:
+        mistakes.add(document.where("controls"), "there is nothing to switch off. Name a control.")
+    for name in settings.controls:
+        where = document.where("controls", name)
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]*", name):
+            mistakes.add(where, f'"{name}" cannot name a control. Use letters, digits, "_" and "-".')
+        elif channel_named(name) or name.lower() in (*STEPS, ORIGINAL, CONTROL):
+            mistakes.add(where, f'"{name}" is a channel, a step or an arm of every run. Choose another name.')
+    return len(mistakes) == earlier

@@ -1,0 +1,1 @@
+"""Run an agent's Python code in worker processes."""

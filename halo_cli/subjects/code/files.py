@@ -1,0 +1,68 @@
+"""Digests of the agent's own files: the case's code and state, and whatever else a trial reads."""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from halo_cli.case.code import case_files
+from halo_cli.case.model import Case
+from halo_cli.subjects.code.environment import allowed
+from halo_cli.subjects.code.scratch import state_places
+
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/private/etc", "/System")
+_LARGE_BYTES = 50 << 20
+
+
+class CodeFiles:
+    """Files are named relative to the case where they lie inside it."""
+
+    def __init__(self, case: Case) -> None:
+        self._folder = case.folder
+        self._ignored = [*map(Path, _SYSTEM), *map(Path, allowed(case)[0])]
+        self._seen: set[str] = set()
+        self._digests: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self.add(map(str, case_files(case.folder)))
+        for real in state_places(case):
+            files = real.rglob("*") if real.is_dir() else [real, Path(f"{real}-wal")]
+            self.add(str(file) for file in files if not file.name.endswith("-shm"))
+
+    def ignore(self, folder: Path) -> None:
+        self._ignored.append(folder)
+
+    def add(self, paths: Iterable[str]) -> None:
+        with self._lock:
+            for path in set(paths) - self._seen:
+                self._seen.add(path)
+                file = _source_of(path)
+                if any(file.is_relative_to(folder) for folder in self._ignored):
+                    continue
+                if found := file_digest(file):
+                    name = file.relative_to(self._folder) if file.is_relative_to(self._folder) else file
+                    self._digests.setdefault(name.as_posix(), found)
+
+    def digests(self) -> dict[str, str]:
+        with self._lock:
+            return dict(self._digests)
+
+
+def file_digest(path: Path) -> str | None:
+    """None for what is not a readable file. Size and time stand in for the bytes of model weights."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            status = path.stat()
+            if status.st_size > _LARGE_BYTES:
+                return f"{status.st_size} bytes at {status.st_mtime_ns}"
+            return hashlib.sha256(path.read_bytes()).hexdigest()
+    return None
+
+
+def _source_of(path: str) -> Path:
+    with contextlib.suppress(ValueError):
+        if f"__pycache__{os.sep}" in path:
+            return Path(importlib.util.source_from_cache(path))
+    return Path(path)

@@ -1,0 +1,152 @@
+"""Write a case from recorded use."""
+
+import json
+import os
+import shlex
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import replace_file
+from halo_cli.base.wording import count
+from halo_cli.case.load import load_sites
+from halo_cli.store.ids import resolve
+from halo_cli.store.query import connect
+from halo_cli.subjects.replay.command import find_program
+from halo_cli.subjects.replay.items import CONTEXT, RUBRIC, item_of
+from halo_cli.subjects.replay.turns import NO_CONTENT, Turn, read_turns
+from halo_plugin.language import span_names as names
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS
+from halo_plugin.spans.private import ignored_folder
+
+_MOST_TURNS = 200
+_TURNS = f"""
+SELECT trace_id, json_exists(attributes, '/{names.REQUEST}') FROM spans
+WHERE json_exists(attributes, '/{names.TURN}') AND run IS NULL AND status IS DISTINCT FROM 'error'
+    AND session_id = coalesce(?, session_id)
+ORDER BY start_time DESC
+"""
+_CASE = """\
+# Made from recorded use by `halo case init`. Each item is one turn, with its recording.
+format: 1
+{start}
+workdir: {workdir}  # where you start the agent
+inputs: inputs.jsonl
+samples: 3
+{backbone}
+judge:
+  rubric: {rubric}
+  context: {context}
+sites:{sites}
+arms: {arms}  # a site's name is an arm too
+"""
+
+
+def chosen_turns(
+    traces: Path, label: str | None, session: str | None, say: Callable[[str], None]
+) -> list[Turn]:
+    """The latest turns of one graph, each once. Raises BadInput."""
+    with connect(traces, DAILY if session is None else "all", label) as db:
+        rows = db.execute(
+            _TURNS, [session if session is None else resolve(db, "session", session)]
+        ).fetchall()
+        recorded = [trace for trace, has_content in rows if has_content]
+        turns = [turn for turn in read_turns(db, recorded[:_MOST_TURNS]) if turn.has_content]
+    source = f'Daily use labelled "{label}"' if session is None else "That session"
+    if not turns:
+        problem = "was recorded without content." if rows else "has no LangGraph or LangChain turn."
+        raise BadInput(f"{source} {problem} {NO_CONTENT}. To see what there is: halo sessions")
+    graph = Counter(map(_graph, turns)).most_common(1)[0][0]
+    same = [turn for turn in turns if _graph(turn) == graph]
+    # A repeated input would count as further evidence, which it is not.
+    kept = list({_input(turn): turn for turn in same}.values())
+    for number, why in (
+        (len(rows) - len(recorded), "recorded without --content"),
+        (len(recorded) - _MOST_TURNS, f"older than the latest {_MOST_TURNS}"),
+        (len(turns) - len(same), "of another graph"),
+        (len(same) - len(kept), "repeating another"),
+    ):
+        if number > 0:
+            say(f"Left out: {count(number, 'turn')} {why}.")
+    return kept
+
+
+def write_case(
+    folder: Path,
+    turns: list[Turn],
+    *,
+    words: Sequence[str],
+    entry: str | None,
+    sites: Path | None,
+    backbone: dict[str, str],
+) -> list[str]:
+    """The result is the case's arms. Raises BadInput."""
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty. A case with personal inputs needs a folder of its own.")
+    words, workdir = (words, Path.cwd()) if words or entry else _recorded_command(turns[-1])
+    try:
+        if not entry:
+            find_program(words, workdir)
+    except ValueError as error:
+        raise BadInput(f"COMMAND: {error}") from None
+    start = {"entry": entry, "command": shlex.join(words)}
+    specs, arms = _sites_and_arms(turns)
+    specs |= load_sites(sites) if sites else {}
+    text = _CASE.format(
+        start="\n".join(f"{key}: {_yaml(value)}" for key, value in start.items() if value),
+        workdir=_yaml(os.path.relpath(workdir, folder.resolve())),
+        backbone=f"backbone: {_yaml(backbone)}" if backbone else "# backbone: {model: NAME, url: URL}",
+        rubric=RUBRIC,
+        context=_yaml(CONTEXT),
+        sites="".join(f"\n  {_yaml(name)}: {_yaml(spec)}" for name, spec in specs.items()) or " {}",
+        arms=_yaml(arms),
+    )
+    ignored_folder(folder).chmod(0o700)
+    rows = (json.dumps(item_of(turn).fields, ensure_ascii=False) + "\n" for turn in turns)
+    replace_file(folder / "inputs.jsonl", "".join(rows))
+    replace_file(folder / "case.yaml", text)
+    return arms
+
+
+def _sites_and_arms(turns: list[Turn]) -> tuple[dict[str, Any], list[str]]:
+    """Writes are left out: a replay drops them, so their cut would change nothing."""
+    sites = {}
+    for turn in turns:
+        # Where HALO could not see the prompts, any read may have reached one.
+        unlabelled = {} if turn.models() else {"channel": "M->A"}
+        for crossing in turn.crossings:
+            labels = {key: held for key in ("channel", "step") if (held := getattr(crossing, key))}
+            if (labels or unlabelled) and not (crossing.is_write or crossing.is_empty):
+                sites[crossing.site] = labels or unlabelled
+    seen = {label for labels in sites.values() for label in labels.values()}
+    if not seen:
+        raise BadInput(
+            "In these turns no memory reached a prompt and no tool returned a result, so there is nothing "
+            "to cut. To see what was recorded: halo report"
+        )
+    built_in = {name: labels for name, labels in sites.items() if name.startswith(BUILT_IN_PREFIXES)}
+    return built_in, [label for label in CHANNELS + STEPS if label in seen]
+
+
+def _recorded_command(turn: Turn) -> tuple[list[str], Path]:
+    if names.COMMAND not in turn.root["attributes"]:
+        raise BadInput("The recording does not say how the agent starts. Add: -- COMMAND")
+    command = json.loads(turn.root["attributes"][names.COMMAND])
+    return command["words"], Path(command["folder"])
+
+
+def _graph(turn: Turn) -> str:
+    return str([turn.root["attributes"].get(name) for name in (names.GRAPH, names.NODES)])
+
+
+def _input(turn: Turn) -> tuple[str, str]:
+    fields = item_of(turn).fields
+    return fields["message"] or turn.root["span_id"], fields["known"]
+
+
+def _yaml(value: Any) -> str:
+    """JSON is YAML, and needs no thought about quoting."""
+    return json.dumps(value, ensure_ascii=False)

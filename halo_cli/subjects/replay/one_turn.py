@@ -1,0 +1,132 @@
+"""The case that `halo replay` runs: one recorded turn, with the cuts that were asked for."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+from pydantic import ValidationError
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Arm
+from halo_cli.base.wording import excerpt, listed
+from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.endpoints import resolve_endpoints
+from halo_cli.case.load import load_sites
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
+from halo_cli.store.crossings import find_crossing
+from halo_cli.store.output import table_lines
+from halo_cli.subjects.replay.items import CONTEXT, RUBRIC, item_of, recorded_model
+from halo_cli.subjects.replay.turns import Crossing, Turn
+from halo_plugin.language.selectors import parse_selectors
+
+NAME = "replay"
+
+
+def replay_case(
+    turn: Turn,
+    overrides: Overrides,
+    *,
+    words: Sequence[str],
+    entry: str | None,
+    sites: Path | None,
+    runs: Path,
+) -> Case:
+    """It has no arms yet. Raises BadInput."""
+    model, item = recorded_model([turn]), item_of(turn)
+    given = {"entry": entry, "samples": overrides.samples, "seed": overrides.seed}
+    try:
+        settings = CommandSettings(
+            inputs="inputs.jsonl",
+            command=list(words),
+            workdir=str(Path.cwd()),
+            backbone=Endpoint(model=model) if model else None,
+            judge=JudgeSettings(rubric=RUBRIC, context=CONTEXT),
+            sites=load_sites(sites) if sites else {},
+            **{key: value for key, value in given.items() if value is not None},  # type: ignore[arg-type]
+        )
+    except ValidationError as error:
+        raise BadInput(f"--entry: {error.errors()[0]['ctx']['error']}") from None
+    warnings: list[str] = []
+
+    def where(*keys: str) -> str:
+        return str(sites) if keys[:1] == ("sites",) else "halo replay"
+
+    return Case(
+        name=NAME,
+        folder=runs / NAME,
+        settings=resolve_endpoints(settings, overrides, where, warnings),
+        items=(item,),
+        arms=(),
+        origins=(turn.root["session_id"],),
+        warnings=tuple(warnings),
+        where=where,
+    )
+
+
+def with_cuts(case: Case, turn: Turn, cuts: tuple[str, ...], db: DuckDBPyConnection) -> Case:
+    """Here a span selects that one crossing. Raises BadInput."""
+    mistakes = Mistakes()
+    arms = choose_arms([], cuts, Cuttable((), (), complete=False), case.where, mistakes)
+    mistakes.raise_any()
+    chosen = dict.fromkeys(cut for arm in arms for cut in arm.cuts)
+    spans = {cut: _selector_of(cut, turn, db) for cut in chosen if cut.startswith("span:")}
+    known = {
+        name for each in turn.crossings for name in (each.selector, each.site, each.site.partition("/")[0])
+    }
+    for cut in chosen:
+        [selector] = parse_selectors(cut)
+        if selector.kind == "site" and cut not in known and selector.name not in case.settings.sites:
+            raise BadInput(f'--cut: this turn has no crossing "{cut}". {_listing(turn)}')
+    arms = tuple(replace(arm, cuts=tuple(dict.fromkeys(spans.get(c, c) for c in arm.cuts))) for arm in arms)
+    return replace(case, arms=arms, spans=spans)
+
+
+def with_each_cut(case: Case, turn: Turn) -> Case:
+    """Raises BadInput."""
+    crossings = [each for each in turn.crossings if not _why_idle(each)]
+    if not crossings:
+        raise BadInput(f"--each: no crossing of this turn could change its reply. {_listing(turn)}")
+    return replace(case, arms=tuple(Arm(name=each.selector, cuts=(each.selector,)) for each in crossings))
+
+
+def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
+    """A warning, if the recording has declared sites that a replay will lack."""
+    crossed = {each.site for each in turn.crossings if each.is_declared}
+    if lacking := sorted(crossed - set(sites)):
+        yield (
+            f"The recording crosses {listed(lacking)}, which no cut will reach without the sites file "
+            "that `halo observe` had: add --sites FILE. A site in the agent's own code needs no file."
+        )
+
+
+def left_uncut(turn: Turn) -> Iterator[str]:
+    return (f"{each.selector} is left uncut: {why}." for each in turn.crossings if (why := _why_idle(each)))
+
+
+def _why_idle(crossing: Crossing) -> str | None:
+    if crossing.is_write:
+        return "a replay drops every memory write"
+    return "it carried nothing" if crossing.is_empty else None
+
+
+def _selector_of(cut: str, turn: Turn, db: DuckDBPyConnection) -> str:
+    found = find_crossing(db, cut.removeprefix("span:"), turn.root["trace_id"])
+    for crossing in turn.crossings:
+        if crossing.span_id == found.span_id:
+            return crossing.selector
+    raise BadInput(
+        f"{cut} is outside the turn, or inside a tool or a memory call, which a replay does not run. "
+        + _listing(turn)
+    )
+
+
+def _listing(turn: Turn) -> str:
+    rows = [
+        (f"span:{each.span_id[:8]}", each.channel or each.step or "", each.selector, excerpt(each.text))
+        for each in turn.crossings
+    ]
+    lines = table_lines(("span", "label", "crossing", "text"), rows)
+    return "\n".join(["Its crossings:", *lines]) if rows else "It has no crossings."

@@ -1,0 +1,160 @@
+"""Read recorded turns from the trace store."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.base.errors import BadInput
+from halo_cli.store.ids import resolve_any
+from halo_cli.store.output import printable
+from halo_plugin.language import span_names as names
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
+
+Json = dict[str, Any]
+
+NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
+_WRITES = ("create_memory", "update_memory", "upsert_memory", "delete_memory")
+_ANSWERED = ("execute_tool", "retrieval", "search_memory")
+_SPANS = """
+SELECT trace_id, span_id, parent_id, name, status, status_message, session_id, run, operation,
+    site, channel, step, occurrence, labelled_by, attributes, epoch_us(start_time) AS start_us
+FROM spans WHERE trace_id IN (SELECT unnest(?::TEXT[])) ORDER BY start_time, span_id
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crossing:
+    span_id: str
+    site: str
+    # Within the turn. The store counts within the session.
+    occurrence: int
+    channel: str | None
+    step: str | None
+    text: str
+    is_declared: bool
+    is_write: bool
+    is_empty: bool
+
+    @property
+    def selector(self) -> str:
+        return f"{self.site}#{self.occurrence}"
+
+
+class ModelCall(NamedTuple):
+    provider: str | None
+    model: str | None
+    host: str | None
+
+
+class Turn:
+    """`spans` are those that a replay makes again: not what happened inside a tool or a memory library."""
+
+    def __init__(self, root: Json, children: dict[str, list[Json]]) -> None:
+        self.root = root
+        self.spans = sorted(_replayed(root, children), key=lambda span: span["start_us"])
+        self.has_content = _is_json(root["attributes"].get(names.REQUEST))
+        self.crossings = _crossings([span for span in self.spans if span["site"]])
+
+    def calls(self) -> Iterator[Json]:
+        """The reads and tool calls that the recording answers."""
+        numbers = {crossing.span_id: crossing.occurrence for crossing in self.crossings}
+        for span in self.spans:
+            request, result = (span["attributes"].get(name) for name in (names.REQUEST, names.RESULT))
+            if span["operation"] in _ANSWERED and _is_json(request):
+                failed = result is None and span["status"] == "error"
+                yield {
+                    "name": span["name"],
+                    "site": span["site"],
+                    "occurrence": numbers.get(span["span_id"]),
+                    "request": request,
+                    "result": result if _is_json(result) else None,
+                    "error": (span["status_message"] or "it failed") if failed else None,
+                }
+
+    def models(self) -> list[ModelCall]:
+        chats = (span["attributes"] for span in self.spans if span["operation"] == "chat")
+        keys = ("gen_ai.provider.name", "gen_ai.request.model", "server.address")
+        return [ModelCall(*map(chat.get, keys)) for chat in chats]
+
+
+def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:
+    """In the order in which they started."""
+    cursor = db.execute(_SPANS, [list(traces)])
+    columns = [column[0] for column in cursor.description]
+    spans = [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
+    children: dict[str, dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
+    for span in spans:
+        span["attributes"] = json.loads(span["attributes"] or "{}")
+        children[span["trace_id"]][span["parent_id"]].append(span)
+    return [Turn(span, children[span["trace_id"]]) for span in spans if names.TURN in span["attributes"]]
+
+
+def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
+    """The turn that the start of a trace, span or session id leads to. Raises BadInput."""
+    what, found = resolve_any(db, given)
+    rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ? LIMIT 2", [found]).fetchall()
+    if rows[1:]:
+        raise BadInput(f"That {what} has several traces. To choose one: halo trace {printable(found)}")
+    trace = rows[0][0]
+    turns = read_turns(db, [trace])
+    if not turns:
+        raise BadInput(
+            f"Trace {trace[:8]} holds no turn. Only a LangGraph or LangChain invocation that ran under "
+            "`halo observe --content` can be replayed. For other agents, write a case: halo case init DIR"
+        )
+    holding = [turn for turn in turns if found in (span["span_id"] for span in turn.spans)]
+    if turns[1:] and not holding:
+        roots = ", ".join(turn.root["span_id"][:8] for turn in turns)
+        raise BadInput(f"Trace {trace[:8]} holds several turns. Give the id of one in its place: {roots}.")
+    turn = (holding or turns)[0]
+    if turn.root["run"]:
+        raise BadInput(f"Trace {trace[:8]} is a trial. To repeat it, run its case or its replay again.")
+    if not turn.has_content:
+        raise BadInput(
+            f"Trace {trace[:8]} was recorded without content, so it cannot be replayed. {NO_CONTENT}"
+        )
+    return turn
+
+
+def _replayed(root: Json, children: dict[str, list[Json]]) -> Iterator[Json]:
+    waiting = [root]
+    while waiting:
+        yield (span := waiting.pop())
+        if span["operation"] not in (*_ANSWERED, *_WRITES):
+            waiting += children.pop(span["span_id"], ())
+
+
+def _crossings(spans: list[Json]) -> list[Crossing]:
+    counts: Counter[str] = Counter()
+    numbers = {}
+    for span in sorted(spans, key=lambda span: span["occurrence"] or 0):
+        counts[span["site"]] += 1
+        numbers[span["span_id"]] = counts[span["site"]]
+    return [
+        Crossing(
+            span_id=span["span_id"],
+            site=span["site"],
+            occurrence=numbers[span["span_id"]],
+            channel=span["channel"],
+            step=span["step"],
+            text=(text := span["attributes"].get(v.VALUE, "")),
+            is_declared=span["labelled_by"] == v.DECLARED and not span["site"].startswith(BUILT_IN_PREFIXES),
+            is_write=span["operation"] in _WRITES,
+            is_empty=text in ("", "null", "[]", "{}") or span["attributes"].get(names.RECORD_COUNT) == 0,
+        )
+        for span in spans
+    ]
+
+
+def _is_json(text: Any) -> bool:
+    """The store shortens a text that is too long."""
+    try:
+        json.loads(text)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,89 @@
+"""The page on which a person judges. It is given questions, and knows of no arm."""
+
+import contextlib
+import signal
+from typing import cast, get_args
+
+import click
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from halo_cli.base.access import Access
+from halo_cli.base.files import Journal
+from halo_cli.base.progress import say
+from halo_cli.judge.human import HumanJudge
+from halo_cli.judge.pairs import Winner
+from halo_cli.viewer.server import page, serve_pages
+from halo_plugin.language.vocabulary import TEST
+
+
+def collect_answers(human: HumanJudge, answers: Journal, port: int) -> bool:
+    """Serve the questions until the person finishes (True) or presses Ctrl-C (False)."""
+
+    def announce(url: str) -> None:
+        click.echo(url)
+        say(f"Open that page. {human.answered:,} of {len(human.questions):,} questions are answered.")
+        say("Each answer is saved at once, so Ctrl-C loses nothing.")
+
+    sitting = _Sitting(human, answers)
+    routes = [
+        Route("/", sitting.show),
+        Route("/answer", sitting.answer, methods=["POST"]),
+        Route("/finish", sitting.finish, methods=["POST"]),
+    ]
+    with contextlib.suppress(KeyboardInterrupt):
+        serve_pages(routes, Access(), port=port, say=announce)
+    return sitting.finished
+
+
+class _Sitting:
+    """The handlers are async, so they run one at a time."""
+
+    def __init__(self, human: HumanJudge, answers: Journal) -> None:
+        self._human = human
+        self._journal = answers
+        self._places = {question.id: at for at, question in enumerate(human.questions)}
+        self.finished = False
+
+    async def show(self, request: Request) -> Response:
+        questions, answers = self._human.questions, self._human.answers
+        unanswered = next((at for name, at in self._places.items() if name not in answers), len(questions))
+        at = self._places.get(request.query_params.get("question", ""), unanswered)
+        question = questions[at] if at < len(questions) else None
+        return page(
+            "judge.html",
+            scope=TEST,
+            finished=self.finished,
+            question=question,
+            chosen=question and answers.get(question.id),
+            previous=questions[at - 1].id if at else None,
+            number=at + 1,
+            answered=self._human.answered,
+            total=len(questions),
+        )
+
+    async def answer(self, request: Request) -> Response:
+        question, winner = (request.query_params.get(name, "") for name in ("question", "winner"))
+        if self.finished or question not in self._places or winner not in get_args(Winner):
+            return PlainTextResponse(
+                "That answer is to no open question of this judging. Go back and reload.", 400
+            )
+        try:
+            self._journal.append({"question": question, "winner": winner}, durable=True)
+        except OSError as error:
+            return PlainTextResponse(
+                f"The answer was not saved: {error.strerror}. Mend that, and reload.", 507
+            )
+        self._human.answers[question] = cast(Winner, winner)
+        return RedirectResponse("/", 303)
+
+    async def finish(self, request: Request) -> Response:
+        if self.finished or self._human.answered < len(self._human.questions):
+            return RedirectResponse("/", 303)
+        self.finished = True
+        response = await self.show(request)
+        # The server ends as it does on Ctrl-C, once this page is sent.
+        response.background = BackgroundTask(signal.raise_signal, signal.SIGINT)
+        return response

@@ -1,0 +1,40 @@
+"""Serve pages to a browser, under the same rules of access as `halo serve`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse
+from starlette.routing import BaseRoute
+
+from halo_cli.base.access import Access, Guarded
+from halo_cli.report.html.pages import content_policy, render
+
+
+def page(template: str, /, *, status: int = 200, **values: Any) -> HTMLResponse:
+    """A model's text can hold half a surrogate pair, which UTF-8 cannot."""
+    return HTMLResponse(render(template, **values).encode(errors="replace"), status)
+
+
+def serve_pages(
+    routes: Sequence[BaseRoute], access: Access, *, port: int, say: Callable[[str], None]
+) -> None:
+    """`say` gets the address, once it is listened on. This returns when the server is told to stop."""
+    headers = {
+        "Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'",
+        "Cache-Control": "no-store",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+    config = uvicorn.Config(
+        Guarded(Starlette(routes=routes), access),
+        headers=list(headers.items()),
+        log_level="warning",
+        ws="none",
+        timeout_graceful_shutdown=5,
+    )
+    with access.listen(port) as listener:
+        say(f"http://{access.address(listener.getsockname()[1])}/")
+        uvicorn.Server(config).run([listener])

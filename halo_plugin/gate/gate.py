@@ -1,0 +1,173 @@
+"""The one path for observing and cutting: a value passes, a span records it, and a cut may withhold it."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.trace import Span, SpanContext
+
+from halo_plugin.gate.cuts import Cuts
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.sites import Site
+from halo_plugin.language.values import text_of
+from halo_plugin.spans.sessions import Session, current_session
+from halo_plugin.spans.tracing import Draft, Recorder, current_parent
+
+MAX_TEXT = 1_000_000
+_ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
+_MAX_WITHHELD_SENTENCES = 500
+
+
+@dataclass(kw_only=True)
+class Gate:
+    recorder: Recorder
+    # For spans outside any `session(...)` block, and for every span of a trial.
+    session: Session
+    parent: SpanContext | None = None
+    content: bool = False
+    digest: Callable[[str], str] | None = None
+    # Only a trial has cuts, though they may select nothing.
+    cuts: Cuts | None = None
+    # A trial ends here when a cut cannot be made, since the agent might catch an exception and go on uncut.
+    on_fault: Callable[[Site, Exception], None] | None = None
+    # For each site, why its value was not found in a call.
+    misses: dict[str, str] = field(default_factory=dict)
+    # Told of the values that arrive at each declared site, before its span ends.
+    on_declared: "Callable[[Crossing, list[Any]], None] | None" = None
+
+    def current_session(self) -> Session:
+        return self.session_for(current_session.get())
+
+    def session_for(self, chosen: Session | None) -> Session:
+        if chosen is None or self.cuts or (self.session.kind == v.TEST and chosen.kind != v.TEST):
+            return self.session
+        return chosen
+
+    def keeps_text(self, session: Session) -> bool:
+        return self.content or session.kind == v.TEST
+
+    def open(
+        self, site: Site, *, attributes: Mapping[str, Any] | None = None, links: Sequence[SpanContext] = ()
+    ) -> "Crossing":
+        session = self.current_session()
+        span = self.recorder.start(
+            site.name,
+            {**session.attributes(), **(attributes or {})},
+            parent=current_parent.get() or self.parent,
+            links=links,
+        )
+        return self.label(span, site, session)
+
+    def label(self, span: Span | Draft, site: Site, session: Session) -> "Crossing":
+        """Make `span` the next crossing of `site`."""
+        occurrence = session.next_occurrence(site.name)
+        labels: dict[str, Any] = {
+            v.SITE: site.name,
+            v.CHANNEL: site.channel,
+            v.STEP: site.step,
+            v.OCCURRENCE: occurrence,
+            v.LABELLED_BY: site.labelled_by,
+        }
+        if not isinstance(span, Draft):
+            labels = {key: value for key, value in labels.items() if value is not None}
+        span.set_attributes(labels)
+        cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
+        return Crossing(self, site, span, session, cut_by)
+
+    @contextlib.contextmanager
+    def harmless(self, site: Site) -> Iterator[None]:
+        """Keep a fault of HALO's own from the agent."""
+        try:
+            yield
+        except Exception as error:
+            self.fault(site, error)
+
+    def fault(self, site: Site, error: Exception) -> None:
+        if self.on_fault:
+            self.on_fault(site, error)
+        else:
+            warn(f'site "{site.name}" could not be observed ({type(error).__name__}).')
+
+
+@dataclass
+class Crossing:
+    gate: Gate
+    site: Site
+    span: Span | Draft
+    session: Session
+    cut_by: list[str]
+
+    def close(self, parts: list[Any]) -> list[Any]:
+        """Record the values that arrived, and return those to hand on: the same list, unless cut."""
+        handed = self.hand_on(parts)
+        if self.gate.on_declared:
+            self.gate.on_declared(self, parts)
+        self.span.end()
+        return handed
+
+    def hand_on(self, parts: list[Any], text: str | None = None) -> list[Any]:
+        """As `close`, but the span stays open. `text` is that of `parts`, if the caller has it."""
+        cuts, handed = self.gate.cuts, parts
+        if cuts and self.cut_by:
+            parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
+            withheld = cuts.withhold(self.site, parts)
+            self._record_cut(cuts, parts, withheld)
+            handed = [
+                iter(new) if isinstance(old, Iterator) and isinstance(new, list) else new
+                for old, new in zip(handed, withheld, strict=True)
+            ]
+        if cuts:
+            cuts.remember(self.site, parts)
+        value = parts[0] if len(parts) == 1 else parts
+        self._record_value(text or (value if type(value) is str else text_of(value)))
+        return handed
+
+    def _record_value(self, text: str) -> None:
+        self.span.set_attribute(v.VALUE_SIZE, len(text))
+        if self.gate.keeps_text(self.session):
+            self.span.set_attribute(v.VALUE, shortened(text))
+        if self.gate.digest:
+            self.span.set_attribute(v.VALUE_DIGEST, self.gate.digest(text))
+
+    def _record_cut(self, cuts: Cuts, real: list[Any], handed: list[Any]) -> None:
+        withhold = self.site.withhold
+        changed = withhold.how == "skip" or text_of(real) != text_of(handed)
+        withheld = withhold.withheld(real, handed, cuts.item) if changed else []
+        self.span.set_attributes(
+            {
+                v.CUT: withhold.how,
+                v.CUT_SELECTORS: self.cut_by,
+                v.CUT_CHANGED: changed,
+                v.CUT_WITHHELD: withheld[:_MAX_WITHHELD_SENTENCES],
+            }
+        )
+
+
+_active: Gate | None = None
+_warned: set[str] = set()
+
+
+def active_gate() -> Gate | None:
+    """One gate for the process, so that it also serves threads that the agent starts."""
+    return _active
+
+
+def activate(gate: Gate | None) -> None:
+    global _active
+    _active = gate
+
+
+def shortened(text: str) -> str:
+    """`text` as a span keeps it: of bounded size, and without the data of inline images and files."""
+    return _ENCODED_FILE.sub("...", text)[:MAX_TEXT]
+
+
+def warn(message: str) -> None:
+    """Once for each message. The agent's warning filters can neither hide it nor make it an exception."""
+    if message not in _warned:
+        _warned.add(message)
+        with contextlib.suppress(Exception):
+            warnings.showwarning(RuntimeWarning(f"HALO: {message}"), RuntimeWarning, "halo_plugin", 0)

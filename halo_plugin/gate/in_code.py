@@ -1,0 +1,72 @@
+"""Sites marked in the agent's own code. They do nothing unless HALO is observing or running a trial."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+import wrapt
+
+from halo_plugin.gate.attach import check_parameters
+from halo_plugin.gate.calls import call_through, signature_of
+from halo_plugin.gate.gate import active_gate, warn
+from halo_plugin.language.sites import Site, SiteError, build_site
+from halo_plugin.language.vocabulary import STEPS
+
+Value = TypeVar("Value")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def cross(
+    label: str, value: Value, *, site: str | None = None, withhold: str | Mapping[str, Any] | None = None
+) -> Value:
+    """Pass `value` through the gate. `label` is a channel or a step; `site` defaults to the caller's name."""
+    gate = active_gate()
+    if gate is None:
+        return value
+    place = _site(site or sys._getframe(1).f_code.co_name.strip("<>"), label, withhold=withhold)
+    if place:
+        with gate.harmless(place):
+            crossing = gate.open(place)
+            if crossing.cut_by and place.withhold.how == "skip":
+                raise ValueError("cross() has no call to skip. Use @halo_plugin.site, or pass withhold=.")
+            return cast(Value, crossing.close([value])[0])
+    return value
+
+
+def site(
+    label: str,
+    *,
+    site: str | None = None,
+    value: str | None = None,
+    when: Mapping[str, Any] | None = None,
+    withhold: str | Mapping[str, Any] | None = None,
+) -> Callable[[Function], Function]:
+    """Make a function a site. The keywords are those of case.yaml; `site` defaults to the function's name."""
+
+    def decorate(function: Function) -> Function:
+        inner = getattr(function, "__func__", function)
+        place = _site(site or inner.__name__, label, inner, value=value, when=when, withhold=withhold)
+        if place is None:
+            return function
+
+        def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if instance is not None:
+                wrapped, args = inner, (instance, *args)
+            return call_through(place, signature, wrapped, args, kwargs)
+
+        signature = signature_of(inner)
+        return cast(Function, wrapt.FunctionWrapper(function, wrapper))
+
+    return decorate
+
+
+def _site(name: str, label: str, function: Callable[..., Any] | None = None, **keys: Any) -> Site | None:
+    """A mistaken site is a warning, so that it cannot break the agent. A cut of it is then `not_cut`."""
+    try:
+        place = build_site(name, {"step" if label in STEPS else "channel": label, **keys})
+        if function:
+            check_parameters(place, signature_of(function), function.__name__)
+    except SiteError as error:
+        warn(f'site "{name}": {error}')
+        return None
+    return place

@@ -1,0 +1,1 @@
+"""Keep a trial away from the user's real files and servers."""

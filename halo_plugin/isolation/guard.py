@@ -1,0 +1,244 @@
+"""Keep a trial away from the user's real files and servers, by Python's audit hooks.
+
+It catches mistakes. It is no sandbox: native code and other programs raise no audit events.
+"""
+
+import contextlib
+import ipaddress
+import os
+import socket
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from halo_plugin.isolation.wrapping import database_file, is_within, like_built_in
+
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
+# For each event: where its arguments hold a path that changes, and the folder that the path is relative to.
+_CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
+    "os.chmod": ((0, 2),),
+    "os.chown": ((0, 3),),
+    "os.link": ((0, 2), (1, 3)),
+    "os.mkdir": ((0, 2),),
+    "os.remove": ((0, 1),),
+    "os.removexattr": ((0, None),),
+    "os.rename": ((0, 2), (1, 3)),
+    "os.rmdir": ((0, 1),),
+    "os.setxattr": ((0, None),),
+    "os.symlink": ((1, 2),),
+    "os.truncate": ((0, None),),
+    "os.utime": ((0, 3),),
+}
+_ON_THE_NAME = ("os.remove", "os.rename", "os.symlink")
+_PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
+# The standard library asks these about the machine.
+_HARMLESS_PROGRAMS = ("uname", "file", "ldconfig", "lsb_release", "sysctl", "getconf", "ver")
+_INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
+
+
+@dataclass
+class Seen:
+    """What the agent did that is allowed, and that HALO needs to know of."""
+
+    databases: list[str] = field(default_factory=list)
+    programs: set[str] = field(default_factory=set)
+    # The agent's own code, prompts and data, wherever they lie. A run does not resume if they change.
+    reads: set[str] = field(default_factory=set)
+    # What it looked for in the trial's own folder and did not find.
+    absent: set[str] = field(default_factory=set)
+
+
+class Guard:
+    """The first of `paths` is the trial's own. `stop` gets a sentence, and must end the process."""
+
+    def __init__(
+        self,
+        *,
+        paths: Sequence[str],
+        hosts: Sequence[tuple[str, int | None]],
+        seen: Seen,
+        stop: Callable[[str], NoReturn],
+    ) -> None:
+        self._paths = [os.path.realpath(path) for path in paths]
+        self._hosts = {(_host(host), port) for host, port in hosts}
+        self._stop = stop
+        self._listening: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self.seen = seen
+
+    def install(self) -> None:
+        """For the life of the process: an audit hook cannot be removed."""
+        checks: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
+            "open": self._open,
+            "sqlite3.connect": self._database,
+            "socket.bind": self._bind,
+            **dict.fromkeys(("os.listdir", "os.scandir"), lambda event, args: self._look_for(args[0])),
+            **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), self._connect),
+            **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname"), self._look_up),
+            **dict.fromkeys(_CHANGES, self._change),
+            **dict.fromkeys(_PROGRAMS, self._program),
+        }
+
+        def hook(event: str, args: tuple[Any, ...]) -> None:
+            if event in checks:
+                checks[event](event, args)
+
+        sys.addaudithook(hook)
+        self._learn_addresses()
+        self._watch_stat()
+
+    def permits(self, host: str, port: int) -> bool:
+        """Whether a trial may connect there."""
+        name = _host(host)
+        return self._allows(name, port) or (name == "localhost" and self._is_own(port))
+
+    def _open(self, event: str, args: tuple[Any, ...]) -> None:
+        if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
+            return
+        if not args[2] & os.O_WRONLY:
+            self._look_for(path)
+        if args[2] & WRITING:
+            self._check_path(os.path.realpath(path), "write to")
+        elif not _is_installed(path):
+            self.seen.reads.add(os.path.abspath(path))
+
+    def _change(self, event: str, args: tuple[Any, ...]) -> None:
+        for at, folder_at in _CHANGES[event]:
+            if isinstance(args[at], int):
+                continue
+            path = os.path.join(
+                _folder_of(-1 if folder_at is None else args[folder_at]), os.fsdecode(args[at])
+            )
+            if event == "os.mkdir" and os.path.isdir(path):
+                continue
+            if event in _ON_THE_NAME:
+                folder, name = os.path.split(os.path.abspath(path))
+                self._check_path(os.path.join(os.path.realpath(folder), name), "change")
+            else:
+                self._check_path(os.path.realpath(path), "change")
+
+    def _database(self, event: str, args: tuple[Any, ...]) -> None:
+        if path := database_file(args[0]):
+            self.seen.databases.append(path)
+            self._look_for(path)
+            self._check_path(os.path.realpath(path), "open the database")
+
+    def _look_for(self, path: Any) -> None:
+        if isinstance(path, str | bytes | os.PathLike):
+            with contextlib.suppress(OSError, ValueError):
+                path = os.path.abspath(os.fsdecode(path))
+                if is_within(path, self._paths[0]) and not os.path.lexists(path):
+                    self.seen.absent.add(path)
+
+    def _watch_stat(self) -> None:
+        """Asking whether a file exists raises no audit event."""
+        stat = os.stat
+
+        def watching(path: Any, **options: Any) -> os.stat_result:
+            try:
+                return stat(path, **options)
+            except FileNotFoundError:
+                self._look_for(path)
+                raise
+
+        os.stat = like_built_in(watching, stat)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if stat in able:
+                able.add(os.stat)
+
+    def _check_path(self, path: str, action: str) -> None:
+        if any(is_within(path, allowed) for allowed in self._paths):
+            return
+        if "__pycache__" in path.split(os.sep):
+            # Python goes on without a bytecode file, so the user's checkout can stay as it is.
+            if not _is_installed(path):
+                raise PermissionError(path)
+            return
+        self._stop(
+            f"The agent tried to {action} {path}, which is outside the trial's scratch folder. "
+            "List it under `state:` to give each trial a private copy, or under `allow:` to let it through."
+        )
+
+    def _bind(self, event: str, args: tuple[Any, ...]) -> None:
+        with contextlib.suppress(TypeError):
+            self._listening.add(args[0])
+
+    def _connect(self, event: str, args: tuple[Any, ...]) -> None:
+        address = args[1]
+        if isinstance(address, tuple):
+            if not self.permits(address[0], address[1]):
+                self._refuse(address[0], address[1])
+        elif address is not None:
+            self._check_path(os.path.realpath(os.fsdecode(address).replace("\0", "/@")), "connect to")
+
+    def _look_up(self, event: str, args: tuple[Any, ...]) -> None:
+        """A name is refused before it is looked up, so that the message has the name and not an address."""
+        host = _host(args[0] or "localhost")
+        known = {"localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts)}
+        if host not in known and not _is_address(host):
+            self._refuse(host, args[1] if len(args) > 1 else None)
+
+    def _allows(self, host: str, port: Any) -> bool:
+        return (host, port) in self._hosts or (host, None) in self._hosts
+
+    def _is_own(self, port: int) -> bool:
+        for listening in list(self._listening):
+            with contextlib.suppress(OSError, IndexError):
+                if listening.getsockname()[1] == port:
+                    return True
+        return False
+
+    def _refuse(self, host: str, port: Any) -> None:
+        target = f"{host}:{port}" if port else host
+        self._stop(
+            f"The agent tried to connect to {target}. A trial may reach only the model gateway. "
+            "If that server holds nothing of real use, list it under `allow:`."
+        )
+
+    def _learn_addresses(self) -> None:
+        """A connection names an address, so what an allowed name resolves to is allowed too."""
+        look_up = socket.getaddrinfo
+
+        def learning(host: Any, *args: Any, **kwargs: Any) -> Any:
+            found = look_up(host, *args, **kwargs)
+            ports = [port for name, port in self._hosts if host and name == _host(host)]
+            self._hosts |= {(_host(str(entry[4][0])), port) for entry in found for port in ports}
+            return found
+
+        socket.getaddrinfo = learning
+
+    def _program(self, event: str, args: tuple[Any, ...]) -> None:
+        words = os.fsdecode(args[1] if event == "os.spawn" else args[0] or "a program").split()
+        name = os.path.basename(words[0]) if words else ""
+        if name and name not in _HARMLESS_PROGRAMS:
+            self.seen.programs.add(name)
+
+
+def _is_installed(path: str) -> bool:
+    """Whether `path` belongs to Python, an installed package or the plugin."""
+    return f"-packages{os.sep}" in path or any(is_within(path, folder) for folder in _INSTALLED)
+
+
+def _folder_of(descriptor: int | None) -> str:
+    if descriptor is None or descriptor < 0:
+        return ""
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def _host(host: str | bytes) -> str:
+    name = os.fsdecode(host).lower()
+    return "localhost" if name in ("127.0.0.1", "::1", "0.0.0.0", "") else name
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,134 @@
+"""The site language: from a mapping in YAML to a Site."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from halo_plugin.language.conditions import Condition, parse_condition
+from halo_plugin.language.paths import ValuePath, parse_path
+from halo_plugin.language.selectors import SITE_NAME
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.vocabulary import CHANNELS, CONTROL, DECLARED, ORIGINAL, STEPS, channel_named
+from halo_plugin.language.withholding import Withhold, parse_withhold
+
+BUILT_IN_PREFIXES = ("langchain.", "langgraph.", "mem0.", "openai.")
+
+_KEYS = ("channel", "step", "at", "value", "when", "withhold")
+_DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
+
+
+class SiteError(ValueError):
+    """A mistake in a site. `keys` lead to it inside the site's mapping."""
+
+    def __init__(self, keys: tuple[str, ...], message: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    name: str
+    channel: str | None = None
+    step: str | None = None
+    withhold: Withhold
+    at: str = ""
+    values: tuple[ValuePath, ...] = ()
+    when: tuple[Condition, ...] = ()
+    labelled_by: str = DECLARED
+
+    @property
+    def takes_result(self) -> bool:
+        return self.values[0].root == "return"
+
+
+def parse_site(name: str, spec: Any) -> Site:
+    """Raises SiteError. Whether the code has what the site names is checked when it is attached."""
+    if not isinstance(spec, Mapping):
+        raise SiteError((), "a site is a mapping with `channel` or `step`, `at` and `value`.")
+    for key in spec:
+        if key not in _KEYS:
+            raise SiteError((key,), f'a site has no key "{key}". {suggest(str(key), _KEYS)}')
+    at = spec.get("at")
+    if at is None and name.startswith(BUILT_IN_PREFIXES):
+        return _relabelled(name, spec)
+    if not isinstance(at, str) or not re.fullmatch(f"{_DOTTED}:{_DOTTED}", at):
+        given = f', not "{at}"' if at else ""
+        raise SiteError(("at",), f"`at` must be module:function or module:Class.method{given}.")
+    return build_site(name, spec)
+
+
+def _relabelled(name: str, spec: Mapping[str, Any]) -> Site:
+    """A built-in site keeps its place and its value, and takes the label that the user gives it."""
+    for key in ("value", "when"):
+        if key in spec:
+            raise SiteError((key,), f"a built-in site takes no `{key}`. Remove it, or add `at`.")
+    return build_site(name, spec)
+
+
+def build_site(name: str, spec: Mapping[str, Any]) -> Site:
+    """A site from any of the keys. The in-code API comes here with no `at`."""
+    _check_name(name)
+    channel, step = _labels(spec)
+    with _at("withhold"):
+        withhold = parse_withhold(spec.get("withhold"), step)
+    with _at("value"):
+        values = _values(spec.get("value"), withhold)
+    when = spec.get("when") or {}
+    if not isinstance(when, Mapping):
+        raise SiteError(("when",), "`when` is a mapping, such as {args.kind: reply}.")
+    conditions = []
+    for subject, wanted in when.items():
+        with _at("when", subject):
+            conditions.append(parse_condition(str(subject), wanted))
+    return Site(
+        name=name,
+        channel=channel,
+        step=step,
+        withhold=withhold,
+        at=spec.get("at", ""),
+        values=values,
+        when=tuple(conditions),
+    )
+
+
+@contextlib.contextmanager
+def _at(*keys: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise SiteError(keys, str(error)) from None
+
+
+def _check_name(name: str) -> None:
+    if channel_named(name) or name in (*STEPS, ORIGINAL, CONTROL) or name.startswith("span:"):
+        raise SiteError((), "a site may not be named like a channel, a step, a span, original or control.")
+    if not SITE_NAME.fullmatch(name):
+        raise SiteError((), "a site's name starts with a letter, and has only letters, digits and _ . : / -")
+
+
+def _labels(spec: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    channel, step = spec.get("channel"), spec.get("step")
+    if channel is None and step is None:
+        raise SiteError((), "give it a `channel` (such as M->A) or a `step` (such as outcome).")
+    if channel is not None and not channel_named(str(channel)):
+        raise SiteError(
+            ("channel",), f'the loop has no channel "{channel}". {suggest(str(channel), CHANNELS)}'
+        )
+    if step is not None and step not in STEPS:
+        raise SiteError(("step",), f'the loop has no step "{step}". {suggest(str(step), STEPS)}')
+    return channel and channel_named(channel), step
+
+
+def _values(spec: Any, withhold: Withhold) -> tuple[ValuePath, ...]:
+    skips = withhold.how == "skip"
+    texts = (spec if isinstance(spec, list) else [spec]) if spec else ["args" if skips else "return"]
+    paths = tuple(parse_path(str(text)) for text in texts)
+    if len({path.root for path in paths}) > 1:
+        raise ValueError("one site takes arguments or the result, not both. Declare two sites.")
+    if skips and paths[0].root == "return":
+        raise ValueError("a skipped call returns nothing. Name an argument, or choose another `withhold`.")
+    if not skips and any(path.text == "args" for path in paths):
+        raise ValueError("name the parameter, as in args.profile.")
+    return paths

@@ -1,0 +1,133 @@
+"""What a cut hands on in place of the real value."""
+
+import copy
+import json
+import pkgutil
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from halo_plugin.language.rebuild import like, with_fields
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.values import STRUCTURAL, fields_of, plain, sentences_of
+
+_BARE = ("empty", "previous", "skip", "first")
+_WITH_OPERAND = ("replace", "remove", "with")
+_DEFAULTS = {"attribution": "previous", "revision": "skip", "later_use": "first"}
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
+# As in "user: ..." or "[3 May] ...". Another path may carry the same words without it.
+_LABEL = re.compile(r"^(?:\[[^\]]{1,40}\]\s*|[^:]{1,40}:\s+)+")
+_LEAST_UNLABELLED = 14
+
+
+@dataclass(frozen=True)
+class Withhold:
+    how: str
+    operand: Any = None
+
+    def resolved(self, item: Mapping[str, Any]) -> Any:
+        """The operand, with `item.FIELD` looked up."""
+        if isinstance(self.operand, str) and self.operand.startswith("item."):
+            return item[self.operand.removeprefix("item.")]
+        return self.operand
+
+    def apply(self, value: Any, item: Mapping[str, Any]) -> Any:
+        """The withheld form of `value`, for every way that needs no earlier crossing."""
+        if self.how == "replace":
+            # What the agent adds to one replacement must not come back in the next.
+            return copy.deepcopy(self.resolved(item))
+        if self.how == "remove":
+            return _without(value, _removed_texts(self.resolved(item)))
+        if self.how == "with":
+            return pkgutil.resolve_name(self.operand)(value)
+        return None if self.how == "skip" else empty(value)
+
+    def withheld(self, real: Any, handed: Any, item: Mapping[str, Any]) -> list[str]:
+        """The sentences that the cut took away, for the audit to look for."""
+        if self.how == "remove":
+            return sentences_of(self.resolved(item))
+        kept = "\n".join(sentences_of(handed))
+        taken = [sentence for sentence in sentences_of(real) if sentence not in kept]
+        bare = (_LABEL.sub("", sentence) for sentence in taken)
+        more = [text for text in bare if len(text) >= _LEAST_UNLABELLED and text not in kept]
+        return list(dict.fromkeys([*taken, *more]))
+
+
+def parse_withhold(spec: Any, step: str | None) -> Withhold:
+    """Raises ValueError."""
+    if spec is None:
+        return Withhold(_DEFAULTS.get(step or "", "empty"))
+    if spec in _BARE:
+        return Withhold(spec)
+    if isinstance(spec, Mapping) and len(spec) == 1 and next(iter(spec)) in _WITH_OPERAND:
+        [(how, operand)] = spec.items()
+        if how == "with" and ":" not in str(operand):
+            raise ValueError(f'`with` takes module:function, not "{operand}".')
+        if how == "remove" and not _removed_texts(operand):
+            raise ValueError("`remove` takes the text to remove, or item.FIELD.")
+        return Withhold(how, operand)
+    word = ", ".join(map(str, spec)) if isinstance(spec, Mapping) else str(spec)
+    known = (*_BARE, *(f"{{{how}: X}}" for how in _WITH_OPERAND))
+    raise ValueError(f'`withhold` has no way "{word}". {suggest(word, known)}')
+
+
+def empty(value: Any) -> Any:
+    """An empty value of the same type. A record keeps its shape, with each field emptied."""
+    if value is None:
+        return None
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return like(value, [empty(element) for element in value])
+    if isinstance(value, _COLLECTIONS):
+        return like(value, [])
+    if isinstance(value, dict):
+        emptied = with_fields(value, {})
+        emptied.clear()
+        return emptied
+    for kind in (str, bytes, bytearray, bool, int, float):
+        if isinstance(value, kind):
+            return kind()
+    if isinstance(value, Mapping | Iterator):
+        return {} if isinstance(value, Mapping) else iter(())
+    content = {name: held for name, held in fields_of(value).items() if name not in STRUCTURAL}
+    if not content:
+        raise TypeError(f"HALO knows no empty {type(value).__name__}. Give the site a `withhold:`.")
+    # A memory class often keeps its entries in a private attribute, beside a public name or size.
+    content |= {
+        name: held
+        for name, held in getattr(value, "__dict__", {}).items()
+        if name.startswith("_")
+        and name[1:] not in STRUCTURAL
+        and isinstance(held, (str, dict, *_COLLECTIONS))
+    }
+    return with_fields(value, {name: _empty_field(held) for name, held in content.items()})
+
+
+def _empty_field(held: Any) -> Any:
+    """A field that holds no text, such as a date or a lock, stays."""
+    has_content = isinstance(held, (str, bytes, int, float, Mapping, *_COLLECTIONS)) or fields_of(held)
+    return empty(held) if has_content and not callable(held) else held
+
+
+def _removed_texts(operand: Any) -> list[str]:
+    """Each text in `operand` as written and as JSON would escape it, longest first."""
+    if isinstance(operand, Mapping | list):
+        parts = operand.values() if isinstance(operand, Mapping) else operand
+        texts = {text for part in parts for text in _removed_texts(part)}
+    else:
+        text = "" if operand is None else str(operand)
+        texts = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]} - {""}
+    return sorted(texts, key=lambda text: (-len(text), text))
+
+
+def _without(value: Any, texts: list[str]) -> Any:
+    if isinstance(value, str):
+        for text in texts:
+            value = value.replace(text, "")
+        return value
+    if isinstance(value, _COLLECTIONS):
+        return like(value, [_without(element, texts) for element in value])
+    fields = dict(value) if isinstance(value, Mapping) else {} if callable(value) else fields_of(value)
+    cleaned = {name: _without(held, texts) for name, held in fields.items()}
+    return value if plain(cleaned) == plain(fields) else with_fields(value, cleaned)

@@ -1,0 +1,1 @@
+"""Make spans, and write them to the trace store."""

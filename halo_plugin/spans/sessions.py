@@ -1,0 +1,74 @@
+"""Which conversation or trial a span belongs to."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from halo_plugin.language import vocabulary as v
+from halo_plugin.spans.recent import Recent
+
+Counters = dict[str, Iterator[int]]
+
+
+def new_session_id() -> str:
+    return os.urandom(16).hex()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    id: str = field(default_factory=new_session_id)
+    kind: str = v.DAILY
+    label: str | None = None
+    user: str | None = None
+    # What a trial adds to each span: its case, run, arm, item and sample.
+    trial: dict[str, Any] = field(default_factory=dict)
+    occurrences: Counters = field(default_factory=dict, compare=False)
+
+    def attributes(self) -> dict[str, Any]:
+        own = {v.SESSION_ID: self.id, v.SESSION_KIND: self.kind, v.SESSION_LABEL: self.label}
+        return {**own, v.USER_ID: self.user, **self.trial}
+
+    def next_occurrence(self, site: str) -> int:
+        return next(self.occurrences.setdefault(site, itertools.count(1)))
+
+    def named(self, name: str, *, label: str | None = None, user: str | None = None) -> "Session":
+        """The conversation that the agent calls `name`, of this session's kind."""
+        if self.kind == v.TEST:
+            # Agents hard-code their ids, and a test under one would take that id's daily use with it.
+            name = hashlib.sha256(f"{self.id} {name}".encode(errors="replace")).hexdigest()[:32]
+        counters = _counters.get(name) or {}
+        _counters.put(name, counters)
+        return Session(
+            id=name, kind=self.kind, label=label or self.label, user=user or self.user, occurrences=counters
+        )
+
+
+current_session: ContextVar[Session | None] = ContextVar("halo_session", default=None)
+_counters: Recent[str, Counters] = Recent(10_000)
+
+
+@contextlib.contextmanager
+def session(
+    id: str | None = None, *, label: str | None = None, user: str | None = None, test: bool = False
+) -> Iterator[None]:
+    """Put the spans made inside into one session. Inside a test it is a test. A trial ignores it."""
+    from halo_plugin.gate.gate import active_gate
+
+    gate = active_gate()
+    outer = gate.current_session() if gate else current_session.get() or Session()
+    if test and outer.kind != v.TEST:
+        outer = Session(kind=v.TEST, label=outer.label, user=outer.user)
+    name = new_session_id() if id is None else str(id)
+    label, user = (None if text is None else str(text) for text in (label, user))
+    before = current_session.get()
+    current_session.set(outer.named(name, label=label, user=user))
+    try:
+        yield
+    finally:
+        # Not a token's reset, which raises if a generator that holds this block ends in another context.
+        current_session.set(before)

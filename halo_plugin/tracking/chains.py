@@ -1,0 +1,55 @@
+"""Link the crossings of steps, and of declared channels, to those that they follow from."""
+
+from typing import Any
+
+from opentelemetry.trace import Span
+
+from halo_plugin.gate.gate import Crossing
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking.lineage import Key, Lineage, key_of
+from halo_plugin.tracking.texts import sentences, telling, texts_of
+
+# What a crossing with each label leaves behind, and what it follows from.
+_LEAVES = {"S->M": "write", "A->M": "write", "record": "record", "outcome": "outcome", "revision": "write"}
+_FOLLOWS = {
+    "M->A": "write",
+    "M->S": "write",
+    "outcome": "record",
+    "attribution": "record",
+    "revision": "outcome",
+    "later_use": "write",
+}
+# Feedback seldom quotes its action, or a new rule its feedback. These fall back on the session's latest.
+_BY_ORDER = {"outcome": ("record", "model call"), "revision": ("outcome",)}
+_MOST_KEYS = 200
+
+
+def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: bool = False) -> None:
+    """`linked` says that the span has an exact link to its source already."""
+    span, session = crossing.span, crossing.session
+    texts = telling(texts_of(parts))
+    for label in filter(None, (crossing.site.channel, crossing.site.step)):
+        if label in _FOLLOWS and not linked:
+            # The earlier text must stand here whole: a revised prompt shares most sentences with the old one.
+            lines = [line for text in texts for line in (*text.split("\n\n"), *text.split("\n"))]
+            pieces = telling([*texts, *lines, *sentences(texts)])
+            if not lineage.link(span, _keys(session, _FOLLOWS[label], pieces), "content"):
+                for earlier in _BY_ORDER.get(label, ()):
+                    if lineage.link(span, [_latest(session, earlier)], "order"):
+                        break
+        if label in _LEAVES:
+            keys = _keys(session, _LEAVES[label], texts)
+            lineage.keep([span], [*keys, _latest(session, _LEAVES[label])])
+
+
+def note_model_call(lineage: Lineage, span: Span | Draft, session: Session) -> None:
+    lineage.keep([span], [_latest(session, "model call")], lasting=False)
+
+
+def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
+    return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MOST_KEYS]]
+
+
+def _latest(session: Session, kind: str) -> Key:
+    return key_of(session, "latest", kind, session.id)

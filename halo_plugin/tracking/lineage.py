@@ -1,0 +1,59 @@
+"""Links from a span to the earlier spans that its value came from."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from time import time_ns
+
+from opentelemetry.trace import Span, SpanContext
+
+from halo_plugin.language.span_names import LINK_BASIS
+from halo_plugin.spans.recent import Recent
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Draft
+
+# Strings, numbers and tuples of them, whose `ascii` is the same in every process.
+Key = tuple[Hashable, ...]
+
+_SIZE = 20_000
+
+
+def key_of(session: Session, *identity: Hashable) -> Key:
+    """Test and daily spans have different keys for one thing, so that no link joins the two."""
+    return session.kind, *identity
+
+
+class Lineage:
+    """Knows the spans of this process. It leaves notes, by span id, for those of other processes."""
+
+    def __init__(self) -> None:
+        # By hash, so that no text is held.
+        self._sources: Recent[int, list[SpanContext]] = Recent(_SIZE)
+        # When a span's keys were kept, and those keys.
+        self.kept: Recent[int, tuple[int, list[Key]]] = Recent(_SIZE)
+        # The keys that a span looked for in vain, each with the basis of its link.
+        self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
+
+    def keep(self, spans: Sequence[Span | Draft], keys: list[Key], *, lasting: bool = True) -> None:
+        """From now on, `keys` lead to `spans`. Call it before they end."""
+        contexts, now = [span.get_span_context() for span in spans], time_ns()
+        for key in keys:
+            self._sources.put(hash(key), contexts)
+        for context in contexts if lasting and keys else ():
+            _, earlier = self.kept.get(context.span_id) or (now, [])
+            self.kept.put(context.span_id, (now, earlier + keys))
+
+    def link(self, span: Span | Draft, keys: Iterable[Key], basis: str) -> bool:
+        """Whether this process knows a source."""
+        own = span.get_span_context().span_id
+        found: dict[int, SpanContext] = {}
+        unknown = []
+        for key in keys:
+            if sources := self._sources.get(hash(key)):
+                found.update((source.span_id, source) for source in sources if source.span_id != own)
+            else:
+                unknown.append((key, basis))
+        # An SDK before 1.23 cannot add a link to a span that has started.
+        for source in found.values() if hasattr(span, "add_link") else ():
+            span.add_link(source, {LINK_BASIS: basis})
+        if unknown:
+            self.wanted.put(own, (self.wanted.get(own) or []) + unknown)
+        return bool(found)

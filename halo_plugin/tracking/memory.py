@@ -1,0 +1,76 @@
+"""Reads and writes of memory, whichever library keeps it."""
+
+import itertools
+from time import time_ns
+from typing import Any
+
+from halo_plugin.language import span_names as names
+from halo_plugin.language import vocabulary as v
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.lineage import Key
+from halo_plugin.tracking.observer import WaitingRead
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.scope import Scope
+
+SKIPPED: Any = object()
+
+
+class MemoryPoint(Point):
+    # The keys of the writes that enclosed reads came from.
+    inner_sources: list[Key]
+
+    def enclose_memory(self, span: Draft | None) -> None:
+        self.inner_sources = []
+        self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
+
+    def pass_up(self, sources: list[Key]) -> None:
+        """A retriever over a store is one read, but only the store knows the writes."""
+        if memory := self.scope.memory:
+            memory.inner_sources += sources
+
+    def read(
+        self,
+        span: Draft,
+        family: str,
+        value: Any,
+        memories: list[list[str]],
+        sources: list[Key],
+        place: str = "",
+    ) -> Any:
+        """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
+        span.end_ns = time_ns()
+        span.set_attribute(names.RECORD_COUNT, sum(map(bool, memories)))
+        sources = sources + self.inner_sources
+        self.observer.lineage.link(span, sources, "identity")
+        # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.
+        site = self.site(family, "M->A" if self.gate.cuts else None, place)
+        text = "\n".join(itertools.chain.from_iterable(memories))
+        linked = site.step in (None, "later_use")
+        crossing, [handed] = self.cross(span, site, [value], linked=linked, text=text)
+        if self.gate.cuts or site.labelled_by == v.DECLARED or not any(memories):
+            span.end()
+        else:
+            turn = self.scope.turn if self.scope.turn and not self.scope.turn.over else None
+            self.observer.wait_for_prompt(WaitingRead(crossing, memories, sources, turn, span.end_ns))
+        return handed
+
+    def write(
+        self, family: str, operation: str, value: Any, authors: dict[str, list[str]] | None = None
+    ) -> tuple[list[Draft], Any]:
+        """One open span for each author of `value`, and what to write in its place, which may be SKIPPED."""
+        whole = self.site(family, None)
+        if authors is None:
+            authors = self.observer.authors(self.scope.turn, texts.texts_of(value))
+        if whole.labelled_by == v.DECLARED or not authors:
+            span = self.start(whole.name, operation)
+            crossing, [handed] = self.cross(span, whole, [value])
+            return [span], SKIPPED if crossing.cut_by and whole.withhold.how == "skip" else handed
+        spans = []
+        withheld: dict[str, str] = {}
+        for channel, pieces in authors.items():
+            spans.append(self.start(whole.name, operation))
+            crossing, handed = self.cross(spans[-1], self.site(family, channel), pieces)
+            if crossing.cut_by:
+                withheld.update(zip(pieces, handed, strict=True))
+        return spans, texts.with_texts_replaced(value, withheld) if withheld else value

@@ -1,0 +1,121 @@
+"""Model calls, as spans in OpenTelemetry's GenAI conventions."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from halo_plugin.gate.gate import MAX_TEXT, shortened
+from halo_plugin.language.values import plain, text_of
+from halo_plugin.tracking import chains, texts
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.scope import Scope
+
+
+@dataclass
+class Message:
+    role: str
+    text: str
+    # The name and the arguments of each.
+    tool_calls: list[tuple[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Reply:
+    messages: list[Message]
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+def part_of(holder: Any, name: str) -> Any:
+    """A field of a mapping or of an object."""
+    return holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
+
+
+def text_in(content: Any) -> str:
+    """The text of a message's content, without its images and files."""
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple):
+        return ""
+    blocks = (
+        each if isinstance(each, str) else part_of(each, "text") or part_of(each, "content")
+        for each in content
+    )
+    return "\n".join(filter(None, map(text_in, blocks)))
+
+
+class ModelPoint(Point):
+    keeps_elements = True
+
+    @staticmethod
+    def applies(scope: Scope, subject: Any) -> bool:
+        """A framework's call and that of the client beneath it are one, and their tokens count once."""
+        return not isinstance(scope.point, ModelPoint)
+
+    def asked(self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any) -> None:
+        """`client` is the provider's own, if there is one."""
+        model = model if isinstance(model, str) else None
+        span = self.start(f"{operation} {model}" if model else operation, operation)
+        span.kind = "client"
+        span.set_attributes({"gen_ai.provider.name": provider, "gen_ai.request.model": model})
+        span.set_attribute("server.address", getattr(getattr(client, "base_url", None), "host", None))
+        if self.gate.cuts:
+            self.spans.clear()  # The gateway records a trial's model calls.
+        elif self.keeps_text and prompt:
+            span.set_attribute("gen_ai.input.messages", _as_json(prompt))
+        self.enclose(span if self.spans else None)
+        # What a memory library asks a model for itself is not the agent's deciding or speaking.
+        if prompt and not self.scope.memory:
+            text = "\n".join(_all_text(message) for message in prompt)
+            self.observer.prompted(self.scope.turn, self.session, text)
+            if not self.scope.turn and prompt[-1].role == "user":
+                self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
+
+    def answered(self, reply: Reply) -> None:
+        if reply.messages and not self.scope.memory:
+            said = [text for message in reply.messages for text in _said(message)]
+            self.observer.uttered(self.scope.turn, texts.SAID, said)
+            for span in self.spans:
+                chains.note_model_call(self.observer.lineage, span, self.session)
+        for span in self.spans:
+            span.set_attribute("gen_ai.response.model", reply.model)
+            span.set_attribute("gen_ai.usage.input_tokens", reply.input_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", reply.output_tokens)
+            if self.keeps_text and reply.messages:
+                span.set_attribute("gen_ai.output.messages", _as_json(reply.messages))
+            span.end()
+
+
+def _all_text(message: Message) -> str:
+    return message.text + "".join([f"\n{text_of(arguments)}" for _, arguments in message.tool_calls])
+
+
+def _said(message: Message) -> list[str]:
+    """Agents keep single fields of a structured reply."""
+    said = texts.texts_of(message.text)
+    for data in (message.text, *(arguments for _, arguments in message.tool_calls)):
+        if isinstance(data, Mapping):
+            said += texts.texts_of(data)
+        elif isinstance(data, str) and data.lstrip().startswith(("{", "[")):
+            with contextlib.suppress(ValueError, RecursionError):
+                said += texts.texts_of(json.loads(data))
+    return said
+
+
+def _as_json(messages: list[Message]) -> str:
+    """One attribute however long the chat is, and still JSON when it has been shortened."""
+    lengths = [len(message.text) for message in messages]
+    share = MAX_TEXT if sum(lengths) <= MAX_TEXT else MAX_TEXT // len(messages)
+    rows = []
+    for message in messages:
+        parts: list[Any] = (
+            [{"type": "text", "content": shortened(message.text)[:share]}] if message.text else []
+        )
+        parts += [
+            {"type": "tool_call", "name": name, "arguments": plain(held)} for name, held in message.tool_calls
+        ]
+        rows.append({"role": message.role, "parts": parts})
+    return json.dumps(rows, ensure_ascii=False)

@@ -1,0 +1,143 @@
+"""What the built-in sites of one process know between calls."""
+
+import contextlib
+import json
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import time_ns
+from typing import Any
+
+from halo_plugin.gate.gate import Crossing
+from halo_plugin.gate.patches import Patches
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.secrets import is_secret_name
+from halo_plugin.spans.sessions import Session
+from halo_plugin.tracking import chains, texts
+from halo_plugin.tracking.labels import Labels
+from halo_plugin.tracking.lineage import Key, Lineage
+from halo_plugin.tracking.scope import Turn, current_scope
+from halo_plugin.tracking.texts import Utterance
+
+# Outside a turn, nothing says that a read can no longer reach a prompt.
+_WAIT_NS = 60 * 10**9
+_MOST_WAITING = 1000
+_MOST_UTTERANCES = 1000
+
+
+@dataclass(eq=False)
+class WaitingRead:
+    """A read whose span stays open until it is known whether it reaches a prompt."""
+
+    crossing: Crossing
+    memories: list[list[str]]
+    sources: list[Key]
+    turn: Turn | None
+    since_ns: int
+
+    def may_reach(self, turn: Turn | None, session: Session) -> bool:
+        """What was read outside any turn or conversation, as at start-up, may serve them all."""
+        if self.turn:
+            return self.turn is turn
+        own = self.crossing.session
+        return own.kind == session.kind and own.id in (session.id, self.crossing.gate.session.id)
+
+
+class Observer:
+    def __init__(self, labels: Labels) -> None:
+        self.patches = Patches()
+        self.labels = labels
+        self.lineage = Lineage()
+        self.command = _command()
+        # Told of each point once it has been entered. A replay answers it there.
+        self.on_enter: Callable[[Any], None] | None = None
+        # For a write that follows its turn, or is in none.
+        self._utterances: deque[Utterance] = deque(maxlen=32)
+        self._waiting: list[WaitingRead] = []
+
+    def uttered(
+        self, turn: Turn | None, channel: str, said: Iterable[str], *, declared: bool = False
+    ) -> None:
+        utterances = [Utterance(channel, text.strip(), declared) for text in said]
+        self._utterances.extend(utterances)
+        if turn:
+            turn.utterances.extend(utterances)
+            del turn.utterances[:-_MOST_UTTERANCES]
+
+    def lately_said(self) -> list[str]:
+        return [each.text for each in list(self._utterances) if each.channel == texts.SAID]
+
+    def authors(self, turn: Turn | None, written: list[str]) -> dict[str, list[str]]:
+        found = texts.authors(written, list(turn.utterances)) if turn else {}
+        return found or texts.authors(written, list(self._utterances))
+
+    def wait_for_prompt(self, read: WaitingRead) -> None:
+        self._waiting.append(read)
+        if len(self._waiting) > _MOST_WAITING:
+            self._settle(self._waiting[0], None)
+
+    def prompted(self, turn: Turn | None, session: Session, prompt: str) -> None:
+        for read in self._carried(turn, session, prompt, turn.input if turn else ""):
+            self._settle(read, "M->A")
+
+    def on_declared(self, crossing: Crossing, parts: list[Any]) -> None:
+        """A declared site overrides what would be inferred of the text that passes it."""
+        channel, turn = crossing.site.channel or "", current_scope.get().turn
+        if channel.startswith("M->"):
+            for read in self._carried(turn, crossing.session, "\n".join(texts.texts_of(parts)), ""):
+                self.lineage.link(crossing.span, read.sources, "content")
+                self._settle(read, channel)
+        elif channel.endswith("->M"):
+            self.uttered(turn, channel, texts.texts_of(parts), declared=True)
+        chains.chain(self.lineage, crossing, parts)
+
+    def end_turn(self, turn: Turn) -> None:
+        turn.over = True
+        if self._waiting:
+            self._give_up(lambda read: read.turn is turn)
+
+    def expire(self) -> None:
+        oldest = time_ns() - _WAIT_NS
+        self._give_up(lambda read: read.turn is None and read.since_ns < oldest)
+
+    def finish(self) -> None:
+        self._give_up(lambda read: True)
+
+    def after_fork(self) -> None:
+        """The parent will record these."""
+        self._waiting = []
+
+    def _carried(
+        self, turn: Turn | None, session: Session, text: str, current_input: str
+    ) -> list[WaitingRead]:
+        return [
+            read
+            for read in list(self._waiting)
+            if read.may_reach(turn, session) and texts.reaches(read.memories, text, current_input)
+        ]
+
+    def _give_up(self, chosen: Callable[[WaitingRead], bool]) -> None:
+        for read in list(self._waiting):
+            if chosen(read):
+                self._settle(read, None)
+
+    def _settle(self, read: WaitingRead, channel: str | None) -> None:
+        try:
+            self._waiting.remove(read)
+        except ValueError:
+            return  # Another thread was first.
+        if channel:
+            read.crossing.span.set_attribute(v.CHANNEL, channel)
+        read.crossing.span.end()
+
+
+def _command() -> str | None:
+    """How this process was started, unless one of its options is named like a secret."""
+    words = [sys.executable, *sys.orig_argv[1:]]
+    if any(is_secret_name(word.partition("=")[0]) for word in words if word.startswith("--")):
+        return None
+    with contextlib.suppress(OSError):
+        return json.dumps({"words": words, "folder": os.getcwd()})
+    return None

@@ -1,0 +1,139 @@
+"""A point is one intercepted call of a library: a turn, node, model call, tool run, read or write."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from halo_plugin.gate.gate import Crossing, Gate, shortened
+from halo_plugin.language import span_names as names
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.sites import Site
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking import chains, recording
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.scope import Context, Scope, context
+
+UNANSWERED: Any = object()
+# An interrupt, a handoff to a parent graph, a cancelled task and a stream left early are no errors.
+_CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
+
+
+@dataclass
+class Call:
+    function: Callable[..., Any]
+    instance: Any
+    method: str
+    positional: list[str]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def get(self, name: str) -> Any:
+        """An argument by name, however it was passed. None if it was not."""
+        given = self.positional[: len(self.args)]
+        return self.args[given.index(name)] if name in given else self.kwargs.get(name)
+
+    def arguments(self) -> dict[str, Any]:
+        return {**dict(zip(self.positional, self.args, strict=False)), **self.kwargs}
+
+    def replace(self, name: str, value: Any) -> None:
+        if name in self.positional[: len(self.args)]:
+            index = self.positional.index(name)
+            self.args = (*self.args[:index], value, *self.args[index + 1 :])
+        else:
+            self.kwargs = {**self.kwargs, name: value}
+
+
+def positional_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+class Point:
+    """`enter` runs before the real call, and `leave` or `fail` after it.
+
+    If `enter` sets `answer`, the real call is not made, and `leave` gets that as its result.
+    """
+
+    # The start of its sites' names.
+    family = ""
+    # Whether to keep the elements of a stream for `leave`.
+    keeps_elements = False
+
+    def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
+        self.observer = observer
+        self.gate = gate
+        self.call = call
+        self.scope, self._parent, self.chosen_session = context()
+        self.session = gate.session_for(self.chosen_session)
+        self.keeps_text = gate.keeps_text(self.session)
+        self.answer = UNANSWERED
+        self.spans: list[Draft] = []
+        # What is in force during the real call.
+        self.inside: Context = (self.scope, self._parent, self.chosen_session)
+
+    @staticmethod
+    def applies(scope: Scope, subject: Any) -> bool:
+        """False if there is nothing to record. `subject` is the instance, or else the first argument."""
+        return True
+
+    def enter(self) -> None:
+        raise NotImplementedError
+
+    def leave(self, result: Any) -> Any:
+        """Returns what the agent gets: `result` itself, unless it is cut."""
+        for span in self.spans:
+            span.end()
+        return result
+
+    def fail(self, error: BaseException) -> None:
+        is_error = _CONTROL_FLOW.isdisjoint(kind.__name__ for kind in type(error).__mro__)
+        for span in self.spans:
+            if is_error:
+                span.status = "error"
+                span.attributes[names.ERROR_TYPE] = type(error).__qualname__
+                span.status_message = shortened(str(error)) if self.keeps_text else None
+            span.end()
+
+    def release(self) -> None:
+        """A thread or task that the call started lives on in its scope, and is no part of the call now."""
+        if (scope := self.inside[0]).point is self:
+            scope.point = scope.memory = None
+
+    def start(self, name: str, operation: str | None = None) -> Draft:
+        attributes = self.session.attributes()
+        attributes[names.OPERATION] = operation
+        attributes[names.NODE] = self.scope.node.name if self.scope.node else None
+        span = Draft(self.gate.recorder, name, attributes, self._parent or self.gate.parent)
+        self.spans.append(span)
+        return span
+
+    def enclose(self, span: Draft | None, scope: Scope | None = None) -> None:
+        """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
+        scope = scope or self.scope
+        parent = span.get_span_context() if span else self._parent
+        self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
+
+    def record(self, span: Draft, attribute: str, value: Any) -> None:
+        if self.keeps_text:
+            span.attributes[attribute] = recording.freeze(value)
+
+    def site(self, family: str, label: str | None, place: str | None = None) -> Site:
+        """The site in the present node, unless `place` names another."""
+        place = place or (self.scope.node.name if self.scope.node else None)
+        return self.observer.labels.site(family, place, label, in_trial=self.gate.cuts is not None)
+
+    def cross(
+        self, span: Draft, site: Site, parts: list[Any], *, linked: bool = False, text: str | None = None
+    ) -> tuple[Crossing, list[Any]]:
+        """Pass `parts` through the gate. The span stays open."""
+        crossing = self.gate.label(span, site, self.session)
+        if self.gate.cuts:
+            # A name without a place selects the site in every place.
+            family = site.name.partition("/")[0]
+            if family != site.name and family in map(str, self.gate.cuts.selectors):
+                crossing.cut_by.append(family)
+        handed = crossing.hand_on(parts, text)
+        if site.step or site.labelled_by == v.DECLARED:
+            chains.chain(self.observer.lineage, crossing, parts, linked=linked)
+        return crossing, handed

@@ -1,0 +1,74 @@
+"""Where in the agent's work a call is made: in which turn, node and enclosing call."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.trace import SpanContext
+
+from halo_plugin.spans.sessions import Session, current_session
+from halo_plugin.spans.tracing import current_parent
+from halo_plugin.tracking.texts import Utterance
+
+
+@dataclass(eq=False)
+class Turn:
+    """The outermost LangGraph or LangChain invocation."""
+
+    input: str
+    # The chosen session, if any, outside the turn and inside it.
+    outer_session: Session | None
+    session: Session | None
+    utterances: list[Utterance] = field(default_factory=list)
+    over: bool = False
+
+
+@dataclass
+class Node:
+    name: str
+    interrupts: Iterator[int] = field(default_factory=itertools.count)
+
+
+@dataclass(slots=True)
+class Scope:
+    turn: Turn | None = None
+    node: Node | None = None
+    # The points of the innermost built-in call, and of the memory operation that encloses it.
+    point: Any = None
+    memory: Any = None
+
+
+current_scope: ContextVar[Scope] = ContextVar("halo_scope", default=Scope())  # noqa: B039
+
+Context = tuple[Scope, SpanContext | None, Session | None]
+
+
+def context() -> Context:
+    """HALO's own context variables."""
+    return current_scope.get(), current_parent.get(), current_session.get()
+
+
+def switch(new: Context) -> Context:
+    """Put `new` in force, and return what was."""
+    old = current_scope.get(), current_parent.get(), current_session.get()
+    current_scope.set(new[0])
+    current_parent.set(new[1])
+    if new[2] is not old[2]:
+        current_session.set(new[2])
+    return old
+
+
+def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, to be run in another thread as a part of the present work."""
+    carried = context()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        old = switch(carried)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            switch(old)
+
+    return run

@@ -1,0 +1,100 @@
+"""A turn is the outermost LangGraph or LangChain invocation. Its span is the root of one trace."""
+
+import dataclasses
+from typing import Any
+
+from halo_plugin.language import span_names as names
+from halo_plugin.spans.tracing import Draft
+from halo_plugin.tracking import texts
+from halo_plugin.tracking.models import part_of
+from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.scope import Scope, Turn
+
+_MODEL_ROLES = ("ai", "assistant")
+
+
+class TurnPoint(Point):
+    """`family` says which library's it is."""
+
+    turn: Turn | None = None
+
+    def begin(self, name: str, given: Any) -> Draft:
+        """Start the span of an invocation, which is a turn unless it is inside one."""
+        if (earlier := self.scope.turn) and earlier.over:
+            # This is a thread or task that an earlier turn started, and that now runs turns of its own.
+            self._parent = None
+            if self.chosen_session is earlier.session:
+                self.chosen_session = earlier.outer_session
+                self.session = self.gate.session_for(self.chosen_session)
+        outer_session, configurable = self.chosen_session, self._configurable()
+        self._choose_session(configurable)
+        span = self.start(f"invoke_workflow {name}", "invoke_workflow")
+        span.attributes[names.GRAPH] = name
+        span.attributes["code.function.name"] = self.call.method
+        if self.scope.turn and not self.scope.turn.over:
+            self.enclose(span)
+            return span
+        heard, said = _by_speaker(given)
+        self.turn = Turn("\n".join(heard), outer_session, self.chosen_session)
+        self.observer.uttered(self.turn, texts.HEARD, heard)
+        self.observer.uttered(self.turn, texts.SAID, said)
+        span.set_attribute(names.TURN, self.family)
+        if self.keeps_text:
+            request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
+            self.record(span, names.REQUEST, request)
+            span.attributes[names.COMMAND] = None if self.gate.cuts else self.observer.command
+        self.enclose(span, Scope(self.turn, memory=self.scope.memory))
+        return span
+
+    def leave(self, result: Any) -> Any:
+        self._end_turn()
+        return super().leave(result)
+
+    def fail(self, error: BaseException) -> None:
+        self._end_turn()
+        super().fail(error)
+
+    def _end_turn(self) -> None:
+        if self.turn:
+            self.observer.end_turn(self.turn)
+
+    def _configurable(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
+            if isinstance(config, dict):
+                # LangChain moves any key that it does not know into `configurable`.
+                for key in config.keys() & {"thread_id", "user_id"}:
+                    found[key] = config[key]
+                for key, held in (config.get("configurable") or {}).items():
+                    if not str(key).startswith("__"):
+                        found[key] = held
+        return found
+
+    def _choose_session(self, configurable: dict[str, Any]) -> None:
+        if self.gate.cuts:
+            return
+        name = configurable.get("thread_id", configurable.get("session_id"))
+        user = configurable.get("user_id") or part_of(self.call.get("context"), "user_id")
+        if name is not None and self.chosen_session is None:
+            self.chosen_session = self.session = self.session.named(str(name))
+        if user is not None and self.session.user is None:
+            self.session = dataclasses.replace(self.session, user=str(user))
+            self.chosen_session = self.session
+
+
+def _by_speaker(given: Any) -> tuple[list[str], list[str]]:
+    """The texts of an input, apart from the model's earlier replies that the caller passes back in."""
+    messages = given.get("messages") if isinstance(given, dict) else given
+    if not isinstance(messages, list):
+        return texts.texts_of(given), []
+    heard = texts.texts_of({**given, "messages": None}) if isinstance(given, dict) else []
+    said: list[str] = []
+    for message in messages:
+        if isinstance(message, tuple) and len(message) == 2:
+            role, content = message
+        else:
+            role = part_of(message, "role") or part_of(message, "type")
+            content = part_of(message, "content") if role else message
+        if role != "system":
+            (said if role in _MODEL_ROLES else heard).extend(texts.texts_of(content))
+    return heard, said

@@ -1,0 +1,1 @@
+"""The worker process, which imports the agent once and starts each trial."""

@@ -1,0 +1,145 @@
+"""The worker process. It reads JSON lines from HALO: its settings, and then one trial at a time."""
+
+import contextlib
+import faulthandler
+import gc
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from halo_plugin.integrations.install import install_built_in
+from halo_plugin.isolation import redirects, repeatable
+from halo_plugin.isolation.guard import Guard
+from halo_plugin.isolation.state import PrivateCopies
+from halo_plugin.language.sites import parse_site
+from halo_plugin.replay.trial import Replay
+from halo_plugin.spans.tracing import Recorder
+from halo_plugin.trial.agent import Mistakes, load_agent
+from halo_plugin.trial.execute import Report, execute
+from halo_plugin.worker import lifeline
+from halo_plugin.worker.sharing import ImportWatch
+from halo_plugin.worker.warm import warm_up
+
+
+class _Pipes:
+    """Standard input and output, taken for HALO so that the agent can neither read nor garble them."""
+
+    def __init__(self) -> None:
+        self._commands = os.fdopen(os.dup(0), "rb")
+        self._replies = os.fdopen(os.dup(1), "wb", buffering=0)
+        self.descriptors = [self._commands.fileno(), self._replies.fileno()]
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+
+    def receive(self) -> Any:
+        line = self._commands.readline()
+        return json.loads(line) if line else os._exit(0)
+
+    def send(self, **message: Any) -> None:
+        self._replies.write(b"\n" + json.dumps({"halo": message}).encode() + b"\n")
+
+    def close(self) -> None:
+        self._commands.close()
+        self._replies.close()
+
+
+def main() -> NoReturn:
+    pipes = _Pipes()
+    settings = pipes.receive()
+    if hasattr(os, "fork"):
+        lifeline.watch(settings["lifeline"], pipes.descriptors, settings["folder"])
+        faulthandler.register(signal.SIGUSR1)
+    report = Report(settings["report"])
+    recorder = Recorder(lambda row: report.write("span", row), agent=settings["agent"])
+    clock = repeatable.Clock(settings["clock"]) if settings["clock"] is not None else None
+    entry, shared = _import_agent(settings, report, clock)
+    forks = hasattr(os, "fork") and (settings["isolation"] or ("spawn" if shared else "fork")) == "fork"
+    if forks:
+        warm_up()
+        gc.freeze()
+    pipes.send(forks=forks, shared=shared, reads=list(report.seen.reads))
+    report.seen.reads.clear()
+
+    def run(trial: dict[str, Any]) -> NoReturn:
+        repeatable.seed(trial["seed"])
+        if clock:
+            clock.restart(trial["clock"])
+        execute(entry, trial, recorder, report)
+
+    if forks:
+        _fork_for_each_trial(pipes, run, settings["work"])
+    trial = pipes.receive()
+    pipes.send(process=os.getpid())
+    if hasattr(os, "fork"):
+        pipes.close()
+    else:
+        lifeline.watch_in_thread(pipes.descriptors[0])
+    run(trial)
+
+
+def _import_agent(
+    settings: dict[str, Any], report: Report, clock: repeatable.Clock | None
+) -> tuple[Callable[..., Any], str | None]:
+    """The entry, and what its import left that forked trials would share."""
+    sys.path[:0] = settings["import_path"]
+    sys.argv[:] = [settings["agent"]]
+    replay = None
+    if settings["builtin"]:
+        declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
+        observer = install_built_in(declared, settings["in_code_labels"])
+        replay = Replay(settings, observer, report) if settings["replay"] else None
+    repeatable.seed(settings["seed"])
+    if clock:
+        clock.install()
+    watch = ImportWatch(settings["private"])
+    if settings["copies"]:
+        PrivateCopies(settings["copies"]).install()
+    paths = [settings["folder"], *settings["paths"], *([settings["replay"]["originals"]] if replay else [])]
+    guard = Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=(replay or report).blocked)
+    redirects.install(guard.permits)
+    guard.install()
+    if replay:
+        replay.import_libraries()
+        return replay, watch.shared(report.seen.databases)
+    try:
+        entry = load_agent(settings["entry"], settings["sites"])
+    except Mistakes as wrong:
+        report.end("mistaken", mistakes=wrong.mistakes)
+    return entry, watch.shared(report.seen.databases)
+
+
+def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn], work: str) -> NoReturn:
+    child = 0
+
+    def end_trial() -> None:
+        # The trial's group holds whatever it started, which must not call the gateway during the next trial.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if child:
+                os.killpg(child, signal.SIGKILL)
+
+    def on_terminate(*_: Any) -> NoReturn:
+        end_trial()
+        os._exit(1)
+
+    folder = os.getcwd()  # The import may have changed it.
+    agents_handler = signal.signal(signal.SIGTERM, on_terminate)
+    while True:
+        trial = pipes.receive()
+        child = os.fork()
+        if not child:
+            os.setpgid(0, 0)
+            signal.signal(signal.SIGTERM, agents_handler or signal.SIG_DFL)
+            pipes.close()
+            os.chdir(folder if os.path.isdir(folder) else work)
+            run(trial)
+        with contextlib.suppress(OSError):
+            os.setpgid(child, child)
+        pipes.send(process=child)
+        _, status = os.waitpid(child, 0)
+        end_trial()
+        child = 0
+        pipes.send(exit=os.waitstatus_to_exitcode(status))
