@@ -7,11 +7,11 @@ from time import time_ns
 from typing import Any, Self
 
 from halo_cli.backbone import rehearsal
+from halo_cli.backbone.client import Call, CallAttempt, GatewayClient, TrialCalls
 from halo_cli.backbone.completions import CREATED, request_digest
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import Dialect, Untranslatable
 from halo_cli.backbone.faults import ModelError
-from halo_cli.backbone.lane import Call, Lane, Ticket, Visit
 from halo_cli.backbone.model import Model, Reply
 from halo_cli.backbone.server import Request, Response, Server
 from halo_cli.base.errors import BadInput, Stopped
@@ -28,7 +28,7 @@ class Gateway:
         self._backbone = backbone
         self._embedder = embedder
         self._embedders_beside: dict[str, Model] = {}
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, GatewayClient] = {}
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -41,8 +41,8 @@ class Gateway:
         self._server.shutdown()
         self._server.server_close()
 
-    def lane(self) -> Lane:
-        lane = Lane(f"http://127.0.0.1:{self.port}")
+    def lane(self) -> GatewayClient:
+        lane = GatewayClient(f"http://127.0.0.1:{self.port}")
         self._lanes[lane.token] = lane
         return lane
 
@@ -84,7 +84,7 @@ class Gateway:
         )
         return self._relay(http, dialect, visit, visit.begin(call, http.waiting))
 
-    def _relay(self, http: Request, dialect: Dialect, visit: Visit, ticket: Ticket) -> Response:
+    def _relay(self, http: Request, dialect: Dialect, visit: TrialCalls, ticket: CallAttempt) -> Response:
         call = ticket.call
         try:
             reply = self._ask(http, dialect, {**visit.scope, "repeat": ticket.repeat})
@@ -135,7 +135,7 @@ class Gateway:
                 self._embedders_beside[name] = backbone.embedder_beside(name)
             return self._embedders_beside[name]
 
-    def _lane_of(self, http: Request) -> Lane | None:
+    def _lane_of(self, http: Request) -> GatewayClient | None:
         keys = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
         tokens = [http.path.lstrip("/").partition("/")[0], *keys, http.query.get("key", "")]
         return next((self._lanes[token] for token in tokens if token in self._lanes), None)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from halo_cli.backbone.lane import Call
+from halo_cli.backbone.client import Call
 
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens")
 _MODALITIES = {"image_url": "image", "input_audio": "audio"}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from halo_cli.store.output import printable
+from halo_cli.base.wording import printable
 
 _LOG_EVERY_SECONDS = 15
 

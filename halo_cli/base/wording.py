@@ -1,10 +1,13 @@
 """How numbers, lists and names are written in every report."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 Json = Mapping[str, Any]
 
+# Control characters, line separators, and the overrides that reorder what follows them.
+UNSAFE_IN_TERMINAL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FAILURES = {
     "crashed": "crashed",
     "timed_out": "timed out",
@@ -16,6 +19,11 @@ _FAILURES = {
     "judge_unreadable": "got no readable answer from the judge",
     "judge_failed": "got no answer from the judge",
 }
+
+
+def printable(text: str) -> str:
+    """`text` for one line of a terminal, with control characters spelled out."""
+    return UNSAFE_IN_TERMINAL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def count(number: int, noun: str) -> str:

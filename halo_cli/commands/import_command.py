@@ -17,9 +17,8 @@ def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
 
     A file may be gzipped, and - is standard input. A span that is imported twice counts once.
     """
-    from halo_cli.base.wording import count
+    from halo_cli.base.wording import count, printable
     from halo_cli.intake.otlp.files import import_file
-    from halo_cli.store.output import printable
 
     problems, daily, stored = [], 0, 0
     for name in files:

@@ -71,12 +71,12 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     case = load_any_case(case_path, overrides)
 
     from halo_cli.base.progress import say
+    from halo_cli.base.wording import printable
     from halo_cli.report.terminal import print_summary
     from halo_cli.results.expectations import passed, read_expectations, unmet
     from halo_cli.run.forecast import forecast
     from halo_cli.run.pipeline import RunOptions, make_setup, run_case
     from halo_cli.run.span_cuts import resolve_spans
-    from halo_cli.store.output import printable
 
     case = resolve_spans(case, given["traces"], given["runs"])
     for span, selector in case.spans.items():

@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.wording import printable
 from halo_cli.commands.options import runs_option, traces_option
 
 _LISTING = """
@@ -60,12 +61,12 @@ def _store(traces: Path) -> Path:
 @traces_option
 def mark(ids: tuple[str, ...], traces: Path) -> None:
     """Make sessions tests, which leaves them out of daily results."""
-    from halo_cli.store import output, sessions
+    from halo_cli.store import sessions
 
     found = sessions.resolve_sessions(_store(traces), ids)
     sessions.mark(_store(traces), found)
     for session in found:
-        click.echo(f"{output.printable(session)} is now a test, with any spans that it gets later.")
+        click.echo(f"{printable(session)} is now a test, with any spans that it gets later.")
 
 
 @command.command()
@@ -74,10 +75,10 @@ def mark(ids: tuple[str, ...], traces: Path) -> None:
 @traces_option
 def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
     """Undo mark."""
-    from halo_cli.store import output, sessions
+    from halo_cli.store import sessions
 
     for session in sessions.unmark(_store(traces), ids, force=force):
-        click.echo(f"{output.printable(session)} is no longer marked.")
+        click.echo(f"{printable(session)} is no longer marked.")
 
 
 @command.command()
@@ -91,12 +92,12 @@ def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
 def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path, runs: Path) -> None:
     """Remove spans from the disk, by session or by age."""
     from halo_cli.base.wording import count
-    from halo_cli.store import output, sessions, times
+    from halo_cli.store import sessions, times
     from halo_cli.store.forget import forget_before, forget_sessions
 
     def confirm(what: str) -> None:
         if not yes and sys.stdin.isatty():
-            click.confirm(f"Forget {output.printable(what)} for good?", abort=True, err=True)
+            click.confirm(f"Forget {printable(what)} for good?", abort=True, err=True)
 
     if bool(ids) == (older_than is not None):
         raise BadInput("Say what to forget: either session ids, or --older-than 30d.")

@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Iterator
 
-from halo_cli.base.wording import count
+from halo_cli.base.wording import count, printable
 from halo_cli.report.daily import AgentReport, Chain, ChainSpan, DailyReport, Finding, Memory
-from halo_cli.store.output import printable
 
 NOT_OBSERVED = "not observed"
 CAVEATS = (

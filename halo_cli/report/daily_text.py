@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from halo_cli.base.wording import printable
 from halo_cli.report import daily_sentences as say
 from halo_cli.report.daily import AgentReport, Chain, DailyReport, Finding, Memory
-from halo_cli.store.output import printable, table_lines
+from halo_cli.store.output import table_lines
 
 _COLUMNS = ("count", "labelled by", "site", "example span")
 _NEXT = "To see a span in its trace: halo trace ID"

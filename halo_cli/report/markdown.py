@@ -2,10 +2,9 @@
 
 import re
 
-from halo_cli.base.wording import Json
+from halo_cli.base.wording import Json, printable
 from halo_cli.report import sentences
 from halo_cli.report.tables import Table, tables
-from halo_cli.store.output import printable
 
 _MARKUP = re.compile(
     r"""[\\`*\[\]|~$&] | <(?![\s\d])

@@ -9,10 +9,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from halo_cli.base.wording import Json
+from halo_cli.base.wording import Json, printable
 from halo_cli.report import sentences
 from halo_cli.report.tables import Table, tables
-from halo_cli.store.output import printable
 
 # Longer lines of prose are hard to read.
 _WIDEST = 100

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.base.wording import count
+from halo_cli.base.wording import count, printable
 from halo_cli.store.ids import resolve_any
-from halo_cli.store.output import printable, table_lines
+from halo_cli.store.output import table_lines
 from halo_cli.store.trace import Span, depths, short_ids, spans_of
 from halo_plugin.language.replay_names import is_dropped_write
 from halo_plugin.language.vocabulary import DAILY, REPORTED

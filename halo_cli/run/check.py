@@ -6,12 +6,12 @@ from typing import Any
 
 from halo_cli.backbone.model import missing
 from halo_cli.base.records import Outcome
-from halo_cli.base.wording import count, excerpt, listed
+from halo_cli.base.wording import count, excerpt, listed, printable
 from halo_cli.case.model import Case
 from halo_cli.run.trouble import describe_failure, describe_misses
-from halo_cli.store.output import printable, table_lines
+from halo_cli.store.output import table_lines
 from halo_cli.subjects.base.plan import first_trial
-from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.needs import check_needs
 from halo_cli.subjects.code.subject import open_code_subject
 from halo_plugin.language import vocabulary as v
@@ -19,7 +19,7 @@ from halo_plugin.language import vocabulary as v
 _PLACEHOLDERS = "Placeholders answered in place of a model, so a real trial may cross other sites."
 
 
-def check_case(case: Case, setup: Setup) -> tuple[list[str], bool]:
+def check_case(case: Case, setup: RunContext) -> tuple[list[str], bool]:
     """Lines to print, and whether the trial finished."""
     check_needs(case, calls_models=False)
     for warning in case.warnings:

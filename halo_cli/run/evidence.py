@@ -13,7 +13,7 @@ from halo_cli.results.folder import RunFolder
 from halo_cli.results.manifest import make_manifest
 from halo_cli.run.trouble import describe_failure
 from halo_cli.subjects.base.plan import plan_trials
-from halo_cli.subjects.base.subject import Setup, Subject
+from halo_cli.subjects.base.subject import RunContext, Subject
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.subject import open_boundary_subject
 from halo_cli.subjects.code.subject import open_code_subject
@@ -31,7 +31,7 @@ class Evidence:
     warnings: list[str]
 
 
-def gather_evidence(case: Case | BoundaryCase, folder: RunFolder, setup: Setup) -> Evidence:
+def gather_evidence(case: Case | BoundaryCase, folder: RunFolder, setup: RunContext) -> Evidence:
     with _open_subject(case, setup) as subject:
         current = make_manifest(case, setup.name, subject.files_read())
         manifest = folder.begin(current, case.items, case.folder)
@@ -51,14 +51,14 @@ def gather_evidence(case: Case | BoundaryCase, folder: RunFolder, setup: Setup) 
         return Evidence(outcomes=outcomes, audit=audit, notes=subject.notes(), warnings=warnings)
 
 
-def _open_subject(case: Case | BoundaryCase, setup: Setup) -> contextlib.AbstractContextManager[Subject]:
+def _open_subject(case: Case | BoundaryCase, setup: RunContext) -> contextlib.AbstractContextManager[Subject]:
     if isinstance(case, BoundaryCase):
         return open_boundary_subject(case, setup)
     return open_code_subject(case, setup)
 
 
 def _run_trials(
-    case: BaseCase, subject: Subject, folder: RunFolder, manifest: dict[str, Any], setup: Setup
+    case: BaseCase, subject: Subject, folder: RunFolder, manifest: dict[str, Any], setup: RunContext
 ) -> dict[Trial, Outcome]:
     stored, planned = folder.outcomes(), plan_trials(case)
     # An outage says nothing of the agent, so those trials get another go. A crash is the agent's result.

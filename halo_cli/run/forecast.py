@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from halo_cli.backbone.client import Call
 from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.lane import Call
 from halo_cli.backbone.meter import cost_of, price_of
 from halo_cli.base.wording import count
 from halo_cli.case.model import BaseCase, Case
@@ -12,7 +12,7 @@ from halo_cli.judge.power import fewest_items, warn_if_too_few
 from halo_cli.judge.stage import CALLS_PER_PAIR
 from halo_cli.run.trouble import describe_misses
 from halo_cli.subjects.base.plan import all_arms, first_trial, plan_trials
-from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.subject import plan_boundary
 from halo_cli.subjects.code.needs import check_needs
@@ -27,7 +27,7 @@ _BASIS = (
 )
 
 
-def forecast(case: Case | BoundaryCase, setup: Setup) -> list[str]:
+def forecast(case: Case | BoundaryCase, setup: RunContext) -> list[str]:
     """The plan, as lines to print. One trial is rehearsed on placeholder replies, to count its calls."""
     if isinstance(case, BoundaryCase):
         return [*_trials(case), *plan_boundary(case, setup), _judge(case), _enough(case), _BASIS]

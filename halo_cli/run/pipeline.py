@@ -25,7 +25,7 @@ from halo_cli.run.evidence import gather_evidence
 from halo_cli.run.joint_cuts import with_joint_arms
 from halo_cli.run.trouble import describe_trouble
 from halo_cli.store.layout import check_format
-from halo_cli.subjects.base.subject import Setup
+from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.code.needs import check_needs
 
@@ -93,8 +93,8 @@ def run_case(case: Case | BoundaryCase, options: RunOptions) -> tuple[RunFolder,
     return folder, summary
 
 
-def make_setup(name: str, options: RunOptions) -> Setup:
-    return Setup(
+def make_setup(name: str, options: RunOptions) -> RunContext:
+    return RunContext(
         name=name,
         traces=options.traces,
         runs=options.runs,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
-from halo_cli.store.output import printable
+from halo_cli.base.wording import printable
 
 _LISTED = 8
 

@@ -5,7 +5,7 @@ from typing import Literal
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
-from halo_cli.store.output import printable
+from halo_cli.base.wording import printable
 
 _LISTED = 5
 # A name that an agent chose must be given whole, or forgetting "chat-1" twice would take "chat-10".

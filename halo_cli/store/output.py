@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
+from halo_cli.base.wording import UNSAFE_IN_TERMINAL, printable
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# Control characters, line separators, and the overrides that reorder what follows them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _WIDEST_PADDING = 60
 _ROWS_AT_ONCE = 2000
@@ -26,15 +26,10 @@ _ROWS_AT_ONCE = 2000
 Rows = Iterable[Sequence[Any]]
 
 
-def printable(text: str) -> str:
-    """`text` for one line of a terminal, with control characters spelled out."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def to_json(value: Any, *, indent: int | None = None) -> str:
     """Strict JSON that is safe to show in a terminal too."""
     text = json.dumps(_plain(value), ensure_ascii=False, indent=indent)
-    return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+    return UNSAFE_IN_TERMINAL.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
 
 
 def print_result(result: "DuckDBPyConnection", form: str) -> None:

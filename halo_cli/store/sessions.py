@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.wording import printable
 from halo_cli.store.ids import resolve
 from halo_cli.store.marks import changing_marks, read_marks
-from halo_cli.store.output import printable
 from halo_cli.store.query import connect
 
 

@@ -15,9 +15,9 @@ from typing import Any
 import duckdb
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.wording import printable
 from halo_cli.store.engine import naming_damage
 from halo_cli.store.interrupt import interruptible
-from halo_cli.store.output import printable
 from halo_cli.store.query import open_views
 from halo_plugin.language.suggest import suggest
 

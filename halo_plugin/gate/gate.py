@@ -14,7 +14,7 @@ from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
 from halo_plugin.spans.sessions import Session, current_session
-from halo_plugin.spans.tracing import Draft, Recorder, current_parent
+from halo_plugin.spans.tracing import Recorder, SpanRecord, current_parent
 
 MAX_TEXT = 1_000_000
 _ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
@@ -61,7 +61,7 @@ class Gate:
         )
         return self.label(span, site, session)
 
-    def label(self, span: Span | Draft, site: Site, session: Session) -> "Crossing":
+    def label(self, span: Span | SpanRecord, site: Site, session: Session) -> "Crossing":
         """Make `span` the next crossing of `site`."""
         occurrence = session.next_occurrence(site.name)
         labels: dict[str, Any] = {
@@ -71,7 +71,7 @@ class Gate:
             v.OCCURRENCE: occurrence,
             v.LABELLED_BY: site.labelled_by,
         }
-        if not isinstance(span, Draft):
+        if not isinstance(span, SpanRecord):
             labels = {key: value for key, value in labels.items() if value is not None}
         span.set_attributes(labels)
         cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
@@ -96,7 +96,7 @@ class Gate:
 class Crossing:
     gate: Gate
     site: Site
-    span: Span | Draft
+    span: Span | SpanRecord
     session: Session
     cut_by: list[str]
 

@@ -7,10 +7,10 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
 from halo_plugin.tracking import texts
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.memory import MemoryPoint
 from halo_plugin.tracking.models import Message, ModelPoint, Reply, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.points import Point
 from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
 from halo_plugin.tracking.turns import TurnPoint
@@ -77,7 +77,7 @@ def _message(message: Any) -> Message:
     )
 
 
-class Tool(Point):
+class Tool(InterceptedCall):
     family = "langchain.tool"
 
     @staticmethod
@@ -175,7 +175,7 @@ class Retriever(MemoryPoint):
         return [with_fields(old, {"page_content": page}) for old, page in zip(result, handed, strict=False)]
 
 
-_WATCHED: list[tuple[str, str, type[Point], tuple[str, ...]]] = [
+_WATCHED: list[tuple[str, str, type[InterceptedCall], tuple[str, ...]]] = [
     ("langchain_core.runnables.base", "RunnableSequence", Chain, (*_INVOCATIONS, "batch", "abatch")),
     ("langchain_core.runnables.base", "RunnableParallel", Chain, _INVOCATIONS),
     ("langchain_core.runnables.base", "RunnableLambda", Chain, _INVOCATIONS),
@@ -189,7 +189,7 @@ _WATCHED: list[tuple[str, str, type[Point], tuple[str, ...]]] = [
 
 
 def install(observer: Observer) -> None:
-    def watch(module: str, name: str, kind: type[Point], methods: tuple[str, ...]) -> None:
+    def watch(module: str, name: str, kind: type[InterceptedCall], methods: tuple[str, ...]) -> None:
         observer.patches.when_imported(
             module, lambda loaded: watch_methods(observer, kind, getattr(loaded, name), *methods)
         )

@@ -6,10 +6,10 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.tracking import texts
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import MemoryPoint
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.points import Point
 from halo_plugin.tracking.running import watch_function, watch_methods
 from halo_plugin.tracking.scope import Node, Scope
 from halo_plugin.tracking.turns import TurnPoint
@@ -46,7 +46,7 @@ class Graph(TurnPoint):
             )
 
 
-class NodeRun(Point):
+class NodeRun(InterceptedCall):
     family = "langgraph.node"
 
     @staticmethod
@@ -107,7 +107,7 @@ def _resumes(loop: Any) -> bool:
     return bool(resuming) or loop.input is None or getattr(loop.input, "resume", None) is not None
 
 
-class Interrupt(Point):
+class Interrupt(InterceptedCall):
     """The pause is an action, and the answer that resumes it is that action's outcome."""
 
     family = "langgraph.interrupt"

@@ -8,7 +8,7 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryPoint
@@ -31,7 +31,7 @@ class StoreCall(MemoryPoint):
 
     def enter(self) -> None:
         self.batch = self.call.method.endswith("batch")
-        self.operations: list[tuple[Any, list[Draft]]] = []
+        self.operations: list[tuple[Any, list[SpanRecord]]] = []
         self.skipped: list[int] = []
         if _is_own_queue(self.call.instance):
             self.enclose_memory(None)
@@ -75,7 +75,7 @@ class StoreCall(MemoryPoint):
     def _start(self, operation: Any) -> Any:
         """Returns the operation to carry out."""
         kind, handed = type(operation).__name__, operation
-        spans: list[Draft] = []
+        spans: list[SpanRecord] = []
         if kind in _READS and not self.scope.memory:
             spans = [self.start(self.site(f"{self.family}.{_READS[kind]}", None).name, "search_memory")]
         elif kind == "PutOp" and operation.value is None:
@@ -97,7 +97,7 @@ class StoreCall(MemoryPoint):
         else:
             self.answer = None
 
-    def _finish(self, operation: Any, spans: list[Draft], found: Any) -> Any:
+    def _finish(self, operation: Any, spans: list[SpanRecord], found: Any) -> Any:
         kind = type(operation).__name__
         if kind in _READS:
             return self._read(_READS[kind], spans, found)
@@ -108,7 +108,7 @@ class StoreCall(MemoryPoint):
             span.end()
         return found
 
-    def _read(self, method: str, spans: list[Draft], found: Any) -> Any:
+    def _read(self, method: str, spans: list[SpanRecord], found: Any) -> Any:
         items = found if method == "search" else [] if found is None else [found]
         memories = [texts.texts_of(item.value) for item in items]
         sources = [self._key(item, held) for item, held in zip(items, memories, strict=True)]

@@ -10,7 +10,7 @@ from halo_plugin.gate.gate import Gate
 from halo_plugin.gate.patches import Patches
 from halo_plugin.language import vocabulary as v
 from halo_plugin.observing.resource import as_test, says_test
-from halo_plugin.tracking.points import Call, positional_names
+from halo_plugin.tracking.intercepted import Call, positional_names
 
 
 def install(patches: Patches, gate: Gate) -> None:

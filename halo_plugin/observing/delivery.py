@@ -17,7 +17,7 @@ from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.resource import resource_of
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Lineage
 
 DROPPED = "halo.dropped"
@@ -42,8 +42,8 @@ class Delivery:
     def digest(self, text: str) -> str:
         return self._keyed(text.encode(errors="replace")).hex()
 
-    def put(self, span: Row | Draft) -> None:
-        if isinstance(span, Draft):
+    def put(self, span: Row | SpanRecord) -> None:
+        if isinstance(span, SpanRecord):
             attributes, is_root = span.attributes, span.parent is None
         else:
             attributes, is_root = span["attributes"], span["parent_id"] is None
@@ -88,12 +88,12 @@ class Delivery:
                 self._key = os.urandom(32)  # Its digests match only each other, and still give nothing away.
         return keyed(data, self._key)
 
-    def _store(self, spans: list[Row | Draft]) -> None:
+    def _store(self, spans: list[Row | SpanRecord]) -> None:
         self._resource = self._resource or _resource()
         origins = {kind: Origins(self._traces / kind) for kind in self._writers}
         shelves: dict[str, list[Row]] = {}
         for span in spans:
-            row = span.row() if isinstance(span, Draft) else span
+            row = span.row() if isinstance(span, SpanRecord) else span
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
             shelves.setdefault(kind, []).append(row)

@@ -17,8 +17,8 @@ from halo_plugin.language.rebuild import with_fields
 from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.secrets import HIDDEN, without_secrets
 from halo_plugin.spans.sessions import Counters
-from halo_plugin.spans.tracing import Draft
-from halo_plugin.tracking.points import UNANSWERED, Point
+from halo_plugin.spans.tracing import SpanRecord
+from halo_plugin.tracking.intercepted import UNANSWERED, InterceptedCall
 from halo_plugin.tracking.recording import NotRecorded, revive
 
 _NOT_RUN = "Error: this tool is not available."
@@ -41,7 +41,7 @@ class Answers:
         """An unrecorded call is numbered after the recorded ones, so that a cut of one of those misses it."""
         return {site: itertools.count(crossed + 1) for site, crossed in self._crossed.items()}
 
-    def answer(self, point: Point) -> None:
+    def answer(self, point: InterceptedCall) -> None:
         """Give `point` an answer, if it is a call that a replay must not make."""
         numbers: dict[str, list[int]] = defaultdict(list)
         with self._lock:
@@ -55,7 +55,7 @@ class Answers:
         if own:
             point.session = dataclasses.replace(point.session, occurrences=counters | own)
 
-    def _answer(self, point: Point, numbers: dict[str, list[int]]) -> Any:
+    def _answer(self, point: InterceptedCall, numbers: dict[str, list[int]]) -> Any:
         if isinstance(point, Tool):
             return self._tool(point, numbers)
         if isinstance(point, StoreCall) and point.operations:
@@ -74,11 +74,11 @@ class Answers:
             return {"results": []} if isinstance(point, mem0.Add) else {"message": "Done."}
         return UNANSWERED
 
-    def _operation(self, operation: Any, spans: list[Draft], numbers: dict[str, list[int]]) -> Any:
+    def _operation(self, operation: Any, spans: list[SpanRecord], numbers: dict[str, list[int]]) -> Any:
         kind = type(operation).__name__
         return None if kind == "PutOp" else self._read(spans, None if kind == "GetOp" else [], numbers)
 
-    def _read(self, spans: list[Draft], nothing: Any, numbers: dict[str, list[int]]) -> Any:
+    def _read(self, spans: list[SpanRecord], nothing: Any, numbers: dict[str, list[int]]) -> Any:
         try:
             return _result(self._entry(spans, numbers))
         except NotRecorded:
@@ -99,7 +99,7 @@ class Answers:
         message = sys.modules["langchain_core.messages.tool"].ToolMessage
         return message(error, tool_call_id=call_id, name=point.call.instance.name, status="error")
 
-    def _entry(self, spans: list[Draft], numbers: dict[str, list[int]]) -> dict[str, Any]:
+    def _entry(self, spans: list[SpanRecord], numbers: dict[str, list[int]]) -> dict[str, Any]:
         span = spans[0] if spans else None
         entries = span and self._recorded.get(_key(span.name, span.attributes[names.REQUEST]))
         if not span or not entries:
@@ -113,7 +113,7 @@ class Answers:
         return entry
 
 
-def is_harmless_at_start(point: Point) -> bool:
+def is_harmless_at_start(point: InterceptedCall) -> bool:
     return isinstance(point, StoreCall) and type(point.call.instance).__module__.startswith(_PRIVATE_STORES)
 
 

@@ -24,8 +24,8 @@ from halo_plugin.replay.replies import reply_in
 from halo_plugin.replay.waiting import Waiting
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.points import Point
 from halo_plugin.tracking.recording import NotRecorded, revive
 from halo_plugin.tracking.scope import Scope, switch
 from halo_plugin.tracking.turns import TurnPoint
@@ -130,7 +130,7 @@ class Replay:
             fields["input"] = revive(self._recording["request"])["input"]
         return fields
 
-    def _on_enter(self, point: Point) -> None:
+    def _on_enter(self, point: InterceptedCall) -> None:
         if self._answers:
             self._answers.answer(point)
         elif isinstance(point, TurnPoint) and graphs.is_recorded(point.call.instance, self._recording):

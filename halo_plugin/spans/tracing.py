@@ -33,8 +33,8 @@ class Recorder:
     """Makes SDK spans and hands each finished one to `sink` as a row of the trace store."""
 
     def __init__(self, sink: Callable[[dict[str, Any]], None], *, agent: str) -> None:
-        # What takes a finished Draft. A writer with a thread of its own makes the row there.
-        self.finish: Callable[[Draft], None] = lambda draft: sink(draft.row())
+        # What takes a finished SpanRecord. A writer with a thread of its own makes the row there.
+        self.finish: Callable[[SpanRecord], None] = lambda draft: sink(draft.row())
         self.agent = agent
         limits = (*_LIMITS, "attribute_length", "span_attribute_length")
         self.provider = _Provider(
@@ -70,7 +70,7 @@ class Recorder:
         )
 
 
-class Draft:
+class SpanRecord:
     """The span of a built-in site, which may get its label after its call has ended.
 
     It has the methods of an SDK span that the gate uses, at a fifth of the cost: a turn makes many.

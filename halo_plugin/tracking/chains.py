@@ -6,7 +6,7 @@ from opentelemetry.trace import Span
 
 from halo_plugin.gate.gate import Crossing
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Key, Lineage, key_of
 from halo_plugin.tracking.texts import sentences, telling, texts_of
 
@@ -43,7 +43,7 @@ def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: boo
             lineage.keep([span], [*keys, _latest(session, _LEAVES[label])])
 
 
-def note_model_call(lineage: Lineage, span: Span | Draft, session: Session) -> None:
+def note_model_call(lineage: Lineage, span: Span | SpanRecord, session: Session) -> None:
     lineage.keep([span], [_latest(session, "model call")], lasting=False)
 
 

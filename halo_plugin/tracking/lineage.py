@@ -8,7 +8,7 @@ from opentelemetry.trace import Span, SpanContext
 from halo_plugin.language.span_names import LINK_BASIS
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 
 # Strings, numbers and tuples of them, whose `ascii` is the same in every process.
 Key = tuple[Hashable, ...]
@@ -32,7 +32,7 @@ class Lineage:
         # The keys that a span looked for in vain, each with the basis of its link.
         self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
 
-    def keep(self, spans: Sequence[Span | Draft], keys: list[Key], *, lasting: bool = True) -> None:
+    def keep(self, spans: Sequence[Span | SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
         contexts, now = [span.get_span_context() for span in spans], time_ns()
         for key in keys:
@@ -41,7 +41,7 @@ class Lineage:
             _, earlier = self.kept.get(context.span_id) or (now, [])
             self.kept.put(context.span_id, (now, earlier + keys))
 
-    def link(self, span: Span | Draft, keys: Iterable[Key], basis: str) -> bool:
+    def link(self, span: Span | SpanRecord, keys: Iterable[Key], basis: str) -> bool:
         """Whether this process knows a source."""
         own = span.get_span_context().span_id
         found: dict[int, SpanContext] = {}

@@ -6,21 +6,21 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import Key
 from halo_plugin.tracking.observer import WaitingRead
-from halo_plugin.tracking.points import Point
 from halo_plugin.tracking.scope import Scope
 
 SKIPPED: Any = object()
 
 
-class MemoryPoint(Point):
+class MemoryPoint(InterceptedCall):
     # The keys of the writes that enclosed reads came from.
     inner_sources: list[Key]
 
-    def enclose_memory(self, span: Draft | None) -> None:
+    def enclose_memory(self, span: SpanRecord | None) -> None:
         self.inner_sources = []
         self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
 
@@ -31,7 +31,7 @@ class MemoryPoint(Point):
 
     def read(
         self,
-        span: Draft,
+        span: SpanRecord,
         family: str,
         value: Any,
         memories: list[list[str]],
@@ -57,7 +57,7 @@ class MemoryPoint(Point):
 
     def write(
         self, family: str, operation: str, value: Any, authors: dict[str, list[str]] | None = None
-    ) -> tuple[list[Draft], Any]:
+    ) -> tuple[list[SpanRecord], Any]:
         """One open span for each author of `value`, and what to write in its place, which may be SKIPPED."""
         whole = self.site(family, None)
         if authors is None:

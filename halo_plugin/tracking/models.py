@@ -9,7 +9,7 @@ from typing import Any
 from halo_plugin.gate.gate import MAX_TEXT, shortened
 from halo_plugin.language.values import plain, text_of
 from halo_plugin.tracking import chains, texts
-from halo_plugin.tracking.points import Point
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.scope import Scope
 
 
@@ -47,7 +47,7 @@ def text_in(content: Any) -> str:
     return "\n".join(filter(None, map(text_in, blocks)))
 
 
-class ModelPoint(Point):
+class ModelPoint(InterceptedCall):
     keeps_elements = True
 
     @staticmethod

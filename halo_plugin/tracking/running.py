@@ -9,19 +9,19 @@ import wrapt
 from halo_plugin.gate.gate import Gate, active_gate
 from halo_plugin.gate.patching import intercept
 from halo_plugin.spans.sessions import current_session
+from halo_plugin.tracking.intercepted import UNANSWERED, Call, InterceptedCall, positional_names
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.points import UNANSWERED, Call, Point, positional_names
 from halo_plugin.tracking.scope import current_scope, switch
 
 
-def watch_methods(observer: Observer, kind: type[Point], owner: type, *methods: str) -> None:
+def watch_methods(observer: Observer, kind: type[InterceptedCall], owner: type, *methods: str) -> None:
     for method in methods:
         function = inspect.unwrap(inspect.getattr_static(owner, method))
         wrapper = _wrapper(observer, kind, function, method, positional_names(function)[1:])
         observer.patches.wrap(owner, method, wrapper)
 
 
-def watch_function(observer: Observer, kind: type[Point], function: Any) -> None:
+def watch_function(observer: Observer, kind: type[InterceptedCall], function: Any) -> None:
     """For a function that other modules import by name."""
     function = inspect.unwrap(function)
     wrapper = _wrapper(observer, kind, function, function.__name__, positional_names(function))
@@ -30,9 +30,13 @@ def watch_function(observer: Observer, kind: type[Point], function: Any) -> None
 
 
 def _wrapper(
-    observer: Observer, kind: type[Point], function: Callable[..., Any], method: str, positional: list[str]
+    observer: Observer,
+    kind: type[InterceptedCall],
+    function: Callable[..., Any],
+    method: str,
+    positional: list[str],
 ) -> Callable[..., Any]:
-    run: Callable[[Observer, Gate, type[Point], Call], Any] = _called
+    run: Callable[[Observer, Gate, type[InterceptedCall], Call], Any] = _called
     if inspect.iscoroutinefunction(function):
         run = _awaited
     elif inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -48,7 +52,7 @@ def _wrapper(
     return wrapper
 
 
-def _called(observer: Observer, gate: Gate, kind: type[Point], call: Call) -> Any:
+def _called(observer: Observer, gate: Gate, kind: type[InterceptedCall], call: Call) -> Any:
     point = _enter(kind(observer, gate, call))
     if point is None:
         return call.function(*call.args, **call.kwargs)
@@ -63,7 +67,7 @@ def _called(observer: Observer, gate: Gate, kind: type[Point], call: Call) -> An
     return _leave(point, result)
 
 
-async def _awaited(observer: Observer, gate: Gate, kind: type[Point], call: Call) -> Any:
+async def _awaited(observer: Observer, gate: Gate, kind: type[InterceptedCall], call: Call) -> Any:
     point = _enter(kind(observer, gate, call))
     if point is None:
         return await call.function(*call.args, **call.kwargs)
@@ -81,10 +85,10 @@ async def _awaited(observer: Observer, gate: Gate, kind: type[Point], call: Call
     return _leave(point, result)
 
 
-def _streamed(observer: Observer, gate: Gate, kind: type[Point], call: Call) -> Any:
+def _streamed(observer: Observer, gate: Gate, kind: type[InterceptedCall], call: Call) -> Any:
     made_in = current_session.get()
 
-    def enter() -> Point | None:
+    def enter() -> InterceptedCall | None:
         # A web framework reads a stream after the handler that made it has left its session.
         read_in = current_session.get()
         current_session.set(made_in or read_in)
@@ -95,12 +99,12 @@ def _streamed(observer: Observer, gate: Gate, kind: type[Point], call: Call) -> 
     return followed(call.function(*call.args, **call.kwargs), enter)
 
 
-def followed(stream: Any, enter: Callable[[], Point | None]) -> Any:
+def followed(stream: Any, enter: Callable[[], InterceptedCall | None]) -> Any:
     """`stream`, with a point that is entered at its first step and left at its end."""
     return (_AsyncStream if hasattr(stream, "__anext__") else _Stream)(stream, enter)
 
 
-def _enter(point: Point) -> Point | None:
+def _enter(point: InterceptedCall) -> InterceptedCall | None:
     try:
         point.enter()
         if point.observer.on_enter:
@@ -111,7 +115,7 @@ def _enter(point: Point) -> Point | None:
     return point
 
 
-def _leave(point: Point, result: Any) -> Any:
+def _leave(point: InterceptedCall, result: Any) -> Any:
     try:
         return point.leave(result)
     except Exception as error:
@@ -121,7 +125,7 @@ def _leave(point: Point, result: Any) -> Any:
         point.release()
 
 
-def _fail(point: Point, error: BaseException) -> None:
+def _fail(point: InterceptedCall, error: BaseException) -> None:
     try:
         point.fail(error)
     except Exception as own:
@@ -129,16 +133,16 @@ def _fail(point: Point, error: BaseException) -> None:
     point.release()
 
 
-def _fault(point: Point, error: Exception) -> None:
+def _fault(point: InterceptedCall, error: Exception) -> None:
     point.gate.fault(point.site(point.family, None), error)
 
 
 class _Progress:
     """In force only during each step, so that the reader's own work is no part of the stream's span."""
 
-    def __init__(self, enter: Callable[[], Point | None]) -> None:
-        self._enter: Callable[[], Point | None] | None = enter
-        self._point: Point | None = None
+    def __init__(self, enter: Callable[[], InterceptedCall | None]) -> None:
+        self._enter: Callable[[], InterceptedCall | None] | None = enter
+        self._point: InterceptedCall | None = None
         self.elements: list[Any] = []
 
     def __enter__(self) -> None:
@@ -171,7 +175,7 @@ class _Progress:
 
 # Proxies, since a second generator around an asynchronous one is finalised apart from it, which logs errors.
 class _Followed(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    def __init__(self, stream: Any, enter: Callable[[], Point | None]) -> None:
+    def __init__(self, stream: Any, enter: Callable[[], InterceptedCall | None]) -> None:
         super().__init__(stream)
         self._self_progress = _Progress(enter)
 

@@ -4,21 +4,21 @@ import dataclasses
 from typing import Any
 
 from halo_plugin.language import span_names as names
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
+from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.models import part_of
-from halo_plugin.tracking.points import Point
 from halo_plugin.tracking.scope import Scope, Turn
 
 _MODEL_ROLES = ("ai", "assistant")
 
 
-class TurnPoint(Point):
+class TurnPoint(InterceptedCall):
     """`family` says which library's it is."""
 
     turn: Turn | None = None
 
-    def begin(self, name: str, given: Any) -> Draft:
+    def begin(self, name: str, given: Any) -> SpanRecord:
         """Start the span of an invocation, which is a turn unless it is inside one."""
         if (earlier := self.scope.turn) and earlier.over:
             # This is a thread or task that an earlier turn started, and that now runs turns of its own.

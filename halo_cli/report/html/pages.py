@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from halo_cli.base import wording
-from halo_cli.store.output import printable
+from halo_cli.base.wording import printable
 
 _HERE = Path(__file__).parent
 _CHANNEL = re.compile(r"\b([SMA])->([SMA])\b")

@@ -14,7 +14,7 @@ Record = Callable[[Outcome, list[dict[str, Any]]], None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class RunContext:
     """One run's name and means."""
 
     name: str

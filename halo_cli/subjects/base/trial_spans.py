@@ -5,7 +5,7 @@ from typing import Any
 
 from opentelemetry.trace import SpanKind, StatusCode
 
-from halo_cli.backbone.lane import Call
+from halo_cli.backbone.client import Call
 from halo_cli.backbone.spans import call_attributes
 from halo_cli.base.records import Trial
 from halo_plugin.language import vocabulary as v

@@ -10,7 +10,9 @@ from typing import TypeVar
 Job = TypeVar("Job")
 
 
-def share_out(jobs: Iterable[Job], work: Callable[[Job], None], workers: int, stop: threading.Event) -> None:
+def run_parallel(
+    jobs: Iterable[Job], work: Callable[[Job], None], workers: int, stop: threading.Event
+) -> None:
     """This thread is the first worker: a product's class may be tied to the thread that made it."""
     pending = collections.deque(jobs)
     errors: list[Exception] = []

@@ -11,11 +11,11 @@ from halo_cli.case.code import case_files
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.sessions import is_daily_user
 from halo_cli.subjects.base.plan import plan_trials
-from halo_cli.subjects.base.subject import Record, Setup
+from halo_cli.subjects.base.subject import Record, RunContext
 from halo_cli.subjects.boundary import sentences
 from halo_cli.subjects.boundary.audit import Sightings
 from halo_cli.subjects.boundary.controls import MEMORIES, checks_of
-from halo_cli.subjects.boundary.crew import share_out, stopping_gently
+from halo_cli.subjects.boundary.crew import run_parallel, stopping_gently
 from halo_cli.subjects.boundary.keeper import Keeper, memory_ids
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.product import Entry, Product
@@ -33,7 +33,7 @@ class _NoMemorySeen(Stopped):
     """What the test has made may be out of the list's sight, so the journal stays open."""
 
 
-def _checked_product(case: BoundaryCase, setup: Setup) -> Product:
+def _checked_product(case: BoundaryCase, setup: RunContext) -> Product:
     """All that can be checked without contacting the product."""
     if is_daily_user(setup.traces, user := case.settings.identity.user):
         raise BadInput(
@@ -43,12 +43,12 @@ def _checked_product(case: BoundaryCase, setup: Setup) -> Product:
     return make_product(case.settings, case.folder, case.where("python"), setup.say)
 
 
-def plan_boundary(case: BoundaryCase, setup: Setup) -> list[str]:
+def plan_boundary(case: BoundaryCase, setup: RunContext) -> list[str]:
     return sentences.plan(case, _checked_product(case, setup))
 
 
 @contextlib.contextmanager
-def open_boundary_subject(case: BoundaryCase, setup: Setup) -> Iterator["BoundarySubject"]:
+def open_boundary_subject(case: BoundaryCase, setup: RunContext) -> Iterator["BoundarySubject"]:
     settings, product = case.settings, _checked_product(case, setup)
     checks = checks_of(case, product)
     with opened(product, settings, setup.runs) as ledger:
@@ -66,7 +66,7 @@ def open_boundary_subject(case: BoundaryCase, setup: Setup) -> Iterator["Boundar
 
 
 class BoundarySubject:
-    def __init__(self, stage: Stage, setup: Setup) -> None:
+    def __init__(self, stage: Stage, setup: RunContext) -> None:
         self._stage, self._setup = stage, setup
         self._case, self._keeper = stage.case, stage.keeper
         self._files = _digests(stage.case.folder) if stage.case.settings.python else {}
@@ -97,7 +97,7 @@ class BoundarySubject:
             self._setup.say("Trials run one at a time, since they share an identity or are run by hand.")
         with contextlib.nullcontext() if settings.by_hand else stopping_gently(stop, self._setup.say):
             try:
-                share_out(seats, lambda seat: self._play(seat, record), workers, stop)
+                run_parallel(seats, lambda seat: self._play(seat, record), workers, stop)
             except BaseException as error:
                 self._leave(at_once=isinstance(error, KeyboardInterrupt | _NoMemorySeen))
                 raise

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from halo_cli.backbone.lane import Call, Lane
+from halo_cli.backbone.client import Call, GatewayClient
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.records import Item, Outcome, Trial
 from halo_cli.case.model import Case
@@ -16,7 +16,7 @@ from halo_cli.subjects.base.plan import all_arms, first_trial
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.code import environment
 from halo_cli.subjects.code.scratch import Scratch
-from halo_cli.subjects.code.worker import Ending, Worker
+from halo_cli.subjects.code.worker import ProcessExit, Worker
 from halo_cli.subjects.replay.settings import replay_settings
 from halo_plugin.language.replay_names import PROBE, RECORDING
 from halo_plugin.language.vocabulary import CONTROL
@@ -26,7 +26,7 @@ _LEAST_IMPORT_SECONDS = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finished:
+class TrialResult:
     outcome: Outcome
     spans: list[dict[str, Any]]
     calls: Sequence[Call] = ()
@@ -38,7 +38,7 @@ class Runner:
         case: Case,
         run: str,
         *,
-        lane: Lane,
+        lane: GatewayClient,
         port: int,
         scratch: Scratch,
         originals: Path,
@@ -73,7 +73,7 @@ class Runner:
         problem = f"{self._case.where('entry')}: the agent could not be imported. {ending.result['error']}"
         raise Stopped(problem) if ending.result["status"] == "blocked" else BadInput(problem)
 
-    def run(self, trial: Trial) -> Finished:
+    def run(self, trial: Trial) -> TrialResult:
         """Raises Stopped, and then the trial does not count."""
         ending = None if self.worker.ready else self._start()
         began, calls = time.monotonic(), []
@@ -100,11 +100,11 @@ class Runner:
             warnings=[*self._warnings, *_warnings_of(ending), *self._files_left_out(ending)],
             misses=ending.result.get("misses", {}),
         )
-        return Finished(
+        return TrialResult(
             outcome=outcome, spans=ending.spans + self._spans.end(outcome.status, calls), calls=calls
         )
 
-    def _files_left_out(self, ending: Ending) -> list[str]:
+    def _files_left_out(self, ending: ProcessExit) -> list[str]:
         """An agent that finds no memory where it keeps one carries on without, and then no cut shows."""
         absent = map(Path, ending.result.get("absent", []))
         names = [path.relative_to(self._work) for path in absent if path.is_relative_to(self._work)]
@@ -116,7 +116,7 @@ class Runner:
             if not name.name.startswith(".env") and os.path.exists(self._case.folder / name)
         ]
 
-    def _start(self) -> Ending | None:
+    def _start(self) -> ProcessExit | None:
         self._lane.open({"import": True})
         try:
             ending = self.worker.start(max(self._case.settings.timeout, _LEAST_IMPORT_SECONDS))
@@ -130,7 +130,7 @@ class Runner:
                 ]
         return ending
 
-    def _probe(self) -> Ending | None:
+    def _probe(self) -> ProcessExit | None:
         """A replay's agent starts anew in each trial. This one ends as soon as it has built the graph."""
         trial = first_trial(self._case)
         self._spans.begin(trial)
@@ -200,7 +200,7 @@ def _how_it_ended(result: dict[str, Any], calls: Sequence[Call]) -> dict[str, An
     return {key: result[key] for key in ("status", "output", "fields", "metrics", "error") if key in result}
 
 
-def _warnings_of(ending: Ending) -> Iterator[str]:
+def _warnings_of(ending: ProcessExit) -> Iterator[str]:
     for name in ending.result.get("programs", []):
         yield f"The agent started the program {name}. The guard cannot see what another program touches."
     if key := ending.result.get("guessed"):

@@ -14,7 +14,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import Pool
 from halo_cli.base.records import Audit, Outcome, Trial
 from halo_cli.case.model import Case
-from halo_cli.subjects.base.subject import Record, Setup
+from halo_cli.subjects.base.subject import Record, RunContext
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.files import CodeFiles
 from halo_cli.subjects.code.runner import Runner
@@ -23,7 +23,7 @@ from halo_cli.subjects.code.source import source_warnings
 
 
 @contextlib.contextmanager
-def open_code_subject(case: Case, setup: Setup, *, rehearse: bool = False) -> Iterator["CodeSubject"]:
+def open_code_subject(case: Case, setup: RunContext, *, rehearse: bool = False) -> Iterator["CodeSubject"]:
     """With `rehearse`, placeholders answer in place of the models."""
     settings = case.settings
     with contextlib.ExitStack() as stack:
@@ -51,7 +51,12 @@ def open_code_subject(case: Case, setup: Setup, *, rehearse: bool = False) -> It
 
 class CodeSubject:
     def __init__(
-        self, case: Case, setup: Setup, gateway: Gateway, models: list[Model], stack: contextlib.ExitStack
+        self,
+        case: Case,
+        setup: RunContext,
+        gateway: Gateway,
+        models: list[Model],
+        stack: contextlib.ExitStack,
     ) -> None:
         self._case, self._setup, self._stack = case, setup, stack
         self._gateway, self._models = gateway, models

@@ -29,7 +29,7 @@ _POSIX = os.name == "posix"
 
 
 @dataclass(kw_only=True)
-class Ending:
+class ProcessExit:
     """How a trial or an import ended. `result` is what the process itself said, and always has `status`."""
 
     result: dict[str, Any]
@@ -63,7 +63,7 @@ class Worker:
     def _worker_process(self) -> int | None:
         return process.pid if (process := self._process) else None
 
-    def start(self, timeout: float) -> Ending | None:
+    def start(self, timeout: float) -> ProcessExit | None:
         """Import the agent. The result is None if that went well."""
         scratch = self._scratch
         scratch.reset()
@@ -99,7 +99,7 @@ class Worker:
         scratch.clear_report()
         return None
 
-    def run(self, trial: dict[str, Any], timeout: float) -> Ending:
+    def run(self, trial: dict[str, Any], timeout: float) -> ProcessExit:
         """Afterwards `ready` is None if the worker must be started again."""
         assert self.ready
         with self._time_limit(timeout):
@@ -176,7 +176,7 @@ class Worker:
             time.sleep(_TRACEBACK_SECONDS)
         _kill_group(target)
 
-    def _ending(self, status: int, timeout: float) -> Ending:
+    def _ending(self, status: int, timeout: float) -> ProcessExit:
         lines = self._scrubbed(self._scratch.report.read_bytes()).split("\n")[:-1]
         records = [json.loads(line) for line in lines]
         with self._scratch.printed.open("rb") as file:
@@ -193,7 +193,7 @@ class Worker:
         result = next((record["end"] for record in records if "end" in record), unsaid)
         if result["status"] != "ok" and shutil.disk_usage(self._scratch.folder).free < _NEARLY_FULL_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._scratch.folder))
-        return Ending(
+        return ProcessExit(
             result=result, printed=printed, spans=[record["span"] for record in records if "span" in record]
         )
 

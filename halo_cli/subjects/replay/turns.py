@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.wording import printable
 from halo_cli.store.ids import resolve_any
-from halo_cli.store.output import printable
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import BUILT_IN_PREFIXES

@@ -9,7 +9,7 @@ from halo_plugin.gate.gate import Crossing, Gate, shortened
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
-from halo_plugin.spans.tracing import Draft
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import chains, recording
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.scope import Context, Scope, context
@@ -49,7 +49,7 @@ def positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
-class Point:
+class InterceptedCall:
     """`enter` runs before the real call, and `leave` or `fail` after it.
 
     If `enter` sets `answer`, the real call is not made, and `leave` gets that as its result.
@@ -68,7 +68,7 @@ class Point:
         self.session = gate.session_for(self.chosen_session)
         self.keeps_text = gate.keeps_text(self.session)
         self.answer = UNANSWERED
-        self.spans: list[Draft] = []
+        self.spans: list[SpanRecord] = []
         # What is in force during the real call.
         self.inside: Context = (self.scope, self._parent, self.chosen_session)
 
@@ -100,21 +100,21 @@ class Point:
         if (scope := self.inside[0]).point is self:
             scope.point = scope.memory = None
 
-    def start(self, name: str, operation: str | None = None) -> Draft:
+    def start(self, name: str, operation: str | None = None) -> SpanRecord:
         attributes = self.session.attributes()
         attributes[names.OPERATION] = operation
         attributes[names.NODE] = self.scope.node.name if self.scope.node else None
-        span = Draft(self.gate.recorder, name, attributes, self._parent or self.gate.parent)
+        span = SpanRecord(self.gate.recorder, name, attributes, self._parent or self.gate.parent)
         self.spans.append(span)
         return span
 
-    def enclose(self, span: Draft | None, scope: Scope | None = None) -> None:
+    def enclose(self, span: SpanRecord | None, scope: Scope | None = None) -> None:
         """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
         scope = scope or self.scope
         parent = span.get_span_context() if span else self._parent
         self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
 
-    def record(self, span: Draft, attribute: str, value: Any) -> None:
+    def record(self, span: SpanRecord, attribute: str, value: Any) -> None:
         if self.keeps_text:
             span.attributes[attribute] = recording.freeze(value)
 
@@ -124,7 +124,7 @@ class Point:
         return self.observer.labels.site(family, place, label, in_trial=self.gate.cuts is not None)
 
     def cross(
-        self, span: Draft, site: Site, parts: list[Any], *, linked: bool = False, text: str | None = None
+        self, span: SpanRecord, site: Site, parts: list[Any], *, linked: bool = False, text: str | None = None
     ) -> tuple[Crossing, list[Any]]:
         """Pass `parts` through the gate. The span stays open."""
         crossing = self.gate.label(span, site, self.session)

@@ -44,7 +44,7 @@ class Call:
 
 
 @dataclass
-class Ticket:
+class CallAttempt:
     """A call's place in its trial. `repeat` counts the same request within the trial, from 1."""
 
     call: Call
@@ -58,26 +58,26 @@ class Ticket:
 
 
 @dataclass
-class Visit:
+class TrialCalls:
     """One trial's calls."""
 
     scope: dict[str, Any]
     # For dialects in which the server remembers earlier turns.
     conversations: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    _tickets: dict[tuple[str, int], Ticket] = field(default_factory=dict)
+    _tickets: dict[tuple[str, int], CallAttempt] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def begin(self, call: Call, waiting: Callable[[], bool]) -> Ticket:
+    def begin(self, call: Call, waiting: Callable[[], bool]) -> CallAttempt:
         """A retry takes the place of the attempt that failed, and so gets the reply that a rerun will."""
         with self._lock:
             for repeat in itertools.count(1):
                 earlier = self._tickets.get((call.request_digest, repeat))
                 if earlier is None or earlier.failed:
                     break
-            ticket = self._tickets[call.request_digest, repeat] = Ticket(call, repeat, waiting)
+            ticket = self._tickets[call.request_digest, repeat] = CallAttempt(call, repeat, waiting)
             return ticket
 
-    def end(self, ticket: Ticket, call: Call) -> None:
+    def end(self, ticket: CallAttempt, call: Call) -> None:
         with self._lock:
             if call.error is None and ticket.failed:
                 call = replace(call, error=UNANSWERED)
@@ -92,12 +92,12 @@ class Visit:
         return sorted(calls, key=lambda call: call.start_ns)
 
 
-class Lane:
+class GatewayClient:
     """Its worker runs one trial at a time, between `open` and `close`."""
 
     def __init__(self, gateway_url: str) -> None:
         self.token = f"halo-{secrets.token_hex(16)}"
-        self.visit: Visit | None = None
+        self.visit: TrialCalls | None = None
         # The token is in the URL too, for agents that pass a key of their own in code.
         url = f"{gateway_url}/{self.token}"
         unproxied = ",".join(
@@ -113,7 +113,7 @@ class Lane:
         }
 
     def open(self, scope: dict[str, Any]) -> None:
-        self.visit = Visit(scope)
+        self.visit = TrialCalls(scope)
 
     def close(self) -> list[Call]:
         """The trial's calls. One still in flight is listed as unanswered, and reaches no later trial."""
