@@ -1,12 +1,12 @@
 """The arms of a run: from `--cut`, else from the case, else one for each channel and step."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from halo_cli.base.records import Arm
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import ArmSettings
+from halo_cli.case.model import ArmSettings, Published
 from halo_plugin.language.selectors import Selector, arm_name, parse_selectors
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.suggest import suggest
@@ -106,3 +106,25 @@ def _check_apart(arm: Arm, earlier: list[Arm]) -> None:
             raise ValueError(f'the arm "{arm.name}" repeats the arm "{other.name}". Remove one.')
         if other.name == arm.name:
             raise ValueError(f'two arms are named "{arm.name}". Give one of them another `name`.')
+
+
+def check_tallies(
+    published: Published, arms: Sequence[Arm], where: Callable[..., str], mistakes: Mistakes
+) -> None:
+    """Report each published tally that names none of `arms`: the case's own arms, whatever `--cut` says."""
+    for key in published.tallies:
+        if not any(names_arm(key, arm.name, arm.cuts) for arm in arms):
+            hint = suggest(key, [arm.name for arm in arms])
+            mistakes.add(
+                where("published", "tallies", key), f'published: the case has no arm "{key}". {hint}'
+            )
+
+
+def names_arm(key: str, name: str, cuts: Sequence[str]) -> bool:
+    """Whether `key` means this arm. An arm named after its cuts matches them in any order and spelling."""
+    if key == name:
+        return True
+    try:
+        return name == "+".join(cuts) and set(map(str, parse_selectors(key))) == set(cuts)
+    except ValueError:
+        return False

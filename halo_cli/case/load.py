@@ -7,7 +7,7 @@ from typing import Any
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
-from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
@@ -16,11 +16,10 @@ from halo_cli.case.fields import check_fields, fields_used
 from halo_cli.case.items import read_items
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source
+from halo_cli.case.recorded import notice, origins_of
 from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
-from halo_cli.results.published import check_tallies
-from halo_cli.subjects.replay.settings import notice, origins_of
 from halo_plugin.language.sites import SiteError, parse_site
 
 _NOTHING_TO_CUT = (
