@@ -10,6 +10,7 @@ from halo_cli.base.wording import Json
 from halo_cli.report import sentences
 from halo_cli.report.tables import has_result
 from halo_cli.results.expectations import passed, unmet
+from halo_cli.results.model import Summary
 
 # XML 1.0 cannot hold these, not even escaped.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -29,7 +30,8 @@ def begin_junit(path: Path, case_path: Path) -> None:
         raise BadInput(f"--junit: cannot write {path}: {error.strerror}. Choose another file.") from None
 
 
-def write_junit(path: Path, summary: Json) -> None:
+def write_junit(path: Path, summary: Summary | Json) -> None:
+    summary = summary.model_dump() if isinstance(summary, Summary) else summary
     suite = Element("testsuite", name=summary["case"])
     for arm, finding in zip(summary["arms"], sentences.findings(summary), strict=False):
         test, said = _test(suite, summary["case"], arm["arm"]), " ".join(finding)

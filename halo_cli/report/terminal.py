@@ -12,6 +12,7 @@ from rich.text import Text
 from halo_cli.base.wording import Json, printable
 from halo_cli.report import sentences
 from halo_cli.report.tables import Table, tables
+from halo_cli.results.model import Summary
 
 # Longer lines of prose are hard to read.
 _WIDEST = 100
@@ -29,7 +30,8 @@ class Line(NamedTuple):
 Block = Table | Sequence[Line]
 
 
-def print_summary(summary: Json) -> None:
+def print_summary(summary: Summary | Json) -> None:
+    summary = summary.model_dump() if isinstance(summary, Summary) else summary
     print_blocks(
         [Line(sentences.title(summary), "bold"), Line(sentences.design(summary))],
         *([Line(note)] for note in summary["notes"]),

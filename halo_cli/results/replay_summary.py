@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from statistics import fmean
 from typing import Any
 
-from halo_cli.base.records import Outcome, Trial
+from halo_cli.base.records import Item, Outcome, Trial
 from halo_cli.base.wording import count, listed, signed
 from halo_cli.case.model import BaseCase
 from halo_cli.judge.verdicts import UNUSABLE
@@ -28,13 +28,17 @@ _FRAME = (
 
 def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial, Outcome]) -> dict[str, Any]:
     """With one input, the arms come in the order of their rank."""
-    if not case.is_replay:
-        return summary
+    return add_replay(summary, case.items, outcomes) if case.is_replay else summary
+
+
+def add_replay(
+    summary: dict[str, Any], items: Sequence[Item], outcomes: Mapping[Trial, Outcome]
+) -> dict[str, Any]:
     reads, tool_calls = (
         int(sum(outcome.metrics.get(name, 0) for outcome in outcomes.values()))
         for name in (UNRECORDED_READS, UNRECORDED_TOOL_CALLS)
     )
-    ranking = _ranking(summary, outcomes) if len(case.items) == 1 else []
+    ranking = _ranking(summary, outcomes) if len(items) == 1 else []
     notes, warnings = [_FRAME], []
     if reads or tool_calls:
         warnings.append(
@@ -44,7 +48,7 @@ def with_replay(summary: dict[str, Any], case: BaseCase, outcomes: Mapping[Trial
         )
     else:
         notes[0] += " The recording lacked no call."
-    if hidden := hidden_fields(json.dumps([item.fields for item in case.items], ensure_ascii=False)):
+    if hidden := hidden_fields(json.dumps([item.fields for item in items], ensure_ascii=False)):
         warnings.append(
             f"The recording holds no value for {listed(sorted(hidden))}, since HALO never stores a field "
             "that is named like a secret. Every arm ran with a placeholder there. "

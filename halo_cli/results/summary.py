@@ -7,6 +7,7 @@ from typing import Any
 
 from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
+from halo_cli.case.model import Published
 from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.measures import metric_changes, output_changes
 from halo_cli.judge.pairs import Judgement, Pair
@@ -22,6 +23,9 @@ from halo_cli.judge.verdicts import (
 )
 from halo_cli.results.cautions import cautions
 from halo_cli.results.manifest import FORMAT
+from halo_cli.results.model import Summary
+from halo_cli.results.published import with_published
+from halo_cli.results.replay_summary import add_replay
 from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
@@ -80,6 +84,46 @@ def summarise(
         "usage": {role: asdict(usage[role]) for role in sorted(usage)},
     }
     return summary | {"warnings": list(dict.fromkeys([*warnings, *cautions(summary)]))}
+
+
+def make_summary(
+    *,
+    case_name: str,
+    name: str,
+    items: Sequence[Item],
+    samples: int,
+    arms: Sequence[Arm],
+    band: float,
+    outcomes: Mapping[Trial, Outcome],
+    audit: Audit,
+    judged: Judged,
+    usage: Mapping[str, Usage],
+    warnings: Sequence[str],
+    notes: Sequence[str],
+    replayed: bool = False,
+    published: Published | None = None,
+    expected: Mapping[str, Sequence[str]] | None = None,
+) -> Summary:
+    """The finished summary. `replayed` says that the items are recorded turns."""
+    from halo_cli.results.expectations import with_expectations
+
+    summary = summarise(
+        case_name=case_name,
+        name=name,
+        items=items,
+        samples=samples,
+        arms=arms,
+        band=band,
+        outcomes=outcomes,
+        audit=audit,
+        judged=judged,
+        usage=usage,
+        warnings=warnings,
+        notes=notes,
+    )
+    if replayed:
+        summary = add_replay(summary, items, outcomes)
+    return Summary.model_validate(with_expectations(with_published(summary, published), expected or {}))
 
 
 def usable(summary: Mapping[str, Any]) -> bool:

@@ -1,0 +1,210 @@
+"""Everything that a run found, as it is stored in summary.json.
+
+A summary holds names and numbers, and no text that a user or a model wrote. Fields are written in the
+order in which they are declared. A new field needs a default, so that older summaries can still be read.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from halo_cli.backbone.meter import Usage
+from halo_cli.base.records import Leak
+from halo_cli.base.wording import signed
+from halo_cli.case.model import Tally
+from halo_cli.judge.two_paths import Interaction
+from halo_cli.judge.verdicts import UNUSABLE, Doubt, Verdict
+
+Direction = Literal["agrees", "opposite", "both_even", "published_even", "run_even", "no_result"]
+
+_OMITTED_IF_NONE = Field(exclude_if=lambda value: value is None)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Wins(_Part):
+    original: int
+    cut: int
+
+
+class PairCounts(Wins):
+    tie: int
+    failed: int
+
+    @property
+    def total(self) -> int:
+        return self.original + self.cut + self.tie + self.failed
+
+
+class OutputCounts(_Part):
+    compared: int
+    changed: int
+
+
+class PairedMeans(_Part):
+    """The mean of a measure on each side. The difference is the cut arm's mean less the original's."""
+
+    original: float
+    cut: float
+    difference: float
+    pairs: int
+
+
+class JudgedArm(_Part):
+    """How a cut arm, or control, compares with the original."""
+
+    arm: str
+    verdict: Verdict
+    effect: float | None
+    interval: tuple[float, float]
+    p: float
+    p_these_inputs: float
+    items_scored: int
+    doubt: Doubt | None
+    pairs: PairCounts
+    pairs_not_judged: int
+    pairs_unrecorded: int
+    distinct_wins: Wins
+    # The number of failed pairs for each reason.
+    failures: dict[str, int]
+    outputs: OutputCounts
+    length: PairedMeans | None
+    metrics: dict[str, PairedMeans]
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the arm's effect means anything: it did not fail, and its cut took effect."""
+        return self.verdict not in UNUSABLE
+
+
+class ArmResult(JudgedArm):
+    """A cut arm's verdict, and what the audit found of its cuts. `ArmAudit` explains the audit's fields."""
+
+    items_needed: int | None
+    cuts: list[str]
+    field: str
+    # The channel and step of each site at which something was withheld.
+    sites: dict[str, list[str]]
+    crossings_cut: int
+    trials: int
+    trials_cut: int
+    never_fired: list[str]
+    nothing_withheld: list[str]
+    still_on: dict[str, int]
+    unchecked: list[str]
+    prompts_changed: int | None
+    trials_silenced: int
+    leaks: list[Leak]
+    # The verdicts that the user expects. Any one of them meets the expectation.
+    expected: Annotated[list[str] | None, _OMITTED_IF_NONE] = None
+
+    @property
+    def passed(self) -> bool:
+        """Whether the arm got an expected verdict or, if none was expected, any result."""
+        return self.has_result if self.expected is None else self.verdict in self.expected
+
+    @property
+    def unmet_expectation(self) -> str | None:
+        """A sentence on the expectation, if the arm has one and did not meet it."""
+        if self.expected is None or self.passed:
+            return None
+        wanted = " or ".join(f'"{verdict}"' for verdict in self.expected)
+        return f'Expectation failed: {self.arm} should get {wanted}, but got "{self.verdict}".'
+
+
+class TrialCounts(_Part):
+    total: int
+    # For each arm with failed trials, the number of trials with each status.
+    failed: dict[str, dict[str, int]]
+    without_calls: int
+
+
+class BackboneSummary(_Part):
+    models: list[str]
+
+
+class JudgeSummary(_Part):
+    kind: str
+    models: list[str]
+    works: bool
+    pairs_in_both_orders: int
+    order_flips: int
+
+
+class RankedArm(_Part):
+    """The share of the reply's words that one cut changed, in the replay of a single turn."""
+
+    arm: str
+    change: float
+    beyond_control: float
+    unrecorded: bool
+
+    @property
+    def score(self) -> str:
+        """The change beyond control's, as the reports write it."""
+        change = signed(self.beyond_control)
+        return f"{change}, with unrecorded calls" if self.unrecorded else change
+
+
+class ReplaySummary(_Part):
+    unrecorded_reads: int
+    unrecorded_tool_calls: int
+    ranking: list[RankedArm]
+
+    def rank(self, ranked: RankedArm) -> int:
+        """The arm's place, from 1. Arms with equal changes share a place."""
+        return 1 + sum(other.change > ranked.change for other in self.ranking)
+
+
+class PublishedArm(_Part):
+    arm: str
+    pairs: Tally
+    direction: Direction
+
+
+class PublishedComparison(_Part):
+    credit: str
+    arms: list[PublishedArm]
+
+
+class Summary(_Part):
+    """The result of a run, or of a later judging of its outputs."""
+
+    format: int
+    case: str
+    name: str
+    items: int
+    samples: int
+    band: float
+    arms: list[ArmResult]
+    control: JudgedArm
+    interactions: list[Interaction]
+    trials: TrialCounts
+    backbone: BackboneSummary
+    judge: JudgeSummary
+    notes: list[str]
+    # What a boundary test made in the product and could not remove.
+    remains: list[str]
+    # By role: "backbone" or "judge".
+    usage: dict[str, Usage]
+    warnings: list[str]
+    replay: Annotated[ReplaySummary | None, _OMITTED_IF_NONE] = None
+    published: Annotated[PublishedComparison | None, _OMITTED_IF_NONE] = None
+    # A later judging has its number, and a digest of the outputs that it judged.
+    judging: Annotated[int | None, _OMITTED_IF_NONE] = None
+    outputs: Annotated[str | None, _OMITTED_IF_NONE] = None
+
+    @property
+    def arms_and_control(self) -> list[JudgedArm]:
+        return [*self.arms, self.control]
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command exits 0: every cut arm passed, and the test left nothing in the product."""
+        return not self.remains and all(arm.passed for arm in self.arms)
+
+    @property
+    def unmet_expectations(self) -> list[str]:
+        return [arm.unmet_expectation for arm in self.arms if arm.unmet_expectation]
