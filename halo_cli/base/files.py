@@ -13,10 +13,23 @@ from typing import Any
 from halo_cli.base.errors import BadInput
 from halo_plugin.spans.private import owner_only
 
+_LARGE_BYTES = 50 << 20
+
 
 def digest(value: Any) -> str:
     """A stable digest of JSON data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str | None:
+    """Return a digest, or None if the file cannot be read. A large file is known by its size and time."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            status = path.stat()
+            if status.st_size > _LARGE_BYTES:
+                return f"{status.st_size} bytes at {status.st_mtime_ns}"
+            return hashlib.sha256(path.read_bytes()).hexdigest()
+    return None
 
 
 def replace_file(path: Path, text: str) -> None:

@@ -1,56 +1,99 @@
-"""Share trials out among runners, one thread each."""
+"""Run tasks on several threads, and stop them in an orderly way.
+
+The threads are daemons. Those of `concurrent.futures` would keep the process alive after Ctrl-C.
+"""
 
 import collections
+import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from halo_cli.base.records import Trial
-from halo_cli.subjects.base.subject import Record
-from halo_cli.subjects.code.runner import Runner
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# A wait with no timeout would not see Ctrl-C on Windows.
+_POLL_SECONDS = 0.2
 
 
-class Pool:
-    def __init__(self, runners: Sequence[Runner], trials: Sequence[Trial], record: Record) -> None:
-        self._runners, self._record = runners, record
-        self._pending = collections.deque(trials)
-        self._errors: list[BaseException] = []
-        self._interrupted = False
+@dataclass(frozen=True, kw_only=True)
+class StopPolicy:
+    """What happens to running tasks when the pool stops. By default they finish, but Ctrl-C abandons them."""
 
-    def run(self) -> None:
-        """After an error the trials under way finish and count. Ctrl-C ends them at once."""
-        threads = [threading.Thread(target=self._work, args=[each], daemon=True) for each in self._runners]
-        try:
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
-        except BaseException:
-            self._interrupted = True
-            self._pending.clear()
-            for runner in self._runners:
-                runner.worker.kill()
-            for thread in threads:
-                if thread.ident:
-                    thread.join()
-            raise
-        if self._errors:
-            raise self._errors[0]
+    # How long running tasks get to finish after another task has failed.
+    wait_seconds: float = math.inf
+    # Called on Ctrl-C to end the running tasks. The pool then waits for their threads.
+    kill: Callable[[], None] | None = None
+    # Once this is set, no further task starts. The pool sets it when a task fails, and a caller may too.
+    stop: threading.Event = field(default_factory=threading.Event)
 
-    def _work(self, runner: Runner) -> None:
-        try:
-            while trial := self._next():
-                finished = runner.run(trial)
-                # A trial that HALO killed is no crash of the agent's.
-                if not self._interrupted:
-                    self._record(finished.outcome, finished.spans)
-        except BaseException as error:
-            self._errors.append(error)
-            self._pending.clear()
-        finally:
-            runner.worker.stop()
 
-    def _next(self) -> Trial | None:
-        try:
-            return self._pending.popleft()
-        except IndexError:
-            return None
+def run_parallel(
+    tasks: Iterable[Task],
+    work: Callable[[Task], Result],
+    done: Callable[[Task, Result], None] = lambda task, result: None,
+    *,
+    workers: int,
+    policy: StopPolicy,
+    use_calling_thread: bool = False,
+) -> None:
+    """Call `work` for each task, and pass its result to `done`. Raise the first error of either.
+
+    Calls of `done` never overlap, and none is made after this function has returned.
+    With `use_calling_thread` this thread is one of the workers, for objects that are tied to their thread.
+    """
+    pending = collections.deque(tasks)
+    errors: list[BaseException] = []
+    done_lock = threading.Lock()
+    accepting_results = True
+
+    def take_tasks(caught: type[BaseException]) -> None:
+        while not policy.stop.is_set():
+            try:
+                task = pending.popleft()
+            except IndexError:
+                return
+            try:
+                result = work(task)
+                with done_lock:
+                    if accepting_results:
+                        done(task, result)
+            except caught as error:
+                errors.append(error)
+                policy.stop.set()
+
+    thread_count = min(workers, len(pending))
+    if use_calling_thread:
+        thread_count -= 1
+    threads = []
+    try:
+        for _ in range(thread_count):
+            thread = threading.Thread(target=take_tasks, args=[BaseException], daemon=True)
+            thread.start()
+            threads.append(thread)
+        if use_calling_thread:
+            take_tasks(Exception)  # Ctrl-C must pass through.
+        _wait(threads, policy)
+    except BaseException:
+        policy.stop.set()
+        if policy.kill:
+            policy.kill()
+            _wait(threads, policy)
+        raise
+    finally:
+        with done_lock:
+            accepting_results = False
+    if errors:
+        raise errors[0]
+
+
+def _wait(threads: list[threading.Thread], policy: StopPolicy) -> None:
+    """Wait until the threads have ended, or until the policy's time after a stop has run out."""
+    deadline = math.inf
+    for thread in threads:
+        while thread.is_alive() and time.monotonic() < deadline:
+            thread.join(_POLL_SECONDS)
+            if policy.stop.is_set():
+                deadline = min(deadline, time.monotonic() + policy.wait_seconds)

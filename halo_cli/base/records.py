@@ -65,6 +65,45 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrialRequest:
+    """A trial to run. Like its result, it is plain data that can be sent to another machine as JSON."""
+
+    arm: Arm
+    item: Item
+    sample: int
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.arm.name, self.item.id, self.sample)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialResult:
+    outcome: Outcome
+    spans: list[dict[str, Any]]
+    # The digest of each file that the subject has read so far, by name.
+    files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkout:
+    """The state of the user's copy of the system under test. `commit` is None if git does not track it."""
+
+    commit: str | None
+    changed: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Which code is under test. A run resumes only while its files and its commit are the same."""
+
+    # The digest of each of the subject's files, by name.
+    files: dict[str, str]
+    source: Checkout | None = None
+    packages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Leak:
     """Text withheld at `site` still reached a model, by way of the site `through` if one is known."""
 

@@ -1,21 +1,26 @@
-"""What the pipeline needs from the thing under test."""
+"""The subject is the thing under test. This is what a run needs from every kind of subject."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
-from halo_cli.base.records import Audit, Outcome, Trial
+from halo_cli.base.pool import StopPolicy
+from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 
-# Takes a finished trial and its spans. Any thread may call it.
 Record = Callable[[Outcome, list[dict[str, Any]]], None]
+
+
+class TrialAbandoned(Exception):
+    """The run was stopped during the trial. The trial has no result, and a resumed run repeats it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunContext:
-    """One run's name and means."""
+    """The run's name, folders, reply cache and budget."""
 
     name: str
     traces: Path
@@ -23,22 +28,51 @@ class RunContext:
     workers: int
     cache: ReplyCache
     meter: Meter
-    # Progress for the person who is waiting.
+    # Shows a message to the person who is waiting.
     say: Callable[[str], None]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Trials in the order in which to start them, and how the subject needs them to be run."""
+
+    requests: Sequence[TrialRequest]
+    workers: int
+    policy: StopPolicy = field(default_factory=StopPolicy)
+    use_calling_thread: bool = False
+    # Called on the trial's thread once its result is saved, for clean-up that may fail or stop the run.
+    after_trial: Callable[[TrialResult], None] = lambda result: None
+    # Whether trials ask the user questions, which a live progress bar would draw over.
+    interactive: bool = False
+
+
 class Subject(Protocol):
-    """It is opened as a context manager, which checks it before anything is spent."""
+    """Creating a subject does nothing. Entering it checks and starts it, and leaving it cleans up."""
 
-    def files_read(self) -> dict[str, str]:
-        """The digest of each file of the subject's that has been used so far."""
+    def needs(self) -> list[str]:
+        """List what this machine lacks to run trials, with what to do. Works before entering."""
 
-    def run(self, trials: Sequence[Trial], record: Record) -> None:
-        """Raises Stopped if the run cannot go on."""
+    def forecast(self) -> list[str]:
+        """Say what the trials would take, for `--plan`. Works before entering, and calls no model."""
 
-    def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit: ...
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, *error: Any) -> object: ...
+
+    def describe(self) -> Provenance:
+        """Say which code is under test, for the manifest."""
+
+    def batch(self, requests: Sequence[TrialRequest]) -> AbstractContextManager[Batch]:
+        """Prepare for these trials. They are run inside the context, which sees any error that stops them."""
+
+    def run(self, request: TrialRequest) -> TrialResult:
+        """Run one trial of the batch, on any thread. Raises Stopped or TrialAbandoned."""
+
+    def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
+        """Check in the trials' spans whether each cut did what its arm claims."""
 
     def notes(self) -> list[str]:
-        """Sentences that frame the result."""
+        """Return sentences that say how to read the result."""
 
-    def warnings(self) -> list[str]: ...
+    def warnings(self) -> list[str]:
+        """Return the warnings so far. This is asked before the trials, and again after the audit."""

@@ -1,20 +1,19 @@
 """Digests of the agent's own files: the case's code and state, and whatever else a trial reads."""
 
 import contextlib
-import hashlib
 import importlib.util
 import os
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from halo_cli.base.files import file_digest as file_digest
 from halo_cli.case.code import case_files
 from halo_cli.case.model import Case
 from halo_cli.subjects.code.environment import allowed
 from halo_cli.subjects.code.scratch import state_places
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/private/etc", "/System")
-_LARGE_BYTES = 50 << 20
 
 
 class CodeFiles:
@@ -48,17 +47,6 @@ class CodeFiles:
     def digests(self) -> dict[str, str]:
         with self._lock:
             return dict(self._digests)
-
-
-def file_digest(path: Path) -> str | None:
-    """None for what is not a readable file. Size and time stand in for the bytes of model weights."""
-    with contextlib.suppress(OSError):
-        if path.is_file():
-            status = path.stat()
-            if status.st_size > _LARGE_BYTES:
-                return f"{status.st_size} bytes at {status.st_mtime_ns}"
-            return hashlib.sha256(path.read_bytes()).hexdigest()
-    return None
 
 
 def _source_of(path: str) -> Path:

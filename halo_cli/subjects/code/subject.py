@@ -11,12 +11,12 @@ from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Gateway
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
-from halo_cli.base.pool import Pool
 from halo_cli.base.records import Audit, Outcome, Trial
 from halo_cli.case.model import Case
 from halo_cli.subjects.base.subject import Record, RunContext
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.files import CodeFiles
+from halo_cli.subjects.code.pool import Pool
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
 from halo_cli.subjects.code.source import source_warnings
