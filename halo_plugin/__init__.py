@@ -4,9 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from halo_plugin.gate.in_code import cross, site
+    from halo_plugin.gate.in_code import cross, session, site
     from halo_plugin.observing.start import instrument, uninstrument
-    from halo_plugin.spans.sessions import session
 
 __all__ = ["cross", "instrument", "session", "site", "uninstrument"]
 
@@ -14,7 +13,7 @@ __all__ = ["cross", "instrument", "session", "site", "uninstrument"]
 _HOMES = {
     "cross": "gate.in_code",
     "site": "gate.in_code",
-    "session": "spans.sessions",
+    "session": "gate.in_code",
     "instrument": "observing.start",
     "uninstrument": "observing.start",
 }

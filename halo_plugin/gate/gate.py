@@ -3,18 +3,16 @@
 import contextlib
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
-
-from opentelemetry.trace import Span, SpanContext
 
 from halo_plugin.gate.cuts import Cuts
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
 from halo_plugin.spans.sessions import Session, current_session
-from halo_plugin.spans.tracing import Recorder, SpanRecord, current_parent
+from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, current_parent
 
 MAX_TEXT = 1_000_000
 _ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
@@ -49,31 +47,26 @@ class Gate:
     def keeps_text(self, session: Session) -> bool:
         return self.content or session.kind == v.TEST
 
-    def open(
-        self, site: Site, *, attributes: Mapping[str, Any] | None = None, links: Sequence[SpanContext] = ()
-    ) -> "Crossing":
+    def open(self, site: Site) -> "Crossing":
+        """Start a span for the next crossing of `site`."""
         session = self.current_session()
         span = self.recorder.start(
-            site.name,
-            {**session.attributes(), **(attributes or {})},
-            parent=current_parent.get() or self.parent,
-            links=links,
+            site.name, session.attributes(), parent=current_parent.get() or self.parent
         )
         return self.label(span, site, session)
 
-    def label(self, span: Span | SpanRecord, site: Site, session: Session) -> "Crossing":
+    def label(self, span: SpanRecord, site: Site, session: Session) -> "Crossing":
         """Make `span` the next crossing of `site`."""
         occurrence = session.next_occurrence(site.name)
-        labels: dict[str, Any] = {
-            v.SITE: site.name,
-            v.CHANNEL: site.channel,
-            v.STEP: site.step,
-            v.OCCURRENCE: occurrence,
-            v.LABELLED_BY: site.labelled_by,
-        }
-        if not isinstance(span, SpanRecord):
-            labels = {key: value for key, value in labels.items() if value is not None}
-        span.set_attributes(labels)
+        span.attributes.update(
+            {
+                v.SITE: site.name,
+                v.CHANNEL: site.channel,
+                v.STEP: site.step,
+                v.OCCURRENCE: occurrence,
+                v.LABELLED_BY: site.labelled_by,
+            }
+        )
         cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
         return Crossing(self, site, span, session, cut_by)
 
@@ -96,7 +89,7 @@ class Gate:
 class Crossing:
     gate: Gate
     site: Site
-    span: Span | SpanRecord
+    span: SpanRecord
     session: Session
     cut_by: list[str]
 
@@ -126,17 +119,17 @@ class Crossing:
         return handed
 
     def _record_value(self, text: str) -> None:
-        self.span.set_attribute(v.VALUE_SIZE, len(text))
+        self.span.attributes[v.VALUE_SIZE] = len(text)
         if self.gate.keeps_text(self.session):
-            self.span.set_attribute(v.VALUE, shortened(text))
+            self.span.attributes[v.VALUE] = shortened(text)
         if self.gate.digest:
-            self.span.set_attribute(v.VALUE_DIGEST, self.gate.digest(text))
+            self.span.attributes[v.VALUE_DIGEST] = self.gate.digest(text)
 
     def _record_cut(self, cuts: Cuts, real: list[Any], handed: list[Any]) -> None:
         withhold = self.site.withhold
         changed = withhold.how == "skip" or text_of(real) != text_of(handed)
         withheld = withhold.withheld(real, handed, cuts.item) if changed else []
-        self.span.set_attributes(
+        self.span.attributes.update(
             {
                 v.CUT: withhold.how,
                 v.CUT_SELECTORS: self.cut_by,

@@ -1,7 +1,8 @@
-"""Sites marked in the agent's own code. They do nothing unless HALO is observing or running a trial."""
+"""What an agent calls in its own code. It does nothing unless HALO is observing or running a trial."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import wrapt
@@ -10,10 +11,31 @@ from halo_plugin.gate.attach import check_parameters
 from halo_plugin.gate.calls import call_through, signature_of
 from halo_plugin.gate.gate import active_gate, warn
 from halo_plugin.language.sites import Site, SiteError, build_site
-from halo_plugin.language.vocabulary import STEPS
+from halo_plugin.language.vocabulary import STEPS, TEST
+from halo_plugin.spans.sessions import Session, current_session, new_session_id
 
 Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@contextlib.contextmanager
+def session(
+    id: str | None = None, *, label: str | None = None, user: str | None = None, test: bool = False
+) -> Iterator[None]:
+    """Put the spans made inside into one session. Inside a test it is a test. A trial ignores it."""
+    gate = active_gate()
+    outer = gate.current_session() if gate else current_session.get() or Session()
+    if test and outer.kind != TEST:
+        outer = Session(kind=TEST, label=outer.label, user=outer.user)
+    name = new_session_id() if id is None else str(id)
+    label, user = (None if text is None else str(text) for text in (label, user))
+    before = current_session.get()
+    current_session.set(outer.named(name, label=label, user=user))
+    try:
+        yield
+    finally:
+        # Not a token's reset, which raises if a generator that holds this block ends in another context.
+        current_session.set(before)
 
 
 def cross(

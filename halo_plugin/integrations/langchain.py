@@ -8,18 +8,18 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
-from halo_plugin.tracking.memory import MemoryPoint
-from halo_plugin.tracking.models import Message, ModelPoint, Reply, text_in
+from halo_plugin.tracking.memory import MemoryCall
+from halo_plugin.tracking.models import Message, ModelCall, Reply, text_in
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
-from halo_plugin.tracking.turns import TurnPoint
+from halo_plugin.tracking.turns import TurnCall
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
 
 
-class Chain(TurnPoint):
+class Chain(TurnCall):
     family = "langchain"
     keeps_elements = True
 
@@ -31,14 +31,14 @@ class Chain(TurnPoint):
         chain = self.call.instance
         given = self.call.get(self.call.positional[0])
         span = self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
-        span.set_attribute(names.NODES, [step.get_name() for step in getattr(chain, "steps", ())])
+        span.attributes[names.NODES] = [step.get_name() for step in getattr(chain, "steps", ())]
 
     def leave(self, result: Any) -> Any:
         self.record(self.spans[0], names.RESULT, result)
         return super().leave(result)
 
 
-class ChatModel(ModelPoint):
+class ChatModel(ModelCall):
     family = "langchain.chat"
 
     def enter(self) -> None:
@@ -88,7 +88,7 @@ class Tool(InterceptedCall):
     def enter(self) -> None:
         tool = self.call.instance
         span = self.start(f"execute_tool {tool.name}", "execute_tool")
-        span.set_attribute("gen_ai.tool.name", tool.name)
+        span.attributes["gen_ai.tool.name"] = tool.name
         if self.keeps_text:
             self.record(span, names.REQUEST, _chosen_arguments(tool, self.call.get("tool_input")))
         self.enclose(span)
@@ -97,7 +97,7 @@ class Tool(InterceptedCall):
         [span] = self.spans
         self.record(span, names.RESULT, result)
         if getattr(result, "type", None) == "tool" and result.status == "error":
-            span.status = "error"
+            span.set_error()
         site = self.site(self.family, "A->S", self.call.instance.name)
         contents = _contents(result)
         crossing, handed = self.cross(span, site, contents)
@@ -152,7 +152,7 @@ def _with_contents(result: Any, contents: list[Any]) -> Any:
     return with_fields(result, {"content": content or ""}) if _is_tool_message(result) else content
 
 
-class Retriever(MemoryPoint):
+class Retriever(MemoryCall):
     family = "langchain.retriever"
 
     @staticmethod

@@ -8,17 +8,17 @@ from halo_plugin.language import span_names as names
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import key_of
-from halo_plugin.tracking.memory import MemoryPoint
+from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.running import watch_function, watch_methods
 from halo_plugin.tracking.scope import Node, Scope
-from halo_plugin.tracking.turns import TurnPoint
+from halo_plugin.tracking.turns import TurnCall
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
 _PREVIOUS = "__previous__"
 
 
-class Graph(TurnPoint):
+class Graph(TurnCall):
     family = "langgraph"
     # LangGraph's own object for this invocation, once it has made one.
     loop: Any = None
@@ -26,7 +26,7 @@ class Graph(TurnPoint):
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"))
-        span.set_attribute(names.NODES, [name for name in graph.nodes if not name.startswith("__")])
+        span.attributes[names.NODES] = [name for name in graph.nodes if not name.startswith("__")]
 
     def leave(self, result: Any) -> Any:
         self._keep_state()
@@ -60,7 +60,7 @@ class NodeRun(InterceptedCall):
         self.enclose(span, Scope(self.scope.turn, Node(name), memory=self.scope.memory))
 
 
-class History(MemoryPoint):
+class History(MemoryCall):
     """The moment at which a graph has loaded its thread's state, and has yet to add the input.
 
     A checkpointer's own reads would not do: some channels are put together from many checkpoints.

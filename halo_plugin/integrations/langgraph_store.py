@@ -11,7 +11,7 @@ from halo_plugin.language.rebuild import with_fields
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.lineage import Key, key_of
-from halo_plugin.tracking.memory import SKIPPED, MemoryPoint
+from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
@@ -21,7 +21,7 @@ _METHODS = [prefix + name for name in ("batch", *_SINGLE) for prefix in ("", "a"
 _READS = {"GetOp": "get", "SearchOp": "search"}
 
 
-class StoreCall(MemoryPoint):
+class StoreCall(MemoryCall):
     family = "langgraph.store"
 
     @staticmethod

@@ -7,14 +7,14 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.lineage import Key, key_of
-from halo_plugin.tracking.memory import SKIPPED, MemoryPoint
+from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.models import part_of, text_in
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
 
 
-class Mem0Call(MemoryPoint):
+class Mem0Call(MemoryCall):
     family = "mem0"
 
     @staticmethod
@@ -100,7 +100,7 @@ class Add(Mem0Call):
         self.observer.lineage.keep(self.spans, keys)
         for span in self.spans:
             # mem0 often finds nothing new in the messages, and then stores nothing.
-            span.set_attribute(names.RECORD_COUNT, len(keys))
+            span.attributes[names.RECORD_COUNT] = len(keys)
         self.record(self.spans[0], names.RESULT, result)
         return super().leave(result)
 

@@ -5,7 +5,7 @@ import json
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.tracking.models import Message, ModelPoint, Reply, part_of, text_in
+from halo_plugin.tracking.models import Message, ModelCall, Reply, part_of, text_in
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.running import followed, watch_methods
 
@@ -18,7 +18,7 @@ _OPERATIONS = {
 }
 
 
-class Request(ModelPoint):
+class Request(ModelCall):
     """Every method of the client comes through here, with its body built and before any retry."""
 
     family = "openai.request"

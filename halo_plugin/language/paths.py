@@ -1,5 +1,6 @@
 """Value paths such as `args.input.messages[1:]`: find what they name, or put something else there."""
 
+import contextlib
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -15,11 +16,12 @@ from halo_plugin.language.values import fields_of
 Step = str | int | slice | EllipsisType
 
 _STEP = re.compile(
-    r"""\.(?P<name>[^\W\d]\w*)
+    r"""\.(?P<name>[^\W\d]\w* | -?[0-9]+\b)
       | \[(?: (?P<index>-?\d+) | (?P<start>-?\d+)?(?P<colon>:)(?P<stop>-?\d+)? | (?P<every>\*)
             | (?P<quote>["'])(?P<key>.*?)(?P=quote) )\]""",
     re.VERBOSE,
 )
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 
 
 class Missing(LookupError):
@@ -36,7 +38,7 @@ class ValuePath:
         """What the path names: one value, or one for each element under `[*]`. Raises Missing."""
         found = [root]
         for step in self.steps:
-            found = [child for value in found for child in _children(value, step)]
+            found = [child for value in found for child in _children(value, _step_for(value, step))]
         return found
 
     def put(self, root: Any, values: Iterator[Any]) -> Any:
@@ -45,7 +47,7 @@ class ValuePath:
 
 
 def parse_path(text: str) -> ValuePath:
-    """Raises ValueError."""
+    """Read a site's path, which starts at a call's `args` or `return`. Raises ValueError."""
     start = re.match(r"(args|return)\b", text)
     if not start:
         raise ValueError(f'"{text}" must start with args or return, as in args.profile or return.results.')
@@ -58,9 +60,30 @@ def parse_path(text: str) -> ValuePath:
             )
         steps.append(_step(match))
         position = match.end()
-    if start[1] == "args" and steps and not isinstance(steps[0], str):
+    if start[1] == "args" and steps and (not isinstance(steps[0], str) or _WHOLE_NUMBER.fullmatch(steps[0])):
         raise ValueError(f'"{text}": name the parameter, as in args.profile.')
     return ValuePath(text, start[1], tuple(steps))
+
+
+def find_field(data: Any, path: str) -> Any:
+    """The value in JSON data at `choices[0].text` or `choices.0.text`. Raises Missing, a LookupError."""
+    for key in re.findall(r"[^.\[\]]+", path):
+        step = _step_for(data, key)
+        is_dict = isinstance(data, dict)
+        if is_dict or isinstance(step, int):
+            with contextlib.suppress(Missing):
+                [data] = _children(data, step)
+                continue
+        hint = f" {suggest(key, data)}" if is_dict else ""
+        raise Missing(f'no field "{path}".{hint}')
+    return data
+
+
+def _step_for(value: Any, step: Step) -> Step:
+    """Read `.0` as an index where `value` is a list. In a mapping it is the key "0"."""
+    if isinstance(step, str) and isinstance(value, list | tuple | deque) and _WHOLE_NUMBER.fullmatch(step):
+        return int(step)
+    return step
 
 
 def _step(match: re.Match[str]) -> Step:
@@ -95,7 +118,7 @@ def _children(value: Any, step: Step) -> list[Any]:
 def _put(value: Any, steps: tuple[Step, ...], values: Iterator[Any]) -> Any:
     if not steps:
         return next(values)
-    step = steps[0]
+    step = _step_for(value, steps[0])
     children = [_put(child, steps[1:], values) for child in _children(value, step)]
     if isinstance(step, str) or isinstance(value, Mapping):
         return with_fields(value, {step: children[0]})

@@ -1,6 +1,5 @@
 """Which conversation or trial a span belongs to."""
 
-import contextlib
 import hashlib
 import itertools
 import os
@@ -50,25 +49,3 @@ class Session:
 
 current_session: ContextVar[Session | None] = ContextVar("halo_session", default=None)
 _counters: Recent[str, Counters] = Recent(10_000)
-
-
-@contextlib.contextmanager
-def session(
-    id: str | None = None, *, label: str | None = None, user: str | None = None, test: bool = False
-) -> Iterator[None]:
-    """Put the spans made inside into one session. Inside a test it is a test. A trial ignores it."""
-    from halo_plugin.gate.gate import active_gate
-
-    gate = active_gate()
-    outer = gate.current_session() if gate else current_session.get() or Session()
-    if test and outer.kind != v.TEST:
-        outer = Session(kind=v.TEST, label=outer.label, user=outer.user)
-    name = new_session_id() if id is None else str(id)
-    label, user = (None if text is None else str(text) for text in (label, user))
-    before = current_session.get()
-    current_session.set(outer.named(name, label=label, user=user))
-    try:
-        yield
-    finally:
-        # Not a token's reset, which raises if a generator that holds this block ends in another context.
-        current_session.set(before)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from opentelemetry.trace import Span
-
 from halo_plugin.gate.gate import Crossing
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import SpanRecord
@@ -43,7 +41,7 @@ def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: boo
             lineage.keep([span], [*keys, _latest(session, _LEAVES[label])])
 
 
-def note_model_call(lineage: Lineage, span: Span | SpanRecord, session: Session) -> None:
+def note_model_call(lineage: Lineage, span: SpanRecord, session: Session) -> None:
     lineage.keep([span], [_latest(session, "model call")], lasting=False)
 
 

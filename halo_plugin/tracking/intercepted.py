@@ -90,9 +90,8 @@ class InterceptedCall:
         is_error = _CONTROL_FLOW.isdisjoint(kind.__name__ for kind in type(error).__mro__)
         for span in self.spans:
             if is_error:
-                span.status = "error"
                 span.attributes[names.ERROR_TYPE] = type(error).__qualname__
-                span.status_message = shortened(str(error)) if self.keeps_text else None
+                span.set_error(shortened(str(error)) if self.keeps_text else None)
             span.end()
 
     def release(self) -> None:
@@ -104,14 +103,14 @@ class InterceptedCall:
         attributes = self.session.attributes()
         attributes[names.OPERATION] = operation
         attributes[names.NODE] = self.scope.node.name if self.scope.node else None
-        span = SpanRecord(self.gate.recorder, name, attributes, self._parent or self.gate.parent)
+        span = self.gate.recorder.start(name, attributes, parent=self._parent or self.gate.parent)
         self.spans.append(span)
         return span
 
     def enclose(self, span: SpanRecord | None, scope: Scope | None = None) -> None:
         """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
         scope = scope or self.scope
-        parent = span.get_span_context() if span else self._parent
+        parent = span.context if span else self._parent
         self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
 
     def record(self, span: SpanRecord, attribute: str, value: Any) -> None:

@@ -3,12 +3,10 @@
 from collections.abc import Hashable, Iterable, Sequence
 from time import time_ns
 
-from opentelemetry.trace import Span, SpanContext
-
 from halo_plugin.language.span_names import LINK_BASIS
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import SpanRecord
+from halo_plugin.spans.tracing import SpanContext, SpanRecord
 
 # Strings, numbers and tuples of them, whose `ascii` is the same in every process.
 Key = tuple[Hashable, ...]
@@ -32,18 +30,18 @@ class Lineage:
         # The keys that a span looked for in vain, each with the basis of its link.
         self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
 
-    def keep(self, spans: Sequence[Span | SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
+    def keep(self, spans: Sequence[SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
-        contexts, now = [span.get_span_context() for span in spans], time_ns()
+        contexts, now = [span.context for span in spans], time_ns()
         for key in keys:
             self._sources.put(hash(key), contexts)
         for context in contexts if lasting and keys else ():
             _, earlier = self.kept.get(context.span_id) or (now, [])
             self.kept.put(context.span_id, (now, earlier + keys))
 
-    def link(self, span: Span | SpanRecord, keys: Iterable[Key], basis: str) -> bool:
+    def link(self, span: SpanRecord, keys: Iterable[Key], basis: str) -> bool:
         """Whether this process knows a source."""
-        own = span.get_span_context().span_id
+        own = span.context.span_id
         found: dict[int, SpanContext] = {}
         unknown = []
         for key in keys:
@@ -51,9 +49,7 @@ class Lineage:
                 found.update((source.span_id, source) for source in sources if source.span_id != own)
             else:
                 unknown.append((key, basis))
-        # An SDK before 1.23 cannot add a link to a span that has started.
-        for source in found.values() if hasattr(span, "add_link") else ():
-            span.add_link(source, {LINK_BASIS: basis})
+        span.links += [(source, {LINK_BASIS: basis}) for source in found.values()]
         if unknown:
             self.wanted.put(own, (self.wanted.get(own) or []) + unknown)
         return bool(found)

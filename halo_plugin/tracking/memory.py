@@ -16,7 +16,7 @@ from halo_plugin.tracking.scope import Scope
 SKIPPED: Any = object()
 
 
-class MemoryPoint(InterceptedCall):
+class MemoryCall(InterceptedCall):
     # The keys of the writes that enclosed reads came from.
     inner_sources: list[Key]
 
@@ -40,7 +40,7 @@ class MemoryPoint(InterceptedCall):
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
         span.end_ns = time_ns()
-        span.set_attribute(names.RECORD_COUNT, sum(map(bool, memories)))
+        span.attributes[names.RECORD_COUNT] = sum(map(bool, memories))
         sources = sources + self.inner_sources
         self.observer.lineage.link(span, sources, "identity")
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.

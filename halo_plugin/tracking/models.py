@@ -47,25 +47,25 @@ def text_in(content: Any) -> str:
     return "\n".join(filter(None, map(text_in, blocks)))
 
 
-class ModelPoint(InterceptedCall):
+class ModelCall(InterceptedCall):
     keeps_elements = True
 
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
-        return not isinstance(scope.point, ModelPoint)
+        return not isinstance(scope.point, ModelCall)
 
     def asked(self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any) -> None:
         """`client` is the provider's own, if there is one."""
         model = model if isinstance(model, str) else None
         span = self.start(f"{operation} {model}" if model else operation, operation)
         span.kind = "client"
-        span.set_attributes({"gen_ai.provider.name": provider, "gen_ai.request.model": model})
-        span.set_attribute("server.address", getattr(getattr(client, "base_url", None), "host", None))
+        span.attributes.update({"gen_ai.provider.name": provider, "gen_ai.request.model": model})
+        span.attributes["server.address"] = getattr(getattr(client, "base_url", None), "host", None)
         if self.gate.cuts:
             self.spans.clear()  # The gateway records a trial's model calls.
         elif self.keeps_text and prompt:
-            span.set_attribute("gen_ai.input.messages", _as_json(prompt))
+            span.attributes["gen_ai.input.messages"] = _as_json(prompt)
         self.enclose(span if self.spans else None)
         # What a memory library asks a model for itself is not the agent's deciding or speaking.
         if prompt and not self.scope.memory:
@@ -81,11 +81,11 @@ class ModelPoint(InterceptedCall):
             for span in self.spans:
                 chains.note_model_call(self.observer.lineage, span, self.session)
         for span in self.spans:
-            span.set_attribute("gen_ai.response.model", reply.model)
-            span.set_attribute("gen_ai.usage.input_tokens", reply.input_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", reply.output_tokens)
+            span.attributes["gen_ai.response.model"] = reply.model
+            span.attributes["gen_ai.usage.input_tokens"] = reply.input_tokens
+            span.attributes["gen_ai.usage.output_tokens"] = reply.output_tokens
             if self.keeps_text and reply.messages:
-                span.set_attribute("gen_ai.output.messages", _as_json(reply.messages))
+                span.attributes["gen_ai.output.messages"] = _as_json(reply.messages)
             span.end()
 
 

@@ -129,7 +129,7 @@ class Observer:
         except ValueError:
             return  # Another thread was first.
         if channel:
-            read.crossing.span.set_attribute(v.CHANNEL, channel)
+            read.crossing.span.attributes[v.CHANNEL] = channel
         read.crossing.span.end()
 
 

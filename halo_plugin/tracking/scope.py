@@ -6,10 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry.trace import SpanContext
-
 from halo_plugin.spans.sessions import Session, current_session
-from halo_plugin.spans.tracing import current_parent
+from halo_plugin.spans.tracing import SpanContext, current_parent
 from halo_plugin.tracking.texts import Utterance
 
 

@@ -13,7 +13,7 @@ from halo_plugin.tracking.scope import Scope, Turn
 _MODEL_ROLES = ("ai", "assistant")
 
 
-class TurnPoint(InterceptedCall):
+class TurnCall(InterceptedCall):
     """`family` says which library's it is."""
 
     turn: Turn | None = None
@@ -38,7 +38,7 @@ class TurnPoint(InterceptedCall):
         self.turn = Turn("\n".join(heard), outer_session, self.chosen_session)
         self.observer.uttered(self.turn, texts.HEARD, heard)
         self.observer.uttered(self.turn, texts.SAID, said)
-        span.set_attribute(names.TURN, self.family)
+        span.attributes[names.TURN] = self.family
         if self.keeps_text:
             request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
             self.record(span, names.REQUEST, request)
@@ -80,6 +80,9 @@ class TurnPoint(InterceptedCall):
         if user is not None and self.session.user is None:
             self.session = dataclasses.replace(self.session, user=str(user))
             self.chosen_session = self.session
+
+
+TurnPoint = TurnCall
 
 
 def _by_speaker(given: Any) -> tuple[list[str], list[str]]:

@@ -313,7 +313,7 @@ def test_what_is_not_recorded_or_revived():
     endless = []
     endless.append(endless)
     assert revive(freeze({"api_key": "sk-1", "lock": threading.Lock()})) == {
-        "api_key": None,
+        "api_key": "[secret hidden by HALO]",
         "lock": {"type": "lock"},
     }
     foreign = [

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from halo_plugin.language.paths import parse_path
+from halo_plugin.language.paths import Missing, find_field, parse_path
 from halo_plugin.language.selectors import arm_name, parse_selectors
 from halo_plugin.language.vocabulary import CHANNELS, STEPS
 
@@ -47,6 +47,28 @@ def test_any_text_is_refused_or_gets_an_ascii_name(text):
         name = arm_name(parse_selectors(text))
         assert name.isascii()
         assert not set(name) & set(" \n")
+
+
+REPLY = {"choices": [{"text": "hi", "x-id": {"0": None}}]}
+
+
+@pytest.mark.parametrize("path", ["choices.0.text", "choices[0].text", "choices.-1.text"])
+def test_an_index_may_follow_a_dot(path):
+    assert find_field(REPLY, path) == "hi"
+    site_path = parse_path(f"return.{path}")
+    assert site_path.find(REPLY) == ["hi"]
+    assert site_path.put(REPLY, iter([""])) == {"choices": [{"text": "", "x-id": {"0": None}}]}
+
+
+def test_a_json_field_may_have_any_name():
+    assert find_field(REPLY, "choices.0.x-id.0") is None
+    assert find_field(REPLY, "") is REPLY
+
+
+@pytest.mark.parametrize("path", ["choices.1", "choices.count", "choices.0.text.upper", "choices.0.text.0"])
+def test_a_missing_json_field_is_named(path):
+    with pytest.raises(Missing, match=f'no field "{path}"'):
+        find_field(REPLY, path)
 
 
 trees = st.recursive(
