@@ -1,5 +1,6 @@
 """`halo sessions`"""
 
+import functools
 import sys
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.wording import printable
+from halo_cli.base.wording import count, printable
 from halo_cli.commands.options import runs_option, traces_option
 
 _LISTING = """
@@ -91,7 +92,7 @@ def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
 @runs_option
 def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path, runs: Path) -> None:
     """Remove spans from the disk, by session or by age."""
-    from halo_cli.base.wording import count
+    from halo_cli.run.forget import forget_derived
     from halo_cli.store import sessions, times
     from halo_cli.store.forget import forget_before, forget_sessions
 
@@ -101,16 +102,17 @@ def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path
 
     if bool(ids) == (older_than is not None):
         raise BadInput("Say what to forget: either session ids, or --older-than 30d.")
+    forget_replays = functools.partial(forget_derived, runs)
     if older_than is None:
         found = sessions.resolve_sessions(_store(traces), ids)
         confirm(", ".join(found))
-        spans = forget_sessions(_store(traces), runs, found)
+        spans = forget_sessions(_store(traces), found, forget_replays)
     else:
         when = times.parse_time("--older-than", older_than)
         confirm(f"every span from before {when:%Y-%m-%d %H:%M} UTC")
-        spans = forget_before(_store(traces), runs, when)
+        spans = forget_before(_store(traces), when, forget_replays)
     click.echo(f"Forgot {count(spans, 'span')}.")
-    if runs.is_dir():
+    if any(path.is_dir() for path in runs.glob("*")):
         click.echo(f"Any replays of them in {runs} are gone too, with their cached replies.", err=True)
     else:
-        click.echo(f"There is no {runs}. Replays of them that you keep elsewhere remain.", err=True)
+        click.echo(f"There are no runs in {runs}. Replays of them that you keep elsewhere remain.", err=True)

@@ -1,8 +1,8 @@
-"""Remove spans from the disk, by writing the parts that hold them anew."""
+"""Remove spans from the disk, by rewriting the parts that hold them."""
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -26,72 +26,61 @@ from halo_plugin.language.replay_names import ORIGIN
 from halo_plugin.language.vocabulary import DAILY, TEST
 from halo_plugin.spans.segments import Row, sync_folder
 
-
-def forget_sessions(traces: Path, runs: Path, sessions: Sequence[str]) -> int:
-    """Their spans, and the spans of their traces that name no session. Returns how many."""
-    theirs = f"session_id IN (SELECT unnest({literal(sessions)}))"
-    with _settled(traces) as db:
-        db.execute(f"CREATE TABLE store.their_traces AS SELECT trace_id FROM store.stored WHERE {theirs}")
-        nameless = "session_id IS NULL AND trace_id IN (FROM store.their_traces)"
-        return _forget(db, traces, runs, f"coalesce({theirs} OR ({nameless}), false)")
+# Given the daily sessions that are about to lose spans, it removes what was made from them elsewhere.
+ForgetDerived = Callable[[list[str]], None]
 
 
-def forget_before(traces: Path, runs: Path, when: datetime) -> int:
-    """Every span that started before `when`, daily or test. Returns how many."""
-    with _settled(traces) as db:
-        return _forget(db, traces, runs, f"start_time < {literal(when.isoformat())}::TIMESTAMPTZ")
+def forget_sessions(traces: Path, sessions: Sequence[str], forget_derived: ForgetDerived) -> int:
+    """Erase these sessions' spans, and the spans of their traces that name no session. Return how many."""
+    in_session = f"session_id IN (SELECT unnest({literal(sessions)}))"
+    with _compacted_and_locked(traces) as db:
+        db.execute(f"CREATE TABLE store.their_traces AS SELECT trace_id FROM store.stored WHERE {in_session}")
+        in_same_trace = "session_id IS NULL AND trace_id IN (FROM store.their_traces)"
+        return _forget(db, traces, f"coalesce({in_session} OR ({in_same_trace}), false)", forget_derived)
+
+
+def forget_before(traces: Path, when: datetime, forget_derived: ForgetDerived) -> int:
+    """Erase every span that started before `when`, daily or test. Return how many."""
+    with _compacted_and_locked(traces) as db:
+        return _forget(db, traces, f"start_time < {literal(when.isoformat())}::TIMESTAMPTZ", forget_derived)
 
 
 def erase_copies_without_text(traces: Path, rows: Sequence[Row]) -> None:
-    """Make way for daily spans that come again with their text: a span's first copy is the one kept."""
+    """Erase daily spans that are arriving again with their text, because the store keeps the first copy."""
     if not rows:
         return
     keys = " ".join(row["trace_id"] + row["span_id"] for row in rows)
     starts = [row["start_ns"] // 1000 for row in rows]
-    copies = f"""
+    is_copy = f"""
         start_time BETWEEN make_timestamptz({min(starts)}) AND make_timestamptz({max(starts)})
         AND trace_id || span_id IN (SELECT unnest(string_split({literal(keys)}, ' ')))
         AND contains(attributes::VARCHAR, '.digest"') AND NOT json_exists(attributes, '/halo.value')
     """
     with connect(traces) as db:
-        if not db.execute(f"SELECT 1 FROM store.daily WHERE {copies} LIMIT 1").fetchall():
+        if not db.execute(f"SELECT 1 FROM store.daily WHERE {is_copy} LIMIT 1").fetchall():
             return
-    with _settled(traces) as db:
-        _erase(db, Shelf(traces / DAILY), copies)
+    with _compacted_and_locked(traces) as db:
+        _erase(db, Shelf(traces / DAILY), is_copy)
 
 
-def _forget(db: DuckDBPyConnection, traces: Path, runs: Path, doomed: str) -> int:
-    # The spans go last: until then, a forgetting that was interrupted can be run again.
-    rows = db.execute(
-        f"SELECT DISTINCT session_id FROM store.stored WHERE run IS NULL AND {doomed}"
-    ).fetchall()
-    sessions = [session for (session,) in rows if session]
-    _forget_what_was_made_from(sessions, runs)
-    replayed = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"
-    replays = _erase(db, Shelf(traces / TEST), f"coalesce({replayed}, false)") if sessions else 0
-    if orphans := db.execute(script("orphans").format(doomed=doomed)).fetchall():
+def _forget(db: DuckDBPyConnection, traces: Path, condition: str, forget_derived: ForgetDerived) -> int:
+    """Erase the spans that meet an SQL condition. They go last, so an interrupted call can be repeated."""
+    query = f"SELECT DISTINCT session_id FROM store.stored WHERE run IS NULL AND {condition}"
+    sessions = [session for (session,) in db.execute(query).fetchall() if session]
+    forget_derived(sessions)
+    erased = 0
+    if sessions:
+        is_replay = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"
+        erased += _erase(db, Shelf(traces / TEST), f"coalesce({is_replay}, false)")
+    if orphans := db.execute(script("orphans").format(condition=condition)).fetchall():
         with changing_marks(traces) as marks:
             marks.traces.update(trace for (trace,) in orphans)
-    return replays + sum(_erase(db, Shelf(traces / kind), doomed) for kind in KINDS)
-
-
-def _forget_what_was_made_from(sessions: list[str], runs: Path) -> None:
-    """The one place for all that holds a daily session's text outside the trace store."""
-    if runs.is_dir():
-        from halo_cli.subjects.replay.forget import remove_runs
-
-        remove_runs(runs, set(sessions))
-    if (runs / ".cache").is_dir():
-        from halo_cli.backbone.cache import ReplyCache
-
-        cache = ReplyCache(runs / ".cache")
-        for session in sessions:
-            cache.forget(session)
+    return erased + sum(_erase(db, Shelf(traces / kind), condition) for kind in KINDS)
 
 
 @contextlib.contextmanager
-def _settled(traces: Path) -> Iterator[DuckDBPyConnection]:
-    """The store with every span so far in a part, and no compaction under way."""
+def _compacted_and_locked(traces: Path) -> Iterator[DuckDBPyConnection]:
+    """Move every span into a part, and keep other compactions out while the block runs."""
     check_format(traces)
     with contextlib.ExitStack() as held:
         for shelf in (Shelf(traces / kind) for kind in KINDS if (traces / kind).is_dir()):
@@ -107,16 +96,16 @@ def _settled(traces: Path) -> Iterator[DuckDBPyConnection]:
             yield db
 
 
-def _erase(db: DuckDBPyConnection, shelf: Shelf, doomed: str) -> int:
+def _erase(db: DuckDBPyConnection, shelf: Shelf, condition: str) -> int:
     erased = 0
     for part in shelf.parts():
         with pinned([part]) as names:
-            going = db.execute(f"SELECT count(*) FROM ({read_parts(names)}) WHERE {doomed}").fetchall()[0][0]
-            total = db.execute(f"SELECT count(*) FROM ({read_parts(names)})").fetchall()[0][0]
-        if going == total:
+            counts = f"SELECT count(*) FILTER ({condition}), count(*) FROM ({read_parts(names)})"
+            [(matching, total)] = db.execute(counts).fetchall()
+        if matching == total:
             part.unlink()
             sync_folder(part.parent)
-        elif going:
-            write_part(db, shelf, part, f"WHERE NOT ({doomed})")
-        erased += going
+        elif matching:
+            write_part(db, shelf, part, f"WHERE NOT ({condition})")
+        erased += matching
     return erased

@@ -17,7 +17,7 @@ SELECT
     site, channel, step, occurrence, labelled_by, cut,
     a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
     [link.span_id FOR link IN links],
-    [link.span_id FOR link IN links IF json_extract_string(link.attributes, '/halo.link.basis') = 'order']
+    [link.span_id FOR link IN links IF store.is_guess(link)]
 FROM (
     SELECT *, json_extract_string(attributes, [
         '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request'

@@ -120,10 +120,10 @@ async def test_a_test_keeps_its_text_and_a_test_identity_stays_out_of_daily_resu
     assert "private" not in stored_text(traces)
 
 
-async def test_a_forgotten_step_is_not_found_again(traces, tmp_path):
+async def test_a_forgotten_step_is_not_found_again(traces):
     async with in_process(traces) as agent:
         await agent.log("did", keywords=["diet"])
-        forget_sessions(traces, tmp_path / "runs", select(traces, "SELECT session_id FROM sessions"))
+        forget_sessions(traces, select(traces, "SELECT session_id FROM sessions"), lambda sessions: None)
         assert await agent.find("diet") == []
 
 

@@ -138,7 +138,7 @@ def test_forgetting_a_test_does_not_turn_the_rest_of_its_trace_into_daily_use(tr
     trial = span({"session.id": "trial", **TEST})
     write(traces / "test", trial)
     write(traces / "daily", span({"session.id": "main"}, name="exported", trace=trial))
-    assert forget_sessions(traces, tmp_path / "runs", ["trial"]) == 1
+    assert forget_sessions(traces, ["trial"], lambda sessions: None) == 1
     assert (names(traces), names(traces, "test")) == ([], ["exported"])
 
 

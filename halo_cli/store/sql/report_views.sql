@@ -9,7 +9,5 @@ CREATE MACRO is_read(channel, step, operation) AS coalesce(
     false
 );
 
-CREATE MACRO is_guess(link) AS coalesce(json_extract_string(link.attributes, '/halo.link.basis') = 'order', false);
-
 CREATE VIEW counted AS
 SELECT * REPLACE (coalesce(agent, 'unknown_service') AS agent) FROM store.visible WHERE {recent};

@@ -1,7 +1,10 @@
 -- HALO's own tables live in this schema, which users' queries may not name.
 CREATE SCHEMA store;
 
--- The columns of a Parquet part.
+-- Whether a link rests only on the order of spans in a session.
+CREATE MACRO store.is_guess(link) AS coalesce(json_extract_string(link.attributes, '/halo.link.basis') = 'order', false);
+
+-- An empty table with the columns of a Parquet part.
 CREATE TABLE store.nothing (
     trace_id VARCHAR, span_id VARCHAR, parent_id VARCHAR, name VARCHAR, kind VARCHAR,
     start_time TIMESTAMPTZ, end_time TIMESTAMPTZ, agent VARCHAR, status VARCHAR, status_message VARCHAR,
