@@ -1,9 +1,10 @@
 PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 INSTALL = $(UV) pip install --python .venv --constraint constraints.txt
+PYTEST = .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export HF_HUB_DISABLE_TELEMETRY = 1
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test test-all lint constraints
 
 install: .venv/installed
 
@@ -11,7 +12,11 @@ demo: install
 	.venv/bin/halo run cases/quickstart
 
 test: install .venv/dev-installed
-	.venv/bin/pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+# The slow tests need local models, a browser, built environments or kills.
+test-all: test
+	$(PYTEST) -m slow
 
 lint: install .venv/dev-installed
 	.venv/bin/ruff check .

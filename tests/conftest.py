@@ -1,9 +1,9 @@
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
+
+from tests.support.command import Halo
 
 _FOREIGN = (
     "HALO_TRACES",
@@ -37,12 +37,5 @@ def _apart_from_the_user(tmp_path, monkeypatch):
 
 @pytest.fixture
 def halo():
-    """Run the real command in the test's own folder. `status=None` accepts any exit status."""
-
-    def run(*arguments, status=0, **options):
-        command = [sys.executable, "-m", "halo_cli", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, **options)
-        assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-        return done
-
-    return run
+    """The `halo` command, run in the test's own folder."""
+    return Halo()

@@ -50,6 +50,7 @@ def echoing(request):
     return verdict("A" if len(outputs[0]) > len(outputs[1]) else "B") if outputs else prompt_of(request)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "python"), [(wheel, "3.13"), (git_url, "3.11")])
 def test_an_installed_halo_writes_and_runs_cases(source, python):
     call(find_uv_bin(), "venv", "--python", environment("bare", python=python), "env")
@@ -91,3 +92,30 @@ def test_an_installed_halo_writes_and_runs_cases(source, python):
     call(halo, "run", "demo", "--name", "r", "--items", 1, "--cut", "M2A+M2S")
     [arm] = json.loads(Path("runs/demo/r/summary.json").read_text())["arms"]
     assert (arm["crossings_cut"], arm["pairs"]["failed"]) == (2, 0)
+
+
+def megabytes_in(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+@pytest.mark.slow
+def test_the_base_install_is_small_and_gives_a_verdict():
+    call(find_uv_bin(), "venv", "--python", environment("bare"), "env")
+    constraints = ROOT / "constraints.txt"
+    call(find_uv_bin(), "pip", "install", "--python", "env", "-c", constraints, f"halo-harness @ {wheel()}")
+    assert megabytes_in(Path("env", "Lib" if os.name == "nt" else "lib")) <= 220
+
+    halo = Path("env", "Scripts" if os.name == "nt" else "bin", "halo")
+    call(halo, "case", "init", "mine")
+    with ModelServer(echoing) as server:
+        printed = call(halo, "run", "mine", "--samples", 1, "--backbone", "any", "--backbone-url", server.url)
+    assert "matters" in printed
+
+
+def test_a_clone_has_the_two_data_folders_and_git_ignores_what_is_written_there():
+    assert call("git", "-C", ROOT, "ls-files", "runs", "traces").split() == [
+        "runs/README.md",
+        "traces/README.md",
+    ]
+    written = ["runs/case/r/summary.json", "runs/.cache/format.json", "traces/daily/format", "traces/key"]
+    assert call("git", "-C", ROOT, "check-ignore", *written).split() == written
