@@ -1,9 +1,10 @@
-"""A file's text, however an editor or a spreadsheet saved it."""
+"""Read a file's text, however an editor or a spreadsheet saved it."""
 
-import codecs
 import re
 import stat
 from pathlib import Path
+
+import chardet
 
 from halo_cli.base.errors import BadInput
 from halo_plugin.language.suggest import suggest
@@ -12,32 +13,25 @@ MEGABYTE = 1_000_000
 MAX_DEPTH = 64
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep, which is the limit."
 
-# UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_NOT_TEXT = {b"PK\x03\x04": "a workbook or zip", b"\xd0\xcf\x11\xe0": "a workbook", b"\x1f\x8b": "a gzip"}
-_SAVE_AGAIN = "Save it as UTF-8."
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS = [*_UNICODE, "cp1252", "cp1251", "gb18030", "shift_jis"]
+_SAVE_AGAIN = "Save it as UTF-8. If it is a workbook or an archive, export or unpack it first."
 
 
 def read_text(path: Path, max_bytes: int, warnings: list[str]) -> str:
-    """The text with `\\n` line ends and no byte-order mark."""
-    text = _decode(_read(path, max_bytes), path, warnings)
-    # Files joined end to end keep a mark at the start of a line, and DOS tools end a file with Ctrl-Z.
+    """Return the file's text with `\\n` line ends and no byte-order mark."""
+    text = _decode(_read_bytes(path, max_bytes), path, warnings)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # Files joined end to end keep a mark at the start of a line, and DOS tools end a file with Ctrl-Z.
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"{path}:{line}: there is a NUL byte, so this is not plain text. {_SAVE_AGAIN}")
-    return _unfenced(text)
+    return _without_code_fence(text)
 
 
 def no_such_file(path: Path) -> str:
-    """Says that the file is missing, and what is beside it."""
+    """Return a message that says the file is missing, and suggests a similar name from its folder."""
     try:
         beside = sorted(file.name for file in path.parent.iterdir() if not file.name.startswith((".", "__")))
     except (OSError, ValueError):
@@ -46,15 +40,15 @@ def no_such_file(path: Path) -> str:
     return f'{folder} has no "{path.name}". {suggest(path.name, beside)}'
 
 
-def _unfenced(text: str) -> str:
-    """Without the ``` lines around text pasted from a chat. The other lines keep their numbers."""
+def _without_code_fence(text: str) -> str:
+    """Remove the ``` lines around text pasted from a chat. The other lines keep their numbers."""
     opening = re.match(r"\s*```\w*(?=\n)", text)
     if opening and text.rstrip().endswith("\n```"):
         return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
     return text
 
 
-def _read(path: Path, max_bytes: int) -> bytes:
+def _read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -69,44 +63,21 @@ def _read(path: Path, max_bytes: int) -> bytes:
 
 
 def _decode(data: bytes, path: Path, warnings: list[str]) -> str:
-    for start, kind in _NOT_TEXT.items():
-        if data.startswith(start):
-            raise BadInput(f"{path}: this is {kind} file, not text. Export or unpack it as UTF-8 text.")
-    declared = _declared_encoding(data)
-    encoding = declared or "utf-8"
+    detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    # chardet names no encoding for text with many control characters, such as a terminal's colour codes.
+    encoding = detected["encoding"] or "utf-8"
     try:
-        return data.decode(encoding)
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-    text = None if declared else _as_windows_1252(data)
-    if text is None:
         raise BadInput(
             f"{path}:{line}: this line is not {encoding.upper()}: the file is cut short, or has another "
             f"encoding or a mix of them. {_SAVE_AGAIN}"
+        ) from None
+    if encoding not in _UNICODE and (sample := re.search(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}", text)):
+        line = text.count("\n", 0, sample.start()) + 1
+        warnings.append(
+            f'{path}:{line}: not UTF-8, so it was read as {encoding}. If "{sample[0]}" looks wrong, '
+            "save the file as UTF-8."
         )
-    sample = re.findall(r"\w*[^\0-\x7f]\w*", text.split("\n")[line - 1][:1000])[:1]
-    warnings.append(
-        f'{path}:{line}: not UTF-8, so it was read as Windows-1252. If "{"".join(sample)}" looks wrong, '
-        "save the file as UTF-8."
-    )
     return text
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    """What a byte-order mark says, or the zero bytes that UTF-16 puts beside each ASCII character."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if re.match(rb"([^\0]\0){2}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", data) else None
-
-
-def _as_windows_1252(data: bytes) -> str | None:
-    """None for a file that is partly UTF-8, or has the runs of high bytes that other scripts make."""
-    if not data.decode("utf-8", "ignore").isascii() or re.search(rb"[\xc0-\xff]{4}|[\x80-\xff]{6}", data):
-        return None
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None

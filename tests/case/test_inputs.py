@@ -33,6 +33,28 @@ def test_encodings_and_line_ends(read, suffix, text, encoding):
         assert read(suffix, text.replace("\n", end).encode(encoding)) == ROWS
 
 
+@pytest.mark.parametrize(
+    ("encoding", "question"),
+    [
+        ("cp1252", "¿Dónde está la estación? It’s €5."),
+        ("cp1251", "Что приготовить на ужин?"),
+        ("gb18030", "今天晚上吃什么比较好"),
+        ("shift_jis", "今夜は何を作りましょうか"),
+    ],
+)
+def test_a_legacy_encoding_is_read_and_named(load, encoding, question):
+    case = load(CONTEXT, {"in.csv": f"question\n{question}\n".encode(encoding)}, "in.csv")
+    assert case.items[0].fields["question"] == question
+    assert f"read as {encoding}" in case.warnings[0]
+
+
+@pytest.mark.parametrize("question", ["M→A", "£", "😀", "\x1b[31mred\x1b[0m"])
+def test_utf_8_with_one_odd_sign_is_not_taken_for_another_encoding(load, question):
+    case = load("arms: [M→A]\n", {"in.csv": f"id,question\n1,{question}\n"}, "in.csv")
+    assert (case.arms[0].cuts, case.items[0].fields["question"]) == (("M->A",), question)
+    assert not case.warnings
+
+
 TABLES = {
     "semicolons": SEMICOLONS,
     "tabs": TABS,
@@ -100,7 +122,9 @@ def test_headers_are_spelled_as_the_agent_spells_them(read):
     [
         ("ask,kind\nx,id\na,b\n", "in.csv:2: took this row for the header"),
         ("My list\nask,note\na,b\n", "in.csv:2: took this row for the header"),
-        ("ask\ncafé\n".encode("cp1252"), 'in.csv:2: not UTF-8, so it was read as Windows-1252. If "café"'),
+        ("ask\ncafé\n".encode("cp1252"), 'in.csv:2: not UTF-8, so it was read as cp1252. If "café"'),
+        ("ask\nПривет\n".encode("cp1251"), 'in.csv:2: not UTF-8, so it was read as cp1251. If "Привет"'),
+        ("ask\né ".encode() + "é\n".encode("cp1252"), 'read as cp1252. If "Ã'),
     ],
 )
 def test_a_guess_is_said_aloud(load, content, warning):
@@ -120,9 +144,8 @@ def test_a_guess_is_said_aloud(load, content, warning):
         ("csv", "1,Why?\n2,How?\n", ":1: cannot tell which row is the header"),
         ("csv", "ask\nHello, you\nHi, there\n", ":1: cannot tell which row is the header"),
         ("csv", "id,ask\n", ": there are no items"),
-        ("csv", "ask\nПривет\n".encode("cp1251"), ":2: this line is not UTF-8"),
-        ("csv", "ask\né\n".encode() + "é\n".encode("cp1252"), ":3: this line is not UTF-8"),
-        ("csv", b"PK\x03\x04", ": this is a workbook"),
+        ("csv", "ask\nété à Noël\né".encode()[:-1], ":3: this line is not UTF-8"),
+        ("csv", b"PK\x03\x04\x14\0", ":1: there is a NUL byte, so this is not plain text"),
         ("xlsx", "", ": inputs must be saved as one of"),
         ("jsonl", '{"id": 1}\n\n{"id": "1"}', ':3: duplicate id "1": mine/in.jsonl:1 has it too'),
         ("jsonl", '{"a": 1,\n{"a": 2}', ":1: this is not valid JSON"),
