@@ -83,7 +83,7 @@ class Judge(Protocol):
     kind: str
 
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
-        """Call `done` in the caller's thread with each pair's index and judgement, in any order."""
+        """Call `done` with each pair's index and judgement: in any order and thread, but one at a time."""
 
 
 def make_pair(

@@ -8,13 +8,15 @@ from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model, Reply
 from halo_cli.base.files import digest
+from halo_cli.base.pool import StopPolicy, run_parallel
 from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
-from halo_cli.judge.parallel import in_parallel
 from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_of, write_prompt
 
 ATTEMPTS = 3
 _SIDES: tuple[Side, Side] = ("original", "cut")
-_REFUSED = 400
+_BAD_REQUEST = 400
+# When one call stops the run, the calls in flight are already paid for. They get this long to arrive.
+_GRACE_SECONDS = 5.0
 
 # An order, and the model that answered it if one did.
 _Answer = tuple[Order, str | None]
@@ -37,6 +39,10 @@ class PairwiseJudge:
         """Each order is a task of its own, which keeps the workers busy to the end."""
         answers: dict[int, dict[Side, _Answer]] = defaultdict(dict)
 
+        def ask(task: tuple[int, Side]) -> _Answer:
+            index, first = task
+            return self._ask(pairs[index], first)
+
         def answered(task: tuple[int, Side], answer: _Answer) -> None:
             index, first = task
             answers[index][first] = answer
@@ -45,7 +51,8 @@ class PairwiseJudge:
                 done(index, _judgement([both[side] for side in _SIDES]))
 
         tasks = [(index, first) for index in range(len(pairs)) for first in _SIDES]
-        in_parallel(lambda task: self._ask(pairs[task[0]], task[1]), tasks, answered, self._workers)
+        policy = StopPolicy(wait_seconds=_GRACE_SECONDS)
+        run_parallel(tasks, ask, answered, workers=self._workers, policy=policy)
 
     def _ask(self, pair: Pair, first: Side) -> _Answer:
         prompt = write_prompt(pair, first)
@@ -88,7 +95,7 @@ class PairwiseJudge:
                 accept=lambda body: read_answer(text_of(body), pair) is not None,
             )
         except ModelError as error:
-            if error.status != _REFUSED or not form["schema"]:
+            if error.status != _BAD_REQUEST or not form["schema"]:
                 raise
             # Endpoints word this refusal in many ways: it was the schema if the same request passes without.
             plain = self._send(pair, prompt, form | {"schema": False})

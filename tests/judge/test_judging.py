@@ -17,7 +17,7 @@ from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.prompt import read_answer, write_prompt
 from halo_cli.judge.stage import judge_run
-from halo_cli.results.summary import summarise
+from halo_cli.results.summary import make_summary
 from tests.judge.runs import cut_at, outcome
 from tests.support.model_server import Fault, ModelServer, prompt_of
 
@@ -72,7 +72,9 @@ def summary(judged):
         "warnings": [],
         "notes": [],
     }
-    return summarise(items=ITEMS, arms=[ARM], outcomes=trials(), audit=AUDIT, judged=judged, **fixed)
+    return make_summary(
+        items=ITEMS, arms=[ARM], outcomes=trials(), audit=AUDIT, judged=judged, **fixed
+    ).model_dump()
 
 
 def test_both_orders_are_judged_blind_and_saved():
