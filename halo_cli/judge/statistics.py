@@ -1,95 +1,138 @@
 """The tests and the interval behind a verdict. Scores are fractions, so that equal sums compare equal."""
 
 import math
+import random
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-
-import numpy as np
+from operator import mul
 
 ALPHA = 0.05
 
-# Counting every choice of signs takes a step for each item and each possible sum.
-_MOST_EXACT_STEPS = 60_000_000
+# The exact sign-flip test counts each possible sum. Past these limits, signs are drawn at random instead.
 _MOST_EXACT_SUMS = 5_000_000
+_MOST_EXACT_STEPS = 60_000_000
+# Scores of only a few distinct sizes are counted faster, so they get this many steps for all their sizes.
+_MOST_STEPS_BY_SIZE = 1_000_000_000
+_FEW_SCORES = 300
 _DRAWS = 100_000
 
 
 def mean(scores: Sequence[Fraction]) -> float:
-    whole, scale = _whole(scores)
-    return sum(whole) / (scale * len(scores))
+    numerators, denominator = _over_one_denominator(scores)
+    return sum(numerators) / (denominator * len(scores))
 
 
-def _whole(scores: Sequence[Fraction]) -> tuple[list[int], int]:
-    """The scores that are not zero, as whole numbers over one denominator."""
-    scale = math.lcm(*(score.denominator for score in scores))
-    return [score.numerator * (scale // score.denominator) for score in scores if score], scale
+def _over_one_denominator(scores: Sequence[Fraction]) -> tuple[list[int], int]:
+    """Return the numerators of the scores that are not zero, and their common denominator."""
+    denominator = math.lcm(*(score.denominator for score in scores))
+    return [score.numerator * (denominator // score.denominator) for score in scores if score], denominator
+
+
+def t_test_p(t: float, degrees: float) -> float:
+    """Return the two-sided p-value of Student's t."""
+    import mpmath
+
+    share = degrees / (degrees + t * t)
+    # This power bounds p. Where it is too small for a float, mpmath would take long to say so.
+    if share ** (degrees / 2) == 0:
+        return 0.0
+    return float(mpmath.betainc(degrees / 2, 0.5, 0, share, regularized=True))
 
 
 @cache
-def t_quantile(degrees: int) -> float:
-    """How many standard errors a 95% t interval reaches to each side."""
-    from scipy.special import stdtrit
+def t_quantile(degrees: float) -> float:
+    """Return how many standard errors a 95% t interval reaches to each side."""
+    import mpmath
 
-    return float(stdtrit(degrees, 1 - ALPHA / 2))
+    return float(mpmath.findroot(lambda t: t_test_p(t, degrees) - ALPHA, (1.9, 2.0)))
 
 
 def interval(scores: Sequence[Fraction]) -> tuple[float, float]:
-    """The 95% t interval with pseudo-items at +1 and -1, which keep it wide when few items all agree."""
+    """Return the 95% t interval. Pseudo-items at +1 and -1 keep it wide when a few items all agree."""
     padded = [*map(float, scores), 1.0, -1.0]
     centre = math.fsum(padded) / len(padded)
     variance = math.fsum((score - centre) ** 2 for score in padded) / (len(padded) - 1)
-    reach = t_quantile(len(padded) - 1) * math.sqrt(variance / len(padded))
-    return max(centre - reach, -1.0), min(centre + reach, 1.0)
+    margin = t_quantile(len(padded) - 1) * math.sqrt(variance / len(padded))
+    return max(centre - margin, -1.0), min(centre + margin, 1.0)
 
 
 def sign_flip_p(scores: Sequence[Fraction]) -> float:
-    """Two-sided: how often random signs on the scores give a sum at least this far from zero."""
-    whole, _ = _whole(scores)
-    if sum(whole) == 0:
+    """Return how often random signs on the scores give a sum at least as far from zero as theirs."""
+    numerators, _ = _over_one_denominator(scores)
+    if sum(numerators) == 0:
         return 1.0
-    common = math.gcd(*whole)
-    weights = sorted(abs(score) // common for score in whole)
-    # A sum is as far from zero as this one when its minority sign carries no more weight than here.
-    minority = (sum(weights) - abs(sum(whole)) // common) // 2
-    if minority <= _MOST_EXACT_SUMS and minority * len(weights) <= _MOST_EXACT_STEPS:
-        p = 2 * _chance_of_at_most(minority, weights)
+    divisor = math.gcd(*numerators)
+    sizes = [abs(numerator) // divisor for numerator in numerators]
+    # A sum is at least as far from zero if the scores of one sign add up to no more than this.
+    limit = (sum(sizes) - abs(sum(numerators)) // divisor) // 2
+    counts = Counter(sizes)
+    steps = limit * len(sizes)
+    if limit <= _MOST_EXACT_SUMS and steps <= max(_MOST_EXACT_STEPS, _MOST_STEPS_BY_SIZE // len(counts)):
+        count_subsets = _count_by_score if len(sizes) <= _FEW_SCORES else _count_by_size
+        p = 2 * count_subsets(counts, limit) / (1 << len(sizes))
     else:
-        p = _sampled_p(minority, weights)
+        p = _sampled_p(counts, limit)
     return min(max(p, sys.float_info.min), 1.0)
 
 
-def _chance_of_at_most(limit: int, weights: list[int]) -> float:
-    """The exact chance that a random subset of the weights sums to `limit` or less."""
-    chances = np.zeros(limit + 1)
-    chances[0] = 1.0
-    for weight in weights:
-        if weight <= limit:
-            chances[weight:] += chances[:-weight]
-        chances /= 2
-    return float(chances.sum())
+def _count_by_score(counts: Counter[int], limit: int) -> int:
+    """Count the subsets of the scores whose sizes add up to `limit` or less, in one step for each score."""
+    # One integer holds the number of subsets for every sum, in `width` bits each, so a step is one addition.
+    width = counts.total() + 1
+    within_limit = (1 << width * (limit + 1)) - 1
+    subsets = 1
+    for size in sorted(counts.elements()):
+        if size <= limit:
+            subsets = (subsets + (subsets << width * size)) & within_limit
+    # This remainder is the total of those numbers, as the remainder by 9 is that of decimal digits.
+    return subsets % ((1 << width) - 1)
 
 
-def _sampled_p(minority: int, weights: list[int]) -> float:
-    """The observed signs count as one more draw, so that the estimate is itself a valid p."""
-    random = np.random.default_rng(0)
-    total = sum(weights)
-    shares = np.zeros(_DRAWS)
-    for weight, count in Counter(weights).items():
-        shares += weight / total * random.binomial(count, 0.5, _DRAWS)
-    as_far = np.minimum(shares, 1 - shares) <= minority / total + 1e-12
-    return (int(as_far.sum()) + 1) / (_DRAWS + 1)
+def _count_by_size(counts: Counter[int], limit: int) -> int:
+    """Count the same subsets in one step for each sum and distinct size, which suits thousands of scores.
+
+    Adding up all subsets with a given sum counts each score once for each subset that holds it. Those are
+    as many as the subsets without that score whose sum is smaller by its size, which are already known.
+    """
+    sizes = [size for size in counts if size <= limit]
+    size_totals = [size * counts[size] for size in sizes]
+    # For each size, and each of the last `size` sums: the subsets that leave out one score of that size.
+    without_score = [deque([0] * (size - 1) + [1]) for size in sizes]
+    found = 1
+    for subset_sum in range(1, limit + 1):
+        with_score = list(map(deque.popleft, without_score))
+        subsets = sum(map(mul, size_totals, with_score)) // subset_sum
+        for queue, holding in zip(without_score, with_score, strict=True):
+            queue.append(subsets - holding)
+        found += subsets
+    return found
+
+
+def _sampled_p(counts: Counter[int], limit: int) -> float:
+    """Estimate p from seeded draws. The observed signs count as one more draw, so that it is a valid p."""
+    generator = random.Random(0)
+    positive_sums = [0] * _DRAWS
+    for size, count in sorted(counts.items()):
+        # The number of these scores that get a plus sign is binomial.
+        log_ways = [-math.lgamma(plus + 1) - math.lgamma(count - plus + 1) for plus in range(count + 1)]
+        chances = [math.exp(each - log_ways[count // 2]) for each in log_ways]
+        drawn = generator.choices(range(count + 1), chances, k=_DRAWS)
+        positive_sums = [earlier + size * plus for earlier, plus in zip(positive_sums, drawn, strict=True)]
+    total = sum(counts.elements())
+    as_far = sum(min(positive, total - positive) <= limit for positive in positive_sums)
+    return (as_far + 1) / (_DRAWS + 1)
 
 
 def sign_test_p(wins: int, losses: int) -> float:
-    """Two-sided and exact."""
+    """Return the two-sided p-value of the sign test."""
     return sign_flip_p([Fraction(1)] * wins + [Fraction(-1)] * losses)
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment, in the order given."""
+    """Return the p-values with Holm's step-down adjustment, in the order given."""
     adjusted = [1.0] * len(ps)
     highest = 0.0
     for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
