@@ -1,6 +1,5 @@
-"""One worker's way into the gateway: which trial a call belongs to, and what that trial has asked."""
+"""A worker as a client of the gateway: its token, its current trial, and that trial's model calls."""
 
-import itertools
 import os
 import secrets
 import threading
@@ -9,17 +8,18 @@ from dataclasses import dataclass, field, replace
 from time import time_ns
 from typing import Any, Literal
 
+from halo_cli.backbone.model import Reply
 from halo_cli.base.errors import Stopped
 
-_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "GROQ_API_KEY")
-_URLS = (
+_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "GROQ_API_KEY")
+_URL_VARIABLES = (
     "ANTHROPIC_BASE_URL",
     "ANTHROPIC_API_URL",
     "GOOGLE_GEMINI_BASE_URL",
     "GROQ_BASE_URL",
     "GROQ_API_BASE",
 )
-_VERSIONED_URLS = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
+_V1_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 UNANSWERED = "The agent stopped waiting before the model's reply came."
 
 
@@ -29,9 +29,11 @@ class Call:
 
     operation: Literal["chat", "embeddings"]
     dialect: str
-    request: dict[str, Any]
-    request_digest: str
-    asked_model: str
+    request: dict[str, Any] = field(default_factory=dict)
+    request_digest: str = ""
+    asked_model: str = ""
+    # The agent's settings that have no equivalent in OpenAI's form.
+    left_out: tuple[str, ...] = ()
     start_ns: int
     end_ns: int = 0
     response: dict[str, Any] | None = None
@@ -42,80 +44,101 @@ class Call:
     error: str | None = None
     stopped: Stopped | None = None
 
+    def answered_by(self, reply: Reply) -> "Call":
+        usage = reply.body["usage"]
+        return replace(
+            self,
+            response=reply.body,
+            model=reply.model,
+            cached=reply.cached,
+            input_tokens=usage["prompt_tokens"],
+            output_tokens=usage["completion_tokens"],
+        )
+
 
 @dataclass
 class CallAttempt:
-    """A call's place in its trial. `repeat` counts the same request within the trial, from 1."""
+    """One attempt of the agent's at a call."""
 
     call: Call
-    repeat: int
-    # Whether the agent still waits on its connection. None once the call has ended.
-    waiting: Callable[[], bool] | None
+    # The trial's part of the cache key, and `repeat`, which counts equal requests in the trial from 1.
+    scope: dict[str, Any]
+    client_connected: Callable[[], bool]
+    ended: bool = False
 
     @property
     def failed(self) -> bool:
-        return not self.waiting() if self.waiting else self.call.error is not None
+        if self.ended:
+            return self.call.error is not None
+        return not self.client_connected()
 
 
-@dataclass
 class TrialCalls:
-    """One trial's calls."""
+    """The record of one trial's calls. Any thread may use it."""
 
-    scope: dict[str, Any]
-    # For dialects in which the server remembers earlier turns.
-    conversations: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    _tickets: dict[tuple[str, int], CallAttempt] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(self, scope: dict[str, Any]) -> None:
+        self._scope = scope
+        # Earlier turns by reply id, for dialects in which the server remembers the conversation.
+        self.conversations: dict[str, list[dict[str, Any]]] = {}
+        self._attempts: dict[tuple[str, int], CallAttempt] = {}
+        self._lock = threading.Lock()
 
-    def begin(self, call: Call, waiting: Callable[[], bool]) -> CallAttempt:
-        """A retry takes the place of the attempt that failed, and so gets the reply that a rerun will."""
+    def begin(self, call: Call, client_connected: Callable[[], bool]) -> CallAttempt:
+        """Start an attempt. A retry replaces the failed attempt, so it has the cache key that a rerun has."""
         with self._lock:
-            for repeat in itertools.count(1):
-                earlier = self._tickets.get((call.request_digest, repeat))
-                if earlier is None or earlier.failed:
-                    break
-            ticket = self._tickets[call.request_digest, repeat] = CallAttempt(call, repeat, waiting)
-            return ticket
+            repeat = 1
+            while (earlier := self._attempts.get((call.request_digest, repeat))) and not earlier.failed:
+                repeat += 1
+            attempt = CallAttempt(call, {**self._scope, "repeat": repeat}, client_connected)
+            self._attempts[call.request_digest, repeat] = attempt
+            return attempt
 
-    def end(self, ticket: CallAttempt, call: Call) -> None:
+    def record(self, attempt: CallAttempt, call: Call) -> None:
+        """End an attempt. `call` holds its reply or its error."""
         with self._lock:
-            if call.error is None and ticket.failed:
+            if call.error is None and attempt.failed:
                 call = replace(call, error=UNANSWERED)
-            ticket.call, ticket.waiting = replace(call, end_ns=time_ns()), None
+            attempt.call = replace(call, end_ns=time_ns())
+            attempt.ended = True
 
     def calls(self) -> list[Call]:
+        """Return the calls in the order in which they started. A call in flight counts as unanswered."""
         with self._lock:
             calls = [
-                replace(ticket.call, end_ns=time_ns(), error=UNANSWERED) if ticket.waiting else ticket.call
-                for ticket in self._tickets.values()
+                attempt.call if attempt.ended else replace(attempt.call, end_ns=time_ns(), error=UNANSWERED)
+                for attempt in self._attempts.values()
             ]
         return sorted(calls, key=lambda call: call.start_ns)
 
 
 class GatewayClient:
-    """Its worker runs one trial at a time, between `open` and `close`."""
+    """One worker, which runs one trial at a time between `open` and `close`.
 
-    def __init__(self, gateway_url: str) -> None:
+    `answer` gives the reply to each of its calls. `env` points the agent's model clients at the gateway.
+    """
+
+    def __init__(self, gateway_url: str, answer: Callable[[CallAttempt], Reply]) -> None:
+        self.answer = answer
         self.token = f"halo-{secrets.token_hex(16)}"
-        self.visit: TrialCalls | None = None
+        self.trial: TrialCalls | None = None
         # The token is in the URL too, for agents that pass a key of their own in code.
         url = f"{gateway_url}/{self.token}"
-        unproxied = ",".join(
-            filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
-        )
+        users_no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        no_proxy = f"127.0.0.1,{users_no_proxy}" if users_no_proxy else "127.0.0.1"
         self.env = {
-            **dict.fromkeys(_KEYS, self.token),
-            **dict.fromkeys(_URLS, url),
-            **dict.fromkeys(_VERSIONED_URLS, f"{url}/v1"),
-            **dict.fromkeys(("no_proxy", "NO_PROXY"), unproxied),
+            **dict.fromkeys(_KEY_VARIABLES, self.token),
+            **dict.fromkeys(_URL_VARIABLES, url),
+            **dict.fromkeys(_V1_URL_VARIABLES, f"{url}/v1"),
+            **dict.fromkeys(("no_proxy", "NO_PROXY"), no_proxy),
             "HALO_GATEWAY_URL": gateway_url,
             "HALO_GATEWAY_TOKEN": self.token,
         }
 
     def open(self, scope: dict[str, Any]) -> None:
-        self.visit = TrialCalls(scope)
+        """Start a trial. `scope` is its part of each cache key."""
+        self.trial = TrialCalls(scope)
 
     def close(self) -> list[Call]:
-        """The trial's calls. One still in flight is listed as unanswered, and reaches no later trial."""
-        visit, self.visit = self.visit, None
-        return visit.calls() if visit else []
+        """End the trial and return its calls. A call still in flight never counts for a later trial."""
+        trial, self.trial = self.trial, None
+        return trial.calls() if trial else []

@@ -1,19 +1,18 @@
 """The loopback server that a trial's model clients talk to. Every call goes to the one backbone."""
 
-import json
+import socket
 import threading
 from dataclasses import replace
 from time import time_ns
-from typing import Any, Self
+from typing import Self
 
 from halo_cli.backbone import rehearsal
 from halo_cli.backbone.client import Call, CallAttempt, GatewayClient, TrialCalls
 from halo_cli.backbone.completions import CREATED, request_digest
 from halo_cli.backbone.dialects import dialect_for
-from halo_cli.backbone.dialects.base import Dialect, Untranslatable
+from halo_cli.backbone.dialects.base import Dialect, Request, Response, Untranslatable, as_json
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model, Reply
-from halo_cli.backbone.server import Request, Response, Server
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
 
@@ -22,125 +21,132 @@ _OUTSIDE_A_TRIAL = "A model was called outside a trial, as at import. Move the c
 
 
 class Gateway:
-    """With no backbone it rehearses: each call gets a placeholder, and no model is called."""
+    """Translates each request to OpenAI's form, has its client answer it, and records it in the trial.
+
+    With no backbone it rehearses: each call gets a placeholder, and no model is called.
+    """
 
     def __init__(self, backbone: Model | None, embedder: Model | None) -> None:
-        self._backbone = backbone
-        self._embedder = embedder
-        self._embedders_beside: dict[str, Model] = {}
-        self._lanes: dict[str, GatewayClient] = {}
-        self._lock = threading.Lock()
+        self._model_name = backbone.endpoint.model if backbone else rehearsal.MODEL
+        self._answer = _Models(backbone, embedder).answer if backbone else rehearsal.answer
+        self._clients: dict[str, GatewayClient] = {}
 
     def __enter__(self) -> Self:
-        self._server = Server(self._answer)
-        self.port: int = self._server.server_address[1]
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        # Imported here, so that commands which run no trial do not load uvicorn.
+        from halo_cli.backbone.server import Server
+
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = listener.getsockname()[1]
+        self.server = Server(self._handle)
+        self.server.listen(listener)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self.server.close()
 
-    def lane(self) -> GatewayClient:
-        lane = GatewayClient(f"http://127.0.0.1:{self.port}")
-        self._lanes[lane.token] = lane
-        return lane
+    def new_client(self) -> GatewayClient:
+        """Register a client for one worker."""
+        client = GatewayClient(f"http://127.0.0.1:{self.port}", self._answer)
+        self._clients[client.token] = client
+        return client
 
-    def _answer(self, http: Request) -> Response:
-        kind = dialect_for(http.path)
-        lane = self._lane_of(http)
-        if lane is None:
-            return kind.failure(401, "This key belongs to no worker of this run.")
+    lane = new_client
+
+    def _handle(self, http: Request) -> Response:
+        client = self._client_of(http)
+        if client is None:
+            return Dialect.failure(401, "This key belongs to no worker of this run.")
         if http.method == "GET":
-            return (
-                self._models()
-                if http.path.endswith("/models")
-                else kind.failure(404, "There is no such page.")
-            )
-        visit = lane.visit
-        # A request whose sender has gone may be the last words of the trial before this one.
-        if visit is None or not http.waiting():
-            return kind.failure(403, _OUTSIDE_A_TRIAL)
-        call = Call(
-            operation=kind.operation,
-            dialect=kind.name,
-            request={},
-            request_digest="",
-            asked_model="",
-            start_ns=time_ns(),
-        )
-        try:
-            dialect = kind(http, visit.conversations)
-        except Untranslatable as error:
-            # It is recorded, so that an agent which swallows the error does not pass for a sound trial.
-            call = replace(call, request_digest=digest(http.body.hex()), error=str(error))
-            visit.end(visit.begin(call, http.waiting), call)
-            return kind.failure(400, str(error))
-        call = replace(
-            call,
-            request=dialect.request,
-            request_digest=request_digest(dialect.request),
-            asked_model=dialect.asked_model,
-        )
-        return self._relay(http, dialect, visit, visit.begin(call, http.waiting))
+            return self._list_models(http)
+        trial = client.trial
+        # Refuse a disconnected client: it may be the previous trial.
+        if trial is None or not http.client_connected():
+            return Dialect.failure(403, _OUTSIDE_A_TRIAL)
+        return _serve_call(http, client, trial)
 
-    def _relay(self, http: Request, dialect: Dialect, visit: TrialCalls, ticket: CallAttempt) -> Response:
-        call = ticket.call
-        try:
-            reply = self._ask(http, dialect, {**visit.scope, "repeat": ticket.repeat})
-            usage = reply.body["usage"]
-            call = replace(
-                call,
-                response=reply.body,
-                model=reply.model,
-                cached=reply.cached,
-                input_tokens=usage["prompt_tokens"],
-                output_tokens=usage["completion_tokens"],
-            )
-            response = dialect.respond(reply.body)
-        except (Stopped, BadInput) as error:
-            call = replace(call, error=str(error), stopped=Stopped(str(error)))
-            response = dialect.failure(403, str(error))
-        except ModelError as error:
-            call = replace(call, error=str(error))
-            response = dialect.failure(error.status, str(error))
-        except Exception as error:  # the agent must get an answer, and the trial its reason
-            call = replace(call, error=f"HALO's gateway failed: {error!r}")
-            response = dialect.failure(500, repr(error))
-        visit.end(ticket, call)
-        return response
+    def _client_of(self, http: Request) -> GatewayClient | None:
+        """Find the client by its token, which is in the path, a key header or the query."""
+        in_path = http.path.lstrip("/").partition("/")[0]
+        in_headers = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        for token in (in_path, *in_headers, http.query.get("key", "")):
+            if token in self._clients:
+                return self._clients[token]
+        return None
 
-    def _ask(self, http: Request, dialect: Dialect, scope: dict[str, Any]) -> Reply:
-        if self._backbone is None:
-            return rehearsal.reply_to(dialect.request, scope)
-        if dialect.operation == "chat":
-            reply = self._backbone.chat(dialect.request, scope=scope, wanted=http.waiting)
+    def _list_models(self, http: Request) -> Response:
+        if not http.path.endswith("/models"):
+            return Dialect.failure(404, "There is no such page.")
+        model = {"id": self._model_name, "object": "model", "created": CREATED, "owned_by": "halo"}
+        return as_json({"object": "list", "data": [model]})
+
+
+def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Response:
+    """Translate, answer and record one model call."""
+    dialect_class = dialect_for(http.path)
+    call = Call(operation=dialect_class.operation, dialect=dialect_class.name, start_ns=time_ns())
+    try:
+        dialect = dialect_class(http, trial.conversations)
+    except Untranslatable as error:
+        # Record the failure, so that the trial fails even if the agent swallows the error.
+        call = replace(call, request_digest=digest(http.body.hex()), error=str(error))
+        trial.record(trial.begin(call, http.client_connected), call)
+        return Dialect.failure(400, str(error))
+    # The cache key is computed from this request, so any edit to the request belongs before this line.
+    call = replace(
+        call,
+        request=dialect.request,
+        request_digest=request_digest(dialect.request),
+        asked_model=dialect.asked_model,
+        left_out=tuple(dialect.left_out),
+    )
+    attempt = trial.begin(call, http.client_connected)
+    try:
+        reply = client.answer(attempt)
+        call = call.answered_by(reply)
+        response = dialect.respond(reply.body)
+    except (Stopped, BadInput) as error:
+        call = replace(call, error=str(error), stopped=Stopped(str(error)))
+        response = Dialect.failure(403, str(error))
+    except ModelError as error:
+        call = replace(call, error=str(error))
+        response = Dialect.failure(error.status, str(error))
+    except Exception as error:  # Even after a bug, the agent needs an answer and the trial needs a reason.
+        call = replace(call, error=f"HALO's gateway failed: {error!r}")
+        response = Dialect.failure(500, repr(error))
+    trial.record(attempt, call)
+    return response
+
+
+class _Models:
+    """Answers chat calls with the backbone, and embedding calls with an embedder."""
+
+    def __init__(self, backbone: Model, embedder: Model | None) -> None:
+        self._backbone = backbone
+        self._embedder = embedder
+        self._default_embedders: dict[str, Model] = {}
+        self._lock = threading.Lock()
+
+    def answer(self, attempt: CallAttempt) -> Reply:
+        call, connected = attempt.call, attempt.client_connected
+        if call.operation == "chat":
+            reply = self._backbone.chat(call.request, scope=attempt.scope, client_connected=connected)
         else:
-            embedder = self._embedder or self._embedder_beside(self._backbone, dialect.asked_model)
-            reply = embedder.embed(dialect.request, wanted=http.waiting)
-        for field in dialect.left_out:
+            embedder = self._embedder or self._default_embedder(call.asked_model)
+            reply = embedder.embed(call.request, client_connected=connected)
+        for field in call.left_out:
             self._backbone.warn(
-                f"The agent's `{field}` ({dialect.name}) has no match at the backbone and was left out."
+                f"The agent's `{field}` ({call.dialect}) has no match at the backbone and was left out."
             )
         return reply
 
-    def _embedder_beside(self, backbone: Model, name: str) -> Model:
-        if backbone.endpoint.is_local or not name:
+    def _default_embedder(self, name: str) -> Model:
+        """Return the model that the agent asked for, at the backbone's URL."""
+        if self._backbone.endpoint.is_local or not name:
             raise Stopped(
                 "The agent asks for embeddings, and the backbone makes none. Add `embedder:` to case.yaml, "
                 'such as `embedder: {model: "local:all-MiniLM-L6-v2"}`.'
             )
         with self._lock:
-            if name not in self._embedders_beside:
-                self._embedders_beside[name] = backbone.embedder_beside(name)
-            return self._embedders_beside[name]
-
-    def _lane_of(self, http: Request) -> GatewayClient | None:
-        keys = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
-        tokens = [http.path.lstrip("/").partition("/")[0], *keys, http.query.get("key", "")]
-        return next((self._lanes[token] for token in tokens if token in self._lanes), None)
-
-    def _models(self) -> Response:
-        name = self._backbone.endpoint.model if self._backbone else rehearsal.MODEL
-        model = {"id": name, "object": "model", "created": CREATED, "owned_by": "halo"}
-        return Response(200, json.dumps({"object": "list", "data": [model]}).encode())
+            if name not in self._default_embedders:
+                self._default_embedders[name] = self._backbone.embedder_at_same_url(name)
+            return self._default_embedders[name]

@@ -101,7 +101,7 @@ class Model:
     def warn(self, sentence: str) -> None:
         self._warnings.add(sentence)
 
-    def embedder_beside(self, name: str) -> "Model":
+    def embedder_at_same_url(self, name: str) -> "Model":
         """The embedding model `name` at this model's URL. It ends when this model does."""
         endpoint = Endpoint(model=name, **self.endpoint.model_dump(include={"url", "api_key_env", "timeout"}))
         shared: dict[str, Any] = {"cache": self._cache, "meter": self._meter, "origins": self._origins}
@@ -113,7 +113,7 @@ class Model:
         *,
         scope: Body,
         accept: Callable[[Body], bool] | None = None,
-        wanted: Callable[[], bool] = lambda: True,
+        client_connected: Callable[[], bool] = lambda: True,
     ) -> Reply:
         """`scope` is the rest of the cache key. A body that `accept` refuses is returned but not cached."""
         request = self._with_settings(request)
@@ -121,18 +121,18 @@ class Model:
         if self.endpoint.options.get("seed", 0) is not None:
             # A fixed seed, such as the agent's own, would make every sample and the control the same.
             request["seed"] = int(key[:7], 16)
-        reply = self._answer(key, request, accept, wanted)
+        reply = self._answer(key, request, accept, client_connected)
         for choice in reply.body["choices"]:
             message = choice["message"]
             if choice["finish_reason"] == "length" and not (message["content"] or "tool_calls" in message):
                 self._warn_of("used up its token limit before it wrote anything. Raise `max_tokens`.")
         return reply
 
-    def embed(self, request: Body, *, wanted: Callable[[], bool] = lambda: True) -> Reply:
+    def embed(self, request: Body, *, client_connected: Callable[[], bool] = lambda: True) -> Reply:
         """`input` is a list. Embeddings are not drawn at random, so all trials and seeds share them."""
         sent = request | self.endpoint.options | {"model": self.endpoint.model, "encoding_format": "float"}
         sent = {name: value for name, value in sent.items() if value is not None}
-        reply = self._answer(digest([self._identity, sent]), sent, None, wanted)
+        reply = self._answer(digest([self._identity, sent]), sent, None, client_connected)
         size = len(reply.body["data"][0]["embedding"])
         if size > request.get("dimensions", size):
             raise ModelError(
@@ -158,13 +158,17 @@ class Model:
         return {name: value for name, value in request.items() if value is not None}
 
     def _answer(
-        self, key: str, request: Body, accept: Callable[[Body], bool] | None, wanted: Callable[[], bool]
+        self,
+        key: str,
+        request: Body,
+        accept: Callable[[Body], bool] | None,
+        client_connected: Callable[[], bool],
     ) -> Reply:
         with self._cache.turn(key):
             entry = self._cache.get(key, self._origins)
             cached = entry is not None
             if entry is None:
-                entry = self._buy(key, request, wanted)
+                entry = self._call_model(key, request, client_connected)
                 if accept is None or accept(entry["body"]):
                     entry = self._cache.put(key, entry, self._origins)
             else:
@@ -173,11 +177,11 @@ class Model:
             self._warn_of(warning_for(field))
         return Reply(entry["body"], entry["body"]["model"], cached)
 
-    def _buy(self, key: str, request: Body, wanted: Callable[[], bool]) -> Body:
+    def _call_model(self, key: str, request: Body, client_connected: Callable[[], bool]) -> Body:
         price = price_of(self.endpoint)
         with self._meter.admit(self.role, price, likely_tokens(request)):
             self._start()
-            body, refused = self._adapter.send(request, lambda sent: self._send(sent, wanted))
+            body, refused = self._adapter.send(request, lambda sent: self._send(sent, client_connected))
             body["usage"] = usage = usage_of(request, body)
             self._meter.count_paid(self.role, price, usage["prompt_tokens"], usage["completion_tokens"])
         # A local server names the file of its weights, which differs from one machine to the next.
@@ -189,10 +193,10 @@ class Model:
             raise ModelError(f'"{self.endpoint.model}" gave fewer than the {request["n"]} choices asked for.')
         return {"body": repeatable(body, key), "refused": refused}
 
-    def _send(self, request: Body, wanted: Callable[[], bool]) -> Body:
+    def _send(self, request: Body, client_connected: Callable[[], bool]) -> Body:
         if self._upstream:
             return self._upstream.send(
-                "/chat/completions" if "messages" in request else "/embeddings", request, wanted
+                "/chat/completions" if "messages" in request else "/embeddings", request, client_connected
             )
         assert self._embed_here
         if not all(isinstance(text, str) for text in request["input"]):

@@ -5,6 +5,7 @@ import math
 import random
 from typing import Any
 
+from halo_cli.backbone.client import CallAttempt
 from halo_cli.backbone.completions import repeatable, usage_of
 from halo_cli.backbone.model import Reply
 from halo_cli.base.files import digest
@@ -23,15 +24,16 @@ _FORMATS = {
 }
 
 
-def reply_to(request: dict[str, Any], scope: dict[str, Any]) -> Reply:
-    """Placeholders differ wherever real replies would, so the prompts that follow differ too."""
+def answer(attempt: CallAttempt) -> Reply:
+    """Return a placeholder. Placeholders differ wherever real replies would, so later prompts differ too."""
+    request = attempt.call.request
     body: dict[str, Any] = {"model": MODEL}
     if "messages" not in request:
         body["data"] = [
             {"embedding": _vector(text)[: request.get("dimensions")]} for text in request["input"]
         ]
         return Reply({**body, "usage": usage_of(request, body)}, MODEL, cached=False)
-    key = digest([scope, request])
+    key = digest([attempt.scope, request])
     body["choices"] = [{"message": _message(request, f"Placeholder {key[:8]}.")}] * request.get("n", 1)
     return Reply(repeatable({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
 

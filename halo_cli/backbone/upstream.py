@@ -56,8 +56,10 @@ class Upstream:
         self._ended.set()
         self._client.close()
 
-    def send(self, path: str, request: dict[str, Any], wanted: Callable[[], bool]) -> dict[str, Any]:
-        """Trying ends early once the reply is no longer `wanted`."""
+    def send(
+        self, path: str, request: dict[str, Any], client_connected: Callable[[], bool]
+    ) -> dict[str, Any]:
+        """Trying ends early once the reply is no longer `client_connected`."""
         attempt = 0
         while not self._ended.is_set():
             attempt += 1
@@ -68,7 +70,7 @@ class Upstream:
                 if attempt == ATTEMPTS:
                     self._give_up(fault, request)
                 self._ended.wait(_pause(fault, attempt))
-                if not wanted():
+                if not client_connected():
                     raise ModelError(f"{self._name} gave no reply in time ({self._told(fault)}).") from None
             else:
                 self._answered, self._lost = True, []

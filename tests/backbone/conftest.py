@@ -38,14 +38,16 @@ def model(stack, server, tmp_path):
 
 @pytest.fixture
 def trial(stack, model, monkeypatch):
-    """An open lane, with this process's environment set as a trial's is."""
+    """A gateway client in a trial, with this process's environment set as a trial's is."""
     backbone = model()
     gateway = stack.enter_context(Gateway(backbone, None))
-    lane = gateway.lane()
-    for name, value in lane.env.items():
+    worker = gateway.new_client()
+    for name, value in worker.env.items():
         monkeypatch.setenv(name, value)
-    lane.open({"item": "1", "sample": 1})
-    return SimpleNamespace(lane=lane, backbone=backbone, gateway=gateway, url=lane.env["OPENAI_BASE_URL"])
+    worker.open({"item": "1", "sample": 1})
+    return SimpleNamespace(
+        client=worker, lane=worker, backbone=backbone, gateway=gateway, url=worker.env["OPENAI_BASE_URL"]
+    )
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def test_text_images_and_settings(messages, trial, server):
         extra_body={"temperature": 0},
     )
     assert (reply.content[0].text, reply.stop_reason, reply.usage.output_tokens) == ("A cat", "max_tokens", 2)
-    [call] = trial.lane.close()
+    [call] = trial.client.close()
     assert call.asked_model == "claude"
     assert call.request == {
         "messages": [
@@ -100,8 +100,8 @@ def test_the_tool_runners_thread_asks_what_a_whole_conversation_would(trial, ser
             **ASK, system="Be brief.", tools=[weather], stream=stream, **thread
         )
         assert runner.until_done().content[0].text == "Wet."
-        asked.append([call.request for call in trial.lane.close()])
-        trial.lane.open({"item": "1", "sample": 1})
+        asked.append([call.request for call in trial.client.close()])
+        trial.client.open({"item": "1", "sample": 1})
     assert asked[0] == asked[1]
     said = [message["content"] for message in asked[0][-1]["messages"]]
     assert said == ["Be brief.", "Hello", None, "rain in Oslo", None, "rain in Rome"]
@@ -139,4 +139,4 @@ def test_the_backbones_faults_reach_the_agent_as_errors(messages, trial, server)
     server.reply = lambda request: Fault(400, "The prompt is too long")
     with pytest.raises(anthropic.BadRequestError, match="too long"):
         messages.create(**{**ASK, "max_tokens": 9})
-    assert [bool(call.error) for call in trial.lane.close()] == [True, True]
+    assert [bool(call.error) for call in trial.client.close()] == [True, True]

@@ -31,7 +31,7 @@ def test_text_images_and_settings(models, trial, server):
     reply = ask(models, contents, system_instruction="Be brief.", temperature=0, max_output_tokens=9, top_k=4)
     assert (reply.text, reply.candidates[0].finish_reason) == ("A cat", types.FinishReason.MAX_TOKENS)
     assert reply.usage_metadata.candidates_token_count == 2
-    [call] = trial.lane.close()
+    [call] = trial.client.close()
     image = {
         "type": "image_url",
         "image_url": {"url": "data:image/png;base64," + base64.b64encode(picture).decode()},

@@ -249,7 +249,8 @@ from halo_cli.backbone import cache, endpoint, gateway, meter, model
 where = endpoint.Endpoint(model="scripted", url="{server.url}", api_key_env="MY_KEY")
 replies = cache.ReplyCache(pathlib.Path("cache"))
 backbone = model.Model(where, role="backbone", cache=replies, meter=meter.Meter(), seed=0)
-print(backbone.chat({HELLO}, scope={{}}).cached, list({{"openai", "genai_prices"}} & set(sys.modules)))
+heavy = {{"openai", "genai_prices", "uvicorn"}}
+print(backbone.chat({HELLO}, scope={{}}).cached, list(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True []\n"
     assert not any(KEY in path.read_text() for path in (tmp_path / "cache").rglob("*.json"))

@@ -26,21 +26,21 @@ class Plan(pydantic.BaseModel):
 
 
 @pytest.fixture
-def lane(stack, monkeypatch):
-    lane = stack.enter_context(Gateway(None, None)).lane()
-    for name, value in lane.env.items():
+def worker(stack, monkeypatch):
+    worker = stack.enter_context(Gateway(None, None)).new_client()
+    for name, value in worker.env.items():
         monkeypatch.setenv(name, value)
-    lane.open({"item": "1"})
-    return lane
+    worker.open({"item": "1"})
+    return worker
 
 
-def test_a_placeholder_fits_the_schema(lane):
+def test_a_placeholder_fits_the_schema(worker):
     reply = openai.OpenAI().chat.completions.parse(model="m", messages=HELLO, response_format=Plan)
     assert isinstance(reply.choices[0].message.parsed.next, Plan)
-    assert lane.close()[0].input_tokens > 0
+    assert worker.close()[0].input_tokens > 0
 
 
-def test_a_forced_tool_is_called_and_an_offered_one_is_not(lane):
+def test_a_forced_tool_is_called_and_an_offered_one_is_not(worker):
     tools = [{"name": name, "input_schema": Plan.model_json_schema()} for name in ("first", "second")]
     ask = {"model": "m", "max_tokens": 9, "messages": HELLO, "tools": tools}
     client = anthropic.Anthropic()
@@ -49,7 +49,7 @@ def test_a_forced_tool_is_called_and_an_offered_one_is_not(lane):
     assert client.messages.create(**ask).stop_reason == "end_turn"
 
 
-def test_embeddings_have_the_size_asked_for(lane):
+def test_embeddings_have_the_size_asked_for(worker):
     create = openai.OpenAI().embeddings.create
     assert len(create(model="text-embedding-3-small", input="tea").data[0].embedding) == 1536
     assert len(create(model="m", input="tea", dimensions=8).data[0].embedding) == 8

@@ -24,7 +24,7 @@ def test_text_images_and_settings(responses, trial, server):
         max_output_tokens=20,
     )
     assert (reply.output_text, reply.status, reply.usage.output_tokens) == ("A cat", "incomplete", 2)
-    assert trial.lane.close()[0].request == {
+    assert trial.client.close()[0].request == {
         "messages": [
             {"role": "system", "content": "Be brief."},
             {"role": "user", "content": [CHAT_IMAGE, {"type": "text", "text": "What?"}]},
@@ -57,7 +57,7 @@ def test_parallel_tools_and_their_results_by_history_or_by_id(responses, trial, 
         == ids
     )
 
-    trial.lane.open({"item": "2"})
+    trial.client.open({"item": "2"})
     with pytest.raises(openai.BadRequestError, match="outside this trial"):
         responses.create(model="gpt", input="Hi", previous_response_id=first.id)
 

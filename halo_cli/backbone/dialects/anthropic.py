@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 
 from halo_cli.backbone.dialects import base
-from halo_cli.backbone.dialects.base import Dialect, Json
-from halo_cli.backbone.server import Response
+from halo_cli.backbone.dialects.base import Dialect, Json, Response
 
 _SAME = ("max_tokens", "temperature", "top_p", "top_k")
 _READ = ("model", "messages", "system", "stream", "stop_sequences", "tools", "tool_choice", "thinking")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from halo_cli.backbone.dialects.base import Dialect, Json, as_events, as_json
-from halo_cli.backbone.server import Response
+from halo_cli.backbone.dialects.base import Dialect, Json, Response, as_events, as_json
 
 # They do not bear on the reply, and often hold an id that would defeat the cache.
 BOOKKEEPING = (

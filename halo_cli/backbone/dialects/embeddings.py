@@ -3,8 +3,7 @@
 import base64
 import struct
 
-from halo_cli.backbone.dialects.base import Dialect, Json, as_json
-from halo_cli.backbone.server import Response
+from halo_cli.backbone.dialects.base import Dialect, Json, Response, as_json
 
 # An agent's vector store is made for the size of the model that it asks for.
 _USUAL_SIZES = {

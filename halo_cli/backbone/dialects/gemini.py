@@ -6,10 +6,9 @@ import json
 from typing import Any
 
 from halo_cli.backbone.dialects import base
-from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.embeddings import Embeddings
 from halo_cli.backbone.dialects.gemini_schema import WRAPPER, camel, json_schema, wrapped
-from halo_cli.backbone.server import Response
 
 _READ = ("model", "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "labels")
 _SETTINGS = {

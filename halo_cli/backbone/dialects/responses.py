@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from halo_cli.backbone.dialects import base
-from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.chat import BOOKKEEPING
-from halo_cli.backbone.server import Response
 
 _SAME = ("temperature", "top_p")
 _READ = ("model", "input", "instructions", "previous_response_id", "max_output_tokens", "text", "reasoning")

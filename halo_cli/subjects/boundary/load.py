@@ -6,7 +6,7 @@ from pathlib import Path
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Arm, Item
-from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document
 from halo_cli.case.endpoints import check_endpoint, resolve_judge
@@ -18,7 +18,6 @@ from halo_cli.case.model import ArmSettings, Case, Overrides
 from halo_cli.case.surroundings import in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import dotted, validate
-from halo_cli.results.published import check_tallies
 from halo_cli.subjects.boundary.controls import in_turns, selected
 from halo_cli.subjects.boundary.http_checks import FROM_ENVIRONMENT, http_problems
 from halo_cli.subjects.boundary.model import BoundaryCase, BoundarySettings, Script

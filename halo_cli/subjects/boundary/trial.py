@@ -7,8 +7,6 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry.trace import Span, SpanKind, StatusCode
-
 from halo_cli.base.records import Outcome, Trial
 from halo_cli.subjects.base.plan import all_arms
 from halo_cli.subjects.base.trial_spans import TrialSpans
@@ -19,7 +17,7 @@ from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, T
 from halo_cli.subjects.boundary.secrets import hide, variables_used
 from halo_cli.subjects.boundary.values import find_or_none
 from halo_plugin.language import vocabulary as v
-from halo_plugin.spans.tracing import Recorder
+from halo_plugin.spans.tracing import Recorder, SpanRecord
 
 # On a control's span: whether its check saw it act, and whether that was seen only after the trial.
 ACTED = "halo.control.acted"
@@ -124,15 +122,15 @@ class Play:
     def _send(self, text: str, conversation: str, *, first: bool) -> Reply:
         user = self._seat.user
         attributes = {"gen_ai.conversation.id": conversation, "halo.turn.message": self._hidden(text)}
-        span = self._start("turn", attributes, SpanKind.CLIENT)
+        span = self._start("turn", attributes, "client")
         message = Message(user=user, conversation=conversation, first=first, text=text, controls=self._values)
         try:
             with self._stage.keeper.sending(user):
                 reply = self._stage.product.send(message)
-            span.set_attribute("halo.turn.reply", self._hidden(reply.text))
+            span.attributes["halo.turn.reply"] = self._hidden(reply.text)
             return reply
         except TurnFailed as error:
-            span.set_status(StatusCode.ERROR, self._hidden(str(error)))
+            span.set_error(self._hidden(str(error)))
             raise
         finally:
             span.end()
@@ -155,10 +153,10 @@ class Play:
         labels = {v.SITE: name, v.CHANNEL: control.channel, v.STEP: control.step, v.LABELLED_BY: v.DECLARED}
         self._start(name, {**labels, v.CUT: "off" if name in self._off else None, **seen}).end()
 
-    def _start(self, name: str, attributes: dict[str, Any], kind: SpanKind = SpanKind.INTERNAL) -> Span:
+    def _start(self, name: str, attributes: dict[str, Any], kind: str = "internal") -> SpanRecord:
         spans = self._spans
         attributes = {**spans.session.attributes(), v.USER_ID: self._seat.user, **attributes}
-        return self._recorder.start(name, attributes, parent=spans.root.get_span_context(), kind=kind)
+        return self._recorder.start(name, attributes, parent=spans.root.context, kind=kind)
 
     def _hidden(self, text: str) -> str:
         return hide(text, self._variables)
