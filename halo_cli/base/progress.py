@@ -1,16 +1,26 @@
-"""Progress, on standard error."""
+"""Tell the user how the work is going."""
 
 import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
+import rich.progress
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 
 from halo_cli.base.wording import printable
 
 _LOG_EVERY_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run reports to. The functions work like this module's `say` and `progress_bar`."""
+
+    say: Callable[[str], None]
+    bar: Callable[[str, bool], contextlib.AbstractContextManager[Callable[[int, int], None]]]
 
 
 @functools.cache
@@ -23,8 +33,8 @@ def say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, *, live: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function that takes what is done and the total. A log gets a line now and then."""
+def progress_bar(title: str, live: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of the count done and the total. Without a live terminal, it logs a line at times."""
     if not (live and _console().is_terminal):
         yield _logger(title)
         return
@@ -34,7 +44,7 @@ def progress_bar(title: str, *, live: bool = True) -> Iterator[Callable[[int, in
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(*columns, console=_console(), redirect_stdout=False) as bar:
+    with rich.progress.Progress(*columns, console=_console(), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
@@ -49,3 +59,6 @@ def _logger(title: str) -> Callable[[int, int], None]:
             say(f"{title}: {done}/{total}")
 
     return log
+
+
+ON_STDERR = Progress(say, progress_bar)

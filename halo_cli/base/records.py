@@ -101,6 +101,8 @@ class Provenance:
     files: dict[str, str]
     source: Checkout | None = None
     packages: list[str] = field(default_factory=list)
+    # Whether the trials repeat recorded turns.
+    replayed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,12 +86,13 @@ def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
 
     case = load_case(folder, Overrides(**given))
 
+    from halo_cli.base.progress import say
     from halo_cli.run.check import check_case
-    from halo_cli.run.pipeline import RunOptions, make_setup
+    from halo_cli.run.options import RunOptions
     from halo_cli.run.span_cuts import resolve_spans
 
-    case = resolve_spans(case, traces, runs)
-    lines, finished = check_case(case, make_setup("check", RunOptions(traces=traces, runs=runs)))
+    context = RunOptions(traces=traces, runs=runs).context("check", say)
+    lines, finished = check_case(resolve_spans(case, context), context)
     echo_lines(lines)
     if not finished:
         raise click.exceptions.Exit(1)

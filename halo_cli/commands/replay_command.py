@@ -21,6 +21,7 @@ from halo_cli.commands.options import (
 from halo_cli.commands.printing import echo_lines
 
 if TYPE_CHECKING:
+    from halo_cli.results.model import Summary
     from halo_cli.subjects.replay.turns import Turn
 
 _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
@@ -66,33 +67,36 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
     if not (agent["words"] or agent["entry"]):
         raise BadInput("Say how the agent starts: -- COMMAND, or --entry module:function.")
 
-    from halo_cli.base.progress import say
+    from halo_cli.base.progress import ON_STDERR, say
     from halo_cli.case.model import Overrides
+    from halo_cli.case.recorded import notice
     from halo_cli.report.terminal import print_summary
-    from halo_cli.results.summary import usable
-    from halo_cli.run.pipeline import RunOptions, run_case
+    from halo_cli.run.options import RunOptions
+    from halo_cli.run.pipeline import run_case
+    from halo_cli.run.subjects import check_needs, make_subject
     from halo_cli.store.query import connect
-    from halo_cli.subjects.code.needs import check_needs
-    from halo_cli.subjects.replay import one_turn, settings, turns
+    from halo_cli.subjects.replay import one_turn, turns
 
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
-    with connect(given["traces"], "all") as db:
+    options = RunOptions(**given)
+    with connect(options.traces, "all") as db:
         turn = turns.find_turn(db, trace)
-        case = one_turn.replay_case(turn, overrides, runs=given["runs"], **agent)
+        case = one_turn.replay_case(turn, overrides, runs=options.runs, **agent)
         case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
-    check_needs(case)
-    resolved = [f"{span} is {selector}" for span, selector in case.spans.items()]
-    uncut = [*(one_turn.left_uncut(turn) if each else ()), *one_turn.undeclared(turn, case.settings.sites)]
-    for line in [*resolved, *uncut, *settings.notice(case.settings)]:
+    check_needs(case, make_subject(case, options.context("check", say)))
+    lines = [f"{span} is {selector}" for span, selector in case.spans.items()]
+    if each:
+        lines += one_turn.left_uncut(turn)
+    for line in [*lines, *one_turn.undeclared(turn, case.settings.sites), *notice(case.settings)]:
         say(line)
     if not yes:
         _ask()
-    folder, summary = run_case(case, RunOptions(**given))
+    summary = run_case(case, options, ON_STDERR)
     print_summary(summary)
     if each:
-        _print_ranking(summary["replay"]["ranking"], turn)
-    say(f"Saved in {folder.path}")
-    if not usable(summary):
+        _print_ranking(summary, turn)
+    say(f"Saved in {options.runs / summary.case / summary.name}")
+    if not summary.passed:
         raise click.exceptions.Exit(1)
 
 
@@ -102,23 +106,17 @@ def _ask() -> None:
     click.confirm("Go on?", abort=True, err=True)
 
 
-def _print_ranking(ranking: list[dict[str, Any]], turn: "Turn") -> None:
-    """With each crossing's text, which a summary may not quote."""
+def _print_ranking(summary: "Summary", turn: "Turn") -> None:
+    """Print the ranking with each crossing's text, which a summary may not quote."""
     from halo_cli.base.wording import excerpt
-    from halo_cli.results.replay_summary import rank, score
     from halo_cli.store.output import table_lines
 
+    assert summary.replay
     crossings = {crossing.selector: crossing for crossing in turn.crossings}
-    rows = [
-        (
-            rank(ranked, ranking),
-            score(ranked),
-            crossing.span_id[:8],
-            crossing.selector,
-            excerpt(crossing.text),
-        )
-        for ranked in ranking
-        for crossing in [crossings[ranked["arm"]]]
-    ]
+    rows = []
+    for ranked in summary.replay.ranking:
+        crossing = crossings[ranked.arm]
+        rank = summary.replay.rank(ranked)
+        rows.append((rank, ranked.score, crossing.span_id[:8], crossing.selector, excerpt(crossing.text)))
     if rows:
         echo_lines(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])

@@ -70,31 +70,35 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
     case = load_any_case(case_path, overrides)
 
-    from halo_cli.base.progress import say
+    from halo_cli.base.progress import ON_STDERR, say
     from halo_cli.base.wording import printable
     from halo_cli.report.terminal import print_summary
-    from halo_cli.results.expectations import passed, read_expectations, unmet
+    from halo_cli.results.expectations import read_expectations
     from halo_cli.run.forecast import forecast
-    from halo_cli.run.pipeline import RunOptions, make_setup, run_case
+    from halo_cli.run.options import RunOptions
+    from halo_cli.run.pipeline import run_case
     from halo_cli.run.span_cuts import resolve_spans
+    from halo_cli.run.subjects import make_subject
 
-    case = resolve_spans(case, given["traces"], given["runs"])
+    options = RunOptions(**given)
+    planning = options.context("plan", say)
+    case = resolve_spans(case, planning)
     for span, selector in case.spans.items():
         say(f"{span} is {selector}")
     expected, unchecked = read_expectations(case, expect, own_arms=not overrides.cuts)
     case = replace(case, warnings=(*case.warnings, *unchecked))
-    options = RunOptions(**given, expected=expected)
     if plan:
         for warning in case.warnings:
             say(f"Warning: {warning}")
-        click.echo("\n".join(map(printable, forecast(case, make_setup("plan", options)))))
+        lines = forecast(case, make_subject(case, planning))
+        click.echo("\n".join(map(printable, lines)))
         return
-    folder, summary = run_case(case, options)
+    summary = run_case(case, replace(options, expected=expected), ON_STDERR)
     if junit:
         write_junit(junit, summary)
     print_summary(summary)
-    say(f"Saved in {folder.path}")
-    for failure in filter(None, map(unmet, summary["arms"])):
+    say(f"Saved in {options.runs / summary.case / summary.name}")
+    for failure in summary.unmet_expectations:
         say(failure)
-    if not passed(summary):
+    if not summary.passed:
         raise click.exceptions.Exit(1)

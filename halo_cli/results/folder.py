@@ -29,10 +29,11 @@ class RunFolder:
         self.path = path
         self.outputs = Journal(path / "outputs.jsonl", _outcome)
         self.verdicts = Journal(path / "verdicts.jsonl", _verdict)
+        self._files_recorded: set[str] = set()
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock goes with the process, however that ends."""
+        """Keep other runs out of the folder. The system releases the lock if this process is killed."""
         lock = filelock.FileLock(self.path / ".lock", mode=0o600, blocking=False)
         try:
             lock.acquire()
@@ -46,7 +47,7 @@ class RunFolder:
             lock.release()
 
     def read(self, name: str) -> dict[str, Any] | None:
-        """manifest.json or summary.json, or None if it is not written yet."""
+        """Read manifest.json or summary.json. Return None if it is not written yet."""
         path = self.path / name
         try:
             data: dict[str, Any] = json.loads(path.read_bytes())
@@ -60,13 +61,12 @@ class RunFolder:
         return data
 
     def write(self, name: str, content: dict[str, Any] | str) -> None:
-        text = (
-            content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-        )
-        replace_file(self.path / name, text)
+        if not isinstance(content, str):
+            content = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        replace_file(self.path / name, content)
 
     def begin(self, manifest: dict[str, Any], items: Sequence[Item], case_folder: Path) -> dict[str, Any]:
-        """Start the run, or check that it can resume. The result is the manifest that holds."""
+        """Start the run, or check that it can resume. Return the manifest that applies."""
         stored = self.read("manifest.json")
         if stored is None or not any(self.outputs):
             # The report and a second judge need the items, whatever becomes of the case.
@@ -74,9 +74,9 @@ class RunFolder:
             self.write("manifest.json", manifest)
             return manifest
         if changed := changes(stored, manifest, case_folder):
-            listed = ", ".join(
-                changed[:_MOST_CHANGES_LISTED] + ["..."] * (len(changed) > _MOST_CHANGES_LISTED)
-            )
+            listed = ", ".join(changed[:_MOST_CHANGES_LISTED])
+            if len(changed) > _MOST_CHANGES_LISTED:
+                listed += ", ..."
             raise BadInput(
                 f"{self.path} cannot resume. Changed since it began: {listed}. "
                 "Choose another --name: replies that still apply come from the cache."
@@ -86,15 +86,25 @@ class RunFolder:
             self.write("manifest.json", stored)
         return stored
 
+    def record_files(self, digests: dict[str, str]) -> None:
+        """Add to the manifest the files that trials have read. A file's first digest stays."""
+        if digests.keys() <= self._files_recorded:
+            return
+        manifest = self.read("manifest.json")
+        assert manifest
+        manifest["code"] = dict(sorted((digests | manifest["code"]).items()))
+        self.write("manifest.json", manifest)
+        self._files_recorded = set(manifest["code"])
+
     def has_added_arms(self) -> bool:
-        """A run that `--pairs` has widened stays so, or its Holm family could be narrowed after the fact."""
+        """Whether `--pairs` added arms. They must stay, or the Holm correction could be weakened later."""
         return any(arm.get("added") for arm in (self.read("manifest.json") or {}).get("arms", []))
 
     def items(self) -> list[Item]:
         return [Item(**record) for record in Journal(self.path / "inputs.jsonl")]
 
     def outcomes(self) -> dict[Trial, Outcome]:
-        """The last outcome of each trial."""
+        """Return the last outcome of each trial."""
         return {outcome.trial: outcome for outcome in map(_outcome, self.outputs)}
 
 
@@ -114,7 +124,7 @@ def check_name(name: str) -> None:
 
 
 def claim_folder(runs: Path, case: str, name: str | None) -> RunFolder:
-    """The folder of that name, or a new one named for the time."""
+    """Return the folder of that name. With no name, make one that is named for the time."""
     parent = ignored_folder(runs / case)
     if name is not None:
         check_name(name)

@@ -8,16 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from halo_cli.base.files import digest
-from halo_cli.case.model import BaseCase, Case
-from halo_cli.subjects.code.environment import installed_packages
-from halo_cli.subjects.code.files import file_digest
-from halo_cli.subjects.code.source import describe_source
+from halo_cli.base.files import digest, file_digest
+from halo_cli.base.records import Provenance
+from halo_cli.case.model import BaseCase
 
 FORMAT = 1
 
 
-def make_manifest(case: BaseCase, name: str, files: dict[str, str]) -> dict[str, Any]:
+def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "case": case.name,
@@ -28,30 +26,35 @@ def make_manifest(case: BaseCase, name: str, files: dict[str, str]) -> dict[str,
         "spans": case.spans,
         "origins": list(case.origins),
         "inputs": {"items": len(case.items), "digest": digest([asdict(item) for item in case.items])},
-        "source": describe_source(case.settings.source) if isinstance(case, Case) else None,
-        "code": files,
+        "source": asdict(provenance.source) if provenance.source else None,
+        "code": provenance.files,
         "versions": {
             "halo": importlib.metadata.version("halo-harness"),
             "python": platform.python_version(),
-            "packages": installed_packages(case) if isinstance(case, Case) else [],
+            "packages": provenance.packages,
         },
     }
 
 
 def changes(stored: dict[str, Any], current: dict[str, Any], case_folder: Path) -> list[str]:
-    """Why trials made now could not be mixed with the stored ones."""
+    """List what has changed since the stored run began, so that new trials cannot be mixed with its own."""
     found = [f"the setting {key}" for key in differing(stored["settings"], current["settings"])]
-    chosen = [[arm for arm in each["arms"] if not arm.get("added")] for each in (stored, current)]
-    found += ["the arms"] if chosen[0] != chosen[1] else []
-    found += ["the inputs"] if stored["inputs"] != current["inputs"] else []
+    if _chosen_arms(stored) != _chosen_arms(current):
+        found.append("the arms")
+    if stored["inputs"] != current["inputs"]:
+        found.append("the inputs")
     if (stored["source"] or {}).get("commit") != (current["source"] or {}).get("commit"):
         found.append("the source's commit")
     files = [name for name, was in stored["code"].items() if file_digest(case_folder / name) != was]
     return found + [f"the file {name}" for name in sorted(files)]
 
 
+def _chosen_arms(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    return [arm for arm in manifest["arms"] if not arm.get("added")]
+
+
 def differing(stored: dict[str, Any], current: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    """Dotted keys whose values differ. A setting that a later release adds is unset in an older run."""
+    """Yield the dotted keys whose values differ. A setting that the stored run lacks counts as unset."""
     for key in sorted({*stored, *current}):
         old, new = stored.get(key), current.get(key)
         if isinstance(old, dict) and isinstance(new, dict):

@@ -21,19 +21,22 @@ from halo_plugin.language.vocabulary import TEST
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder, span_context
 from halo_plugin.trial.agent import agents_frames, agents_traceback
+from halo_plugin.trial.messages import RunTrial, TrialEnd
 from halo_plugin.trial.results import read_result
 
 
 class Report:
-    """The file in which a trial tells HALO of its spans and its end, one JSON line each."""
+    """The file in which a trial reports to HALO. Each line is "span" or "end", a space, and JSON."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._lock = threading.RLock()
         self.seen = Seen()
 
-    def write(self, kind: str, value: Any) -> None:
-        data = json.dumps({kind: value}).encode() + b"\n"
+    def span(self, row: dict[str, Any]) -> None:
+        self._write(b"span " + json.dumps(row).encode() + b"\n")
+
+    def _write(self, data: bytes) -> None:
         with self._lock:
             try:
                 while data:
@@ -43,19 +46,21 @@ class Report:
                 os._exit(error.errno or 1)
 
     def end(self, status: str, **result: Any) -> NoReturn:
-        """End the process at once, so that no handler of the agent's can carry on."""
+        """Report how the trial ended and exit at once, so that no handler of the agent's can carry on."""
         gate = active_gate()
-        notes = {
-            "programs": sorted(self.seen.programs),
-            "reads": list(self.seen.reads),
-            "absent": sorted(self.seen.absent),
-            "misses": gate.misses if gate else {},
-        }
+        end = TrialEnd(
+            status=status,
+            programs=sorted(self.seen.programs),
+            reads=list(self.seen.reads),
+            absent=sorted(self.seen.absent),
+            misses=gate.misses if gate else {},
+            **result,
+        )
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
         with self._lock:
-            self.write("end", {"status": status, **result, **notes})
+            self._write(b"end " + end.to_json() + b"\n")
             os._exit(0)
 
     def blocked(self, message: str) -> NoReturn:
@@ -66,22 +71,20 @@ class Report:
         self.end("crashed", error=f'Site "{site.name}" could not be applied.\n{agents_traceback(error)}')
 
 
-def execute(entry: Callable[..., Any], trial: dict[str, Any], recorder: Recorder, report: Report) -> NoReturn:
-    selectors = [selector for text in trial["cuts"] for selector in parse_selectors(text)]
+def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, report: Report) -> NoReturn:
+    selectors = [selector for text in trial.cuts for selector in parse_selectors(text)]
     activate(
         Gate(
             recorder=recorder,
-            session=Session(
-                id=trial["session_id"], kind=TEST, label=trial["label"], trial=trial["attributes"]
-            ),
-            parent=span_context(**trial["parent"]),
-            cuts=Cuts(selectors, copy.deepcopy(trial["item"])),
+            session=Session(id=trial.session_id, kind=TEST, label=trial.label, trial=trial.attributes),
+            parent=span_context(**trial.parent),
+            cuts=Cuts(selectors, copy.deepcopy(trial.item)),
             on_fault=report.cannot_cut,
         )
     )
     process = os.getpid()
     try:
-        returned = entry(trial["item"])
+        returned = entry(trial.item)
         if inspect.iscoroutine(returned):
             returned = asyncio.run(returned)
     except BaseException as error:

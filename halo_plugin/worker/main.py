@@ -3,11 +3,11 @@
 import contextlib
 import faulthandler
 import gc
-import json
 import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, NoReturn
 
 from halo_plugin.integrations.install import install_built_in
@@ -17,6 +17,7 @@ from halo_plugin.isolation.state import PrivateCopies
 from halo_plugin.language.sites import parse_site
 from halo_plugin.replay.trial import Replay
 from halo_plugin.spans.tracing import Recorder
+from halo_plugin.trial import messages
 from halo_plugin.trial.agent import Mistakes, load_agent
 from halo_plugin.trial.execute import Report, execute
 from halo_plugin.worker import lifeline
@@ -25,7 +26,7 @@ from halo_plugin.worker.warm import warm_up
 
 
 class _Pipes:
-    """Standard input and output, taken for HALO so that the agent can neither read nor garble them."""
+    """Takes standard input and output for HALO's messages, where the agent cannot read or garble them."""
 
     def __init__(self) -> None:
         self._commands = os.fdopen(os.dup(0), "rb")
@@ -35,12 +36,14 @@ class _Pipes:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
 
-    def receive(self) -> Any:
+    def receive(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
         line = self._commands.readline()
-        return json.loads(line) if line else os._exit(0)
+        if not line:
+            os._exit(0)
+        return kind.from_json(line)
 
-    def send(self, **message: Any) -> None:
-        self._replies.write(b"\n" + json.dumps({"halo": message}).encode() + b"\n")
+    def send(self, message: messages.Message) -> None:
+        self._replies.write(b"\n" + messages.ANSWER_PREFIX + message.to_json() + b"\n")
 
     def close(self) -> None:
         self._commands.close()
@@ -49,31 +52,32 @@ class _Pipes:
 
 def main() -> NoReturn:
     pipes = _Pipes()
-    settings = pipes.receive()
+    settings = pipes.receive(messages.WorkerSettings)
     if hasattr(os, "fork"):
-        lifeline.watch(settings["lifeline"], pipes.descriptors, settings["folder"])
+        lifeline.watch(settings.lifeline, pipes.descriptors, settings.folder)
         faulthandler.register(signal.SIGUSR1)
-    report = Report(settings["report"])
-    recorder = Recorder(lambda row: report.write("span", row), agent=settings["agent"])
-    clock = repeatable.Clock(settings["clock"]) if settings["clock"] is not None else None
+    report = Report(settings.report)
+    recorder = Recorder(report.span, agent=settings.agent)
+    clock = repeatable.Clock(settings.clock) if settings.clock is not None else None
     entry, shared = _import_agent(settings, report, clock)
-    forks = hasattr(os, "fork") and (settings["isolation"] or ("spawn" if shared else "fork")) == "fork"
+    isolation = settings.isolation or ("spawn" if shared else "fork")
+    forks = hasattr(os, "fork") and isolation == "fork"
     if forks:
         warm_up()
         gc.freeze()
-    pipes.send(forks=forks, shared=shared, reads=list(report.seen.reads))
+    pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads)))
     report.seen.reads.clear()
 
-    def run(trial: dict[str, Any]) -> NoReturn:
-        repeatable.seed(trial["seed"])
+    def run(trial: messages.RunTrial) -> NoReturn:
+        repeatable.seed(trial.seed)
         if clock:
-            clock.restart(trial["clock"])
+            clock.restart(trial.clock)
         execute(entry, trial, recorder, report)
 
     if forks:
-        _fork_for_each_trial(pipes, run, settings["work"])
-    trial = pipes.receive()
-    pipes.send(process=os.getpid())
+        _fork_for_each_trial(pipes, run, settings.work)
+    trial = pipes.receive(messages.RunTrial)
+    pipes.send(messages.Started(os.getpid()))
     if hasattr(os, "fork"):
         pipes.close()
     else:
@@ -82,37 +86,39 @@ def main() -> NoReturn:
 
 
 def _import_agent(
-    settings: dict[str, Any], report: Report, clock: repeatable.Clock | None
+    settings: messages.WorkerSettings, report: Report, clock: repeatable.Clock | None
 ) -> tuple[Callable[..., Any], str | None]:
-    """The entry, and what its import left that forked trials would share."""
-    sys.path[:0] = settings["import_path"]
-    sys.argv[:] = [settings["agent"]]
+    """Install the guard and import the agent. Return its entry, and what forked trials would share."""
+    sys.path[:0] = settings.import_path
+    sys.argv[:] = [settings.agent]
     replay = None
-    if settings["builtin"]:
-        declared = [parse_site(name, spec) for name, spec in settings["sites"].items()]
-        observer = install_built_in(declared, settings["in_code_labels"])
-        replay = Replay(settings, observer, report) if settings["replay"] else None
-    repeatable.seed(settings["seed"])
+    if settings.builtin:
+        declared = [parse_site(name, spec) for name, spec in settings.sites.items()]
+        observer = install_built_in(declared, settings.in_code_labels)
+        replay = Replay(asdict(settings), observer, report) if settings.replay else None
+    repeatable.seed(settings.seed)
     if clock:
         clock.install()
-    watch = ImportWatch(settings["private"])
-    if settings["copies"]:
-        PrivateCopies(settings["copies"]).install()
-    paths = [settings["folder"], *settings["paths"], *([settings["replay"]["originals"]] if replay else [])]
-    guard = Guard(paths=paths, hosts=settings["hosts"], seen=report.seen, stop=(replay or report).blocked)
+    watch = ImportWatch(settings.private)
+    if settings.copies:
+        PrivateCopies(settings.copies).install()
+    paths = [settings.folder, *settings.paths]
+    if settings.replay:
+        paths.append(settings.replay.originals)
+    guard = Guard(paths=paths, hosts=settings.hosts, seen=report.seen, stop=(replay or report).blocked)
     redirects.install(guard.permits)
     guard.install()
     if replay:
         replay.import_libraries()
         return replay, watch.shared(report.seen.databases)
     try:
-        entry = load_agent(settings["entry"], settings["sites"])
+        entry = load_agent(settings.entry, settings.sites)
     except Mistakes as wrong:
         report.end("mistaken", mistakes=wrong.mistakes)
     return entry, watch.shared(report.seen.databases)
 
 
-def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn], work: str) -> NoReturn:
+def _fork_for_each_trial(pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], work: str) -> NoReturn:
     child = 0
 
     def end_trial() -> None:
@@ -128,7 +134,7 @@ def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn
     folder = os.getcwd()  # The import may have changed it.
     agents_handler = signal.signal(signal.SIGTERM, on_terminate)
     while True:
-        trial = pipes.receive()
+        trial = pipes.receive(messages.RunTrial)
         child = os.fork()
         if not child:
             os.setpgid(0, 0)
@@ -138,8 +144,8 @@ def _fork_for_each_trial(pipes: _Pipes, run: Callable[[dict[str, Any]], NoReturn
             run(trial)
         with contextlib.suppress(OSError):
             os.setpgid(child, child)
-        pipes.send(process=child)
+        pipes.send(messages.Started(child))
         _, status = os.waitpid(child, 0)
         end_trial()
         child = 0
-        pipes.send(exit=os.waitstatus_to_exitcode(status))
+        pipes.send(messages.Exited(os.waitstatus_to_exitcode(status)))

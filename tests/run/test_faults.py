@@ -14,10 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.subjects.code.needs import check_needs
+from halo_cli.subjects.code.needs import missing_environment
 from tests.support.cases import (
     NOTES,
     ONE_PATH,
@@ -91,11 +90,12 @@ def test_an_environment_is_refused_only_while_it_has_none_of_its_packages(server
     folder = write_case(server, folder=tmp_path / "case", files={"requirements.txt": "Some_Thing==1\nother"})
     venv.create(folder / ".venv", symlinks=True)
     case = load_case(folder, Overrides())
-    with pytest.raises(BadInput, match=r"has none of the packages.*\n +uv pip install"):
-        check_needs(case, calls_models=False)
+    [problem] = missing_environment(case)
+    assert "has none of the packages" in problem
+    assert "uv pip install" in problem
     [packages] = folder.glob(".venv/lib/python*/site-packages")
     (packages / "some_thing-2.0.dist-info").mkdir()
-    check_needs(case, calls_models=False)
+    assert missing_environment(case) == []
 
 
 def test_a_failed_import_says_that_the_source_is_not_the_pinned_one(halo, server):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from halo_cli.base.records import Arm, Trial
+from halo_cli.base.records import Arm, Trial, TrialRequest
 from halo_cli.case.model import BaseCase
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
@@ -15,17 +15,20 @@ def all_arms(case: BaseCase) -> dict[str, Arm]:
     return {arm.name: arm for arm in (Arm(name=ORIGINAL), *case.arms, Arm(name=CONTROL))}
 
 
-def plan_trials(case: BaseCase) -> list[Trial]:
+def plan_requests(case: BaseCase) -> list[TrialRequest]:
     repeats = list(itertools.product(case.items, range(1, case.settings.samples + 1)))
-    order = [ORIGINAL, CONTROL, *(arm.name for arm in case.arms)]
-    return [
-        Trial(arm, item.id, sample)
-        for start in range(0, len(repeats), _BLOCK)
-        for arm in order
-        for item, sample in repeats[start : start + _BLOCK]
-    ]
+    requests = []
+    for start in range(0, len(repeats), _BLOCK):
+        block = repeats[start : start + _BLOCK]
+        for arm in (Arm(name=ORIGINAL), Arm(name=CONTROL), *case.arms):
+            requests += [TrialRequest(arm=arm, item=item, sample=sample) for item, sample in block]
+    return requests
 
 
-def first_trial(case: BaseCase) -> Trial:
-    """The first item, uncut: the one trial that a check or a rehearsal runs."""
-    return Trial(ORIGINAL, case.items[0].id, 1)
+def plan_trials(case: BaseCase) -> list[Trial]:
+    return [request.trial for request in plan_requests(case)]
+
+
+def first_request(case: BaseCase) -> TrialRequest:
+    """Return the one trial that a check or a rehearsal runs: the first item, uncut."""
+    return TrialRequest(arm=Arm(name=ORIGINAL), item=case.items[0], sample=1)

@@ -52,6 +52,12 @@ class Subject(Protocol):
     def needs(self) -> list[str]:
         """List what this machine lacks to run trials, with what to do. Works before entering."""
 
+    def site_names(self) -> list[str]:
+        """List the sites that the case declares. Works before entering."""
+
+    def selector_for(self, crossing: str) -> str | None:
+        """Return the cut for a crossing such as `notes#2`, or None if its site is unknown."""
+
     def forecast(self) -> list[str]:
         """Say what the trials would take, for `--plan`. Works before entering, and calls no model."""
 

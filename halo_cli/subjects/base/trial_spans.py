@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opentelemetry.trace import SpanKind, StatusCode
-
 from halo_cli.backbone.client import Call
 from halo_cli.backbone.spans import call_attributes
 from halo_cli.base.records import Trial
@@ -15,7 +13,7 @@ from halo_plugin.spans.tracing import Recorder, ids_of
 
 
 class TrialSpans:
-    """For one thread, and one trial at a time."""
+    """Collects the spans of one trial at a time. Use it from one thread."""
 
     def __init__(self, case: str, run: str) -> None:
         self._case, self._run = case, run
@@ -29,27 +27,28 @@ class TrialSpans:
             v.ARM: trial.arm,
             v.ITEM: trial.item,
             v.SAMPLE: trial.sample,
-            **({ORIGIN: origin} if origin else {}),
         }
+        if origin:
+            place[ORIGIN] = origin
         self.session = Session(kind=v.TEST, label=f"{self._case}/{self._run}/{trial.arm}", trial=place)
         self._rows.clear()
         self.root = self.recorder.start("trial", self.session.attributes(), parent=None)
-        self.ids = ids_of(self.root.get_span_context())
+        self.ids = ids_of(self.root.context)
 
     def end(self, status: str, calls: Sequence[Call] = ()) -> list[dict[str, Any]]:
-        """The rows of the trial's root span and of every span that `recorder` has made since `begin`."""
+        """Add a span for each model call, end the trial, and return all its spans as rows."""
         for call in calls:
             span = self.recorder.start(
                 f"{call.operation} {call.model or call.asked_model}",
                 {**self.session.attributes(), **call_attributes(call), v.REQUEST_DIGEST: call.request_digest},
-                parent=self.root.get_span_context(),
-                kind=SpanKind.CLIENT,
+                parent=self.root.context,
+                kind="client",
                 start_ns=call.start_ns,
             )
             if call.error:
-                span.set_status(StatusCode.ERROR, call.error)
+                span.set_error(call.error)
             span.end(call.end_ns)
         if status != "ok":
-            self.root.set_status(StatusCode.ERROR, status)
+            self.root.set_error(status)
         self.root.end()
         return list(self._rows)

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from halo_cli.base.files import file_digest as file_digest
+from halo_cli.base.files import file_digest
 from halo_cli.case.code import case_files
 from halo_cli.case.model import Case
-from halo_cli.subjects.code.environment import allowed
+from halo_cli.subjects.code.environment import permissions
 from halo_cli.subjects.code.scratch import state_places
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/private/etc", "/System")
@@ -21,7 +21,7 @@ class CodeFiles:
 
     def __init__(self, case: Case) -> None:
         self._folder = case.folder
-        self._ignored = [*map(Path, _SYSTEM), *map(Path, allowed(case)[0])]
+        self._ignored = [*map(Path, _SYSTEM), *map(Path, permissions(case).paths)]
         self._seen: set[str] = set()
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Everything that a case needs and this machine lacks, in one message."""
+"""Find what a case with code needs and this machine lacks, and say how to get it."""
 
 import importlib.metadata
 import os
@@ -9,59 +9,47 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from halo_cli.backbone.model import missing
-from halo_cli.base.errors import BadInput
-from halo_cli.case.model import BaseCase, Case
-from halo_cli.subjects.code.environment import installed_packages, interpreter, python_in
-from halo_cli.subjects.replay.settings import program, refuse_cuts_of_writes
+from halo_cli.case.model import Case
+from halo_cli.subjects.base.trouble import shell_path
+from halo_cli.subjects.code.environment import installed_packages, python_in
 
 
-def check_needs(case: BaseCase, *, calls_models: bool = True) -> None:
-    """Raises BadInput."""
-    if isinstance(case, Case) and case.is_replay:
-        refuse_cuts_of_writes(case)
-    lacking = [*_checkout(case), *_environment(case)] if isinstance(case, Case) else []
-    if calls_models:
-        lacking += _models(case) if isinstance(case, Case) else _judge_alone(case)
-    if lacking:
-        listed = "\n".join(f"- {each}" for each in dict.fromkeys(lacking))
-        raise BadInput(f"{_shown(case.folder)} cannot run yet:\n{listed}")
-
-
-def _checkout(case: Case) -> list[str]:
+def missing_checkout(case: Case) -> list[str]:
     source = case.settings.source
     if source is None or (source.path.is_dir() and any(source.path.iterdir())):
         return []
-    path = _shown(source.path)
+    path = shell_path(source.path)
     of = f" of {source.url}" if source.url else ""
     at = f" at commit {source.commit}" if source.commit else ""
     lines = [f"There is no checkout in {path}. Put your own copy{of}{at} there, or pass --source DIR."]
     if source.url:
         lines.append(f"    git clone {shlex.quote(source.url)} {path}")
-        lines += [f"    git -C {path} checkout {shlex.quote(source.commit)}"] if source.commit else []
+        if source.commit:
+            lines.append(f"    git -C {path} checkout {shlex.quote(source.commit)}")
     return ["\n".join(lines)]
 
 
-def _environment(case: Case) -> list[str]:
-    if case.is_replay and program(case):
-        return []
+def missing_environment(case: Case) -> list[str]:
     environment, requirements = case.folder / ".venv", case.folder / "requirements.txt"
-    make = f"    uv venv {_shown(environment)} -p 3.11"
-    install = f"    uv pip install -p {_shown(python_in(environment))} -r {_shown(requirements)}"
-    wanted = _listed_in(requirements)
+    make = f"    uv venv {shell_path(environment)} -p 3.11"
+    install = f"    uv pip install -p {shell_path(python_in(environment))} -r {shell_path(requirements)}"
+    wanted = _read_requirements(requirements)
     if not os.path.lexists(environment):
         if all(map(_is_met, wanted)):
             return []
         problem = "The case has no environment, and HALO's own does not meet its requirements.txt. Make one:"
-    elif not interpreter(case).exists():
-        problem = f"{_shown(environment)} has no working Python. Make it again:"
-    elif wanted and _has_none(case, wanted):
-        return [f"{_shown(environment)} has none of the packages in requirements.txt. Add them:\n{install}"]
+    elif not python_in(environment).exists():
+        problem = f"{shell_path(environment)} has no working Python. Make it again:"
+    elif wanted and _has_none(environment, wanted):
+        return [
+            f"{shell_path(environment)} has none of the packages in requirements.txt. Add them:\n{install}"
+        ]
     else:
         return []
-    return ["\n".join([problem, make, *([install] if requirements.exists() else [])])]
+    return [f"{problem}\n{make}\n{install}" if requirements.exists() else f"{problem}\n{make}"]
 
 
-def _listed_in(requirements: Path) -> list[Requirement]:
+def _read_requirements(requirements: Path) -> list[Requirement]:
     if not requirements.exists():
         return []
     listed = []
@@ -80,38 +68,29 @@ def _is_met(wanted: Requirement) -> bool:
         return False
 
 
-def _has_none(case: Case, wanted: list[Requirement]) -> bool:
+def _has_none(environment: Path, wanted: list[Requirement]) -> bool:
     """Whether the install was skipped or failed. An environment that only differs may well work."""
-    settings = case.folder / ".venv" / "pyvenv.cfg"
+    settings = environment / "pyvenv.cfg"
     if not settings.exists() or "include-system-site-packages = true" in settings.read_text(errors="replace"):
         return False
-    installed = {canonicalize_name(each.rpartition("-")[0]) for each in installed_packages(case)}
+    installed = {
+        canonicalize_name(each.rpartition("-")[0]) for each in installed_packages(python_in(environment))
+    }
     return installed.isdisjoint(canonicalize_name(each.name) for each in wanted)
 
 
-def _models(case: Case) -> list[str]:
-    settings = case.settings
-    endpoints = (settings.backbone, settings.embedder, settings.judge and settings.judge.endpoint)
-    lacking = [problem for endpoint in endpoints if endpoint and (problem := missing(endpoint))]
-    if settings.backbone is None:
+def missing_models(case: Case) -> list[str]:
+    backbone, embedder = case.settings.backbone, case.settings.embedder
+    lacking = []
+    if backbone is None:
         lacking.append(
             "No backbone is named. Pass --backbone MODEL with its key in OPENAI_API_KEY, or set `backbone:`"
             " in case.yaml.\n  For a server other than OpenAI's, add --backbone-url URL."
         )
-    elif problem := missing(settings.backbone):
-        other = "\n  Or choose another backbone, with --backbone MODEL and --backbone-url URL."
-        lacking = [each + other if each == problem else each for each in lacking]
+    elif problem := missing(backbone):
+        lacking.append(
+            f"{problem}\n  Or choose another backbone, with --backbone MODEL and --backbone-url URL."
+        )
+    if embedder and (problem := missing(embedder)) and not any(each.startswith(problem) for each in lacking):
+        lacking.append(problem)
     return lacking
-
-
-def _judge_alone(case: BaseCase) -> list[str]:
-    if endpoint := case.settings.judge and case.settings.judge.endpoint:
-        return [problem] if (problem := missing(endpoint)) else []
-    return [
-        "No judge is named. Pass --judge MODEL with its key in OPENAI_API_KEY, or set `judge:` in case.yaml."
-    ]
-
-
-def _shown(path: Path) -> str:
-    here = Path.cwd()
-    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))

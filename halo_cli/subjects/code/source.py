@@ -3,38 +3,33 @@
 import os
 import subprocess
 from pathlib import Path
-from typing import Any
 
+from halo_cli.base.records import Checkout
 from halo_cli.case.model import Source
 
 
-def describe_source(source: Source | None) -> dict[str, Any] | None:
-    """Its commit, or None if it is no git checkout, and the files that differ from that commit."""
-    if source is None:
-        return None
+def describe_source(source: Source) -> Checkout:
+    """Ask git for the checkout's commit, and for the files that differ from it."""
     top = _git(source.path, "rev-parse", "--show-toplevel")
     # An unpacked copy inside some other repository, such as HALO's, must not borrow that one's commit.
     if not top or not _git(source.path, "ls-files"):
-        return {"commit": None, "changed": []}
+        return Checkout(commit=None, changed=[])
     status = _git(source.path, "status", "--porcelain", ".") or ""
     changed = [line[3:] for line in status.splitlines() if "__pycache__" not in line]
-    return {"commit": (_git(source.path, "rev-parse", "HEAD") or "").strip() or None, "changed": changed}
+    commit = (_git(source.path, "rev-parse", "HEAD") or "").strip()
+    return Checkout(commit=commit or None, changed=changed)
 
 
-def source_warnings(source: Source | None) -> list[str]:
+def source_warnings(source: Source) -> list[str]:
     found = describe_source(source)
-    if source is None or found is None:
-        return []
     warnings = []
-    if source.commit and not found["commit"]:
+    if source.commit and not found.commit:
         warnings.append(
             f"The source is not a git checkout, so it may differ from the pinned {source.commit[:12]}."
         )
-    elif source.commit and not found["commit"].startswith(source.commit.lower()):
-        warnings.append(
-            f"The source is at commit {found['commit'][:12]}, not the pinned {source.commit[:12]}."
-        )
-    if changed := found["changed"]:
+    elif source.commit and found.commit and not found.commit.startswith(source.commit.lower()):
+        warnings.append(f"The source is at commit {found.commit[:12]}, not the pinned {source.commit[:12]}.")
+    if changed := found.changed:
         more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
         warnings.append(f"The source has changes that are not committed: {', '.join(changed[:3])}{more}.")
     return warnings

@@ -1,123 +1,224 @@
-"""An agent whose code HALO runs: a pool of workers behind the gateway."""
+"""An agent whose code HALO runs, in worker processes whose model calls go to the gateway."""
 
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Literal
 
+from halo_cli.backbone.client import Call
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Gateway
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Audit, Outcome, Trial
+from halo_cli.base.pool import StopPolicy
+from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.model import Case
-from halo_cli.subjects.base.subject import Record, RunContext
+from halo_cli.subjects.base.plan import first_request
+from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
+from halo_cli.subjects.base.trouble import refuse_if_lacking
+from halo_cli.subjects.code import environment, needs
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.files import CodeFiles
-from halo_cli.subjects.code.pool import Pool
+from halo_cli.subjects.code.forecast import describe_rehearsal
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
-from halo_cli.subjects.code.source import source_warnings
-
-
-@contextlib.contextmanager
-def open_code_subject(case: Case, setup: RunContext, *, rehearse: bool = False) -> Iterator["CodeSubject"]:
-    """With `rehearse`, placeholders answer in place of the models."""
-    settings = case.settings
-    with contextlib.ExitStack() as stack:
-
-        def model(endpoint: Endpoint | None, role: Literal["backbone", "embedder"]) -> Model | None:
-            if endpoint is None or rehearse:
-                return None
-            return stack.enter_context(
-                Model(
-                    endpoint,
-                    role=role,
-                    cache=setup.cache,
-                    meter=setup.meter,
-                    seed=settings.seed,
-                    origins=case.origins,
-                )
-            )
-
-        backbone, embedder = model(settings.backbone, "backbone"), model(settings.embedder, "embedder")
-        gateway = stack.enter_context(Gateway(backbone, embedder))
-        subject = CodeSubject(case, setup, gateway, [model for model in (backbone, embedder) if model], stack)
-        subject.check()
-        yield subject
+from halo_cli.subjects.code.source import describe_source, source_warnings
+from halo_cli.subjects.code.worker import Worker, launch_directly
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.trial.messages import WorkerSettings
 
 
 class CodeSubject:
-    def __init__(
-        self,
-        case: Case,
-        setup: RunContext,
-        gateway: Gateway,
-        models: list[Model],
-        stack: contextlib.ExitStack,
-    ) -> None:
-        self._case, self._setup, self._stack = case, setup, stack
-        self._gateway, self._models = gateway, models
-        self._files = CodeFiles(case)
-        self._places = state_places(case)
-        self._first_folder: Path | None = None
-        self.runners: list[Runner] = []
-        self._add_runner()
+    """Implements `Subject`. A subclass changes how the agent starts through the methods at the end."""
 
-    def check(self) -> None:
-        try:
-            ready = self.runners[0].check()
-        except BadInput as error:
-            # A checkout of another version is the likeliest reason for a missing module or site.
-            raise BadInput("\n".join([str(error), *self.warnings()])) from None
-        if ready["shared"] and not self._case.settings.isolation:
-            self._setup.say(
-                f"Each trial imports the agent afresh (spawn), since the import {ready['shared']}."
-            )
+    def __init__(self, case: Case, context: RunContext) -> None:
+        self._case, self._context = case, context
+        self._stack = contextlib.ExitStack()
+        self._models: list[Model] = []
+        self._runners: list[Runner] = []
+        self._idle = SimpleQueue[Runner]()
 
-    def files_read(self) -> dict[str, str]:
-        return self._files.digests()
+    def needs(self) -> list[str]:
+        return [*self._code_needs(), *needs.missing_models(self._case)]
 
-    def run(self, trials: Sequence[Trial], record: Record) -> None:
-        while len(self.runners) < min(self._setup.workers, len(trials)):
+    def site_names(self) -> list[str]:
+        return [*self._case.settings.sites, *self._case.in_code_sites]
+
+    def selector_for(self, crossing: str) -> str | None:
+        site = crossing.partition("#")[0]
+        return crossing if site in self.site_names() or site.startswith(BUILT_IN_PREFIXES) else None
+
+    def forecast(self) -> list[str]:
+        return describe_rehearsal(self._case, *self.try_first_item(placeholders=True))
+
+    def try_first_item(self, *, placeholders: bool) -> tuple[TrialResult, list[Call]]:
+        """Start the subject, run one uncut trial, and stop. With `placeholders`, no model is called."""
+        refuse_if_lacking(self._case, self._code_needs())
+        with self._stack:
+            self._start(placeholders=placeholders)
+            return self.run(first_request(self._case)), self._runners[0].calls
+
+    def __enter__(self) -> "CodeSubject":
+        with self._stack:
+            self._start(placeholders=False)
+            started = self._stack.pop_all()
+        self._stack = started
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def describe(self) -> Provenance:
+        source = self._case.settings.source
+        return Provenance(
+            files=self._files.digests(),
+            source=describe_source(source) if source else None,
+            packages=environment.installed_packages(self._python()),
+        )
+
+    @contextlib.contextmanager
+    def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
+        while len(self._runners) < min(self._context.workers, len(requests)):
             self._add_runner()
+        yield Batch(requests=requests, workers=len(self._runners), policy=StopPolicy(kill=self._kill))
+        for runner in self._runners:
+            runner.worker.stop()
 
-        def record_with_warnings(outcome: Outcome, spans: list[dict[str, Any]]) -> None:
-            # Kept with the trial, so that a resumed run still knows how its models were adapted.
-            adaptations = [warning for model in self._models for warning in model.warnings]
-            record(replace(outcome, warnings=[*outcome.warnings, *adaptations]), spans)
-
-        Pool(self.runners, trials, record_with_warnings).run()
+    def run(self, request: TrialRequest) -> TrialResult:
+        runner = self._idle.get()
+        try:
+            result = runner.run(request, self._clock(request.item), self._origin(request.item))
+        finally:
+            self._idle.put(runner)
+        if runner.worker.killed:
+            raise TrialAbandoned
+        # These are kept with the trial, so that a resumed run still knows how its models were adapted.
+        adaptations = [warning for model in self._models for warning in model.warnings]
+        outcome = replace(result.outcome, warnings=[*result.outcome.warnings, *adaptations])
+        return replace(result, outcome=outcome)
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
-        return audit_run(self._setup.traces, self._case, self._setup.name, outcomes)
+        return audit_run(self._context.traces, self._case, self._context.name, outcomes)
 
     def notes(self) -> list[str]:
         return []
 
     def warnings(self) -> list[str]:
-        return source_warnings(self._case.settings.source)
+        source = self._case.settings.source
+        return source_warnings(source) if source else []
+
+    def _start(self, *, placeholders: bool) -> None:
+        """Start the models, the gateway and the first worker, and check that the agent can be imported."""
+        settings = self._case.settings
+        backbone = embedder = None
+        if not placeholders:
+            backbone = self._open_model(settings.backbone, "backbone")
+            embedder = self._open_model(settings.embedder, "embedder")
+        self._gateway = self._stack.enter_context(Gateway(backbone, embedder))
+        self._files = CodeFiles(self._case)
+        self._add_runner()
+        first = self._runners[0]
+        try:
+            first.check_import()
+            ready = first.worker.ready
+            self._check_start_up(first)
+        except BadInput as error:
+            # A checkout of another version is the likeliest reason for a missing module or site.
+            raise BadInput("\n".join([str(error), *self.warnings()])) from None
+        if ready and ready.shared and not settings.isolation:
+            self._context.say(
+                f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."
+            )
+
+    def _open_model(self, endpoint: Endpoint | None, role: Literal["backbone", "embedder"]) -> Model | None:
+        if endpoint is None:
+            return None
+        case, context = self._case, self._context
+        model = Model(
+            endpoint,
+            role=role,
+            cache=context.cache,
+            meter=context.meter,
+            seed=case.settings.seed,
+            origins=case.origins,
+        )
+        self._models.append(self._stack.enter_context(model))
+        return model
 
     def _add_runner(self) -> None:
-        # A folder for each worker, so that its watchdog can remove it if HALO is killed.
-        scratch = Scratch(Path(tempfile.mkdtemp(prefix="halo-")).resolve(), self._places)
+        # Each worker has its own folder, so that its watchdog can remove it if HALO is killed.
+        places = state_places(self._case)
+        scratch = Scratch(Path(tempfile.mkdtemp(prefix="halo-")).resolve(), places)
         self._stack.callback(remove, scratch.folder)
-        if self._first_folder is None:
-            # It also holds what all workers share.
-            self._first_folder = scratch.folder
-            snapshot_state(self._places, self._first_folder / "snapshot")
-        scratch.fill(self._first_folder / "snapshot")
+        if not self._runners:
+            self._shared_folder = scratch.folder
+            snapshot_state(places, self._shared_folder / "snapshot")
+        scratch.fill(self._shared_folder / "snapshot")
         self._files.ignore(scratch.folder)
-        runner = Runner(
-            self._case,
-            self._setup.name,
-            lane=self._gateway.lane(),
-            port=self._gateway.port,
+        client = self._gateway.lane()
+        worker = Worker(
+            launcher=launch_directly,
+            python=self._python(),
+            variables=environment.trial_variables(
+                self._case, self._inherited(), client.env, scratch.temporary
+            ),
+            settings=self._worker_settings(scratch),
             scratch=scratch,
-            originals=self._first_folder / "originals",
-            on_reads=self._files.add,
+            secrets=environment.real_keys(self._case),
         )
-        self._stack.callback(runner.worker.stop)
-        self.runners.append(runner)
+        self._stack.callback(worker.stop)
+        runner = Runner(self._case, self._context.name, worker, client, self._files)
+        self._runners.append(runner)
+        self._idle.put(runner)
+
+    def _kill(self) -> None:
+        for runner in self._runners:
+            runner.worker.kill()
+
+    def _code_needs(self) -> list[str]:
+        return [*needs.missing_checkout(self._case), *needs.missing_environment(self._case)]
+
+    def _python(self) -> Path:
+        return environment.find_python(self._case.folder)
+
+    def _inherited(self) -> dict[str, str]:
+        """Return the variables of HALO's own environment that trials get."""
+        return environment.harmless_variables(self._case)
+
+    def _check_start_up(self, runner: Runner) -> None:
+        """Check whatever the import alone does not show."""
+
+    def _clock(self, item: Item) -> float | None:
+        """Return the time that the agent sees, or None for the real time."""
+        clock = self._case.settings.clock
+        return clock.timestamp() if clock else None
+
+    def _origin(self, item: Item) -> str | None:
+        """Return the daily session that the item comes from, if any."""
+        return None
+
+    def _worker_settings(self, scratch: Scratch) -> WorkerSettings:
+        case, settings = self._case, self._case.settings
+        allowed = environment.permissions(case)
+        import_path = [case.folder, settings.source.path] if settings.source else [case.folder]
+        return WorkerSettings(
+            agent=case.name,
+            entry=settings.entry,
+            sites=settings.sites,
+            builtin=environment.needs_built_in_sites(case),
+            in_code_labels=sorted(case.in_code_labels),
+            import_path=[str(folder) for folder in import_path],
+            seed=str(settings.seed),
+            clock=self._clock(case.items[0]),
+            isolation=settings.isolation,
+            paths=allowed.paths,
+            hosts=[("127.0.0.1", self._gateway.port), *allowed.hosts],
+            folder=str(scratch.folder),
+            private=str(scratch.private),
+            work=str(scratch.work),
+            report=str(scratch.report),
+            copies=scratch.copies,
+        )

@@ -1,4 +1,4 @@
-"""HALO's handle on one worker process, whose own side is halo_plugin.worker.main."""
+"""Start, talk to and stop one worker process. The process itself runs halo_plugin.worker.main."""
 
 import contextlib
 import errno
@@ -9,13 +9,24 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.subjects.code.scratch import Scratch
+from halo_plugin.trial.messages import (
+    ANSWER_PREFIX,
+    AnyMessage,
+    Exited,
+    Message,
+    Ready,
+    RunTrial,
+    Started,
+    TrialEnd,
+    WorkerSettings,
+)
 
 # The working folder leaves the import path first, or a file of the agent's could shadow the plugin's imports.
 _BOOT = """import sys
@@ -28,131 +39,139 @@ _NEARLY_FULL_BYTES = 1 << 20
 _POSIX = os.name == "posix"
 
 
-@dataclass(kw_only=True)
+class Launcher(Protocol):
+    def __call__(
+        self, argv: list[str], env: Mapping[str, str], scratch: Scratch, lifeline: int
+    ) -> subprocess.Popen[bytes]:
+        """Start a worker as the leader of a process group, with pipes for input and output."""
+
+
+def launch_directly(
+    argv: list[str], env: Mapping[str, str], scratch: Scratch, lifeline: int
+) -> subprocess.Popen[bytes]:
+    with scratch.printed.open("ab") as printed:
+        return subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=printed,
+            cwd=scratch.work,
+            env=env,
+            pass_fds=[lifeline] if _POSIX else [],
+            start_new_session=True,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProcessExit:
-    """How a trial or an import ended. `result` is what the process itself said, and always has `status`."""
+    """How a trial or a failed import ended, and what it left."""
 
-    result: dict[str, Any]
+    end: TrialEnd
     printed: str
-    spans: list[dict[str, Any]] = field(default_factory=list)
+    spans: list[dict[str, Any]]
 
 
+@dataclass(kw_only=True)
 class Worker:
-    """Used by one thread, except for `kill`."""
+    """One thread at a time may use a worker. Only `kill` is safe from any thread."""
 
-    def __init__(
-        self,
-        *,
-        python: Path,
-        variables: dict[str, str],
-        settings: dict[str, Any],
-        scratch: Scratch,
-        secrets: list[str],
-    ) -> None:
-        self._python, self._variables, self._settings = python, variables, settings
-        self._scratch, self._secrets = scratch, secrets
+    launcher: Launcher
+    python: Path
+    variables: dict[str, str]
+    settings: WorkerSettings
+    scratch: Scratch
+    secrets: list[str]
+
+    def __post_init__(self) -> None:
+        # None while the worker must be started, or started again.
+        self.ready: Ready | None = None
+        self.killed = False
         self._process: subprocess.Popen[bytes] | None = None
+        self._trial_pid: int | None = None
         self._lifeline = -1
-        self._trial_process: int | None = None
         self._timed_out = False
-        self._killed = False
-        # What the worker said after its import: `forks`, `shared` and `reads`.
-        self.ready: dict[str, Any] | None = None
 
     @property
-    def _worker_process(self) -> int | None:
+    def _worker_pid(self) -> int | None:
         return process.pid if (process := self._process) else None
 
     def start(self, timeout: float) -> ProcessExit | None:
-        """Import the agent. The result is None if that went well."""
-        scratch = self._scratch
-        scratch.reset()
+        """Start the process and import the agent. Return how that failed, or None if it went well."""
+        self.scratch.reset()
         lifeline, self._lifeline = os.pipe()
-        arguments = [PLUGIN_FOLDER / "worker" / "boot.py", PLUGIN_FOLDER, spare_packages()]
+        boot_file = PLUGIN_FOLDER / "worker" / "boot.py"
+        argv = [str(word) for word in (self.python, "-c", _BOOT, boot_file, PLUGIN_FOLDER, spare_packages())]
         try:
-            with scratch.printed.open("ab") as printed:
-                self._process = subprocess.Popen(
-                    [self._python, "-c", _BOOT, *arguments],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=printed,
-                    cwd=scratch.work,
-                    env=self._variables,
-                    pass_fds=[lifeline] if _POSIX else [],
-                    start_new_session=True,
-                )
+            self._process = self.launcher(argv, self.variables, self.scratch, lifeline)
         finally:
             os.close(lifeline)
-        places = {
-            "folder": scratch.folder,
-            "private": scratch.private,
-            "work": scratch.work,
-            "report": scratch.report,
-        }
         with self._time_limit(timeout):
-            self._send({**self._settings, **places, "copies": scratch.copies, "lifeline": lifeline})
-            self.ready = self._receive()
+            self._send(replace(self.settings, lifeline=lifeline))
+            self.ready = self._receive(Ready)
         if self.ready is None:
-            return self._ending(self.stop(), timeout)
-        if self.ready["forks"] and self.ready["shared"]:
-            scratch.fill(scratch.private)
-        scratch.clear_report()
+            return self._read_report(self.stop(), timeout)
+        if self.ready.forks and self.ready.shared:
+            self.scratch.fill(self.scratch.private)
+        self.scratch.clear_report()
         return None
 
-    def run(self, trial: dict[str, Any], timeout: float) -> ProcessExit:
-        """Afterwards `ready` is None if the worker must be started again."""
+    def run(self, trial: RunTrial, timeout: float) -> ProcessExit:
+        """Run one trial. A worker that does not fork ends with it."""
         assert self.ready
+        assert self._process
+        exited = None
         with self._time_limit(timeout):
             self._send(trial)
-            self._trial_process = (self._receive() or {}).get("process")
-            if self._killed:
+            if started := self._receive(Started):
+                self._trial_pid = started.process
+            if self.killed:
                 self.kill()
-            ended = self._receive() if self.ready["forks"] else None
-            if ended is None and not self.ready["forks"] and self._process:
+            if self.ready.forks:
+                exited = self._receive(Exited)
+            else:
                 self._process.wait()
-        if ended:
-            self._trial_process = None
-        ending = self._ending(ended["exit"] if ended else self.stop(), timeout)
-        if ended:
-            self._scratch.reset()
-        return ending
+        if exited is None:
+            return self._read_report(self.stop(), timeout)
+        self._trial_pid = None
+        process_exit = self._read_report(exited.status, timeout)
+        self.scratch.reset()
+        return process_exit
 
     def kill(self) -> None:
-        """End everything now, and for good."""
-        self._killed = True
-        for group in (self._trial_process, self._worker_process):
-            _kill_group(group)
+        """End the worker and its trial at once, and any process that is started later."""
+        self.killed = True
+        _kill_group(self._trial_pid)
+        _kill_group(self._worker_pid)
 
     def stop(self) -> int:
-        """End the process and all that it started. The result is its exit status."""
+        """End the process and all that it started, and return its exit status."""
         process, self.ready = self._process, None
         if process is None:
             return 0
-        for group in (self._trial_process, process.pid):
-            _kill_group(group)
-        self._process = self._trial_process = None
+        _kill_group(self._trial_pid)
+        _kill_group(process.pid)
+        self._process = self._trial_pid = None
         os.close(self._lifeline)
         with contextlib.suppress(BrokenPipeError), process:
-            pass
+            pass  # Leaving the context closes the pipes.
         return process.wait()
 
-    def _send(self, message: dict[str, Any]) -> None:
+    def _send(self, message: Message) -> None:
         assert self._process
         assert self._process.stdin
-        if self._killed:
+        if self.killed:
             self.kill()
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(message, default=str).encode() + b"\n")
+            self._process.stdin.write(message.to_json() + b"\n")
             self._process.stdin.flush()
 
-    def _receive(self) -> dict[str, Any] | None:
+    def _receive(self, kind: type[AnyMessage]) -> AnyMessage | None:
+        """Wait for the next answer. Return None if the process ends first."""
         assert self._process
         assert self._process.stdout
         for line in self._process.stdout:
-            # A sitecustomize may print before the worker has taken standard output for itself.
-            if line.startswith(b'{"halo": ') and line.endswith(b"\n"):
-                message: dict[str, Any] = json.loads(line)["halo"]
-                return message
+            if line.startswith(ANSWER_PREFIX) and line.endswith(b"\n"):
+                return kind.from_json(line.removeprefix(ANSWER_PREFIX))
         return None
 
     @contextlib.contextmanager
@@ -169,38 +188,42 @@ class Worker:
 
     def _time_out(self) -> None:
         self._timed_out = True
-        target = self._trial_process or self._worker_process
+        target = self._trial_pid or self._worker_pid
         if target and _POSIX:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(target, signal.SIGUSR1)  # The process prints where it hangs.
             time.sleep(_TRACEBACK_SECONDS)
         _kill_group(target)
 
-    def _ending(self, status: int, timeout: float) -> ProcessExit:
-        lines = self._scrubbed(self._scratch.report.read_bytes()).split("\n")[:-1]
-        records = [json.loads(line) for line in lines]
-        with self._scratch.printed.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_PRINTED_BYTES))
-            printed = self._scrubbed(file.read())
-        if self._timed_out:
-            unsaid = {
-                "status": "timed_out",
-                "error": f"It did not finish in {timeout:g} s (`timeout:`).\n{printed}",
-            }
-        else:
-            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            unsaid = {"status": "crashed", "error": f"The process {how}.\n{printed}"}
-        result = next((record["end"] for record in records if "end" in record), unsaid)
-        if result["status"] != "ok" and shutil.disk_usage(self._scratch.folder).free < _NEARLY_FULL_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._scratch.folder))
-        return ProcessExit(
-            result=result, printed=printed, spans=[record["span"] for record in records if "span" in record]
-        )
+    def _read_report(self, status: int, timeout: float) -> ProcessExit:
+        with self.scratch.printed.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - _KEPT_PRINTED_BYTES))
+            printed = self._without_keys(file.read())
+        spans, end = [], None
+        whole_lines = self._without_keys(self.scratch.report.read_bytes()).split("\n")[:-1]
+        for line in whole_lines:
+            kind, _, data = line.partition(" ")
+            if kind == "span":
+                spans.append(json.loads(data))
+            elif end is None:
+                end = TrialEnd.from_json(data)
+        end = end or self._unreported_end(status, timeout, printed)
+        if end.status != "ok" and shutil.disk_usage(self.scratch.folder).free < _NEARLY_FULL_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch.folder))
+        return ProcessExit(end=end, printed=printed, spans=spans)
 
-    def _scrubbed(self, data: bytes) -> str:
-        """HALO passes no key, but the agent may have read one from a file of its own."""
+    def _unreported_end(self, status: int, timeout: float, printed: str) -> TrialEnd:
+        if self._timed_out:
+            error = f"It did not finish in {timeout:g} s (`timeout:`).\n{printed}"
+            return TrialEnd(status="timed_out", error=error)
+        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        return TrialEnd(status="crashed", error=f"The process {how}.\n{printed}")
+
+    def _without_keys(self, data: bytes) -> str:
+        """Decode the data and hide HALO's keys, which the agent may have read from a file of its own."""
         text = data.decode(errors="replace")
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, "[key]")
         return text
 

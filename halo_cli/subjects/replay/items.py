@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from halo_cli.backbone.endpoint import OPENAI_URL
 from halo_cli.base.records import Item
-from halo_cli.subjects.replay.settings import FORMAT
+from halo_cli.case.recorded import RECORDING_FORMAT
 from halo_cli.subjects.replay.turns import Json, Turn
 from halo_plugin.language import span_names as names
 from halo_plugin.language.replay_names import RECORDING
@@ -29,7 +29,7 @@ def item_of(turn: Turn) -> Item:
         "message": _message(json.loads(facts[names.REQUEST], object_hook=_untagged)),
         "known": "\n".join(dict.fromkeys(_excerpt(text) for text in read)),
         RECORDING: {
-            "format": FORMAT,
+            "format": RECORDING_FORMAT,
             "session": root["session_id"],
             "trace": root["trace_id"],
             "time": root["start_us"] // 10**6,

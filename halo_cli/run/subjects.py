@@ -1,0 +1,38 @@
+"""Make the subject of a case. This is the only place where a run tests what kind of case it has."""
+
+from halo_cli.backbone.model import missing
+from halo_cli.case.model import BaseCase, Case
+from halo_cli.run.old_boundary import OldBoundary
+from halo_cli.subjects.base.subject import RunContext, Subject
+from halo_cli.subjects.base.trouble import refuse_if_lacking
+from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_cli.subjects.boundary.subject import BoundarySubject
+from halo_cli.subjects.code.subject import CodeSubject
+from halo_cli.subjects.replay.subject import ReplaySubject
+
+_NO_JUDGE = (
+    "No judge is named. Pass --judge MODEL with its key in OPENAI_API_KEY, or set `judge:` in case.yaml."
+)
+
+
+def make_subject(case: BaseCase, context: RunContext) -> Subject:
+    if isinstance(case, BoundaryCase):
+        return (BoundarySubject if hasattr(BoundarySubject, "batch") else OldBoundary)(case, context)
+    assert isinstance(case, Case)
+    return make_code_subject(case, context)
+
+
+def make_code_subject(case: Case, context: RunContext) -> CodeSubject:
+    return ReplaySubject(case, context) if case.is_replay else CodeSubject(case, context)
+
+
+def check_needs(case: BaseCase, subject: Subject) -> None:
+    """Raise BadInput with everything that this machine lacks for the trials and the judge."""
+    lacking = subject.needs()
+    judge = case.settings.judge.endpoint if case.settings.judge else None
+    if judge is None:
+        # Where the subject has a backbone, naming that also names the judge.
+        lacking = lacking or [_NO_JUDGE]
+    elif (problem := missing(judge)) and not any(each.startswith(problem) for each in lacking):
+        lacking.append(problem)
+    refuse_if_lacking(case, lacking)

@@ -1,0 +1,108 @@
+"""Recorded turns as a subject: each trial starts the agent anew, and repeats one turn."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Item, Provenance
+from halo_cli.case.model import Case
+from halo_cli.case.surroundings import in_case
+from halo_cli.subjects.base.plan import first_request
+from halo_cli.subjects.code.environment import find_python
+from halo_cli.subjects.code.needs import missing_checkout
+from halo_cli.subjects.code.runner import Runner
+from halo_cli.subjects.code.scratch import Scratch
+from halo_cli.subjects.code.subject import CodeSubject
+from halo_cli.subjects.replay.command import Program, find_program
+from halo_plugin.language.replay_names import PROBE, RECORDING, is_dropped_write
+from halo_plugin.language.secrets import words_of
+from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.trial.messages import ReplaySettings, WorkerSettings
+
+_KEY_WORDS = {"key", "apikey", "token", "secret", "password"}
+
+
+class ReplaySubject(CodeSubject):
+    def describe(self) -> Provenance:
+        return replace(super().describe(), replayed=True)
+
+    def _code_needs(self) -> list[str]:
+        _refuse_cuts_of_writes(self._case)
+        # A command names its own interpreter, so the case needs no environment.
+        return missing_checkout(self._case) if self._program() else super()._code_needs()
+
+    def _python(self) -> Path:
+        program = self._program()
+        return program.python if program else find_python(self._case.folder, self._workdir())
+
+    def _inherited(self) -> dict[str, str]:
+        """Add stand-ins for keys: an agent may insist on a tool's key, though a replay runs no tool."""
+        variables = super()._inherited()
+        for name in os.environ.keys() - variables.keys():
+            # A stand-in for a path or an address would break the code that reads it.
+            holds_a_key = _KEY_WORDS.intersection(words_of(name)[-1:])
+            if holds_a_key and not name.startswith("HALO_"):
+                variables[name] = "withheld-by-halo"
+        return variables
+
+    def _check_start_up(self, runner: Runner) -> None:
+        """Start the agent once, and end it as soon as it has built the recorded graph."""
+        request = first_request(self._case)
+        probe = Item(request.item.id, {**request.item.fields, PROBE: True})
+        runner.check_start_up(replace(request, item=probe), self._clock(probe))
+
+    def _clock(self, item: Item) -> float | None:
+        if self._case.settings.clock:
+            return super()._clock(item)
+        return float(item.fields[RECORDING]["time"])
+
+    def _origin(self, item: Item) -> str:
+        return str(item.fields[RECORDING]["session"])
+
+    def _worker_settings(self, scratch: Scratch) -> WorkerSettings:
+        program = self._program()
+        replay = ReplaySettings(
+            folder=str(self._workdir()),
+            arguments=program.arguments if program else [],
+            libraries=self._case.items[0].fields[RECORDING]["libraries"],
+            originals=str(self._shared_folder / "originals"),
+        )
+        return replace(super()._worker_settings(scratch), builtin=True, replay=replay)
+
+    def _workdir(self) -> Path:
+        return Path(os.path.realpath(in_case(self._case.folder, self._case.settings.workdir or ".")))
+
+    def _program(self) -> Program | None:
+        """Return what the case's command runs, or None if only its entry can be used. Raises BadInput."""
+        case, workdir = self._case, self._workdir()
+        if not workdir.is_dir():
+            raise BadInput(f"{case.where('workdir')}: there is no folder {workdir}.")
+        if not case.settings.command:
+            return None
+        try:
+            return find_program(case.settings.command, workdir)
+        except ValueError as error:
+            if case.settings.entry:
+                return None
+            raise BadInput(f"{case.where('command')}: {error}") from None
+
+
+def _refuse_cuts_of_writes(case: Case) -> None:
+    """Refuse an arm that cuts only memory writes, since the original arm drops them too."""
+    channels = [spec.get("channel") for spec in case.settings.sites.values() if spec.get("at")]
+    declared = {parse_selectors(str(channel))[0].name for channel in channels if channel}
+
+    def is_dropped(cut: str) -> bool:
+        [selector] = parse_selectors(cut)
+        if selector.kind == "channel":
+            return selector.name.endswith("->M") and selector.name not in declared
+        return is_dropped_write(selector.name)
+
+    for arm in case.arms:
+        if arm.cuts and all(map(is_dropped, arm.cuts)):
+            raise BadInput(
+                f"{arm.name} cuts only memory writes. A recorded turn drops those in every arm, so the cut "
+                "could show nothing. Cut the read in a later turn, or write a case whose entry runs several "
+                "turns: halo case init DIR"
+            )

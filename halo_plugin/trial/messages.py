@@ -1,0 +1,123 @@
+"""The messages between HALO and a worker process. Each travels as one line of JSON.
+
+HALO sends WorkerSettings, and the worker answers Ready. For each RunTrial it answers Started and, if it
+forks, Exited. The trial writes its spans and its TrialEnd to the report file.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+AnyMessage = TypeVar("AnyMessage", bound="Message")
+
+# Marks a worker's answers, because a sitecustomize may print before the worker owns standard output.
+ANSWER_PREFIX = b"halo: "
+
+
+class Message:
+    def to_json(self) -> bytes:
+        return json.dumps(self, default=vars).encode()
+
+    @classmethod
+    def from_json(cls: type[AnyMessage], line: bytes | str) -> AnyMessage:
+        return cls(**cls._restore(json.loads(line)))
+
+    @staticmethod
+    def _restore(fields: dict[str, Any]) -> dict[str, Any]:
+        """Rebuild the values that JSON has no type for."""
+        return fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings:
+    # The folder in which the agent is started, and what its command gives Python.
+    folder: str
+    arguments: list[str]
+    # The libraries that the worker imports before the first trial.
+    libraries: list[str]
+    # Where all workers share the first copy of each real file.
+    originals: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings(Message):
+    agent: str
+    entry: str
+    sites: dict[str, Any]
+    builtin: bool
+    in_code_labels: list[str]
+    import_path: list[str]
+    seed: str
+    clock: float | None
+    isolation: str | None
+    replay: ReplaySettings | None = None
+    # What the guard allows. A port of None allows every port.
+    paths: list[str]
+    hosts: list[tuple[str, int | None]]
+    # The worker's scratch folder and the places in it, as `Scratch` describes them.
+    folder: str
+    private: str
+    work: str
+    report: str
+    copies: dict[str, str]
+    # The descriptor of a pipe that closes when HALO ends.
+    lifeline: int = -1
+
+    @staticmethod
+    def _restore(fields: dict[str, Any]) -> dict[str, Any]:
+        replay = ReplaySettings(**fields["replay"]) if fields["replay"] else None
+        return fields | {"replay": replay, "hosts": [tuple(host) for host in fields["hosts"]]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ready(Message):
+    forks: bool
+    # What the import did that forked trials would share, such as "opens the database notes.db".
+    shared: str | None
+    reads: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunTrial(Message):
+    item: dict[str, Any]
+    cuts: list[str]
+    seed: str
+    clock: float | None
+    # The trial's test session, and the ids of its root span.
+    session_id: str
+    label: str | None
+    attributes: dict[str, Any]
+    parent: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Started(Message):
+    process: int
+
+
+@dataclass(frozen=True)
+class Exited(Message):
+    status: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialEnd(Message):
+    # A trial's status, or "mistaken" if the case does not fit the code.
+    status: str
+    output: str | None = None
+    fields: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+    # Each mistake has the keys that lead to it in case.yaml, and a message.
+    mistakes: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
+    # The key that a replay took for the reply, if there were several to choose from.
+    guessed: str | None = None
+    # The programs that the agent started, and the files that it read or did not find.
+    programs: list[str] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    misses: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def _restore(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {"mistakes": [(tuple(keys), text) for keys, text in fields["mistakes"]]}
