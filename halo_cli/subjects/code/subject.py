@@ -158,7 +158,7 @@ class CodeSubject:
             snapshot_state(places, self._shared_folder / "snapshot")
         scratch.fill(self._shared_folder / "snapshot")
         self._files.ignore(scratch.folder)
-        client = self._gateway.lane()
+        client = self._gateway.new_client()
         worker = Worker(
             launcher=launch_directly,
             python=self._python(),
