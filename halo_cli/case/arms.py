@@ -31,37 +31,35 @@ def choose_arms(
     where: Callable[..., str],
     mistakes: Mistakes,
 ) -> tuple[Arm, ...]:
-    arms = _read(
-        [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)], cuttable, mistakes
-    )
+    in_case = [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)]
+    arms = _parse_arms(in_case, cuttable, mistakes)
     if not cuts:
-        return arms if declared else _default(cuttable)
-    chosen = _read(
-        [(ArmSettings.model_construct(cut=cut), "--cut") for cut in cuts], cuttable, mistakes, arms
-    )
+        return arms if declared else _default_arms(cuttable)
+    in_flags = [(ArmSettings.model_construct(cut=cut), "--cut") for cut in cuts]
+    chosen = _parse_arms(in_flags, cuttable, mistakes, arms)
     return tuple(_as_declared(arm, arms) for arm in chosen)
 
 
-def _default(cuttable: Cuttable) -> tuple[Arm, ...]:
+def _default_arms(cuttable: Cuttable) -> tuple[Arm, ...]:
     return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
 
 
 def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
-    """A `--cut` is judged as the case judges the same cuts."""
+    """Give an arm from `--cut` the field and rubric of the case's arm with the same cuts."""
     same = next((each for each in declared if set(each.cuts) == set(arm.cuts)), None)
     return arm if same is None or arm in declared else replace(arm, field=same.field, rubric=same.rubric)
 
 
-def _read(
+def _parse_arms(
     given: list[tuple[ArmSettings, str]], cuttable: Cuttable, mistakes: Mistakes, named: tuple[Arm, ...] = ()
 ) -> tuple[Arm, ...]:
-    """A cut may also be the name that the case gave to one of the `named` arms."""
+    """Make an arm of each setting and its location. A cut may also name one of the `named` arms."""
     by_name = {arm.name: arm for arm in named if arm.name not in (*cuttable.names, "+".join(arm.cuts))}
     arms: list[Arm] = []
     for settings, where in given:
         try:
             arm = by_name.get(settings.cut) or _arm(settings, cuttable)
-            _check_apart(arm, arms)
+            _check_distinct(arm, arms)
             arms.append(arm)
         except ValueError as error:
             mistakes.add(where, str(error))
@@ -100,7 +98,7 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
     return selectors
 
 
-def _check_apart(arm: Arm, earlier: list[Arm]) -> None:
+def _check_distinct(arm: Arm, earlier: list[Arm]) -> None:
     for other in earlier:
         if (set(other.cuts), other.field, other.rubric) == (set(arm.cuts), arm.field, arm.rubric):
             raise ValueError(f'the arm "{arm.name}" repeats the arm "{other.name}". Remove one.')

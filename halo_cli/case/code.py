@@ -1,4 +1,4 @@
-"""What a case's own Python files say, read without running them."""
+"""Find the sites and item fields in a case's own Python files, without running them."""
 
 import ast
 import os
@@ -20,20 +20,22 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass
 class Code:
+    """What was found in a case's Python files."""
+
     # The channels and steps of each in-code site.
     sites: dict[str, list[str]] = field(default_factory=dict)
     # Channels and steps marked by sites whose names are computed at run time.
     unnamed: list[str] = field(default_factory=list)
-    # False if some site's name could not be read, so that an unknown name may yet be right.
+    # False if some site's name could not be read, so a name that is not in `sites` may still be right.
     all_named: bool = True
     # The names that the code looks up in an item.
     fields: list[str] = field(default_factory=list)
-    # Those that its sites name as `item.FIELD`.
+    # The fields that its sites name as `item.FIELD`.
     withheld: list[FieldUse] = field(default_factory=list)
 
 
 def case_files(folder: Path) -> list[Path]:
-    """The case's own Python files: not those of a virtual environment, `upstream` or a hidden folder."""
+    """List the case's own Python files: none of a virtual environment, `upstream` or a hidden folder."""
     found: list[Path] = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if _is_own(os.path.join(parent, name))]
@@ -43,6 +45,7 @@ def case_files(folder: Path) -> list[Path]:
 
 def scan_code(folder: Path, entry: str, mistakes: Mistakes) -> Code:
     code = Code()
+    entry_name = entry.rpartition(":")[2].rpartition(".")[2]
     for file in case_files(folder):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -51,9 +54,9 @@ def scan_code(folder: Path, entry: str, mistakes: Mistakes) -> Code:
             # The case may have a newer Python than HALO. If the file is broken, importing it will say so.
             code.all_named = False
             continue
-        code.fields += _fields_read(tree, entry.rpartition(":")[2].rpartition(".")[2])
+        code.fields += _fields_read(tree, entry_name)
         for call, function in _site_calls(tree):
-            _note_site(code, call, function, f"{file}:{call.lineno}", mistakes)
+            _add_site(code, call, function, f"{file}:{call.lineno}", mistakes)
     return code
 
 
@@ -68,7 +71,7 @@ def _text(node: ast.AST | None) -> str | None:
 
 
 def _fields_read(tree: ast.Module, entry: str) -> Iterator[str]:
-    """The NAME of each `item["NAME"]` and `item.get("NAME")`, whatever the entry calls its item."""
+    """Yield the NAME of each `item["NAME"]` and `item.get("NAME")`, whatever the entry calls its item."""
     nodes = list(ast.walk(tree))
     entries = [node for node in nodes if isinstance(node, _Function) and node.name == entry]
     items = {"item"} | {each.arg for node in entries for each in node.args.posonlyargs + node.args.args}
@@ -82,7 +85,7 @@ def _fields_read(tree: ast.Module, entry: str) -> Iterator[str]:
 
 
 def _markers(tree: ast.Module) -> set[str]:
-    """How this file spells `halo_plugin.cross` and `halo_plugin.site`."""
+    """Return the names under which this file can call `halo_plugin.cross` and `halo_plugin.site`."""
     spellings = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -92,12 +95,13 @@ def _markers(tree: ast.Module) -> set[str]:
             spellings |= {f"{module}.{name}" for module in modules for name in ("cross", "site")}
         elif isinstance(node, ast.ImportFrom) and node.module == "halo_plugin":
             spellings |= {each.asname or each.name for each in node.names if each.name in ("cross", "site")}
-            spellings |= {"cross", "site"} if node.names[0].name == "*" else set()
+            if node.names[0].name == "*":
+                spellings |= {"cross", "site"}
     return spellings
 
 
 def _site_calls(tree: ast.Module) -> Iterator[tuple[ast.Call, str | None]]:
-    """Each call that marks a site, in the file's order, with the function that it is in or decorates."""
+    """Yield each call that marks a site, in order, with the function that it is in or decorates."""
     markers = _markers(tree)
     stack: list[tuple[ast.AST, str | None]] = [(tree, None)] if markers else []
     while stack:
@@ -117,9 +121,12 @@ def _site_calls(tree: ast.Module) -> Iterator[tuple[ast.Call, str | None]]:
         stack += ((child, function) for child in reversed(list(ast.iter_child_nodes(node))))
 
 
-def _note_site(code: Code, call: ast.Call, function: str | None, where: str, mistakes: Mistakes) -> None:
+def _add_site(code: Code, call: ast.Call, function: str | None, where: str, mistakes: Mistakes) -> None:
     options = {keyword.arg: keyword.value for keyword in call.keywords}
-    name = _text(options["site"]) if "site" in options else None if None in options else function
+    name = function
+    # The key None stands for **keywords, which may hold a name.
+    if "site" in options or None in options:
+        name = _text(options.get("site"))
     label = _text(call.args[0] if call.args else options.get("label"))
     labels = [] if label is None else [channel_named(label) or label]
     if labels and labels[0] not in CHANNELS + STEPS:
@@ -134,13 +141,12 @@ def _note_site(code: Code, call: ast.Call, function: str | None, where: str, mis
     try:
         build_site(name, {"channel": CHANNELS[0], "withhold": withhold})
     except SiteError as error:
-        mistakes.add(
-            where, f'site "{name}": {error}' + ("" if error.keys else " Pass another name as site=.")
-        )
+        advice = "" if error.keys else " Pass another name as site=."
+        mistakes.add(where, f'site "{name}": {error}{advice}')
 
 
 def _literal(node: ast.expr | None) -> Any:
-    """None for what is only known at run time."""
+    """Return a literal's value, or None for an expression that is only known at run time."""
     try:
         return node and ast.literal_eval(node)
     except (ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Keeping API keys out of a case, whose settings are copied into every run folder."""
+"""Keep API keys out of a case, whose settings are copied into every run folder."""
 
 import re
 from urllib.parse import parse_qsl, urlsplit
@@ -35,20 +35,19 @@ def url_holds_secret(url: str) -> bool:
         return False
     # In ssh://git@host the user is no secret, but over HTTP a token often stands in that place.
     signs_in = parts.password or (parts.username and parts.scheme.startswith("http"))
-    return (
-        bool(signs_in) or redacted(url.replace("/", " ")) != url.replace("/", " ") or _query_holds_secret(url)
-    )
+    has_provider_key = _PROVIDER_KEY.search(url.replace("/", " "))
+    return bool(signs_in or has_provider_key) or _query_holds_secret(url)
 
 
 def check_credentials(document: Document, mistakes: Mistakes, advice: str = _NO_KEY_NEEDED) -> None:
-    """No message quotes the value, since messages end up in logs."""
+    """Report each value that looks like a key. No message quotes it, since messages end up in logs."""
     for keys, text in texts_in(document.data):
         if problem := _problem(keys, text, advice):
             mistakes.add(document.where(*keys), f"{'.'.join(map(str, keys))}: {problem}")
 
 
 def _names_a_key(name: str) -> bool:
-    """In a URL or a setting, unlike in an agent's data, a bare `key` or a signature grants access too."""
+    """Whether a setting or URL parameter is named like a secret. Here `key` and `signature` count too."""
     return is_secret_name(name) or words_of(name)[-1:] in (["key"], ["signature"], ["sig"])
 
 
@@ -73,6 +72,6 @@ def _problem(keys: Keys, text: str, advice: str) -> str | None:
 
 def _is_key(keys: Keys, text: str) -> bool:
     # In a site, `key` is the name of the agent's own parameter.
-    named_so = keys[0] != "sites" and (_names_a_key(str(keys[-1])) or keys[-1] == "api_key_env")
-    found = _PROVIDER_KEY.search(text) or (_RANDOM_TEXT.fullmatch(text) if named_so else None)
+    has_key_name = keys[0] != "sites" and (_names_a_key(str(keys[-1])) or keys[-1] == "api_key_env")
+    found = _PROVIDER_KEY.search(text) or (_RANDOM_TEXT.fullmatch(text) if has_key_name else None)
     return bool(found and not _PLACEHOLDER.search(found[0]))

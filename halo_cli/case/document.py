@@ -1,4 +1,4 @@
-"""A YAML 1.2 file as plain JSON data that knows its line numbers."""
+"""Read a YAML 1.2 file as plain JSON data, and keep each value's line number."""
 
 import math
 import re
@@ -35,11 +35,12 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class _Value:
-    """`size` and `depth` are what the value would have with its aliases written out."""
+    """A parsed value. `size` and `depth` are what it would have with its aliases written out."""
 
     data: Any
     size: int
     depth: int = 0
+    # A scalar's text as it stands in the file.
     typed: str | None = None
     # The line and value of each key or index.
     parts: "dict[Key, tuple[int, _Value]] | None" = None
@@ -53,11 +54,11 @@ class Document:
         self._line = line
 
     def where(self, *keys: Key) -> str:
-        """`file:line` of the value at `keys`, or of the nearest one above it."""
+        """Return the `file:line` of the value at `keys`, or of the nearest one above it."""
         return f"{self.path}:{self._find(keys)[0]}"
 
     def as_typed(self, *keys: Key) -> str | None:
-        """A scalar's own text: `1.10` and `007` are not `1.1` and `7` where a text is meant."""
+        """Return a scalar as it was typed, so that `1.10` and `007` need not become `1.1` and `7`."""
         return self._find(keys)[1].typed
 
     def _find(self, keys: Keys) -> tuple[int, _Value]:
@@ -70,7 +71,7 @@ class Document:
 
 
 def read_document(path: Path, mistakes: Mistakes, warnings: list[str], max_bytes: int = MEGABYTE) -> Document:
-    """Raises `BadInput` if the file cannot be read at all. Lesser faults go to `mistakes`."""
+    """Read a YAML file. Raises `BadInput` if it cannot be read at all; lesser faults go to `mistakes`."""
     roots = [node for node in _compose(read_text(path, max_bytes, warnings), path) if node.value != ""]
     if not roots:
         raise BadInput(f"{path}: the file is empty.")
@@ -80,7 +81,7 @@ def read_document(path: Path, mistakes: Mistakes, warnings: list[str], max_bytes
 
 
 def texts_in(data: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
-    """Every text in JSON data, with the keys that lead to it."""
+    """Yield every string in JSON data, with the keys that lead to it."""
     if isinstance(data, str):
         yield keys, data
     elif isinstance(data, dict | list):
@@ -114,7 +115,7 @@ def _compose(text: str, path: Path) -> list[Node]:
 
 
 def _syntax_error(error: MarkedYAMLError, path: Path) -> str:
-    """Leaves out ruamel.yaml's excerpt of the line, which could hold a secret."""
+    """Describe a syntax error, without ruamel.yaml's excerpt of the line, which could hold a secret."""
     line = (error.problem_mark or error.context_mark).line + 1
     problem = str(error.problem or error.context)
     if error.problem and error.context_mark and error.context_mark.line + 1 != line:
@@ -124,7 +125,7 @@ def _syntax_error(error: MarkedYAMLError, path: Path) -> str:
 
 
 class _Builder:
-    """Builds each node once, so that aliases cost nothing until their size is known to be within limits."""
+    """Turns YAML nodes into values. Each is built once, so aliases cost nothing before the size check."""
 
     def __init__(self, path: Path, max_size: int, mistakes: Mistakes) -> None:
         self._path = path
@@ -135,10 +136,10 @@ class _Builder:
 
     def build(self, node: Node) -> _Value:
         if node.anchor is None:
-            return self._checked(node)
+            return self._build_node(node)
         if id(node) not in self._anchored:
             self._anchored[id(node)] = None
-            self._anchored[id(node)] = self._checked(node)
+            self._anchored[id(node)] = self._build_node(node)
         if value := self._anchored[id(node)]:
             return value
         raise BadInput(f"{self._where(node)}: &{node.anchor} contains an alias of itself.")
@@ -146,7 +147,7 @@ class _Builder:
     def _where(self, node: Node) -> str:
         return f"{self._path}:{_line(node)}"
 
-    def _checked(self, node: Node) -> _Value:
+    def _build_node(self, node: Node) -> _Value:
         tag = str(node.tag).removeprefix(_TAG)
         if tag not in _KNOWN_TAGS:
             raise BadInput(
@@ -161,9 +162,8 @@ class _Builder:
         else:
             parts = {index: (_line(part), self.build(part)) for index, part in enumerate(node.value)}
             data = [value.data for _, value in parts.values()]
-        size = 1 + sum(
-            value.size + (len(key) if isinstance(key, str) else 0) for key, (_, value) in parts.items()
-        )
+        key_size = sum(len(key) for key in parts if isinstance(key, str))
+        size = 1 + key_size + sum(value.size for _, value in parts.values())
         depth = 1 + max((value.depth for _, value in parts.values()), default=0)
         if depth > MAX_DEPTH:
             raise BadInput(f"{self._where(node)}: {TOO_DEEP}")
@@ -192,12 +192,12 @@ class _Builder:
         return merged | own
 
     def _merged(self, key: Node, value: _Value) -> dict[Key, tuple[int, _Value]]:
-        sources = (
-            [part for _, part in (value.parts or {}).values()] if isinstance(value.data, list) else [value]
-        )
+        sources = [value]
+        if isinstance(value.data, list):
+            sources = [part for _, part in (value.parts or {}).values()]
         if not all(isinstance(source.data, dict) for source in sources):
             raise BadInput(f"{self._where(key)}: << takes a mapping or a list of them, as in <<: *defaults.")
-        # Unlike an alias, a merge copies, so its cost is counted before it is paid.
+        # Unlike an alias, a merge makes a copy, so its size is checked first.
         self._merged_size += value.size
         self._check_size(key, self._merged_size)
         return {name: part for source in reversed(sources) for name, part in (source.parts or {}).items()}
@@ -214,7 +214,7 @@ class _Builder:
 
 
 def _resolve(text: str, tag: str) -> Any:
-    """Dates stay text, since a trial gets JSON. Raises ValueError for what JSON cannot hold."""
+    """Convert a scalar to a JSON value, or raise ValueError. Dates stay text, since a trial gets JSON."""
     if tag == "null":
         return None
     if tag == "bool":

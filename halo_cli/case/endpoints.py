@@ -1,4 +1,4 @@
-"""Which model answers at which URL with which key, once the command line has had its say."""
+"""Work out each role's model, URL and key variable from the case and the command line."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -34,13 +34,13 @@ def check_endpoint(
 def resolve_judge(
     judge: JudgeSettings | None, overrides: Overrides, warnings: list[str], backbone: Endpoint | None = None
 ) -> JudgeSettings:
-    """The judge with the flags applied. With no model of its own, it is the backbone."""
+    """Apply the flags to the judge. A judge with no model of its own uses the backbone's."""
     judge = judge or JudgeSettings()
     if overrides.judge is not None:
         judge = _with_model(judge, overrides.judge, "--judge")
     if not judge.model and backbone:
-        inherited = _given(backbone, {"model", "options", "price", "timeout"})
-        judge = _changed(judge, **inherited | _given(judge, {*_HOSTED_ONLY, "timeout"}))
+        inherited = _stated_fields(backbone, {"model", "options", "price", "timeout"})
+        judge = _changed(judge, **inherited | _stated_fields(judge, {*_HOSTED_ONLY, "timeout"}))
     if overrides.judge_url is not None:
         judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
     return judge
@@ -49,22 +49,22 @@ def resolve_judge(
 def resolve_endpoints(
     settings: Settings, overrides: Overrides, where: Callable[..., str], warnings: list[str]
 ) -> Settings:
-    """The settings with the flags applied, and the judge and embedder filled in from the backbone."""
+    """Apply the flags to the settings, and fill in the judge and the embedder from the backbone."""
     backbone = settings.backbone
     if overrides.backbone is not None:
         backbone = _with_model(backbone or Endpoint(model="?"), overrides.backbone, "--backbone")
     if overrides.backbone_url is not None:
         backbone = _with_url(backbone, overrides.backbone_url, "--backbone", warnings)
-    # A local backbone from the command line does not move the hosted models that stood beside it.
+    # If a flag makes the backbone local, a hosted judge or embedder keeps the case's URL and key.
     host = next((each for each in (backbone, settings.backbone) if each and not each.is_local), None)
 
     judge = resolve_judge(settings.judge, overrides, warnings, backbone)
-    judge = _beside(judge, host, f"{where('judge')}: judge")
-    embedder = settings.embedder and _beside(settings.embedder, host, f"{where('embedder')}: embedder")
+    judge = _inherit_host(judge, host, f"{where('judge')}: judge")
+    embedder = settings.embedder and _inherit_host(settings.embedder, host, f"{where('embedder')}: embedder")
     return settings.model_copy(update={"backbone": backbone, "judge": judge, "embedder": embedder})
 
 
-def _given(endpoint: Endpoint, names: set[str]) -> dict[str, object]:
+def _stated_fields(endpoint: Endpoint, names: set[str]) -> dict[str, object]:
     return {name: getattr(endpoint, name) for name in names & endpoint.model_fields_set}
 
 
@@ -73,7 +73,7 @@ def _changed(endpoint: Role, **changes: object) -> Role:
 
 
 def _without(endpoint: Role, names: set[str]) -> Role:
-    return type(endpoint).model_validate(_given(endpoint, endpoint.model_fields_set - names))
+    return type(endpoint).model_validate(_stated_fields(endpoint, endpoint.model_fields_set - names))
 
 
 def _with_model(endpoint: Role, model: str, flag: str) -> Role:
@@ -101,8 +101,8 @@ def _with_url(endpoint: Role | None, url: str, flag: str, warnings: list[str]) -
     return _changed(endpoint, url=url)
 
 
-def _beside(endpoint: Role, host: Endpoint | None, where: str) -> Role:
-    """A hosted model with no URL is at the backbone's, and one at the backbone's host shares its key."""
+def _inherit_host(endpoint: Role, host: Endpoint | None, where: str) -> Role:
+    """Give a hosted model with no URL the backbone's URL, and one at the backbone's host its key."""
     if host is None or endpoint.is_local or not endpoint.model:
         return endpoint
     own_key = "api_key_env" in endpoint.model_fields_set and endpoint.api_key_env != host.api_key_env
@@ -123,15 +123,15 @@ def _origin(url: str) -> tuple[str, str | None, int]:
 
 
 def _url_problem(url: str, endpoint: Endpoint) -> str | None:
-    """Does not quote the URL, which may hold a key."""
+    """Say what is wrong with a URL, if anything. The message does not quote it, as it may hold a key."""
     if endpoint.is_local:
         return f"{endpoint.model} runs inside HALO and has no URL. Remove the URL, or use a hosted model."
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
     except ValueError:
-        sound = False
-    if not sound:
+        valid = False
+    if not valid:
         return "this is not a URL such as https://HOST/v1 or http://localhost:8000/v1."
     if route := next((end for end in ("/chat/completions", "/embeddings") if parts.path.endswith(end)), None):
         return f'give the base URL, without "{route}".'

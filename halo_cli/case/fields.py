@@ -11,9 +11,11 @@ from halo_plugin.language.suggest import suggest
 
 
 class FieldUse(NamedTuple):
+    """A field's name, the `file:line` that uses it, and the setting or site that does."""
+
     name: str
     where: str
-    user: str
+    used_by: str
 
 
 def judged_fields(judge: JudgeSettings | None, where: Callable[..., str]) -> Iterator[FieldUse]:
@@ -36,17 +38,17 @@ def withheld_fields(site: str, withhold: Any, where: str) -> Iterator[FieldUse]:
 
 
 def check_fields(uses: list[FieldUse], items: list[tuple[str, Item]], mistakes: Mistakes) -> None:
-    for name, where, user in uses:
+    for name, where, used_by in uses:
         lacking = [(place, item) for place, item in items if name != "id" and name not in item.fields]
         if lacking and len(lacking) == len(items):
             known = (field for _, item in items for field in item.fields)
             file = items[0][0].rpartition(":")[0]
-            mistakes.add(where, f'{user}: {file} has no field "{name}". {suggest(name, known)}')
+            mistakes.add(where, f'{used_by}: {file} has no field "{name}". {suggest(name, known)}')
         elif lacking:
             place, item = lacking[0]
             others = f" (and {len(lacking) - 1} more)" if lacking[1:] else ""
             mistakes.add(
                 place,
-                f'item "{item.id}"{others} has no field "{name}", which {user} uses ({where}). '
+                f'item "{item.id}"{others} has no field "{name}", which {used_by} uses ({where}). '
                 + suggest(name, item.fields),
             )

@@ -1,4 +1,4 @@
-"""A case's inputs as items, whatever kind of file holds them."""
+"""Read a case's inputs as items, whatever kind of file holds them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ _SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv")
 def read_items(
     path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
 ) -> list[tuple[str, Item]]:
-    """Each item with its `file:line`. `names` are the fields that the case is known to use."""
+    """Return each item with its `file:line`. `names` are the fields that the case is known to use."""
     earlier = len(mistakes)
     rows = list(islice(_rows(path, names, mistakes, warnings), MAX_ITEMS + 1))
     if len(rows) > MAX_ITEMS:

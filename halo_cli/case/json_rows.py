@@ -1,4 +1,4 @@
-"""The rows of a JSON or JSON Lines file, each with its line."""
+"""Read the rows of a JSON or JSON Lines file, each with its line."""
 
 import json
 import math
@@ -27,17 +27,17 @@ _ADVICE = {
 
 
 def json_rows(text: str, path: Path, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
-    """A list and a row on each line are both read under either suffix, since people mix them up."""
+    """Yield each row with its `file:line`. Either suffix may hold either layout: people mix them up."""
     reader = _Reader(text, path)
     if start := _LIST.match(text):
-        yield from reader.listed(start.end(), r"\]\s*")
+        yield from reader.rows_in_list(start.end(), r"\]\s*")
         return
     if path.suffix.lower() == ".json" and reader.is_one_value():
         if not (start := _WRAPPED_LIST.match(text)):
             raise BadInput(f"{path}:1: expected a list of items, such as [{{...}}, {{...}}].")
-        yield from reader.listed(start.end(), r"\]\s*\}\s*")
+        yield from reader.rows_in_list(start.end(), r"\]\s*\}\s*")
         return
-    yield from reader.in_sequence(mistakes)
+    yield from reader.rows_in_lines(mistakes)
 
 
 class _Reader:
@@ -53,9 +53,10 @@ class _Reader:
         start = self._skip(_SPACE, 0)
         if start == len(self._text):
             return False
-        return not self._text[self._value(start, self._text, 0)[1] :].strip()
+        _, end = self._value(start, self._text, 0)
+        return not self._text[end:].strip()
 
-    def listed(self, position: int, closing: str) -> Iterator[tuple[str, Any]]:
+    def rows_in_list(self, position: int, closing: str) -> Iterator[tuple[str, Any]]:
         while position < len(self._text) and self._text[position] != "]":
             row, end = self._value(position, self._text, 0)
             yield self._where(position), row
@@ -65,8 +66,8 @@ class _Reader:
         if not re.fullmatch(closing, self._text[position:]):
             raise BadInput(f"{self._where(position)}: the file must hold the list of items and nothing more.")
 
-    def in_sequence(self, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
-        """Each line that starts with a brace is read apart from the next, so a bad row spoils no other."""
+    def rows_in_lines(self, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
+        """Read JSON Lines. A line that starts with a brace begins a row, so a bad row spoils no other."""
         starts = (found.end() for found in re.finditer(r"\n(?=\{)", self._text))
         for start, stop in pairwise(chain([0], starts, [len(self._text)])):
             if mistakes.full:
@@ -84,16 +85,16 @@ class _Reader:
         return found.end() if found else position
 
     def _where(self, position: int) -> str:
-        """Positions only grow, so that lines are counted once."""
+        """Return `file:line`. Callers must ask in file order, which lets each line be counted once."""
         self._line += self._text.count("\n", self._counted, position)
         self._counted = position
         return f"{self._path}:{self._line}"
 
     def _value(self, position: int, piece: str, offset: int) -> tuple[Any, int]:
-        """The value at `position` and where it ends, read from the piece of the text at `offset`."""
+        """Return the value at `position` and its end. `piece` is the part of the text from `offset`."""
         try:
             value, end = self._decoder.raw_decode(piece, position - offset)
-            _check(value, 0)
+            _check_value(value, 0)
         except json.JSONDecodeError as error:
             found = piece[error.pos : error.pos + 1]
             advice = next((advice for signs, advice in _ADVICE.items() if found and found in signs), "")
@@ -120,7 +121,7 @@ def _finite(text: str) -> float:
     return number
 
 
-def _check(value: Any, depth: int) -> None:
+def _check_value(value: Any, depth: int) -> None:
     if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
         raise ValueError(
             "a text has half of a \\uD83D\\uDE00 pair, as when an emoji is cut in two. Remove it."
@@ -129,4 +130,4 @@ def _check(value: Any, depth: int) -> None:
         if depth >= MAX_DEPTH:
             raise ValueError(TOO_DEEP)
         for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check(part, depth + 1)
+            _check_value(part, depth + 1)

@@ -1,4 +1,4 @@
-"""Reading a case: case.yaml, its code and its inputs, with every mistake reported at once."""
+"""Read a case: case.yaml, its code and its inputs, with every mistake reported at once."""
 
 import os
 import re
@@ -35,17 +35,18 @@ class _SitesFile(Section):
 
 
 def load_case(path: Path, overrides: Overrides) -> Case:
-    """`path` is a case's folder or its YAML file. Raises `BadInput`."""
+    """Read and check the case at `path`, which is its folder or its YAML file. Raises `BadInput`."""
     mistakes = Mistakes()
     warnings: list[str] = []
     document = open_case(path, mistakes, warnings)
     if document.data.get("kind") == "boundary":
         raise BadInput(f"{document.where('kind')}: this command needs a case with code, not a boundary case.")
     folder = document.path.parent
-    keys, entry = (
-        (CommandSettings, {}) if document.data.get("command") else (Settings, {"entry": "agent:run"})
-    )
-    settings, broken = validate(keys, document, mistakes, {**entry, "inputs": "?"})
+    settings: Settings
+    if document.data.get("command"):
+        settings, broken = validate(CommandSettings, document, mistakes, {"inputs": "?"})
+    else:
+        settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
     check_credentials(document, mistakes)
     check_endpoints(settings, document.where, mistakes)
     check_surroundings(settings, document, mistakes, warnings)
@@ -89,7 +90,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
 
 
 def load_sites(path: Path) -> dict[str, dict[str, Any]]:
-    """The checked `sites:` of a YAML file, which may be a case. Raises `BadInput`."""
+    """Return the checked `sites:` of a YAML file, which may be a case. Raises `BadInput`."""
     mistakes = Mistakes()
     document = open_case(path, mistakes, [])
     if "sites" not in document.data:
@@ -104,16 +105,15 @@ def load_sites(path: Path) -> dict[str, dict[str, Any]]:
 
 def _case_file(path: Path) -> Path:
     if os.path.isdir(path):
-        short = path / "case.yml"
-        return (
-            short if os.path.exists(short) and not os.path.exists(path / "case.yaml") else path / "case.yaml"
-        )
+        usual, short = path / "case.yaml", path / "case.yml"
+        return short if os.path.exists(short) and not os.path.exists(usual) else usual
     if os.path.isfile(path) and path.suffix.lower() in (".py", ".jsonl", ".csv", ".tsv"):
         raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
     return path
 
 
 def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
+    """Read the YAML file of a case of any kind, and refuse a format that is too new."""
     document = read_document(_case_file(path), mistakes, warnings)
     if not isinstance(document.data, dict):
         raise BadInput(
@@ -133,7 +133,7 @@ def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
 
 
 def _site_labels(sites: dict[str, dict[str, Any]], document: Document, mistakes: Mistakes) -> list[str]:
-    """The channels and steps of the sites that are sound."""
+    """Check the declared sites, and return the channels and steps of the valid ones."""
     labels = []
     for name, spec in sites.items():
         try:
@@ -145,7 +145,7 @@ def _site_labels(sites: dict[str, dict[str, Any]], document: Document, mistakes:
 
 
 def _cuttable(
-    settings: Settings, code: Code, sound: bool, document: Document, mistakes: Mistakes
+    settings: Settings, code: Code, sites_valid: bool, document: Document, mistakes: Mistakes
 ) -> Cuttable:
     labels = _site_labels(settings.sites, document, mistakes) + code.unnamed
     for name, marked in code.sites.items():
@@ -154,7 +154,7 @@ def _cuttable(
             mistakes.add(
                 document.where("sites", name), f'site "{name}" is also marked in the code. Rename one.'
             )
-    return Cuttable((*settings.sites, *code.sites), tuple(labels), complete=sound and code.all_named)
+    return Cuttable((*settings.sites, *code.sites), tuple(labels), complete=sites_valid and code.all_named)
 
 
 def _items(

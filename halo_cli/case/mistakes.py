@@ -1,4 +1,4 @@
-"""Collecting mistakes, so that one run of the command shows them all."""
+"""Collect mistakes, so that one run of the command shows them all."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ class Mistakes:
 
     @property
     def full(self) -> bool:
-        """No further mistake would be shown, so a reader may stop."""
+        """Whether further mistakes would go unshown, so that checking may stop."""
         return len(self) > MOST_SHOWN
 
     def add(self, where: str, message: str) -> None:
@@ -25,7 +25,7 @@ class Mistakes:
 
     @contextmanager
     def caught(self) -> Iterator[None]:
-        """Note a `BadInput` and carry on after the block."""
+        """Record a `BadInput` as a mistake, and continue after the block."""
         try:
             yield
         except BadInput as error:

@@ -1,4 +1,4 @@
-"""What a case is once it has been read and checked."""
+"""The keys of case.yaml, and the case that results from reading and checking them."""
 
 import shlex
 from collections.abc import Callable
@@ -21,23 +21,23 @@ def short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _words(value: Any) -> Any:
+def _split_command(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-def _entry(text: str) -> str:
+def _check_entry(text: str) -> str:
     module, _, function = text.partition(":")
     if module.endswith(".py") or not all(part.isidentifier() for part in f"{module}.{function}".split(".")):
         raise ValueError(f'"{text}" is not module:function. For run() in agent.py, write agent:run.')
     return text
 
 
-def _moment(value: Any) -> datetime | None:
-    """Not pydantic's own rule, by which 2026 would be a time in January 1970."""
+def _parse_clock(value: Any) -> datetime | None:
+    """Parse an ISO date and time. Pydantic's own rule would read 2026 as a time in January 1970."""
     if value is None or isinstance(value, datetime):
         return value
     try:
@@ -46,16 +46,16 @@ def _moment(value: Any) -> datetime | None:
         raise ValueError(f'"{value}" is not a date and time such as 2026-03-01T09:00:00.') from None
 
 
-def _not_a_switch(value: Any) -> Any:
+def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"{str(value).lower()} is not a number.")
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_a_switch)]
-Seconds = Annotated[float, BeforeValidator(_not_a_switch)]
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Seconds = Annotated[float, BeforeValidator(_refuse_bool)]
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 
 
 class Section(BaseModel):
@@ -117,7 +117,7 @@ class CommonSettings(Section):
     samples: Whole = Field(default=3, ge=1)
     seed: Whole = 0
     judge: Annotated[JudgeSettings | None, short_for("model")] = None
-    arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], BeforeValidator(_listed)] = []
+    arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], BeforeValidator(_as_list)] = []
     band: float = Field(default=0.2, gt=0, lt=1)
     published: Published | None = None
     # It changes no trial, so it stays out of the manifest and cannot block a resume.
@@ -127,12 +127,12 @@ class CommonSettings(Section):
 class Settings(CommonSettings):
     """The keys of a case whose code HALO runs."""
 
-    entry: Annotated[str, AfterValidator(_entry)]
+    entry: Annotated[str, AfterValidator(_check_entry)]
     backbone: Annotated[Endpoint | None, short_for("model")] = None
     embedder: Annotated[Endpoint | None, short_for("model")] = None
     sites: dict[str, dict[str, JsonValue]] = {}
     source: Annotated[Source | None, short_for("path")] = None
-    clock: Annotated[datetime | None, BeforeValidator(_moment)] = None
+    clock: Annotated[datetime | None, BeforeValidator(_parse_clock)] = None
     timeout: Seconds = Field(default=300.0, gt=0)
     env: dict[str, str] = {}
     isolation: Literal["fork", "spawn"] | None = None
@@ -140,14 +140,14 @@ class Settings(CommonSettings):
     allow: Texts = []
     builtin: bool | None = None
     # For items that are recorded turns: how the agent is started, and in which folder.
-    command: Annotated[list[str], BeforeValidator(_words)] = []
+    command: Annotated[list[str], BeforeValidator(_split_command)] = []
     workdir: Text | None = None
 
 
 class CommandSettings(Settings):
     """With `command`, a case needs no `entry`."""
 
-    entry: Annotated[str, AfterValidator(_entry)] = ""
+    entry: Annotated[str, AfterValidator(_check_entry)] = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,5 +193,5 @@ class Case(BaseCase):
     settings: Settings
     # The channel or step of each site that the case's own Python files mark.
     in_code_sites: dict[str, str] = field(default_factory=dict)
-    # All that they mark: one name may mark several, and a site's name may be computed at run time.
+    # Every channel and step that they mark, even where a site has several or its name is computed.
     in_code_labels: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ _SUFFIXES = (".py", ".yaml", ".jsonl")
 
 
 def write_starter(folder: Path, *, quickstart: bool = False) -> None:
-    """Raises BadInput."""
+    """Copy the starter or the quickstart into `folder`. Raises BadInput if that would overwrite a file."""
     source = next(filter(Path.is_dir, _QUICKSTART)) if quickstart else _HERE / "starter"
     files = sorted(file.name for file in source.iterdir() if file.suffix in _SUFFIXES)
     if taken := [name for name in (*files, "case.yml") if os.path.lexists(folder / name)]:

@@ -1,4 +1,4 @@
-"""Checking what a case gives its trials: `env`, `state` and `allow`."""
+"""Check what a case gives its trials: `env`, `state` and `allow`."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from halo_cli.case.text import no_such_file
 
 
 def in_case(folder: Path, path: str | Path) -> Path:
-    """A path as case.yaml gives it: absolute, under `~`, or relative to the case."""
+    """Resolve a path in case.yaml, which is absolute, under `~`, or relative to the case."""
     return folder / os.path.expanduser(path)
 
 

@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file, as spreadsheets save one and people type one."""
+"""Read the rows of a CSV or TSV file, as spreadsheets save one and people type one."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from halo_cli.case.mistakes import Mistakes
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # A delimiter that never occurs, for a table of one column.
-_NONE = "\0"
+_NO_DELIMITER = "\0"
 _ROWS_SEARCHED = 30
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d][\w ./()#%-]{0,60}")
@@ -22,6 +22,8 @@ _NAME = re.compile(r"[^\W\d][\w ./()#%-]{0,60}")
 
 @dataclass(frozen=True)
 class _Header:
+    """A row that may be the header. `known` counts its cells that name a field which the case uses."""
+
     delimiter: str
     line: int
     cells: list[str]
@@ -35,9 +37,11 @@ class _Header:
 def table_rows(
     text: str, path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """`names` are the fields that the case uses. They show which row is the header, and how to spell it."""
+    """Yield each row with its `file:line`. `names`, the fields that the case uses, identify the header."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    delimiters = sorted(_DELIMITERS, key=lambda each: path.suffix.lower() != ".tsv" or each != "\t")
+    delimiters = list(_DELIMITERS)
+    if path.suffix.lower() == ".tsv":
+        delimiters.sort(key=lambda delimiter: delimiter != "\t")
     if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiters, text = [stated[1]], text[stated.end() :]
     header = _find_header(text, delimiters, {_folded(name) for name in names}, path, warnings)
@@ -45,25 +49,25 @@ def table_rows(
         return
     columns = _columns(header, names, path)
     used = [name for name in columns if name in names and name != "id"]
-    hollow = []
+    no_input = []
     # What is above the header is not parsed, since a title may have a stray quote.
     body = text.split("\n", header.line - 1)[-1]
     for line, cells in islice(_rows(body, header.delimiter, path, header.line), 1, None):
         if cells == header.cells:
             continue
-        if problem := _misfit(cells, columns, header):
+        if problem := _row_problem(cells, columns, header):
             mistakes.add(f"{path}:{line}", problem)
         cells += [""] * (len(columns) - len(cells))
         row = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
         if _TOTAL.fullmatch(next(filter(None, cells))) and _is_summary(row):
             mistakes.add(f"{path}:{line}", "this looks like a row of totals, not an item. Remove it.")
         elif used and not any(row[name] for name in used):
-            hollow.append(line)
+            no_input.append(line)
         yield f"{path}:{line}", row
-    if hollow:
+    if no_input:
         warnings.append(
-            f"{path}:{hollow[0]}: this row has nothing under {', '.join(used)}, and is run as an item all "
-            f"the same. Rows like it: {len(hollow)}."
+            f"{path}:{no_input[0]}: this row has nothing under {', '.join(used)}, and is run as an item all "
+            f"the same. Rows like it: {len(no_input)}."
         )
 
 
@@ -73,7 +77,7 @@ def _is_summary(row: dict[str, str]) -> bool:
 
 
 def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, without padding, each with the line on which it starts."""
+    """Yield each row that is not blank, with its cells stripped and the line on which it starts."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = first
     try:
@@ -95,7 +99,7 @@ def _folded(name: str) -> str:
 def _find_header(
     text: str, delimiters: list[str], known: set[str], path: Path, warnings: list[str]
 ) -> _Header | None:
-    """The row with most of the names that the case uses, or else the first that spans the table."""
+    """Find the row with most of the names that the case uses, or else the first that spans the table."""
     lines = text.split("\n", _ROWS_SEARCHED * 10)[: _ROWS_SEARCHED * 10]
     filled = [(number, line) for number, line in enumerate(lines, start=1) if line.strip(' ",;\t\xa0')]
     rows = []
@@ -105,21 +109,22 @@ def _find_header(
                 for _, cells in _rows(line, delimiter, path):
                     rows.append(_Header(delimiter, number, cells, len(known & set(map(_folded, cells)))))
     if not rows:
-        # Either there is nothing, or this names the quote that is at fault.
+        # Either the file is empty, or parsing it raises an error that names the unclosed quote.
         list(_rows(text, delimiters[0], path))
         return None
     header = max(rows, key=lambda row: (row.known, row.width if row.known else 0, -row.line, len(row.cells)))
     if not header.known:
-        header = _unknown_header(header, rows, path)
+        header = _guess_header(header, rows, path)
     above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
     if above and (not header.known or any(row.width >= header.width for row in above)):
         warnings.append(f"{path}:{header.line}: took this row for the header, and what is above for a title.")
     if len(header.cells) == 1:
-        return _Header(_NONE, header.line, header.cells, header.known)
+        return _Header(_NO_DELIMITER, header.line, header.cells, header.known)
     return header
 
 
-def _unknown_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
+def _guess_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
+    """Choose the header when no row names a known field: the first row of names that spans the table."""
     named = [row for row in rows if all(_NAME.fullmatch(cell) for cell in row.cells if cell)]
     header = first
     if first.width == 1 or first not in named:
@@ -138,7 +143,7 @@ def _unknown_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
 def _columns(header: _Header, names: Sequence[str], path: Path) -> list[str]:
     spellings = {_folded(name): name for name in reversed(names)}
     columns = [
-        cell if cell in names else spellings.get(_folded(cell)) or _plain(cell) for cell in header.cells
+        cell if cell in names else spellings.get(_folded(cell)) or _snake_case(cell) for cell in header.cells
     ]
     seen: dict[str, int] = {}
     for number, name in enumerate(columns, start=1):
@@ -149,19 +154,16 @@ def _columns(header: _Header, names: Sequence[str], path: Path) -> list[str]:
     return columns
 
 
-def _plain(name: str) -> str:
-    """`User Name` and `USER_NAME` are `user_name`. Nobody gets `userName` by accident, so it stays."""
+def _snake_case(name: str) -> str:
+    """Turn `User Name` and `USER_NAME` into `user_name`. `userName` is deliberate, so it stays."""
     return name if re.search(r"[a-z][A-Z]", name) else "_".join(name.lower().split())
 
 
-def _misfit(cells: list[str], columns: list[str], header: _Header) -> str | None:
+def _row_problem(cells: list[str], columns: list[str], header: _Header) -> str | None:
     # An unnamed first column of numbers is the index that pandas and R write.
     start = 1 if not columns[0] and cells[0].isdigit() else 0
-    stray = [
-        index
-        for index in range(start, len(cells))
-        if cells[index] and not "".join(columns[index : index + 1])
-    ]
+    named = {index for index, name in enumerate(columns) if name}
+    stray = [index for index in range(start, len(cells)) if cells[index] and index not in named]
     delimiter = _DELIMITERS.get(header.delimiter, "delimiter")
     if stray:
         return (

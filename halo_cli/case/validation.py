@@ -1,4 +1,4 @@
-"""Checking a document against a pydantic model, with each error as a sentence at its line."""
+"""Check a document against a pydantic model, with each error as a sentence at its line."""
 
 import copy
 import json
@@ -31,7 +31,7 @@ _EXPECTED = {
 def validate(
     model: type[Model], document: Document, mistakes: Mistakes, stand_ins: dict[str, Any]
 ) -> tuple[Model, set[str]]:
-    """The model made of the document's sound keys, and the keys left out for their mistakes.
+    """Return the model made from the document's valid keys, and the keys that had mistakes.
 
     `stand_ins` fill in for required keys that were left out, so that the caller can check the rest.
     """
@@ -40,6 +40,7 @@ def validate(
         for key, value in document.data.items()
         if value is not None or key not in model.model_fields
     }
+    # Where a text is expected, a number is taken as it was typed.
     for error in _errors(model, data):
         if error["type"] in ("string_type", "path_type") and isinstance(error["input"], int | float):
             data = _replaced(data, error["loc"], document.as_typed(*error["loc"]))
@@ -55,16 +56,18 @@ def validate(
 
 
 def dotted(keys: Keys) -> str:
-    """`judge.context[0]`"""
+    """Write keys as a path, such as `judge.context[0]`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 
 def described(value: Any) -> str:
-    """A value as an error message shows it."""
+    """Describe a value for an error message, briefly and without any API key in it."""
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
+    if value is None:
+        return "empty"
     text = redacted(json.dumps(value, ensure_ascii=False, default=str))
-    return "empty" if value is None else text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= 60 else text[:57] + "..."
 
 
 def _errors(model: type[BaseModel], data: dict[str, Any]) -> list[ErrorDetails]:
@@ -76,7 +79,7 @@ def _errors(model: type[BaseModel], data: dict[str, Any]) -> list[ErrorDetails]:
 
 
 def _replaced(data: Any, keys: Keys, value: Any) -> Any:
-    """A copy, since an alias may share the value with a place where it is a number."""
+    """Return a copy with `value` at `keys`. An alias may share the original with another place."""
     if not keys or not isinstance(data, dict | list):
         return value
     changed: Any = copy.copy(data)
@@ -104,7 +107,7 @@ def _sentence(model: type[BaseModel], error: ErrorDetails) -> str:
 
 
 def _known_keys(model: type[BaseModel], keys: Keys) -> list[str]:
-    """The keys of the mapping at `keys`. List indexes and free names lead to no other model."""
+    """List the keys allowed in the mapping at `keys`. List indexes and free names lead to no other model."""
     for key in keys:
         if key in model.model_fields:
             model = next(_models_in(model.model_fields[str(key)].annotation), model)

@@ -11,18 +11,20 @@ from halo_cli.judge.pairs import Result
 class Agreement(NamedTuple):
     pairs: int
     same: int
-    # Pairs in which each judge preferred another side. In the other disagreements, one of them tied.
+    # Pairs in which the judges preferred opposite sides. In the other disagreements, one of them tied.
     opposite: int
-    # Cohen's. None where chance alone explains everything, as when both always give one answer.
+    # Cohen's kappa. It is None if chance explains all agreement, as when both always give the same answer.
     kappa: float | None
 
 
 def agreement(one: Mapping[Trial, Result], other: Mapping[Trial, Result]) -> Agreement:
-    """Over the pairs that both have."""
+    """Compare two judges' results on the pairs that both have judged."""
     both = [(one[trial], other[trial]) for trial in one.keys() & other.keys()]
     same = sum(first == second for first, second in both)
-    firsts, seconds = (Counter(results[side] for results in both) for side in (0, 1))
-    by_chance, whole = sum(firsts[result] * seconds[result] for result in firsts), len(both) ** 2
+    firsts = Counter(first for first, _ in both)
+    seconds = Counter(second for _, second in both)
+    by_chance = sum(firsts[result] * seconds[result] for result in firsts)
+    whole = len(both) ** 2
     return Agreement(
         pairs=len(both),
         same=same,

@@ -1,14 +1,14 @@
 """The questions that a person is asked, and the verdicts that follow from the answers.
 
-A model forgets each pair. A person would notice that one text, the original, comes back against every
-arm. So every two outputs for one item and sample meet, whichever arms gave them, and the order and sides
-are drawn from the texts alone. Dealing the outputs to other arms would change no question.
+A person would notice that one text, the original, comes back against every arm. To keep them blind, every
+two outputs for one item and sample are compared, whichever arms gave them. The order of the questions and
+the sides depend only on the texts.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 from halo_cli.base.files import digest
 from halo_cli.base.records import Arm
@@ -19,7 +19,7 @@ from halo_plugin.language.vocabulary import CONTROL
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """All that the browser is sent."""
+    """One comparison of two outputs. The browser is sent nothing else about them."""
 
     id: str
     rubric: str
@@ -30,7 +30,7 @@ class Question:
 
 
 class HumanJudge:
-    """A judge that knows the answers that a person has given so far, by question id."""
+    """A judge whose verdicts are the answers that a person has given so far, by question id."""
 
     kind = "human"
 
@@ -45,23 +45,22 @@ class HumanJudge:
     ) -> None:
         self.answers = dict(answers)
         self._person = person
-        groups = _rivals(pairs, arms, not_cut | failed_arms(pairs))
-        alone = [replace(pair, original=text, cut="") for pair, texts in groups for text in texts]
-        self._checks = _checks(sorted(alone, key=self._place))
-        meetings = [
-            replace(pair, original=one, cut=other)
-            for pair, texts in groups
-            for one, other in combinations(sorted(texts), 2)
-        ]
-        asked = sorted([*meetings, *(pair for each in self._checks for pair in each)], key=self._place)
-        self.questions = list({question.id: question for question in map(self._question, asked)}.values())
+        against_empty: list[Pair] = []
+        asked: list[Pair] = []
+        for pair, texts in _outputs_to_compare(pairs, arms, not_cut | failed_arms(pairs)):
+            against_empty += [replace(pair, original=text, cut="") for text in texts]
+            asked += [replace(pair, original=one, cut=other) for one, other in combinations(sorted(texts), 2)]
+        self._checks = _checks(sorted(against_empty, key=self._sort_key))
+        asked += chain.from_iterable(self._checks)
+        questions = map(self._question, sorted(asked, key=self._sort_key))
+        self.questions = list({question.id: question for question in questions}.values())
 
     @property
     def answered(self) -> int:
         return sum(question.id in self.answers for question in self.questions)
 
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
-        """A pair that the person has not reached is passed over."""
+        """Report each pair that the person has answered, and skip the others."""
         for index, pair in enumerate(pairs):
             if order := self.order(pair):
                 done(index, Judgement(result=order.result, orders=(order,), models=(self._person,)))
@@ -74,6 +73,8 @@ class HumanJudge:
         return Order(first="original" if shown_first else "cut", winner=self.answers[question.id], reason="")
 
     def works(self) -> bool:
+        """Whether the person told outputs from an empty reply in the check questions."""
+
         def result(pair: Pair) -> Result:
             order = self.order(pair)
             return order.result if order else "failed"
@@ -88,26 +89,29 @@ class HumanJudge:
             id=name[:32], rubric=pair.rubric, context=pair.context, reference=pair.reference, a=a, b=b
         )
 
-    def _place(self, pair: Pair) -> tuple[str, str]:
-        """An item's questions stay together, so that its context is read once."""
+    def _sort_key(self, pair: Pair) -> tuple[str, str]:
+        """Shuffle the questions, but keep an item's together so that its context is read once."""
         return digest([self._person, pair.item, pair.context]), self._question(pair).id
 
 
-def _rivals(pairs: Pairs, arms: Sequence[Arm], unusable: frozenset[str]) -> list[tuple[Pair, set[str]]]:
-    """The outputs that answer one question, each set with a pair that says what the question is."""
+def _outputs_to_compare(
+    pairs: Pairs, arms: Sequence[Arm], unusable: frozenset[str]
+) -> list[tuple[Pair, set[str]]]:
+    """Group the outputs by item, sample, rubric and field. Each group comes with one of its pairs."""
     fields = {arm.name: arm.field for arm in [*arms, Arm(name=CONTROL)]}
     groups: dict[tuple[str, int, str, str], tuple[Pair, set[str]]] = {}
     for trial, pair in pairs.items():
         if isinstance(pair, Pair) and trial.arm not in unusable:
             key = (pair.item, pair.sample, pair.rubric, fields[trial.arm])
-            groups.setdefault(key, (pair, set()))[1].update((pair.original, pair.cut))
+            _, texts = groups.setdefault(key, (pair, set()))
+            texts.update((pair.original, pair.cut))
     return list(groups.values())
 
 
-def _checks(against_nothing: Sequence[Pair]) -> list[list[Pair]]:
-    """For each rubric, the first few from different items. To choose originals would mark them."""
+def _checks(against_empty: Sequence[Pair]) -> list[list[Pair]]:
+    """Pick a few check pairs for each rubric. They come from any arm, so as not to reveal the originals."""
     by_rubric: dict[str, dict[str, Pair]] = defaultdict(dict)
-    for pair in against_nothing:
+    for pair in against_empty:
         if pair.original.strip():
             by_rubric[pair.rubric].setdefault(pair.item, pair)
     return [list(by_item.values())[:CHECK_PAIRS] for by_item in by_rubric.values()]

@@ -18,7 +18,7 @@ Pairs = Mapping[Trial, Pair | Judgement]
 
 @dataclass(frozen=True, kw_only=True)
 class Judged:
-    """`verdicts` lacks the pairs that were left unjudged because their arm was unusable already."""
+    """A run's pairs and their verdicts. Pairs of a failed or uncut arm may have no verdict."""
 
     kind: str
     pairs: Pairs
@@ -36,11 +36,11 @@ def judge_pairs(
     progress: Callable[[int, int], None],
     checked: bool | None = None,
 ) -> Judged:
-    """The journal's last line for a pair is its verdict. `checked` is the result of a check made earlier."""
+    """Judge the pairs that the journal lacks. `checked` is the result of an earlier check of the judge."""
     saved = last_verdicts(journal)
     verdicts: dict[Trial, Judgement] = {}
 
-    def keep(trial: Trial, judgement: Judgement) -> None:
+    def save(trial: Trial, judgement: Judgement) -> None:
         verdicts[trial] = judgement
         pair = pairs[trial]
         name = {**trial._asdict(), "pair": pair.digest if isinstance(pair, Pair) else None}
@@ -52,9 +52,9 @@ def judge_pairs(
     waiting: list[tuple[Trial, Pair]] = []
     for trial, pair in pairs.items():
         if isinstance(pair, Judgement):
-            keep(trial, pair)
+            save(trial, pair)
         elif pair.original == pair.cut:
-            keep(trial, Judgement(result="tie"))
+            save(trial, Judgement(result="tie"))
         elif trial.arm in unusable:
             continue
         elif (line := saved.get(trial)) and line["pair"] == pair.digest and line["result"] != "failed":
@@ -64,42 +64,41 @@ def judge_pairs(
     total = len(verdicts) + len(waiting)
 
     def done(index: int, judgement: Judgement) -> None:
-        keep(waiting[index][0], judgement)
+        save(waiting[index][0], judgement)
         progress(len(verdicts), total)
 
     progress(len(verdicts), total)
     judge.judge([pair for _, pair in waiting], done)
-    works, checks = _check(judge, pairs, verdicts, not_cut, checked)
+    works, checks = _check_judge(judge, pairs, verdicts, not_cut, checked)
     models = {model for judgement in [*verdicts.values(), *checks] for model in judgement.models}
     return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts, works=works, models=tuple(sorted(models)))
 
 
 def scored_pairs(pairs: Pairs, verdicts: Mapping[Trial, Judgement]) -> dict[str, list[Scored]]:
-    """Each arm's pairs, in the order of the plan."""
+    """Group the pairs and their results by arm, in the order of the plan."""
     arms = defaultdict(list)
     for trial, pair in pairs.items():
         texts = (pair.original, pair.cut) if isinstance(pair, Pair) else None
-        arms[trial.arm].append(
-            Scored(trial.item, texts, verdicts[trial].result if trial in verdicts else None)
-        )
+        result = verdicts[trial].result if trial in verdicts else None
+        arms[trial.arm].append(Scored(trial.item, texts, result))
     return dict(arms)
 
 
 def failed_arms(pairs: Pairs) -> set[str]:
-    """The arms that have failed before any judging."""
+    """Return the arms with too many failed trials to be worth judging."""
     failed = Counter(trial.arm for trial, pair in pairs.items() if isinstance(pair, Judgement))
     sizes = Counter(trial.arm for trial in pairs)
     return {arm for arm in failed if too_many_failed(failed[arm], sizes[arm])}
 
 
-def _check(
+def _check_judge(
     judge: Judge,
     pairs: Pairs,
     verdicts: Mapping[Trial, Judgement],
     not_cut: frozenset[str],
     checked: bool | None,
 ) -> tuple[bool, list[Judgement]]:
-    """Whether the judge is shown to work, and the further judgements that it took to find out."""
+    """Return whether the judge is shown to work, and the extra judgements that it took to find out."""
     arms = {arm: scored for arm, scored in scored_pairs(pairs, verdicts).items() if arm != CONTROL}
     assessed = assess(arms, band=0.0, not_cut=not_cut, judge_works=False)
     if any(arm.verdict in FINDINGS for arm in assessed.values()):
@@ -107,26 +106,31 @@ def _check(
     if checked is not None:
         return checked, []
     open_arms = {name for name, arm in assessed.items() if arm.verdict == "inconclusive"}
-    probes = _against_nothing(pair for trial, pair in pairs.items() if trial.arm in open_arms)
-    checks: dict[int, Judgement] = {}
-    judge.judge([probe for question in probes for probe in question], checks.__setitem__)
-    results = iter(checks[index].result for index in range(len(checks)))
-    return tells_apart([[next(results) for _ in question] for question in probes]), list(checks.values())
+    check_pairs = _check_pairs(pair for trial, pair in pairs.items() if trial.arm in open_arms)
+    judgements: dict[int, Judgement] = {}
+    judge.judge(check_pairs, judgements.__setitem__)
+    results: dict[str, list[Result]] = defaultdict(list)
+    for index, pair in enumerate(check_pairs):
+        results[pair.rubric].append(judgements[index].result)
+    return tells_apart(results.values()), list(judgements.values())
 
 
 def tells_apart(results: Iterable[Iterable[Result]]) -> bool:
-    """`results` are, for each rubric, those of outputs set against an empty reply."""
-    # Either side will do, as a rubric may favour silence, but a coin's mixed picks must not pass.
-    tallies = [Counter(question) for question in results]
+    """Whether a judge tells outputs from an empty reply. `results` has one group for each rubric."""
+    # Either side may lead, since a rubric may favour silence. Random picks must not pass.
+    tallies = [Counter(group) for group in results]
     passed = [abs(tally["original"] - tally["cut"]) * 2 > tally.total() for tally in tallies]
     return bool(passed) and all(passed)
 
 
-def _against_nothing(pairs: Iterable[Pair | Judgement]) -> list[list[Pair]]:
-    """For each rubric, a few originals from across the items, each set against an empty reply."""
+def _check_pairs(pairs: Iterable[Pair | Judgement]) -> list[Pair]:
+    """For each rubric, pick a few originals from across the items and set each against an empty reply."""
     by_rubric: dict[str, dict[str, Pair]] = defaultdict(dict)
     for pair in pairs:
         if isinstance(pair, Pair) and pair.original.strip():
             by_rubric[pair.rubric].setdefault(pair.item, replace(pair, cut=""))
-    probes = [list(by_item.values()) for by_item in by_rubric.values()]
-    return [question[:: max(len(question) // CHECK_PAIRS, 1)][:CHECK_PAIRS] for question in probes]
+    picked = []
+    for by_item in by_rubric.values():
+        stride = max(len(by_item) // CHECK_PAIRS, 1)
+        picked += list(by_item.values())[::stride][:CHECK_PAIRS]
+    return picked

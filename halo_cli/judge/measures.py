@@ -1,4 +1,4 @@
-"""What can be said of an arm's outputs without a judge. These describe; no verdict rests on them."""
+"""Measures of an arm's outputs that need no judge. They describe a run, and decide no verdict."""
 
 import math
 from collections import defaultdict
@@ -11,16 +11,16 @@ from halo_plugin.language.vocabulary import ORIGINAL
 
 
 def output_changes(pairs: Sequence[Pair]) -> dict[str, Any]:
-    """How many pairs differ at all, and their lengths in characters."""
+    """Count the pairs whose outputs differ, and compare the outputs' lengths in characters."""
     lengths = [(pair.item, len(pair.original), len(pair.cut)) for pair in pairs]
     return {
         "outputs": {"compared": len(pairs), "changed": sum(pair.original != pair.cut for pair in pairs)},
-        "length": _paired(lengths) if lengths else None,
+        "length": _paired_means(lengths) if lengths else None,
     }
 
 
 def metric_changes(trials: Sequence[Trial], outcomes: Mapping[Trial, Outcome]) -> dict[str, dict[str, float]]:
-    """Each metric over the pairs in which both trials reported it."""
+    """Compare each metric over the pairs in which both trials reported it."""
     values = defaultdict(list)
     for trial in trials:
         original, cut = outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)
@@ -28,17 +28,17 @@ def metric_changes(trials: Sequence[Trial], outcomes: Mapping[Trial, Outcome]) -
             for name in original.metrics.keys() & cut.metrics.keys():
                 if math.isfinite(cut.metrics[name] - original.metrics[name]):
                     values[name].append((trial.item, original.metrics[name], cut.metrics[name]))
-    return {name: _paired(values[name]) for name in sorted(values)}
+    return {name: _paired_means(values[name]) for name in sorted(values)}
 
 
-def _paired(values: Sequence[tuple[str, float, float]]) -> dict[str, float]:
-    """Means over items, as for the effect. The difference is the arm's value less the original's."""
-    by_item = defaultdict(list)
-    for item, *both in values:
-        by_item[item].append(both)
-    original, cut = (
-        _mean([_mean([both[side] for both in pairs]) for pairs in by_item.values()]) for side in (0, 1)
-    )
+def _paired_means(values: Sequence[tuple[str, float, float]]) -> dict[str, float]:
+    """Average each item's pairs, then the items. The difference is the arm's mean minus the original's."""
+    originals, cuts = defaultdict(list), defaultdict(list)
+    for item, original, cut in values:
+        originals[item].append(original)
+        cuts[item].append(cut)
+    original = _mean([_mean(samples) for samples in originals.values()])
+    cut = _mean([_mean(samples) for samples in cuts.values()])
     return {"original": original, "cut": cut, "difference": cut - original, "pairs": len(values)}
 
 

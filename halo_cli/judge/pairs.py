@@ -1,4 +1,4 @@
-"""Pairs of outputs, what a judge says of one, and what every kind of judge must do."""
+"""Pairs of outputs, judgements of them, and the interface of a judge."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ Side = Literal["original", "cut"]
 Result = Literal["original", "cut", "tie", "failed"]
 Winner = Literal["A", "B", "tie"]
 
-# Why a pair failed, besides the status of a trial that did.
+# Reasons why a pair failed. The status of a failed trial is a reason too.
 NOT_RUN = "not_run"
 NO_FIELD = "no_field"
 UNREADABLE = "judge_unreadable"
@@ -22,7 +22,7 @@ NO_ANSWER = "judge_failed"
 
 @dataclass(frozen=True, kw_only=True)
 class Pair:
-    """All that a judge is given. It names no arm, cut, site or run."""
+    """Two outputs to compare. It is all that a judge sees, and names no arm, cut, site or run."""
 
     item: str
     sample: int
@@ -56,7 +56,7 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
-    """How one pair came out: a line of verdicts.jsonl, less the names of the pair."""
+    """The result of one pair: a line of verdicts.jsonl without the keys that identify the pair."""
 
     result: Result
     failure: str | None = None
@@ -96,7 +96,7 @@ def make_pair(
     context: Sequence[str],
     reference: str | None,
 ) -> Pair | Judgement:
-    """The pair, or its failure if either trial left nothing to judge."""
+    """Return the pair, or a failed judgement if either trial left nothing to judge."""
     texts = []
     for name in (ORIGINAL, arm.name):
         outcome = outcomes.get(Trial(name, item.id, sample))
@@ -118,11 +118,12 @@ def make_pair(
 
 
 def last_verdicts(lines: Iterable[dict[str, Any]]) -> dict[Trial, dict[str, Any]]:
-    """Of the lines of verdicts.jsonl, the one that counts for each pair."""
+    """Return each pair's last line in verdicts.jsonl, which is the one that counts."""
     return {Trial(line["arm"], line["item"], line["sample"]): line for line in lines}
 
 
 def shown_field(item: Item, name: str) -> str:
+    """Return an item's field as the text that a judge sees."""
     value = item.fields.get(name, item.id if name == "id" else None)
     if value is None:
         return ""

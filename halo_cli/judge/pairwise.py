@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.faults import ModelError
@@ -22,6 +22,13 @@ _GRACE_SECONDS = 5.0
 _Answer = tuple[Order, str | None]
 
 
+class _Form(TypedDict):
+    """How a request is made: which attempt it is, and whether it asks for the answer by JSON schema."""
+
+    attempt: int
+    schema: bool
+
+
 class PairwiseJudge:
     kind = "pairwise"
 
@@ -36,7 +43,7 @@ class PairwiseJudge:
         self._takes_schema = True
 
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
-        """Each order is a task of its own, which keeps the workers busy to the end."""
+        """Ask about each pair in both orders. An order is a task, so the workers stay busy to the end."""
         answers: dict[int, dict[Side, _Answer]] = defaultdict(dict)
 
         def ask(task: tuple[int, Side]) -> _Answer:
@@ -57,34 +64,34 @@ class PairwiseJudge:
     def _ask(self, pair: Pair, first: Side) -> _Answer:
         prompt = write_prompt(pair, first)
         # Refusals and unreadable answers are never cached. So that a rerun need not pay for them again,
-        # a note says which form of the request was answered.
-        note = digest(
+        # the cache also keeps the form of request that was answered, unless that is the usual one.
+        form_key = digest(
             ["judge's request", self._model.endpoint.model, self._seed, pair.item, pair.sample, prompt]
         )
-        usual = {"attempt": 1, "schema": True}
-        noted = self._cache.get(note, self._origins)
-        form = noted["body"] if noted else usual | {"schema": self._takes_schema}
+        cached = self._cache.get(form_key, self._origins)
+        form: _Form = cached["body"] if cached else _Form(attempt=1, schema=self._takes_schema)
         while True:
             try:
                 reply, form = self._send(pair, prompt, form)
             except ModelError as error:
                 return Order(first=first, winner=None, reason=str(error)), None
             if answer := read_answer(text_of(reply.body), pair):
-                if form != usual and not noted:
-                    self._cache.put(note, {"body": form}, self._origins)
-                return Order(first=first, winner=answer[0], reason=answer[1]), reply.model
+                if form != _Form(attempt=1, schema=True) and not cached:
+                    self._cache.put(form_key, {"body": form}, self._origins)
+                winner, reason = answer
+                return Order(first=first, winner=winner, reason=reason), reply.model
             if form["attempt"] >= ATTEMPTS:
                 return Order(first=first, winner=None, reason=_why_unreadable(reply)), reply.model
             # The last attempt goes without the schema, which some endpoints accept and then garble.
             attempt = form["attempt"] + 1
-            form = {"attempt": attempt, "schema": form["schema"] and attempt < ATTEMPTS}
+            form = _Form(attempt=attempt, schema=form["schema"] and attempt < ATTEMPTS)
 
-    def _send(self, pair: Pair, prompt: str, form: dict[str, Any]) -> tuple[Reply, dict[str, Any]]:
-        """The reply, and the form of request that got it."""
+    def _send(self, pair: Pair, prompt: str, form: _Form) -> tuple[Reply, _Form]:
+        """Send the prompt. Return the reply, and the form of request that got it."""
         content = prompt if form["attempt"] == 1 else f"{prompt} {REMINDER}"
         request: dict[str, Any] = {"messages": [{"role": "user", "content": content}]}
         if form["attempt"] == 1:
-            # At this temperature a retry would only repeat the answer.
+            # Only the first attempt has temperature 0, at which a retry would repeat the answer.
             request["temperature"] = 0
         if form["schema"]:
             request["response_format"] = RESPONSE_FORMAT
@@ -111,7 +118,7 @@ def _why_unreadable(reply: Reply) -> str:
 
 
 def _judgement(answers: list[_Answer]) -> Judgement:
-    """A side wins only if it wins in both orders."""
+    """Combine the answers for both orders. A side wins only if it wins in both."""
     orders = tuple(order for order, _ in answers)
     models = tuple(sorted({model for _, model in answers if model}))
     results = {order.result for order in orders}

@@ -6,6 +6,7 @@ from typing import Any
 
 from halo_cli.base.files import digest
 from halo_cli.judge.pairs import Pair, Side, Winner
+from halo_plugin.language.text import valid_text
 
 RESPONSE_FORMAT = {
     "type": "json_schema",
@@ -44,7 +45,7 @@ _WINNERS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
 
 
 def write_prompt(pair: Pair, first: Side) -> str:
-    """The tags carry a digest of the fenced texts, so no text can contain the tag that closes it."""
+    """Write the prompt for one order. Tags carry a digest of the texts, so no text can close its own tag."""
     mark = digest([pair.context, sorted([pair.original, pair.cut])])[:16]
     a, b = (pair.original, pair.cut) if first == "original" else (pair.cut, pair.original)
     blocks = {"output-A": a, "output-B": b}
@@ -52,8 +53,7 @@ def write_prompt(pair: Pair, first: Side) -> str:
         blocks = {"context": "\n".join(f"{name}: {text}" for name, text in pair.context.items()), **blocks}
     fenced = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in blocks.items()]
     prompt = "\n\n".join([_TASK.format(rubric=pair.rubric, mark=mark), *fenced, _ANSWER])
-    # A lone surrogate cannot be sent as UTF-8.
-    return prompt.encode(errors="replace").decode()
+    return valid_text(prompt)
 
 
 def text_of(completion: dict[str, Any]) -> str:
@@ -65,7 +65,7 @@ def text_of(completion: dict[str, Any]) -> str:
 
 
 def read_answer(text: str, pair: Pair) -> tuple[Winner, str] | None:
-    """The winner and the reason, if the answer holds exactly one JSON object and that names a winner."""
+    """Return the winner and the reason, if the answer holds exactly one JSON object that names a winner."""
     text = text.strip()
     if not text.startswith("{"):
         text = text.rpartition("</think>")[2].strip()
@@ -73,7 +73,7 @@ def read_answer(text: str, pair: Pair) -> tuple[Winner, str] | None:
         return None
     text = re.sub(r"\A```\w*|```\Z", "", text).strip()
     body = text[text.find("{") : text.rfind("}") + 1]
-    # Amid prose, the object may be a quotation of something that poses as a verdict.
+    # An object inside prose may only quote an output that imitates a verdict.
     if body != text and any(body in shown for shown in (pair.original, pair.cut, *pair.context.values())):
         return None
     try:

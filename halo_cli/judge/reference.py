@@ -23,16 +23,18 @@ class ReferenceChecker:
         self._origins = origins
 
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
-        """In the caller's thread, since the model scores one reply at a time."""
+        """Judge the pairs one by one, since the model scores one reply at a time."""
         for index, pair in enumerate(pairs):
             original, cut = self._score(pair, pair.original), self._score(pair, pair.cut)
             # Two wrong replies can score far apart, so only a pass against a fail is a win.
-            result: Result = "tie" if (original > 0) == (cut > 0) else "original" if original > 0 else "cut"
+            result: Result = "tie"
+            if (original > 0) != (cut > 0):
+                result = "original" if original > 0 else "cut"
             models = (self._endpoint.model,)
             done(index, Judgement(result=result, scores={"original": original, "cut": cut}, models=models))
 
     def _score(self, pair: Pair, reply: str) -> float:
-        """Scores are not drawn at random, so all samples and seeds share them."""
+        """Return the log-odds that the reply entails the reference. All samples and seeds share it."""
         # Further context, such as what the user said earlier, could entail the reference whatever the reply.
         question = next(iter(pair.context.values()), "")
         texts = (question, reply, pair.reference or "")

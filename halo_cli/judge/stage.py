@@ -36,7 +36,7 @@ def make_pairs(
     outcomes: Mapping[Trial, Outcome],
     samples: int,
 ) -> Pairs:
-    """The pairs of the cut arms and of control."""
+    """Pair each output of the cut arms and of control with the original's."""
     reference = settings.reference if checks_references(settings) else None
     return {
         Trial(arm.name, item.id, sample): make_pair(
@@ -64,7 +64,7 @@ def judge_run(
     origins: tuple[str, ...] = (),
     progress: Callable[[int, int], None],
 ) -> Judged:
-    """`arms` are the cut arms; control is judged too. It resumes from the journal."""
+    """Judge the cut arms in `arms` and control, resuming from the journal."""
     endpoint = settings.endpoint
     if endpoint is None:
         raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")

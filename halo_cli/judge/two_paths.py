@@ -16,7 +16,7 @@ class Interaction:
     arms: tuple[str, str]
     joint: str
     finding: Literal["redundant", "more_together"]
-    # What makes it `redundant`.
+    # The evidence for a `redundant` finding.
     because: Literal["leaks", "negligible"] | None
     contrast: float
     p: float
@@ -25,13 +25,12 @@ class Interaction:
 def interactions(
     arms: Sequence[Arm], assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
 ) -> list[Interaction]:
-    """The findings. Holm's family is every contrast that the arms allow, whatever their results."""
+    """Find joint cuts that do more than their two parts. Holm's adjustment covers every possible contrast."""
     trios = list(_trios(arms))
     contrasts = [_contrast(*(assessed[name] for name in trio)) for trio in trios]
+    ps = holm([sign_flip_p(contrast) for contrast in contrasts])
     found = []
-    for (joint, one, other), contrast, p in zip(
-        trios, contrasts, holm([sign_flip_p(contrast) for contrast in contrasts]), strict=True
-    ):
+    for (joint, one, other), contrast, p in zip(trios, contrasts, ps, strict=True):
         if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
             because = _why_redundant(one, other, assessed, audits)
             found.append(
@@ -48,7 +47,7 @@ def interactions(
 
 
 def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
-    """Each joint arm with two arms that split its cuts between them and are judged on the same question."""
+    """Yield each joint arm with two arms that split its cuts, and have the same field and rubric."""
     for joint in [arm for arm in arms if len(arm.cuts) > 1]:
         parts = [
             arm
@@ -74,7 +73,7 @@ def _why_redundant(
     one: str, other: str, assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
 ) -> Literal["leaks", "negligible"] | None:
     verdicts = {assessed[one].verdict, assessed[other].verdict}
-    # A cut that clearly helps is no more a spare path than one that clearly hurts.
+    # A path is not redundant if cutting it alone has a clear effect, in either direction.
     if verdicts & set(FINDINGS):
         return None
     if _leaks_through(audits[one], audits[other]) and _leaks_through(audits[other], audits[one]):
@@ -83,5 +82,5 @@ def _why_redundant(
 
 
 def _leaks_through(cut: ArmAudit, other: ArmAudit) -> bool:
-    """Boilerplate that both sites hold, or a leak now and then, does not show that they carry the same."""
+    """Whether text particular to the item leaked through the other arm's sites in most cut trials."""
     return any(leak.through in other.sites and leak.telling_trials * 2 > cut.trials_cut for leak in cut.leaks)

@@ -1,4 +1,4 @@
-"""From an arm's judged pairs to its verdict."""
+"""Decide each arm's verdict from its judged pairs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ class Assessment:
     p_these_inputs: float
     # The wins of the original and of the cut arm that `p_these_inputs` counts.
     distinct_wins: tuple[int, int]
-    # What stands between an inconclusive arm and a verdict.
+    # Why the arm is inconclusive.
     doubt: Doubt | None
 
 
@@ -53,6 +53,7 @@ def was_not_cut(audit: ArmAudit) -> bool:
 
 
 def blind_spot(audit: ArmAudit, pairs: Sequence[Scored]) -> Doubt | None:
+    """Return why the run could have missed even a large effect of this arm, if it could."""
     # A switch that the product ignores looks just like one that does not matter.
     if audit.unchecked:
         return "unchecked"
@@ -75,45 +76,50 @@ def assess(
     """
     scores = {name: item_scores(pairs) for name, pairs in arms.items()}
     wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
-    ps = dict(zip(arms, holm([sign_flip_p(list(scores[name].values())) for name in arms]), strict=True))
-    ps_here = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
+    ps = _adjusted_ps(scores)
+    ps_these_inputs = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
     clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut) for name in arms}
     judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
     artefacts = _resting_on_unrecorded(arms, clear)
-    clear |= dict.fromkeys(artefacts)
 
-    def assessment(name: str) -> Assessment:
+    assessed = {}
+    for name, pairs in arms.items():
         values = list(scores[name].values())
-        doubt = (
-            None if clear[name] else _doubt(arms[name], values, band, judge_works) or blind_spots.get(name)
-        )
-        # Where the recording had no answer, neither side is the agent as it runs in daily use.
-        lacking = too_many_failed(sum(any(pair.unrecorded) for pair in arms[name]), len(arms[name]))
-        if name in artefacts or (lacking and not (clear[name] or doubt)):
-            doubt = "unrecorded"
-        return Assessment(
-            verdict=clear[name] or ("inconclusive" if doubt else "negligible"),
+        verdict = clear[name]
+        doubt: Doubt | None = None
+        if name in artefacts:
+            verdict, doubt = "inconclusive", "unrecorded"
+        elif verdict is None:
+            doubt = _doubt(pairs, values, band, judge_works, blind_spots.get(name))
+            verdict = "inconclusive" if doubt else "negligible"
+        assessed[name] = Assessment(
+            verdict=verdict,
             scores=scores[name],
             effect=mean(values) if values else None,
             interval=interval(values),
             p=ps[name],
-            p_these_inputs=ps_here[name],
+            p_these_inputs=ps_these_inputs[name],
             distinct_wins=wins[name],
             doubt=doubt,
         )
+    return assessed
 
-    return {name: assessment(name) for name in arms}
+
+def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]]) -> dict[str, float]:
+    """Test each arm's item scores, with Holm's adjustment over the arms."""
+    ps = [sign_flip_p(list(by_item.values())) for by_item in scores.values()]
+    return dict(zip(scores, holm(ps), strict=True))
 
 
 def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
-    """About how many items would settle an arm that lacks only items. One item is no basis for a guess."""
+    """Estimate how many items would settle an arm that lacks only items. That takes two items or more."""
     if assessment.doubt != "items" or len(assessment.scores) < 2:
         return None
     return items_to_settle(list(assessment.scores.values()), arms=arms, band=band)
 
 
 def item_scores(pairs: Sequence[Scored], failed_as: int | None = None) -> dict[str, Fraction]:
-    """Each item's mean over its pairs. An arm judged only in part has none: its ties alone would mislead."""
+    """Return each item's mean score. A partly judged arm has none, since its ties alone would mislead."""
     by_item = defaultdict(list)
     for pair in pairs:
         if pair.result is None:
@@ -125,7 +131,7 @@ def item_scores(pairs: Sequence[Scored], failed_as: int | None = None) -> dict[s
 
 
 def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
-    """An item's pairs of the same two texts count once, for the side that won more of them."""
+    """Count each side's wins. An item's pairs of the same two texts count once, for the side that leads."""
     leads = Counter[tuple[str, object]]()
     for pair in pairs:
         leads[pair.item, pair.texts] += _SCORES.get(pair.result or "failed", 0)
@@ -135,6 +141,7 @@ def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
 def _clear_verdict(
     pairs: Sequence[Scored], scores: Mapping[str, Fraction], p: float, not_cut: bool
 ) -> Verdict | None:
+    """Return the arm's verdict, or None if it is either `negligible` or `inconclusive`."""
     if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
         return "failed"
     if not_cut:
@@ -147,7 +154,7 @@ def _clear_verdict(
 def _resting_on_unrecorded(
     arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None]
 ) -> set[str]:
-    """The findings that go once each pair is a tie in which the recording failed one side more often."""
+    """Return the arms whose finding is lost if pairs with unequal numbers of unrecorded calls are ties."""
     if not any(any(pair.unrecorded) for pairs in arms.values() for pair in pairs):
         return set()
 
@@ -156,21 +163,29 @@ def _resting_on_unrecorded(
         return pair._replace(result="tie") if uneven else pair
 
     scores = {name: item_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
-    ps = holm([sign_flip_p(list(scores[name].values())) for name in arms])
+    ps = _adjusted_ps(scores)
+    findings = [name for name in arms if clear[name] in FINDINGS]
     return {
-        name
-        for name, p in zip(arms, ps, strict=True)
-        if clear[name] in FINDINGS and _clear_verdict(arms[name], scores[name], p, False) != clear[name]
+        name for name in findings if _clear_verdict(arms[name], scores[name], ps[name], False) != clear[name]
     }
 
 
-def _doubt(pairs: Sequence[Scored], scores: list[Fraction], band: float, judge_works: bool) -> Doubt | None:
-    """Why an arm with no clear effect cannot be called negligible, or None if it can."""
+def _doubt(
+    pairs: Sequence[Scored], scores: list[Fraction], band: float, judge_works: bool, blind: Doubt | None
+) -> Doubt | None:
+    """Return why an arm with no clear effect cannot be called negligible, or None if it can."""
     if not _within(band, scores):
         return "items"
-    if not all(_within(band, list(item_scores(pairs, failed_as=way).values())) for way in (1, -1)):
-        return "failed_pairs"
-    return None if judge_works else "judge"
+    for failed_as in (1, -1):
+        if not _within(band, list(item_scores(pairs, failed_as).values())):
+            return "failed_pairs"
+    if not judge_works:
+        return "judge"
+    if blind:
+        return blind
+    # Where the recording had no answer, neither side is the agent as it runs in daily use.
+    unrecorded = sum(any(pair.unrecorded) for pair in pairs)
+    return "unrecorded" if too_many_failed(unrecorded, len(pairs)) else None
 
 
 def _within(band: float, scores: list[Fraction]) -> bool:
