@@ -1,18 +1,18 @@
-"""Pass one call's arguments or result through the gate."""
+"""Pass the arguments or the result of a call through a declared site."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any
 
 from halo_plugin.gate.carrying import carry_back
+from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_coroutine
 from halo_plugin.gate.gate import Crossing, Gate, active_gate
 from halo_plugin.language.paths import Missing
 from halo_plugin.language.sites import Site
 
-_RECEIVERS = ("self", "cls")
-
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """The function's signature. Native code may have none, and then counts as taking anything."""
     try:
         return inspect.signature(function)
     except ValueError:
@@ -27,182 +27,154 @@ def call_through(
     kwargs: dict[str, Any],
 ) -> Any:
     """Call `function` as the agent asked, with `site` on its arguments or its result."""
-    gate, call = active_gate(), None
-    if gate:
-        with gate.harmless(site):
-            call = _Call.matching(gate, site, signature, args, kwargs)
-    if call is None:
+    gate = active_gate()
+    if gate is None:
         return function(*args, **kwargs)
-    if site.takes_result:
-        return call.pass_result(function(*args, **kwargs))
-    return call.pass_arguments(function, args, kwargs)
+    call = _SiteCall(gate, site, signature, function, args, kwargs)
+    return run_call(call.run, lambda: enter(call))
 
 
-class _Call:
-    def __init__(self, gate: Gate, site: Site, bound: inspect.BoundArguments) -> None:
-        self._gate, self._site, self._bound = gate, site, bound
-        parameters = bound.signature.parameters.values()
-        self._rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
-        self._arguments = {**bound.arguments.get(self._rest, {}), **bound.arguments}
-
-    @classmethod
-    def matching(
-        cls,
+class _SiteCall(CallHandler):
+    def __init__(
+        self,
         gate: Gate,
         site: Site,
         signature: inspect.Signature,
+        function: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-    ) -> "_Call | None":
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError:
-            return None  # The call itself will raise this, in the agent's own words.
-        bound.apply_defaults()
-        call = cls(gate, site, bound)
-        return call if all(condition.holds(call._arguments) for condition in site.when) else None
+    ) -> None:
+        self._gate, self._site, self._signature = gate, site, signature
+        self._function, self._args, self._kwargs = function, args, kwargs
+        self._cross_result = False
+        # Set if an argument is withheld. It copies what the function wrote there to the real argument.
+        self._carry: Callable[[], None] | None = None
 
-    def pass_arguments(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        arguments = self._arguments
+    def run(self) -> Any:
+        return self._function(*self._args, **self._kwargs)
+
+    def enter(self) -> None:
+        try:
+            bound = self._signature.bind(*self._args, **self._kwargs)
+        except TypeError:
+            return  # The real call will raise this, in the agent's own words.
+        bound.apply_defaults()
+        parameters = self._signature.parameters.values()
+        rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
+        arguments = {**bound.arguments.get(rest, {}), **bound.arguments}
+        if not all(condition.holds(arguments) for condition in self._site.when):
+            return
+        if self._site.takes_result:
+            self._cross_result = True
+        else:
+            self._cross_arguments(bound, arguments, rest)
+
+    def leave(self, result: Any) -> Any:
+        if not self._cross_result and not self._carry:
+            return result
+        if self._carry:
+            self._carry()
+        # The body of a coroutine or a generator has yet to run, so its end is followed too.
+        if inspect.iscoroutine(result):
+            return run_coroutine(lambda: result, lambda: self)
+        is_stream = inspect.isgenerator(result) or inspect.isasyncgen(result)
+        if carry := self._carry:
+            return self._follow(result, lambda elements: carry()) if is_stream else result
+        if not is_stream:
+            return self._cross(result)[0]
+        return self._cross_stream(result) if inspect.isgenerator(result) else self._cross_async_stream(result)
+
+    def fail(self, error: BaseException) -> None:
+        if self._carry:
+            self._carry()
+
+    def fault(self, error: Exception) -> None:
+        self._gate.fault(self._site, error)
+
+    def _cross_arguments(self, bound: inspect.BoundArguments, arguments: dict[str, Any], rest: str) -> None:
+        """`rest` is the name of the `**kwargs` parameter, whose keys are among `arguments` too."""
         if not self._site.values[0].steps:
-            arguments = {
-                name: held for name, held in arguments.items() if name not in (*_RECEIVERS, self._rest)
-            }
-        handed, cut = self._cross(arguments)
-        if not cut:
-            return function(*args, **kwargs)
+            arguments = {name: held for name, held in arguments.items() if name not in ("self", "cls", rest)}
+        handed, is_cut = self._cross(arguments)
+        if not is_cut:
+            return
         if self._site.withhold.how == "skip":
-            return _nothing_like(function)
+            self.answer = _skipped_result(self._function)
+            return
         for name, value in handed.items():
             if value is not arguments[name]:
-                named = name in self._bound.arguments
-                (self._bound.arguments if named else self._bound.arguments[self._rest])[name] = value
-        carry = carry_back([(arguments[name], value) for name, value in handed.items()])
-        try:
-            result = function(*self._bound.args, **self._bound.kwargs)
-        finally:
-            carry()
-        return _then(result, carry)
-
-    def pass_result(self, result: Any) -> Any:
-        if inspect.iscoroutine(result):
-            return self._awaited(result)
-        if inspect.isgenerator(result):
-            return self._streamed(result)
-        if inspect.isasyncgen(result):
-            return self._streamed_async(result)
-        return self._cross(result)[0]
-
-    def _open(self) -> Crossing | None:
-        with self._gate.harmless(self._site):
-            return self._gate.open(self._site)
-        return None
+                holder = bound.arguments if name in bound.arguments else bound.arguments[rest]
+                holder[name] = value
+        self._args, self._kwargs = bound.args, bound.kwargs
+        self._carry = carry_back([(arguments[name], value) for name, value in handed.items()])
 
     def _cross(self, root: Any, crossing: Crossing | None = None) -> tuple[Any, bool]:
-        """`root` as it should be handed on, and whether it was cut."""
+        """Return `root` as it should be handed on, and whether it was cut."""
+        paths, parts = [], []
         with self._gate.harmless(self._site):
-            found = {}
-            for index, path in enumerate(self._site.values):
+            for path in self._site.values:
                 try:
-                    found[index] = path.find(root)
+                    parts += path.find(root)
+                    paths.append(path)
                 except Missing as missing:
                     self._gate.misses[self._site.name] = f"{path.text}: {missing}"
-            if found:
+            if paths:
                 crossing = crossing or self._gate.open(self._site)
-                handed = iter(crossing.close([part for parts in found.values() for part in parts]))
+                handed = iter(crossing.close(parts))
                 if crossing.cut_by and self._site.withhold.how != "skip":
-                    for index in found:
-                        root = self._site.values[index].put(root, handed)
+                    for path in paths:
+                        root = path.put(root, handed)
                 return root, bool(crossing.cut_by)
         return root, False
 
-    async def _awaited(self, result: Awaitable[Any]) -> Any:
-        value = await result
-        return await self._awaited(value) if inspect.iscoroutine(value) else self.pass_result(value)
-
-    def _streamed(self, stream: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    def _cross_stream(self, stream: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A stream is one crossing, whose value is the list of all that it yields. Uncut, it stays lazy."""
-        crossing, seen = self._open(), []
+        crossing = None
+        with self._gate.harmless(self._site):
+            crossing = self._gate.open(self._site)
         if crossing and crossing.cut_by:
-            return (yield from _elements(self._cross(list(stream), crossing)[0]))
-        try:
-            element = next(stream)
-            while True:
-                seen.append(element)
-                try:
-                    sent = yield element
-                except BaseException as thrown:
-                    element = stream.throw(thrown)
-                else:
-                    element = stream.send(sent)
-        except StopIteration as end:
-            return end.value
-        finally:
-            self._cross(seen, crossing)
+            return (yield from self._withheld_elements(list(stream), crossing))
+        return (yield from self._follow(stream, lambda elements: self._cross(elements, crossing)))
 
-    def _streamed_async(self, stream: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
-        crossing = self._open()
+    def _cross_async_stream(self, stream: AsyncGenerator[Any, Any]) -> Any:
+        crossing = self._gate.open(self._site)
 
         async def withheld() -> AsyncGenerator[Any, Any]:
-            for element in _elements(self._cross([each async for each in stream], crossing)[0]):
+            for element in self._withheld_elements([each async for each in stream], crossing):
                 yield element
 
-        if crossing and crossing.cut_by:
+        if crossing.cut_by:
             return withheld()
-        return _relayed(stream, lambda seen: self._cross(seen, crossing))
+        return self._follow(stream, lambda elements: self._cross(elements, crossing))
+
+    def _withheld_elements(self, elements: list[Any], crossing: Crossing) -> Iterable[Any]:
+        """A replacement for a whole stream may be given as one value."""
+        handed, _ = self._cross(elements, crossing)
+        return handed if isinstance(handed, list) else [handed]
+
+    def _follow(self, stream: Any, on_end: Callable[[list[Any]], object]) -> Any:
+        return follow_stream(stream, lambda: _StreamEnd(self, on_end))
 
 
-def _elements(handed: Any) -> Iterable[Any]:
-    """A replacement for a whole stream may be given as one value."""
-    return handed if isinstance(handed, list) else [handed]
+class _StreamEnd(CallHandler):
+    """Calls `on_end` with all that a stream has yielded, however the stream ends."""
+
+    keeps_elements = True
+
+    def __init__(self, call: _SiteCall, on_end: Callable[[list[Any]], object]) -> None:
+        self._call, self._on_end = call, on_end
+
+    def leave(self, result: Any) -> None:
+        self._on_end(self.elements)
+
+    def fail(self, error: BaseException) -> None:
+        self._on_end(self.elements)
+
+    def fault(self, error: Exception) -> None:
+        self._call.fault(error)
 
 
-def _then(result: Any, action: Callable[[], None]) -> Any:
-    """Run `action` again once a coroutine or generator, whose body has yet to run, is done."""
-
-    async def awaited() -> Any:
-        try:
-            return await result
-        finally:
-            action()
-
-    def streamed() -> Generator[Any, Any, Any]:
-        try:
-            return (yield from result)
-        finally:
-            action()
-
-    if inspect.iscoroutine(result):
-        return awaited()
-    if inspect.isasyncgen(result):
-        return _relayed(result, lambda _: action())
-    return streamed() if inspect.isgenerator(result) else result
-
-
-async def _relayed(
-    stream: AsyncGenerator[Any, Any], on_end: Callable[[list[Any]], object]
-) -> AsyncGenerator[Any, Any]:
-    """`yield from` for an async stream. `on_end` gets all that it yielded."""
-    seen = []
-    try:
-        element = await anext(stream)
-        while True:
-            seen.append(element)
-            try:
-                sent = yield element
-            except BaseException as thrown:
-                element = await stream.athrow(thrown)
-            else:
-                element = await stream.asend(sent)
-    except StopAsyncIteration:
-        return
-    finally:
-        on_end(seen)
-
-
-def _nothing_like(function: Callable[..., Any]) -> Any:
+def _skipped_result(function: Callable[..., Any]) -> Any:
     """The result of a skipped call, in the form that its caller will await or iterate."""
     nothing: tuple[None, ...] = ()
 

@@ -1,18 +1,27 @@
-"""Put the built-in sites in place."""
+"""Put the built-in sites in place. To support another library, add its module to INTEGRATIONS."""
 
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai
+from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai, threads
 from halo_plugin.language.sites import Site
-from halo_plugin.tracking import threads
 from halo_plugin.tracking.labels import Labels
 from halo_plugin.tracking.observer import Observer
 
 
+class Integration(Protocol):
+    """The module for one library. It never imports that library, which the agent may not have."""
+
+    def install(self, observer: Observer) -> None:
+        """Patch the library through `observer.patches`, once the agent imports it."""
+
+
+INTEGRATIONS: tuple[Integration, ...] = (threads, langchain, langgraph, langgraph_store, mem0, openai)
+
+
 def install_built_in(declared: Sequence[Site], in_code_labels: Iterable[str] = ()) -> Observer:
-    """They do nothing while no gate is active. `observer.patches.undo()` takes them away."""
+    """Install every integration. They do nothing without an active gate; `patches.undo()` removes them."""
     observer = Observer(Labels(declared, in_code_labels))
-    threads.install(observer.patches)
-    for library in (langchain, langgraph, langgraph_store, mem0, openai):
-        library.install(observer)
+    for integration in INTEGRATIONS:
+        integration.install(observer)
     return observer

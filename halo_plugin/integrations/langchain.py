@@ -6,14 +6,15 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
+from halo_plugin.language.values import texts_of
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.models import Message, ModelCall, Reply, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
 from halo_plugin.tracking.turns import TurnCall
+from halo_plugin.tracking.watching import watch_methods
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
@@ -45,7 +46,7 @@ class ChatModel(ModelCall):
         model = self.call.instance
         messages = self.call.get("messages")
         if messages is None:
-            messages = model._convert_input(self.call.get("input")).to_messages()
+            messages = _input_as_messages(model, self.call.get("input"))
         fields = vars(model)
         name = self.call.kwargs.get("model") or fields.get("model_name") or fields.get("model")
         provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
@@ -58,23 +59,35 @@ class ChatModel(ModelCall):
         elif self.call.method.endswith("_events"):
             messages = list(filter(None, [getattr(self.call.get("stream"), "output_message", None)]))
         else:
+            # Adding a stream's chunks joins them into one message.
             messages = [result[0] + result[1:]] if len(result) > 1 else result
         reply = Reply([_message(each) for each in messages])
         if messages:
             # With several choices, each carries the usage of the whole call.
-            usage, facts = getattr(messages[0], "usage_metadata", None) or {}, messages[0].response_metadata
-            reply.model = facts.get("model_name") or facts.get("model")
+            usage = getattr(messages[0], "usage_metadata", None) or {}
+            metadata = messages[0].response_metadata
+            reply.model = metadata.get("model_name") or metadata.get("model")
             reply.input_tokens, reply.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
         self.answered(reply)
         return result
 
 
+def _input_as_messages(model: Any, given: Any) -> Any:
+    """Private API: convert a text, a prompt or a list of pairs to messages, as the model will."""
+    return model._convert_input(given).to_messages()
+
+
+def _generating_methods(model: type) -> list[str]:
+    """Private API: every call of a chat model passes through one of these methods."""
+    newer = [name for name in ("_iter_v2_events", "_aiter_v2_events") if hasattr(model, name)]
+    return ["_generate_with_cache", "_agenerate_with_cache", "stream", "astream", *newer]
+
+
 def _message(message: Any) -> Message:
     fields = vars(message)
     calls = [(call["name"], call["args"]) for call in fields.get("tool_calls") or ()]
-    return Message(
-        fields.get("role") or _ROLES.get(message.type, message.type), text_in(message.content), calls
-    )
+    role = fields.get("role") or _ROLES.get(message.type, message.type)
+    return Message(role, text_in(message.content), calls)
 
 
 class Tool(InterceptedCall):
@@ -83,7 +96,7 @@ class Tool(InterceptedCall):
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
         """A tool that calls a tool gives the model one result."""
-        return not isinstance(scope.point, Tool)
+        return not isinstance(scope.call, Tool)
 
     def enter(self) -> None:
         tool = self.call.instance
@@ -101,22 +114,19 @@ class Tool(InterceptedCall):
         site = self.site(self.family, "A->S", self.call.instance.name)
         contents = _contents(result)
         crossing, handed = self.cross(span, site, contents)
-        self.observer.uttered(self.scope.turn, texts.HEARD, texts.texts_of(handed))
+        self.observer.uttered(self.scope.turn, texts.HEARD, texts_of(handed))
         span.end()
         return _with_contents(result, handed) if crossing.cut_by else result
 
 
 def _chosen_arguments(tool: Any, given: Any) -> Any:
-    """Those that the model chose, without the state, store or runtime that the graph injects."""
+    """The arguments that the model chose, without the state, store or runtime that the graph injects."""
     if not isinstance(given, Mapping):
         return given
-    schema = tool.tool_call_schema
-    fields = getattr(schema, "model_fields", None)
-    return (
-        dict(given)
-        if fields is None or not tool.args_schema
-        else {k: v for k, v in given.items() if k in fields}
-    )
+    fields = getattr(tool.tool_call_schema, "model_fields", None)
+    if fields is None or not tool.args_schema:
+        return dict(given)
+    return {name: held for name, held in given.items() if name in fields}
 
 
 def _is_tool_message(value: Any) -> bool:
@@ -138,7 +148,7 @@ def _contents(result: Any) -> list[Any]:
 
 
 def _with_contents(result: Any, contents: list[Any]) -> Any:
-    """The reverse of `_contents`. It uses `contents` up."""
+    """Put `contents` where `_contents` found the old ones. It consumes the list."""
     if _is_command(result):
         if not _contents(result):
             return result
@@ -195,10 +205,7 @@ def install(observer: Observer) -> None:
         )
 
     def watch_models(module: ModuleType) -> None:
-        model = module.BaseChatModel
-        newer = [name for name in ("_iter_v2_events", "_aiter_v2_events") if hasattr(model, name)]
-        methods = ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream", *newer)
-        watch_methods(observer, ChatModel, model, *methods)
+        watch_methods(observer, ChatModel, module.BaseChatModel, *_generating_methods(module.BaseChatModel))
 
     for watched in _WATCHED:
         watch(*watched)

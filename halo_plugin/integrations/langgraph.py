@@ -5,14 +5,15 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.language import span_names as names
+from halo_plugin.language.values import texts_of
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.running import watch_function, watch_methods
 from halo_plugin.tracking.scope import Node, Scope
 from halo_plugin.tracking.turns import TurnCall
+from halo_plugin.tracking.watching import watch_function, watch_methods
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
 _PREVIOUS = "__previous__"
@@ -20,8 +21,7 @@ _PREVIOUS = "__previous__"
 
 class Graph(TurnCall):
     family = "langgraph"
-    # LangGraph's own object for this invocation, once it has made one.
-    loop: Any = None
+    loop: "_Loop | None" = None
 
     def enter(self) -> None:
         graph = self.call.instance
@@ -39,11 +39,9 @@ class Graph(TurnCall):
     def _keep_state(self) -> None:
         loop, self.loop = self.loop, None
         if loop and self.turn:
-            self.record(self.spans[0], names.RESULT, getattr(loop, "output", None))
-        if loop and loop.checkpointer:
-            self.observer.lineage.keep(
-                self.spans, [key_of(self.session, "checkpoint", loop.checkpoint["id"])]
-            )
+            self.record(self.spans[0], names.RESULT, loop.output())
+        if loop and loop.is_checkpointed():
+            self.observer.lineage.keep(self.spans, [key_of(self.session, "checkpoint", loop.checkpoint_id())])
 
 
 class NodeRun(InterceptedCall):
@@ -70,41 +68,75 @@ class History(MemoryCall):
 
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
-        graph = scope.point
+        graph = scope.call
         return isinstance(graph, Graph) and (graph.keeps_text or bool(getattr(subject, "checkpointer", None)))
 
     def enter(self) -> None:
-        loop, graph = self.call.instance, self.scope.point
-        graph.loop = loop
-        if not loop.checkpointer or loop.checkpoint_metadata["step"] < -1:
+        graph = self.scope.call
+        graph.loop = loop = _Loop(self.call.instance)
+        state = loop.saved_state()
+        if state is None:
             return
+        if graph.turn and self.keeps_text:
+            self.record(graph.spans[0], names.HISTORY, loop.checkpoint_with(state))
+        # The state of resumed work is no memory of earlier turns.
+        if not loop.is_resuming() and not self.scope.memory:
+            self._read(loop, state)
+
+    def _read(self, loop: "_Loop", state: dict[str, Any]) -> None:
+        self.inner_sources = []
+        span = self.start(self.family, "search_memory")
+        self.spans.clear()  # `read` ends this span, so `leave` must not.
+        source = key_of(self.session, "checkpoint", loop.checkpoint_id())
+        memories = [texts_of(held) for held in state.values()]
+        handed = self.read(span, self.family, state, memories, [source])
+        if handed is not state:
+            loop.replace_state({key: handed[key] for key in state if texts_of(state[key])})
+
+
+class _Loop:
+    """Private API: the PregelLoop, which is LangGraph's object for one invocation of a graph."""
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+
+    def output(self) -> Any:
+        return getattr(self._loop, "output", None)
+
+    def is_checkpointed(self) -> bool:
+        return bool(self._loop.checkpointer)
+
+    def checkpoint_id(self) -> str:
+        return str(self._loop.checkpoint["id"])
+
+    def is_resuming(self) -> bool:
+        given = self._loop.input
+        resuming = self._loop.config["configurable"].get("__pregel_resuming")
+        return bool(resuming) or given is None or getattr(given, "resume", None) is not None
+
+    def saved_state(self) -> dict[str, Any] | None:
+        """The state that was loaded from the thread's checkpoint, or None in a new thread."""
+        loop = self._loop
+        if not loop.checkpointer or loop.checkpoint_metadata["step"] < -1:
+            return None
         keys = [loop.stream_keys] if isinstance(loop.stream_keys, str) else loop.stream_keys
         if _PREVIOUS in loop.channels:
             keys = [_PREVIOUS]
-        state = {key: loop.channels[key].get() for key in keys if loop.channels[key].is_available()}
-        if graph.turn and self.keeps_text:
-            checkpoint = {**loop.checkpoint, "channel_values": {**loop.checkpoint["channel_values"], **state}}
-            saved = {"metadata": loop.checkpoint_metadata, "pending_writes": loop.checkpoint_pending_writes}
-            self.record(graph.spans[0], names.HISTORY, {"checkpoint": checkpoint, **saved})
-        if not _resumes(loop) and not self.scope.memory:
-            self._read(loop, state)
+        return {key: loop.channels[key].get() for key in keys if loop.channels[key].is_available()}
 
-    def _read(self, loop: Any, state: dict[str, Any]) -> None:
-        self.inner_sources = []
-        span = self.start(self.family, "search_memory")
-        self.spans.clear()
-        source = key_of(self.session, "checkpoint", loop.checkpoint["id"])
-        memories = [texts.texts_of(held) for held in state.values()]
-        handed = self.read(span, self.family, state, memories, [source])
-        for key in state if handed is not state else ():
-            if texts.texts_of(state[key]):
-                loop.channels[key] = loop.channels[key].from_checkpoint(handed[key])
+    def replace_state(self, state: dict[str, Any]) -> None:
+        for key, value in state.items():
+            self._loop.channels[key] = self._loop.channels[key].from_checkpoint(value)
 
-
-def _resumes(loop: Any) -> bool:
-    """Then the state is that of unfinished work, not a memory of earlier turns."""
-    resuming = loop.config["configurable"].get("__pregel_resuming")
-    return bool(resuming) or loop.input is None or getattr(loop.input, "resume", None) is not None
+    def checkpoint_with(self, state: dict[str, Any]) -> dict[str, Any]:
+        """What a replay needs in order to restore the thread."""
+        loop = self._loop
+        values = {**loop.checkpoint["channel_values"], **state}
+        return {
+            "checkpoint": {**loop.checkpoint, "channel_values": values},
+            "metadata": loop.checkpoint_metadata,
+            "pending_writes": loop.checkpoint_pending_writes,
+        }
 
 
 class Interrupt(InterceptedCall):
@@ -121,9 +153,7 @@ class Interrupt(InterceptedCall):
         settings = sys.modules["langgraph.config"].get_config()["configurable"]
         index = next(self.scope.node.interrupts)
         self._pause = key_of(self.session, "interrupt", settings["checkpoint_ns"], index)
-        # A node runs again from its start, and so is given the answers to its earlier pauses again.
-        pad = settings["__pregel_scratchpad"]
-        self._repeated = index < len(pad.resume) - (pad.get_null_resume(False) is None)
+        self._repeated = index < _answers_given_before(settings)
 
     def leave(self, result: Any) -> Any:
         if self._repeated and not self.gate.cuts:
@@ -132,7 +162,7 @@ class Interrupt(InterceptedCall):
         span = self.start(site.name)
         self.observer.lineage.link(span, [self._pause], "identity")
         _, [handed] = self.cross(span, site, [result], linked=True)
-        self.observer.uttered(self.scope.turn, texts.HEARD, texts.texts_of(handed))
+        self.observer.uttered(self.scope.turn, texts.HEARD, texts_of(handed))
         span.end()
         return handed
 
@@ -142,18 +172,27 @@ class Interrupt(InterceptedCall):
         super().fail(error)
 
 
+def _answers_given_before(settings: dict[str, Any]) -> int:
+    """Private API: a resumed node runs from its start, and gets this many earlier answers again."""
+    scratchpad = settings["__pregel_scratchpad"]
+    holds_new_answer = scratchpad.get_null_resume(False) is None
+    return len(scratchpad.resume) - 1 if holds_new_answer else len(scratchpad.resume)
+
+
 def install(observer: Observer) -> None:
     def watch_graphs(module: ModuleType) -> None:
         watch_methods(observer, Graph, module.Pregel, "stream", "astream")
-        retry = _pregel_module("retry")
-        watch_function(observer, NodeRun, retry.run_with_retry)
-        watch_function(observer, NodeRun, retry.arun_with_retry)
         watch_function(observer, Interrupt, sys.modules["langgraph.types"].interrupt)
-        watch_methods(observer, History, _pregel_module("loop").PregelLoop, "_first")
+        _watch_nodes_and_history(observer)
 
     observer.patches.when_imported("langgraph.pregel", watch_graphs)
 
 
-def _pregel_module(name: str) -> Any:
-    """LangGraph 0.6 gave these an underscore."""
-    return sys.modules.get(f"langgraph.pregel._{name}") or sys.modules[f"langgraph.pregel.{name}"]
+def _watch_nodes_and_history(observer: Observer) -> None:
+    """Private API: the functions that run a node, and the method that applies a turn's input."""
+    # LangGraph 0.6 put an underscore before the names of these modules.
+    prefix = "langgraph.pregel._" if "langgraph.pregel._loop" in sys.modules else "langgraph.pregel."
+    retry = sys.modules[f"{prefix}retry"]
+    watch_function(observer, NodeRun, retry.run_with_retry)
+    watch_function(observer, NodeRun, retry.arun_with_retry)
+    watch_methods(observer, History, sys.modules[f"{prefix}loop"].PregelLoop, "_first")

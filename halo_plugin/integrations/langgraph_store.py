@@ -8,13 +8,13 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.tracing import SpanRecord
-from halo_plugin.tracking import texts
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
+from halo_plugin.tracking.watching import watch_methods
 
 _SINGLE = ("get", "search", "put", "delete")
 _METHODS = [prefix + name for name in ("batch", *_SINGLE) for prefix in ("", "a")]
@@ -27,7 +27,7 @@ class StoreCall(MemoryCall):
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
         """One call passes through several methods, and often through a store that wraps another."""
-        return not isinstance(scope.point, StoreCall)
+        return not isinstance(scope.call, StoreCall)
 
     def enter(self) -> None:
         self.batch = self.call.method.endswith("batch")
@@ -47,33 +47,34 @@ class StoreCall(MemoryCall):
         if not self.operations:
             return result
         results = list(result) if self.batch else [result]
-        for index in self.skipped if self.batch else ():
-            results.insert(index, None)
+        if self.batch:
+            for index in self.skipped:
+                results.insert(index, None)
         handed = [self._finish(*each, found) for each, found in zip(self.operations, results, strict=True)]
         if not self.batch:
             return handed[0]
         return handed if self.gate.cuts else result
 
     def _asked(self) -> list[Any]:
+        """The call as a list of LangGraph's operations."""
         call, base = self.call, sys.modules["langgraph.store.base"]
+        first = call.get(call.positional[0])
         if self.batch:
-            operations = call.get(call.positional[0])
-            if not isinstance(operations, list | tuple):
-                call.replace(call.positional[0], operations := list(operations))
+            operations = list(first)
+            if not isinstance(first, list | tuple):
+                call.replace(call.positional[0], operations)  # An iterator can be read only once.
             return list(operations)
-        method, namespace = call.method.removeprefix("a"), tuple(call.get(call.positional[0]))
+        method, namespace = call.method.removeprefix("a"), tuple(first)
         if method == "search":
-            given = {name: call.get(name) for name in ("filter", "limit", "offset", "query")}
-            return [
-                base.SearchOp(namespace, **{name: held for name, held in given.items() if held is not None})
-            ]
-        key = str(call.get("key"))
-        return [
-            base.GetOp(namespace, key) if method == "get" else base.PutOp(namespace, key, call.get("value"))
-        ]
+            options = {name: call.get(name) for name in ("filter", "limit", "offset", "query")}
+            given = {name: held for name, held in options.items() if held is not None}
+            return [base.SearchOp(namespace, **given)]
+        if method == "get":
+            return [base.GetOp(namespace, str(call.get("key")))]
+        return [base.PutOp(namespace, str(call.get("key")), call.get("value"))]
 
     def _start(self, operation: Any) -> Any:
-        """Returns the operation to carry out."""
+        """Start the operation's spans. Returns the operation to carry out, or SKIPPED."""
         kind, handed = type(operation).__name__, operation
         spans: list[SpanRecord] = []
         if kind in _READS and not self.scope.memory:
@@ -102,37 +103,39 @@ class StoreCall(MemoryCall):
         if kind in _READS:
             return self._read(_READS[kind], spans, found)
         if kind == "PutOp" and operation.value is not None:
-            key = self._key(operation, texts.texts_of(operation.value))
+            key = self._key(operation, texts_of(operation.value))
             self.observer.lineage.keep(spans, [key])
         for span in spans:
             span.end()
         return found
 
     def _read(self, method: str, spans: list[SpanRecord], found: Any) -> Any:
-        items = found if method == "search" else [] if found is None else [found]
-        memories = [texts.texts_of(item.value) for item in items]
+        items = found
+        if method == "get":
+            items = [] if found is None else [found]
+        memories = [texts_of(item.value) for item in items]
         sources = [self._key(item, held) for item, held in zip(items, memories, strict=True)]
         if not spans:
             self.pass_up(sources)
             return found
         self.record(spans[0], names.RESULT, found)
         values = [item.value for item in items]
-        value = values if method == "search" else values[0] if values else None
+        value = values if method == "search" else next(iter(values), None)
         handed = self.read(spans[0], f"{self.family}.{method}", value, memories, sources)
         if handed is value or found is None:
             return found
         if method == "get":
-            # Not None, on which an agent falls back to its defaults, and may write them over its memory.
+            # On None, an agent falls back to its defaults, and may write them over its memory.
             return with_fields(found, {"value": handed})
         return [with_fields(item, {"value": new}) for item, new in zip(items, handed, strict=False)]
 
     def _key(self, entry: Any, held: list[str]) -> Key:
-        """With the text in it, a value that an unobserved process wrote links to no earlier write."""
+        """The key includes the text, so a value that an unobserved process wrote links to nothing."""
         return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), *sorted(held))
 
 
 def _is_own_queue(store: Any) -> bool:
-    """Whether this is the task in which an `AsyncBatchedBaseStore` carries out calls already seen."""
+    """Private API: whether this is the task in which an `AsyncBatchedBaseStore` runs calls already seen."""
     task = getattr(store, "_task", None)
     try:
         return task is not None and task is asyncio.current_task()

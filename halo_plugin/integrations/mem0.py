@@ -10,8 +10,8 @@ from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.models import part_of, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.running import watch_methods
 from halo_plugin.tracking.scope import Scope
+from halo_plugin.tracking.watching import watch_methods
 
 
 class Mem0Call(MemoryCall):
@@ -20,7 +20,7 @@ class Mem0Call(MemoryCall):
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
         """mem0 reads its own memory in order to write it."""
-        return not isinstance(scope.point, Mem0Call)
+        return not isinstance(scope.call, Mem0Call)
 
     def enter(self) -> None:
         user = self.call.get("user_id") or part_of(self.call.get("filters"), "user_id")

@@ -5,11 +5,12 @@ import json
 from types import ModuleType
 from typing import Any
 
+from halo_plugin.gate.driver import CallHandler, follow_stream
 from halo_plugin.tracking.models import Message, ModelCall, Reply, part_of, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.running import followed, watch_methods
+from halo_plugin.tracking.watching import watch_methods
 
-# By the end of the path, since Azure puts a deployment before it.
+# Matched at the end of the path, since Azure puts a deployment before it.
 _OPERATIONS = {
     "/chat/completions": "chat",
     "/responses": "chat",
@@ -37,12 +38,19 @@ class Request(ModelCall):
             return result
         if self._streaming:
             self.answered(_streamed_reply(result))
-        elif self.call.get("stream") and hasattr(result, "_iterator"):
+        elif self.call.get("stream") and _follow_events(result, self):
             self._streaming = True
-            result._iterator = followed(result._iterator, lambda: self)
         else:
             self.answered(_reply(_body(result)))
         return result
+
+
+def _follow_events(stream: Any, handler: CallHandler) -> bool:
+    """Private API: give `handler` the events of a Stream when it ends. A raw response has none."""
+    if not hasattr(stream, "_iterator"):
+        return False
+    stream._iterator = follow_stream(stream._iterator, lambda: handler)
+    return True
 
 
 def _prompt(body: dict[str, Any]) -> list[Message]:
@@ -88,26 +96,32 @@ def _reply(body: Any) -> Reply:
 def _streamed_reply(events: list[Any]) -> Reply:
     if events and (response := part_of(events[-1], "response")):
         return _reply(response)
-    text: list[str] = []
-    functions: dict[Any, dict[str, str]] = {}
-    for choice in (each for event in events for each in part_of(event, "choices") or ()):
-        if not part_of(choice, "index"):
-            delta = part_of(choice, "delta")
-            text.append(text_in(part_of(delta, "content") or part_of(choice, "text")))
-            for call in part_of(delta, "tool_calls") or ():
-                function = functions.setdefault(part_of(call, "index"), {"name": "", "arguments": ""})
-                for name in function:
-                    function[name] += part_of(part_of(call, "function"), name) or ""
-    message = {"content": "".join(text), "tool_calls": [{"function": each} for each in functions.values()]}
+    choices = [choice for event in events for choice in part_of(event, "choices") or ()]
+    text = ""
+    functions: dict[int, dict[str, str]] = {}
+    for choice in choices:
+        if part_of(choice, "index"):
+            continue  # Only the first choice is recorded.
+        delta = part_of(choice, "delta")
+        text += text_in(part_of(delta, "content") or part_of(choice, "text"))
+        for call in part_of(delta, "tool_calls") or ():
+            function = functions.setdefault(part_of(call, "index"), {"name": "", "arguments": ""})
+            for name in function:
+                function[name] += part_of(part_of(call, "function"), name) or ""
+    message = {"content": text, "tool_calls": [{"function": each} for each in functions.values()]}
     last = events[-1] if events else None
-    return _reply(
-        {"choices": [{"message": message}], "model": part_of(last, "model"), "usage": part_of(last, "usage")}
-    )
+    body = {
+        "choices": [{"message": message}],
+        "model": part_of(last, "model"),
+        "usage": part_of(last, "usage"),
+    }
+    return _reply(body)
 
 
 def install(observer: Observer) -> None:
-    def watch(module: ModuleType) -> None:
+    def watch_clients(module: ModuleType) -> None:
+        """Private API: every client inherits `request` from one of these classes."""
         for client in (module.SyncAPIClient, module.AsyncAPIClient):
             watch_methods(observer, Request, client, "request")
 
-    observer.patches.when_imported("openai._base_client", watch)
+    observer.patches.when_imported("openai._base_client", watch_clients)

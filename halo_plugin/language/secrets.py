@@ -32,9 +32,20 @@ _SECRET_IN_A_VARIABLE = frozenset(
     {"key", "keys", "token", "secret", "password", "passwd", "credential", "credentials"}
     | {"auth", "cookie", "dsn"}
 )
-_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt")
-# The start of a field with a quoted value, as JSON or Python prints it. Its quotes may be escaped.
-_QUOTED_FIELD = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(?:\\*["']\s*:\s*|=)(\\*["'])""")
+# A flattened attribute, such as `credentials.github`.
+_INSIDE_SECRETS = re.compile(r"(^|\.)(secrets?|credentials?|cookies)\.", re.IGNORECASE)
+_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt", "@")
+# The start of a field, as JSON or Python prints it (its quotes may be escaped), or of a bare NAME=VALUE.
+_FIELD = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,80})
+    (?: (?:\\*["']\s*:\s* | \ ?=\ ?) b?(\\*["']) | =(?![\s&=\[{(]|(?:None|True|False)\b|$) )""",
+    re.VERBOSE,
+)
+_BARE_VALUE_END = re.compile(r"""[\s&"'\\]|$""")
+# The credentials in an Authorization header, and the password in a URL.
+_HEADER_OR_URL = re.compile(
+    r"""(authorization: *(?:bearer|basic) +)[\w.~+/=-]+|(://[^/\s:@"']*:)[^/\s@"']+(?=@)""", re.IGNORECASE
+)
 _HIDDEN_FIELD = re.compile(rf"""(?<![\w.-])([\w.-]+)[\\"':=, ]+{re.escape(HIDDEN)}""")
 _MAX_DEPTH = 100
 
@@ -50,7 +61,7 @@ def is_secret_name(name: str) -> bool:
     words = " ".join(words_of(name))
     if _ORDINARY.search(words):
         return False
-    return bool(_SECRET.search(words)) or name.endswith("_KEY")
+    return bool(_SECRET.search(words) or _INSIDE_SECRETS.search(name)) or name.endswith("_KEY")
 
 
 def is_secret_variable(name: str) -> bool:
@@ -58,8 +69,10 @@ def is_secret_variable(name: str) -> bool:
     return is_secret_name(name) or not _SECRET_IN_A_VARIABLE.isdisjoint(words_of(name))
 
 
-def may_hold_secret(text: str) -> bool:
+def _may_hold_secret(text: str) -> bool:
     """A quick test, which spares most texts a closer look."""
+    if ":" not in text and "=" not in text:
+        return False
     lower = text.lower()
     # Nearly every model call has input_tokens and output_tokens.
     return lower.count("token") > lower.count("put_tokens") or any(clue in lower for clue in _CLUES)
@@ -70,6 +83,30 @@ def is_secret_field(name: object, value: object) -> bool:
     if value is None or isinstance(value, bool) or (isinstance(value, str) and not value):
         return False
     return is_secret_name(str(name))
+
+
+def needs_filtering(data: Any, depth: int = 0) -> bool:
+    """A quick test of whether `without_secrets` could change `data`."""
+    if isinstance(data, dict):
+        if _has_secret_name(tuple(data)):
+            return True
+        data = data.values()
+    elif not isinstance(data, list | tuple):
+        return isinstance(data, Mapping)
+    if depth > _MAX_DEPTH:
+        return True
+    for part in data:
+        if isinstance(part, str):
+            if (":" in part or "=" in part) and _may_hold_secret(part):
+                return True
+        elif part is not None and type(part) is not int and needs_filtering(part, depth + 1):
+            return True
+    return False
+
+
+@functools.lru_cache(maxsize=512)
+def _has_secret_name(names: tuple[object, ...]) -> bool:
+    return any(is_secret_name(str(name)) for name in names)
 
 
 def without_secrets(data: Any, depth: int = 0) -> Any:
@@ -99,24 +136,25 @@ def hidden_fields(text: str) -> set[str]:
 
 
 def _text_without_secrets(text: str, depth: int) -> str:
-    if not may_hold_secret(text):
+    if not _may_hold_secret(text):
         return text
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
-        return _hide_quoted_fields(text)
+        return _HEADER_OR_URL.sub(rf"\1\2{HIDDEN}", _hide_fields(text))
     cleaned = without_secrets(data, depth + 1)
     return text if cleaned == data else json.dumps(cleaned, ensure_ascii=False)
 
 
-def _hide_quoted_fields(text: str) -> str:
+def _hide_fields(text: str) -> str:
     pieces = []
     copied = 0
-    for field in _QUOTED_FIELD.finditer(text):
+    for field in _FIELD.finditer(text):
         name, quote = field.groups()
         if field.start() < copied or not is_secret_name(name):
             continue
-        closing = re.compile(rf"(?<!\\){re.escape(quote)}|$").search(text, field.end())
+        end = re.compile(rf"(?<!\\){re.escape(quote)}|$") if quote else _BARE_VALUE_END
+        closing = end.search(text, field.end())
         assert closing
         pieces += [text[copied : field.end()], HIDDEN]
         copied = closing.start()

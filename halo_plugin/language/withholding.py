@@ -4,22 +4,20 @@ import copy
 import json
 import pkgutil
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.suggest import suggest
-from halo_plugin.language.values import STRUCTURAL, fields_of, plain, sentences_of
+from halo_plugin.language.values import COLLECTIONS, STRUCTURAL, fields_of, map_texts, sentences_of
 
 _BARE = ("empty", "previous", "skip", "first")
 _WITH_OPERAND = ("replace", "remove", "with")
 _DEFAULTS = {"attribution": "previous", "revision": "skip", "later_use": "first"}
-_COLLECTIONS = (list, tuple, set, frozenset, deque)
-# As in "user: ..." or "[3 May] ...". Another path may carry the same words without it.
+# A prefix such as "user: " or "[3 May] ". Another path may carry the same words without it.
 _LABEL = re.compile(r"^(?:\[[^\]]{1,40}\]\s*|[^:]{1,40}:\s+)+")
-_LEAST_UNLABELLED = 14
+_MIN_UNLABELLED_LENGTH = 14
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Withhold:
             # What the agent adds to one replacement must not come back in the next.
             return copy.deepcopy(self.resolved(item))
         if self.how == "remove":
-            return _without(value, _removed_texts(self.resolved(item)))
+            return _remove(value, _removed_texts(self.resolved(item)))
         if self.how == "with":
             return pkgutil.resolve_name(self.operand)(value)
         return None if self.how == "skip" else empty(value)
@@ -51,12 +49,12 @@ class Withhold:
         kept = "\n".join(sentences_of(handed))
         taken = [sentence for sentence in sentences_of(real) if sentence not in kept]
         bare = (_LABEL.sub("", sentence) for sentence in taken)
-        more = [text for text in bare if len(text) >= _LEAST_UNLABELLED and text not in kept]
+        more = [text for text in bare if len(text) >= _MIN_UNLABELLED_LENGTH and text not in kept]
         return list(dict.fromkeys([*taken, *more]))
 
 
 def parse_withhold(spec: Any, step: str | None) -> Withhold:
-    """Raises ValueError."""
+    """Read a site's `withhold:`, whose default depends on the step. Raises ValueError."""
     if spec is None:
         return Withhold(_DEFAULTS.get(step or "", "empty"))
     if spec in _BARE:
@@ -79,7 +77,7 @@ def empty(value: Any) -> Any:
         return None
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return like(value, [empty(element) for element in value])
-    if isinstance(value, _COLLECTIONS):
+    if isinstance(value, COLLECTIONS):
         return like(value, [])
     if isinstance(value, dict):
         emptied = with_fields(value, {})
@@ -97,16 +95,14 @@ def empty(value: Any) -> Any:
     content |= {
         name: held
         for name, held in getattr(value, "__dict__", {}).items()
-        if name.startswith("_")
-        and name[1:] not in STRUCTURAL
-        and isinstance(held, (str, dict, *_COLLECTIONS))
+        if name.startswith("_") and name[1:] not in STRUCTURAL and isinstance(held, (str, dict, *COLLECTIONS))
     }
     return with_fields(value, {name: _empty_field(held) for name, held in content.items()})
 
 
 def _empty_field(held: Any) -> Any:
-    """A field that holds no text, such as a date or a lock, stays."""
-    has_content = isinstance(held, (str, bytes, int, float, Mapping, *_COLLECTIONS)) or fields_of(held)
+    """Empty a field of a record. One that holds no text, such as a date or a lock, stays."""
+    has_content = isinstance(held, (str, bytes, int, float, Mapping, *COLLECTIONS)) or fields_of(held)
     return empty(held) if has_content and not callable(held) else held
 
 
@@ -121,13 +117,10 @@ def _removed_texts(operand: Any) -> list[str]:
     return sorted(texts, key=lambda text: (-len(text), text))
 
 
-def _without(value: Any, texts: list[str]) -> Any:
-    if isinstance(value, str):
-        for text in texts:
-            value = value.replace(text, "")
-        return value
-    if isinstance(value, _COLLECTIONS):
-        return like(value, [_without(element, texts) for element in value])
-    fields = dict(value) if isinstance(value, Mapping) else {} if callable(value) else fields_of(value)
-    cleaned = {name: _without(held, texts) for name, held in fields.items()}
-    return value if plain(cleaned) == plain(fields) else with_fields(value, cleaned)
+def _remove(value: Any, removed: list[str]) -> Any:
+    def remove_from(text: str) -> str:
+        for piece in removed:
+            text = text.replace(piece, "")
+        return text
+
+    return map_texts(value, remove_from)

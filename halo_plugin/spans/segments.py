@@ -16,7 +16,8 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
-from halo_plugin.language.secrets import may_hold_secret, without_secrets
+from halo_plugin.language.secrets import needs_filtering, without_secrets
+from halo_plugin.language.traversal import Traversal
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
 Row = Mapping[str, Any]
@@ -27,7 +28,6 @@ TRUNCATED = "halo.truncated"
 SEGMENT_BYTES = 4 << 20
 LINE_BYTES = 8 << 20
 
-_DEEPEST = 40
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -80,9 +80,10 @@ class SegmentWriter:
         self._path = None
 
     def _write(self, block: bytes) -> bool:
-        """False if the segment was taken away meanwhile."""
+        """Append `block`. Returns False if the compactor took the segment meanwhile."""
         # After a failed write the last line may be torn, so a segment is kept only on success.
-        path, self._path = self._path or self._new_segment(), None
+        path = self._path or self._new_segment()
+        self._path = None
         try:
             with open(path, "ab", opener=_existing) as file:
                 file.write(block)
@@ -142,21 +143,19 @@ def _blocks(rows: Iterable[Row]) -> Iterator[bytes]:
 
 def _line(row: Row) -> bytes:
     """Every route into the store passes here, so this is where secrets are hidden."""
-    line = _bounded_line(row)
-    if may_hold_secret(line.decode()):
-        return _bounded_line(without_secrets(row))
-    return line
+    return _bounded_line(without_secrets(row) if needs_filtering(row) else row)
 
 
 def _bounded_line(row: Row) -> bytes:
+    """The row as one line of JSON, shortened until it is under LINE_BYTES."""
     try:
         line = _encode(row).encode()
     except (TypeError, ValueError, RecursionError):
-        line = _encode(_plain(row, LINE_BYTES)).encode()
+        line = _encode(_StrictJson(LINE_BYTES).walk(row)).encode()
     limit = LINE_BYTES
     while len(line) >= LINE_BYTES and limit > 64:
         limit //= 2
-        short = _plain(row, limit)
+        short = _StrictJson(limit).walk(row)
         short["attributes"] = {**(short.get("attributes") or {}), TRUNCATED: True}
         line = _encode(short).encode()
     if len(line) >= LINE_BYTES:
@@ -166,23 +165,35 @@ def _bounded_line(row: Row) -> bytes:
     return line + b"\n"
 
 
-def _plain(value: Any, limit: int, depth: int = 0) -> Any:
-    """`value` as strict JSON data in valid Unicode, with no text or collection longer than `limit`."""
-    if isinstance(value, str):
-        return value[:limit].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    if value is None or isinstance(value, int | float):
-        return value
-    if isinstance(value, bytes | bytearray):
-        return base64.b64encode(value).decode()[:limit]
-    if isinstance(value, Mapping) and depth < _DEEPEST:
-        # HALO's own keys come first, so that a span that is cut down keeps its labels.
-        keys = sorted(value, key=lambda key: not str(key).startswith(("halo.", "session.", "user.")))[:limit]
-        return {_plain(str(key), limit): _plain(value[key], limit, depth + 1) for key in keys}
-    if isinstance(value, list | tuple) and depth < _DEEPEST:
-        return [_plain(member, limit, depth + 1) for member in value[:limit]]
-    return f"<{type(value).__name__}>"
+class _StrictJson(Traversal):
+    """Makes strict JSON data in valid Unicode, with no text or collection longer than `limit`."""
+
+    leaves = (*Traversal.leaves, bytes, bytearray)
+    max_depth = 39
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+
+    def leaf(self, value: Any) -> Any:
+        if isinstance(value, str):
+            # This joins the halves of a surrogate pair, which `valid_text` would replace.
+            return value[: self._limit].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if isinstance(value, bytes | bytearray):
+            return base64.b64encode(value).decode()[: self._limit]
+        return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    def branch(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            # HALO's own keys come first, so that a shortened span keeps its labels.
+            keys = sorted(value, key=lambda key: not str(key).startswith(("halo.", "session.", "user.")))
+            return {self.leaf(str(key)): self.walk(value[key]) for key in keys[: self._limit]}
+        if isinstance(value, list | tuple):
+            return [self.walk(element) for element in value[: self._limit]]
+        return self.past_limit(value)
+
+    def past_limit(self, value: Any) -> str:
+        return f"<{type(value).__name__}>"
 
 
 def _after_fork() -> None:

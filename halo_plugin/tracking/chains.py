@@ -3,10 +3,11 @@
 from typing import Any
 
 from halo_plugin.gate.gate import Crossing
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Key, Lineage, key_of
-from halo_plugin.tracking.texts import sentences, telling, texts_of
+from halo_plugin.tracking.texts import distinctive, sentences
 
 # What a crossing with each label leaves behind, and what it follows from.
 _LEAVES = {"S->M": "write", "A->M": "write", "record": "record", "outcome": "outcome", "revision": "write"}
@@ -20,18 +21,18 @@ _FOLLOWS = {
 }
 # Feedback seldom quotes its action, or a new rule its feedback. These fall back on the session's latest.
 _BY_ORDER = {"outcome": ("record", "model call"), "revision": ("outcome",)}
-_MOST_KEYS = 200
+_MAX_KEYS = 200
 
 
 def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: bool = False) -> None:
     """`linked` says that the span has an exact link to its source already."""
     span, session = crossing.span, crossing.session
-    texts = telling(texts_of(parts))
+    texts = distinctive(texts_of(parts))
     for label in filter(None, (crossing.site.channel, crossing.site.step)):
         if label in _FOLLOWS and not linked:
             # The earlier text must stand here whole: a revised prompt shares most sentences with the old one.
             lines = [line for text in texts for line in (*text.split("\n\n"), *text.split("\n"))]
-            pieces = telling([*texts, *lines, *sentences(texts)])
+            pieces = distinctive([*texts, *lines, *sentences(texts)])
             if not lineage.link(span, _keys(session, _FOLLOWS[label], pieces), "content"):
                 for earlier in _BY_ORDER.get(label, ()):
                     if lineage.link(span, [_latest(session, earlier)], "order"):
@@ -46,7 +47,7 @@ def note_model_call(lineage: Lineage, span: SpanRecord, session: Session) -> Non
 
 
 def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
-    return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MOST_KEYS]]
+    return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MAX_KEYS]]
 
 
 def _latest(session: Session, kind: str) -> Key:

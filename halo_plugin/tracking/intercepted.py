@@ -1,10 +1,12 @@
-"""A point is one intercepted call of a library: a turn, node, model call, tool run, read or write."""
+"""One intercepted call of a library: a turn, a node, a model call, a tool run, a read or a write."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from halo_plugin.gate.driver import UNANSWERED as UNANSWERED
+from halo_plugin.gate.driver import CallHandler
 from halo_plugin.gate.gate import Crossing, Gate, shortened
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
@@ -12,21 +14,25 @@ from halo_plugin.language.sites import Site
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import chains, recording
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Context, Scope, context
+from halo_plugin.tracking.scope import Context, Scope, context, switch
 
-UNANSWERED: Any = object()
 # An interrupt, a handoff to a parent graph, a cancelled task and a stream left early are no errors.
 _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
 
 
 @dataclass
 class Call:
+    """A function with its arguments. `positional` has the names of the positional parameters."""
+
     function: Callable[..., Any]
     instance: Any
     method: str
     positional: list[str]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
 
     def get(self, name: str) -> Any:
         """An argument by name, however it was passed. None if it was not."""
@@ -49,16 +55,11 @@ def positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
-class InterceptedCall:
-    """`enter` runs before the real call, and `leave` or `fail` after it.
-
-    If `enter` sets `answer`, the real call is not made, and `leave` gets that as its result.
-    """
+class InterceptedCall(CallHandler):
+    """The base of every built-in site. A subclass starts spans in `enter`, and ends them in `leave`."""
 
     # The start of its sites' names.
     family = ""
-    # Whether to keep the elements of a stream for `leave`.
-    keeps_elements = False
 
     def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
         self.observer = observer
@@ -67,9 +68,8 @@ class InterceptedCall:
         self.scope, self._parent, self.chosen_session = context()
         self.session = gate.session_for(self.chosen_session)
         self.keeps_text = gate.keeps_text(self.session)
-        self.answer = UNANSWERED
         self.spans: list[SpanRecord] = []
-        # What is in force during the real call.
+        # HALO's context variables during the real call.
         self.inside: Context = (self.scope, self._parent, self.chosen_session)
 
     @staticmethod
@@ -77,11 +77,7 @@ class InterceptedCall:
         """False if there is nothing to record. `subject` is the instance, or else the first argument."""
         return True
 
-    def enter(self) -> None:
-        raise NotImplementedError
-
     def leave(self, result: Any) -> Any:
-        """Returns what the agent gets: `result` itself, unless it is cut."""
         for span in self.spans:
             span.end()
         return result
@@ -94,10 +90,20 @@ class InterceptedCall:
                 span.set_error(shortened(str(error)) if self.keeps_text else None)
             span.end()
 
+    def fault(self, error: Exception) -> None:
+        self.gate.fault(self.site(self.family, None), error)
+
+    def switch_in(self) -> Context:
+        return switch(self.inside)
+
+    def switch_out(self, outside: Context) -> None:
+        switch(outside)
+
     def release(self) -> None:
-        """A thread or task that the call started lives on in its scope, and is no part of the call now."""
-        if (scope := self.inside[0]).point is self:
-            scope.point = scope.memory = None
+        """A thread or task that the call started keeps its scope, but is no longer a part of the call."""
+        scope = self.inside[0]
+        if scope.call is self:
+            scope.call = scope.memory = None
 
     def start(self, name: str, operation: str | None = None) -> SpanRecord:
         attributes = self.session.attributes()
@@ -114,6 +120,7 @@ class InterceptedCall:
         self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
 
     def record(self, span: SpanRecord, attribute: str, value: Any) -> None:
+        """Keep `value` on the span for a replay, if this session keeps text."""
         if self.keeps_text:
             span.attributes[attribute] = recording.freeze(value)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
@@ -61,7 +62,7 @@ class MemoryCall(InterceptedCall):
         """One open span for each author of `value`, and what to write in its place, which may be SKIPPED."""
         whole = self.site(family, None)
         if authors is None:
-            authors = self.observer.authors(self.scope.turn, texts.texts_of(value))
+            authors = self.observer.authors(self.scope.turn, texts_of(value))
         if whole.labelled_by == v.DECLARED or not authors:
             span = self.start(whole.name, operation)
             crossing, [handed] = self.cross(span, whole, [value])
@@ -73,4 +74,4 @@ class MemoryCall(InterceptedCall):
             crossing, handed = self.cross(spans[-1], self.site(family, channel), pieces)
             if crossing.cut_by:
                 withheld.update(zip(pieces, handed, strict=True))
-        return spans, texts.with_texts_replaced(value, withheld) if withheld else value
+        return spans, texts.replace_texts(value, withheld) if withheld else value

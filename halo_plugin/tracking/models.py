@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from halo_plugin.gate.gate import MAX_TEXT, shortened
-from halo_plugin.language.values import plain, text_of
+from halo_plugin.language.values import plain, text_of, texts_of
 from halo_plugin.tracking import chains, texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.scope import Scope
@@ -53,7 +53,7 @@ class ModelCall(InterceptedCall):
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
-        return not isinstance(scope.point, ModelCall)
+        return not isinstance(scope.call, ModelCall)
 
     def asked(self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any) -> None:
         """`client` is the provider's own, if there is one."""
@@ -95,13 +95,13 @@ def _all_text(message: Message) -> str:
 
 def _said(message: Message) -> list[str]:
     """Agents keep single fields of a structured reply."""
-    said = texts.texts_of(message.text)
+    said = texts_of(message.text)
     for data in (message.text, *(arguments for _, arguments in message.tool_calls)):
         if isinstance(data, Mapping):
-            said += texts.texts_of(data)
+            said += texts_of(data)
         elif isinstance(data, str) and data.lstrip().startswith(("{", "[")):
             with contextlib.suppress(ValueError, RecursionError):
-                said += texts.texts_of(json.loads(data))
+                said += texts_of(json.loads(data))
     return said
 
 

@@ -14,6 +14,7 @@ from halo_plugin.gate.gate import Crossing
 from halo_plugin.gate.patches import Patches
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import is_secret_name
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.sessions import Session
 from halo_plugin.tracking import chains, texts
 from halo_plugin.tracking.labels import Labels
@@ -23,8 +24,8 @@ from halo_plugin.tracking.texts import Utterance
 
 # Outside a turn, nothing says that a read can no longer reach a prompt.
 _WAIT_NS = 60 * 10**9
-_MOST_WAITING = 1000
-_MOST_UTTERANCES = 1000
+_MAX_WAITING = 1000
+_MAX_UTTERANCES = 1000
 
 
 @dataclass(eq=False)
@@ -64,7 +65,7 @@ class Observer:
         self._utterances.extend(utterances)
         if turn:
             turn.utterances.extend(utterances)
-            del turn.utterances[:-_MOST_UTTERANCES]
+            del turn.utterances[:-_MAX_UTTERANCES]
 
     def lately_said(self) -> list[str]:
         return [each.text for each in list(self._utterances) if each.channel == texts.SAID]
@@ -75,7 +76,7 @@ class Observer:
 
     def wait_for_prompt(self, read: WaitingRead) -> None:
         self._waiting.append(read)
-        if len(self._waiting) > _MOST_WAITING:
+        if len(self._waiting) > _MAX_WAITING:
             self._settle(self._waiting[0], None)
 
     def prompted(self, turn: Turn | None, session: Session, prompt: str) -> None:
@@ -86,11 +87,11 @@ class Observer:
         """A declared site overrides what would be inferred of the text that passes it."""
         channel, turn = crossing.site.channel or "", current_scope.get().turn
         if channel.startswith("M->"):
-            for read in self._carried(turn, crossing.session, "\n".join(texts.texts_of(parts)), ""):
+            for read in self._carried(turn, crossing.session, "\n".join(texts_of(parts)), ""):
                 self.lineage.link(crossing.span, read.sources, "content")
                 self._settle(read, channel)
         elif channel.endswith("->M"):
-            self.uttered(turn, channel, texts.texts_of(parts), declared=True)
+            self.uttered(turn, channel, texts_of(parts), declared=True)
         chains.chain(self.lineage, crossing, parts)
 
     def end_turn(self, turn: Turn) -> None:

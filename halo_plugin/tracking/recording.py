@@ -1,6 +1,7 @@
-"""Keep a value as JSON from which it can be had again in its own type. Reviving imports and calls nothing."""
+"""Store a value as JSON, and restore it in its own type. Restoring imports no module."""
 
 import base64
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -15,14 +16,13 @@ from enum import Enum
 from typing import Any
 
 from halo_plugin.language.secrets import HIDDEN, is_secret_field
+from halo_plugin.language.traversal import Traversal
 from halo_plugin.language.values import fields_of, plain
 
 _TAG = "$halo"
-_LONGEST = 2_000_000
-_DEEPEST = 40
-_MOST_NODES = 200_000
+_MAX_LENGTH = 2_000_000
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
-# A subclass comes before its base.
+# For each tag: its type, how to write it and how to read it. A subclass comes before its base.
 _SCALARS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, str, float),
     "bytes": (bytes, lambda data: base64.b64encode(data).decode(), base64.b64decode),
@@ -42,57 +42,57 @@ class NotRecorded(LookupError):
 
 
 def freeze(value: Any) -> str:
-    """Secret fields are hidden. An object of no known form is kept as plain data."""
-    try:
-        text = json.dumps(_Freezer().freeze(value, 0))
-    except NotRecorded:
-        text = ""
-    return text if 0 < len(text) <= _LONGEST else json.dumps({_TAG: "too large"})
+    """`value` as JSON for `revive`. Secrets are hidden, and an object of no known form becomes plain data."""
+    with contextlib.suppress(NotRecorded):
+        text = json.dumps(_Freezer().walk(value))
+        if len(text) <= _MAX_LENGTH:
+            return text
+    return json.dumps({_TAG: "too large"})
 
 
 def revive(text: str) -> Any:
-    """Raises NotRecorded."""
+    """The value that `freeze` stored. Raises NotRecorded."""
     return json.loads(text, object_hook=_revived)
 
 
-class _Freezer:
-    def __init__(self) -> None:
-        self._nodes = 0
+class _Freezer(Traversal):
+    max_depth = 40
+    max_parts = 200_000
 
-    def freeze(self, value: Any, depth: int) -> Any:
-        self._nodes += 1
-        if depth > _DEEPEST or self._nodes > _MOST_NODES:
+    def leaf(self, value: Any) -> Any:
+        if self.parts_seen > self.max_parts:
             raise NotRecorded
-        kind, depth = type(value), depth + 1
+        needs_tag = isinstance(value, Enum) or (isinstance(value, float) and not math.isfinite(value))
+        return self.branch(value) if needs_tag else value
+
+    def branch(self, value: Any) -> Any:
+        kind = type(value)
         if isinstance(value, Enum):
-            return {_TAG: "enum", "class": _name(kind), "value": self.freeze(value.value, depth)}
-        if (
-            value is None
-            or isinstance(value, str | int)
-            or (isinstance(value, float) and math.isfinite(value))
-        ):
-            return value
+            return {_TAG: "enum", "class": _name(kind), "value": self.walk(value.value)}
         if isinstance(value, list):
-            return [self.freeze(element, depth) for element in value]
+            return [self.walk(element) for element in value]
         if isinstance(value, Mapping):
-            return self._mapping(value, depth)
+            return self._mapping(value)
         if _is_record(kind):
             fields = value._asdict() if issubclass(kind, tuple) else fields_of(value)
             fields.update(getattr(value, "__pydantic_extra__", None) or {})
-            return {_TAG: "record", "class": _name(kind), "value": self._mapping(fields, depth)}
+            return {_TAG: "record", "class": _name(kind), "value": self._mapping(fields)}
         for tag, collection in _COLLECTIONS.items():
             if isinstance(value, collection):
-                return {_TAG: tag, "value": self.freeze(list(value), depth)}
+                return {_TAG: tag, "value": self.walk(list(value))}
         for tag, (scalar, write, _) in _SCALARS.items():
             if isinstance(value, scalar):
                 return {_TAG: tag, "value": write(value)}
-        return {_TAG: "other", "class": _name(kind), "value": self.freeze(plain(value), depth)}
+        return {_TAG: "other", "class": _name(kind), "value": self.walk(plain(value))}
 
-    def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> Any:
+    def past_limit(self, value: Any) -> Any:
+        raise NotRecorded
+
+    def _mapping(self, mapping: Mapping[Any, Any]) -> Any:
         kept = {key: HIDDEN if is_secret_field(key, held) else held for key, held in mapping.items()}
         if _TAG not in kept and all(type(key) is str for key in kept):
-            return {key: self.freeze(held, depth) for key, held in kept.items()}
-        return {_TAG: "dict", "value": [self.freeze(list(pair), depth) for pair in kept.items()]}
+            return {key: self.walk(held) for key, held in kept.items()}
+        return {_TAG: "dict", "value": [self.walk(list(pair)) for pair in kept.items()]}
 
 
 def _name(kind: type) -> str:

@@ -16,7 +16,7 @@ class Turn:
     """The outermost LangGraph or LangChain invocation."""
 
     input: str
-    # The chosen session, if any, outside the turn and inside it.
+    # The session that the agent chose, if any, outside the turn and inside it.
     outer_session: Session | None
     session: Session | None
     utterances: list[Utterance] = field(default_factory=list)
@@ -33,8 +33,8 @@ class Node:
 class Scope:
     turn: Turn | None = None
     node: Node | None = None
-    # The points of the innermost built-in call, and of the memory operation that encloses it.
-    point: Any = None
+    # The innermost InterceptedCall, and the outermost one that reads or writes memory.
+    call: Any = None
     memory: Any = None
 
 
@@ -49,7 +49,7 @@ def context() -> Context:
 
 
 def switch(new: Context) -> Context:
-    """Put `new` in force, and return what was."""
+    """Set HALO's context variables to `new`, and return their old values."""
     old = current_scope.get(), current_parent.get(), current_session.get()
     current_scope.set(new[0])
     current_parent.set(new[1])
@@ -58,8 +58,8 @@ def switch(new: Context) -> Context:
     return old
 
 
-def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, to be run in another thread as a part of the present work."""
+def with_context(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `function` to run with the present context, in whichever thread calls it."""
     carried = context()
 
     def run(*args: Any, **kwargs: Any) -> Any:

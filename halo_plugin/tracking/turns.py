@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from halo_plugin.language import span_names as names
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
@@ -89,8 +90,8 @@ def _by_speaker(given: Any) -> tuple[list[str], list[str]]:
     """The texts of an input, apart from the model's earlier replies that the caller passes back in."""
     messages = given.get("messages") if isinstance(given, dict) else given
     if not isinstance(messages, list):
-        return texts.texts_of(given), []
-    heard = texts.texts_of({**given, "messages": None}) if isinstance(given, dict) else []
+        return texts_of(given), []
+    heard = texts_of({**given, "messages": None}) if isinstance(given, dict) else []
     said: list[str] = []
     for message in messages:
         if isinstance(message, tuple) and len(message) == 2:
@@ -99,5 +100,5 @@ def _by_speaker(given: Any) -> tuple[list[str], list[str]]:
             role = part_of(message, "role") or part_of(message, "type")
             content = part_of(message, "content") if role else message
         if role != "system":
-            (said if role in _MODEL_ROLES else heard).extend(texts.texts_of(content))
+            (said if role in _MODEL_ROLES else heard).extend(texts_of(content))
     return heard, said

@@ -201,7 +201,7 @@ def test_a_declared_site_overrides_what_is_inferred_of_its_text():
 def test_a_fault_in_a_built_in_site_never_reaches_the_agent(monkeypatch):
     store = InMemoryStore()
     halo_plugin.instrument()
-    monkeypatch.setattr(texts, "texts_of", lambda value: 1 / 0)
+    monkeypatch.setattr(texts, "authors", lambda *given: 1 / 0)
     with pytest.warns(RuntimeWarning, match="could not be observed") as caught:
         store.put(("notes",), "a", {"text": "kept"})
     assert store.get(("notes",), "a").value == {"text": "kept"}

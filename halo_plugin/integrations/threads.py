@@ -5,11 +5,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.gate.patches import Patches
-from halo_plugin.tracking.scope import Scope, carrying, context
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.scope import Scope, context, with_context
 
 
-def install(patches: Patches) -> None:
+def install(observer: Observer) -> None:
+    patches = observer.patches
+
     def patch_pool(module: ModuleType) -> None:
         patches.wrap(module.ThreadPoolExecutor, "submit", _submit)
 
@@ -19,9 +21,14 @@ def install(patches: Patches) -> None:
 
 def _start(start: Callable[..., Any], thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if context() != (Scope(), None, None) and thread.ident is None and "run" not in vars(thread):
-        run = carrying(thread.run)
-        # Left in place, it would keep the thread's object in a cycle with itself.
-        thread.run = lambda: (vars(thread).pop("run", None), run())[1]
+        real_run = with_context(thread.run)
+
+        def run() -> Any:
+            # If this attribute stayed, it would keep the thread's object in a reference cycle.
+            vars(thread).pop("run", None)
+            return real_run()
+
+        thread.run = run
     return start(*args, **kwargs)
 
 
@@ -29,4 +36,4 @@ def _submit(submit: Callable[..., Any], pool: Any, args: tuple[Any, ...], kwargs
     if not args or type(pool).__name__ == "InterpreterPoolExecutor":  # That one pickles its tasks.
         return submit(*args, **kwargs)
     # Even an empty context is carried: the pool's thread has that of the task which started it.
-    return submit(carrying(args[0]), *args[1:], **kwargs)
+    return submit(with_context(args[0]), *args[1:], **kwargs)

@@ -1,0 +1,202 @@
+"""Run an intercepted call between its handler's hooks, whether it returns, is awaited or streams."""
+
+from collections.abc import Callable
+from typing import Any
+
+import wrapt
+
+UNANSWERED: Any = object()
+
+
+class CallHandler:
+    """`enter` runs before the real call, and `leave` or `fail` after it. Their errors go to `fault`."""
+
+    # If `enter` sets this, the real call is not made, and `leave` gets this as its result.
+    answer: Any = UNANSWERED
+    # Whether `leave` and `fail` need the elements that a stream has yielded.
+    keeps_elements = False
+    elements: list[Any]
+
+    def enter(self) -> None:
+        """Prepare for the real call."""
+
+    def leave(self, result: Any) -> Any:
+        """Return what the agent gets: `result` itself, unless it is cut. A stream's result is `elements`."""
+        return result
+
+    def fail(self, error: BaseException) -> None:
+        """Note the error of the real call. The agent gets it unchanged."""
+
+    def fault(self, error: Exception) -> None:
+        """Report an error of HALO's own."""
+        raise NotImplementedError
+
+    def switch_in(self) -> Any:
+        """Set the context variables for the real call, and return what `switch_out` needs to restore them."""
+
+    def switch_out(self, outside: Any) -> None:
+        """Restore the caller's context variables."""
+
+    def release(self) -> None:
+        """Drop references once the call is over."""
+
+
+# Gives the entered handler when the call really starts, or None to leave the call alone.
+Start = Callable[[], CallHandler | None]
+
+
+def enter(handler: CallHandler, on_enter: Callable[[Any], None] | None = None) -> CallHandler | None:
+    """Enter `handler` and return it. After a fault, return None, so that the call runs unobserved."""
+    try:
+        handler.enter()
+        if on_enter:
+            on_enter(handler)
+    except Exception as error:
+        handler.fault(error)
+        return None
+    return handler
+
+
+def run_call(function: Callable[[], Any], start: Start) -> Any:
+    with _Driver(start) as driver:
+        result = function() if driver.answer is UNANSWERED else driver.answer
+    return driver.leave(result)
+
+
+async def run_coroutine(function: Callable[[], Any], start: Start) -> Any:
+    with _Driver(start, suspends=True) as driver:
+        result = await function() if driver.answer is UNANSWERED else driver.answer
+    return driver.leave(result)
+
+
+def follow_stream(stream: Any, start: Start) -> Any:
+    """Wrap `stream`, so that its handler starts at the first element and is left after the last."""
+    is_async = hasattr(stream, "__anext__")
+    proxy = _AsyncStream(stream) if is_async else _Stream(stream)
+    proxy._self_driver = _StreamDriver(start, suspends=is_async)
+    return proxy
+
+
+class _Driver:
+    """The context manager around the real call. It calls the handler's `leave` or `fail` at most once."""
+
+    answer: Any = UNANSWERED
+    _handler: CallHandler | None = None
+
+    def __init__(self, start: Start, suspends: bool = False) -> None:
+        self._start: Start | None = start
+        self._suspends = suspends
+
+    def __enter__(self) -> "_Driver":
+        if self._start:
+            start, self._start = self._start, None
+            self._handler = start()
+            if self._handler:
+                self._handler.elements = []
+                self.answer = self._handler.answer
+        if self._handler:
+            self._outside = self._handler.switch_in()
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        # The garbage collector closes a coroutine in the middle of other work, whose context must stay.
+        collected = self._suspends and kind is GeneratorExit
+        if self._handler and not collected:
+            self._handler.switch_out(self._outside)
+        if error is not None:
+            self.fail(error)
+
+    def leave(self, result: Any) -> Any:
+        return self._finish(result, failed=False)
+
+    def fail(self, error: BaseException) -> None:
+        self._finish(error, failed=True)
+
+    def _finish(self, outcome: Any, failed: bool) -> Any:
+        handler, self._handler, self._start = self._handler, None, None
+        if handler is None:
+            return outcome
+        hook = handler.fail if failed else handler.leave
+        try:
+            return hook(outcome)
+        except Exception as error:
+            handler.fault(error)
+            return outcome
+        finally:
+            handler.release()
+
+
+class _StreamDriver(_Driver):
+    """It is entered for each element, so that the reader's own work is no part of the stream's span."""
+
+    def keep(self, element: Any) -> Any:
+        if self._handler and self._handler.keeps_elements:
+            self._handler.elements.append(element)
+        return element
+
+    def fail(self, error: BaseException) -> None:
+        if isinstance(error, StopIteration | StopAsyncIteration):
+            self.end()
+        else:
+            super().fail(error)
+
+    def end(self) -> None:
+        self.leave(self._handler.elements if self._handler else [])
+
+    def __del__(self) -> None:
+        self.end()
+
+
+# These are proxies, since a generator around an asynchronous one is finalised separately, which logs errors.
+class _Stream(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    _self_driver: _StreamDriver
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        with self._self_driver:
+            return self._self_driver.keep(next(self.__wrapped__))
+
+    def send(self, value: Any) -> Any:
+        with self._self_driver:
+            return self._self_driver.keep(self.__wrapped__.send(value))
+
+    def throw(self, *thrown: Any) -> Any:
+        with self._self_driver:
+            return self._self_driver.keep(self.__wrapped__.throw(*thrown))
+
+    def close(self) -> None:
+        try:
+            self.__wrapped__.close()
+        finally:
+            self._self_driver.end()
+
+
+class _AsyncStream(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    _self_driver: _StreamDriver
+
+    def __aiter__(self) -> Any:
+        return self
+
+    async def __anext__(self) -> Any:
+        with self._self_driver:
+            return self._self_driver.keep(await self.__wrapped__.__anext__())
+
+    async def asend(self, value: Any) -> Any:
+        with self._self_driver:
+            return self._self_driver.keep(await self.__wrapped__.asend(value))
+
+    async def athrow(self, *thrown: Any) -> Any:
+        # The driver is not entered: it would take a thrown GeneratorExit for the garbage collector's.
+        try:
+            return self._self_driver.keep(await self.__wrapped__.athrow(*thrown))
+        except BaseException as error:
+            self._self_driver.fail(error)
+            raise
+
+    async def aclose(self) -> None:
+        try:
+            await self.__wrapped__.aclose()
+        finally:
+            self._self_driver.end()
