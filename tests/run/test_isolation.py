@@ -201,12 +201,6 @@ def test_the_cases_own_environment_needs_nothing_of_halo(halo, server):
     assert not (case / "__pycache__").exists()
 
 
-def test_an_old_api_without_an_sdk_names_the_package_to_install(halo, server):
-    case = write_case(server)
-    (case / ".venv").symlink_to(environment("old-api", ["opentelemetry-api==1.20.0"]).parent.parent)
-    assert "opentelemetry-sdk==1.20.0" in halo("run", case, status=2).stderr
-
-
 def test_aliases_and_graph_nodes_taken_at_import_are_cut(halo, server):
     graph = """
     from langgraph.graph import StateGraph

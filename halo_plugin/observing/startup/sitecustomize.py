@@ -11,8 +11,8 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _THIS = sys.modules[__name__]
 
 
-def _run_the_agents_own():  # type: () -> None
-    """Python imports one `sitecustomize`, and this one is in the way of any that the agent has."""
+def _run_agents_sitecustomize():  # type: () -> None
+    """Run the agent's own `sitecustomize`, if it has one. Python imports only the first that it finds."""
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
     del sys.modules[__name__]
     try:
@@ -25,7 +25,7 @@ def _run_the_agents_own():  # type: () -> None
 
 
 def _observe():  # type: () -> None
-    path, modules = list(sys.path), set(sys.modules)
+    modules = set(sys.modules)
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
             raise RuntimeError("It is Python " + sys.version.split()[0] + ", and HALO needs 3.10 or newer.")
@@ -42,15 +42,14 @@ def _observe():  # type: () -> None
         importlib.import_module("halo_plugin.observing.start").observe_command()
     except Exception as error:
         sys.stderr.write("HALO: " + sys.executable + " runs unobserved. " + str(error) + "\n")
-        sys.path[:] = path
         for name in set(sys.modules) - modules:
-            if name.split(".")[0] in ("halo_plugin", "opentelemetry", "wrapt", "typing_extensions"):
+            if name.split(".")[0] in ("halo_plugin", "wrapt"):
                 del sys.modules[name]
-    _make_way(set(sys.modules) - modules)
+    _unload_shadowing_modules(set(sys.modules) - modules)
 
 
-def _make_way(loaded):  # type: (set[str]) -> None
-    """HALO has loaded `calendar`, `email` and more. The agent may have files of those names beside it."""
+def _unload_shadowing_modules(loaded):  # type: (set[str]) -> None
+    """Unload each module that HALO imported, such as `email`, if the agent has its own of that name."""
     script = getattr(sys, "argv", [""])[0]
     folder = "" if script in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(script))
     for name in loaded:
@@ -61,7 +60,7 @@ def _make_way(loaded):  # type: (set[str]) -> None
 
 
 try:
-    _run_the_agents_own()
+    _run_agents_sitecustomize()
 finally:
     if os.environ.get("HALO_OBSERVE"):
         _observe()
