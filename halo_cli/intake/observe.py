@@ -24,7 +24,7 @@ _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
 def observed_environment(
     traces: Path, *, label: str | None, test: bool, content: bool, sites: Path | None
 ) -> dict[str, str]:
-    """This process's environment, with what starts the plugin. Raises BadInput."""
+    """Return this process's environment, with the variables that start the plugin. Raises BadInput."""
     test = test or says_test(os.environ)
     specs = {}
     if sites:
@@ -69,7 +69,7 @@ def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
 
 
 def _options(words: Sequence[str]) -> list[str]:
-    """The interpreter's own, before the script or module."""
+    """Return the interpreter's own options, which come before the script or module."""
     return list(
         itertools.takewhile(lambda word: word.startswith("-") and word not in ("-m", "-c"), words[1:])
     )

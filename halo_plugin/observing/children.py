@@ -1,4 +1,4 @@
-"""Keep a test a test in the programs that it starts."""
+"""Mark the programs that a test starts as tests too."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from halo_plugin.tracking.intercepted import Call, positional_names
 
 
 def install(patches: Patches, gate: Gate) -> None:
-    """Only the child's environment gets the label: `os.environ` is shared with threads in daily use."""
+    """Patch `Popen` to mark the child's environment. `os.environ` is shared with threads in daily use."""
 
     def patch(module: ModuleType) -> None:
         positional = positional_names(module.Popen.__init__)[1:]
@@ -22,7 +22,7 @@ def install(patches: Patches, gate: Gate) -> None:
         def start(real: Callable[..., Any], popen: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             call = Call(real, popen, "__init__", positional, args, kwargs)
             if patches.active and gate.current_session().kind == v.TEST:
-                # An `env` that is no mapping of texts is for Popen to refuse.
+                # An `env` that is not a mapping of strings is left for Popen to refuse.
                 with contextlib.suppress(Exception):
                     given = os.environ if call.get("env") is None else call.get("env")
                     texts = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}

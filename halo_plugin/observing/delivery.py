@@ -11,10 +11,12 @@ from halo_plugin.gate.gate import warn
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import without_secrets
 from halo_plugin.language.span_names import LINK_BASIS
-from halo_plugin.observing import otlp
+from halo_plugin.observing.export.client import ExportClient
+from halo_plugin.observing.export.collector import find_collector
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.resource import resource_of
+from halo_plugin.observing.settings import Settings
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.tracing import SpanRecord
@@ -23,59 +25,53 @@ from halo_plugin.tracking.lineage import Lineage
 DROPPED = "halo.dropped"
 
 _DISK_SECONDS = 5.0
-_COLLECTOR_SECONDS = 2.0
+_POOL_WORKER_SECONDS = 1.0
 
 
 class Delivery:
-    def __init__(self, traces: Path, lineage: Lineage, tick: Callable[[], None], *, content: bool) -> None:
-        self._traces = traces
+    def __init__(self, settings: Settings, lineage: Lineage, tick: Callable[[], None]) -> None:
+        self._traces = traces = Path(settings.traces)
         self._lineage = lineage
-        self._content = content
+        self._content = settings.content
         self._key: bytes | None = None
         self._resource: dict[str, str] = {}
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
-        exporter = otlp.from_environment()
-        self._collector = Outbox(exporter.send, exporter.place) if exporter else None
-        self._counted = 0
+        self._export = _start_export(settings.python)
+        self._drops_recorded = 0
 
     def digest(self, text: str) -> str:
         return self._keyed(text.encode(errors="replace")).hex()
 
-    def put(self, span: Row | SpanRecord) -> None:
-        if isinstance(span, SpanRecord):
-            attributes, is_root = span.attributes, span.parent is None
-        else:
-            attributes, is_root = span["attributes"], span["parent_id"] is None
-        self._disk.put(span, self._text_in(attributes))
+    def put(self, span: SpanRecord) -> None:
+        self._disk.put(span, self._text_size(span.attributes))
         # A pool kills its workers as soon as it has their results.
-        if (
-            is_root
-            and (process := sys.modules.get("multiprocessing.process"))
-            and process.current_process().daemon
-        ):
-            self._disk.flush(1.0)
+        if span.parent is None and _is_pool_worker():
+            self._disk.flush(_POOL_WORKER_SECONDS)
+            if self._export:
+                self._export.hand_over(_POOL_WORKER_SECONDS)
 
     def after_fork(self) -> None:
-        self._counted = 0
-        for outbox in filter(None, (self._disk, self._collector)):
-            outbox.start_afresh()
+        self._drops_recorded = 0
+        self._disk.reset()
+        if self._export:
+            self._export.after_fork()
 
     def flush(self) -> None:
         self._disk.flush(_DISK_SECONDS)
-        if self._collector:
-            self._collector.flush(_COLLECTOR_SECONDS)
+        if self._export:
+            self._export.flush()
 
     def close(self) -> None:
-        """Say how many spans were lost, unless the store has that count."""
-        lost = [(self._disk.close(_DISK_SECONDS) - self._counted, self._disk.place)]
-        if self._collector:
-            lost.append((self._collector.close(_COLLECTOR_SECONDS), self._collector.place))
+        """Deliver what waits, and warn of lost spans unless the store has their count."""
+        lost = [(self._disk.close(_DISK_SECONDS) - self._drops_recorded, self._disk.place)]
+        if self._export:
+            lost.append((self._export.close(), self._export.place))
         for count, place in lost:
             if count > 0:
                 warn(f"spans that did not reach {place}: {count}.")
 
-    def _text_in(self, attributes: dict[str, Any]) -> int:
+    def _text_size(self, attributes: dict[str, Any]) -> int:
         if not self._content and attributes.get(v.SESSION_KIND) != v.TEST:
             return 0
         return sum(len(value) for value in attributes.values() if isinstance(value, str))
@@ -88,31 +84,29 @@ class Delivery:
                 self._key = os.urandom(32)  # Its digests match only each other, and still give nothing away.
         return keyed(data, self._key)
 
-    def _store(self, spans: list[Row | SpanRecord]) -> None:
+    def _store(self, spans: list[SpanRecord]) -> None:
         self._resource = self._resource or _resource()
         origins = {kind: Origins(self._traces / kind) for kind in self._writers}
-        shelves: dict[str, list[Row]] = {}
+        rows_by_kind: dict[str, list[Row]] = {}
         for span in spans:
-            row = span.row() if isinstance(span, SpanRecord) else span
+            row = span.row()
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
-            shelves.setdefault(kind, []).append(row)
-            self._link(row, origins[kind])
-            if self._collector:
-                self._collector.put(without_secrets(row), self._text_in(row["attributes"]))
+            rows_by_kind.setdefault(kind, []).append(row)
+            self._add_links(row, origins[kind])
+            if self._export:
+                self._export.put(without_secrets(row), self._text_size(row["attributes"]))
         dropped = self._disk.dropped
-        for kind, shelf in shelves.items():
-            if dropped > self._counted:
-                shelf[0] = {
-                    **shelf[0],
-                    "attributes": {**shelf[0]["attributes"], DROPPED: dropped - self._counted},
-                }
-            self._writers[kind].append(shelf)
-            self._counted = dropped
+        for kind, rows in rows_by_kind.items():
+            if dropped > self._drops_recorded:
+                attributes = {**rows[0]["attributes"], DROPPED: dropped - self._drops_recorded}
+                rows[0] = {**rows[0], "attributes": attributes}
+            self._writers[kind].append(rows)
+            self._drops_recorded = dropped
             with contextlib.suppress(OSError):
-                origins[kind].add(self._kept(shelf))
+                origins[kind].add(self._origin_records(rows))
 
-    def _link(self, row: Row, origins: Origins) -> None:
+    def _add_links(self, row: Row, origins: Origins) -> None:
         """Add the links to spans of other processes."""
         for key, basis in self._lineage.wanted.pop(int(row["span_id"], 16)) or ():
             if basis == "order" and row["links"]:
@@ -121,7 +115,7 @@ class Delivery:
                 if all(link["span_id"] != ids["span_id"] for link in row["links"]):
                     row["links"].append({**ids, "attributes": {LINK_BASIS: basis}})
 
-    def _kept(self, rows: list[Row]) -> list[tuple[bytes, int, str, str]]:
+    def _origin_records(self, rows: list[Row]) -> list[tuple[bytes, int, str, str]]:
         records = []
         for row in rows:
             time_ns, keys = self._lineage.kept.pop(int(row["span_id"], 16)) or (0, [])
@@ -131,10 +125,24 @@ class Delivery:
         return records
 
 
+def _start_export(python: str) -> ExportClient | None:
+    try:
+        collector = find_collector()
+        return ExportClient(python, collector.place) if collector else None
+    except (ValueError, OSError) as error:
+        warn(f"no spans are exported. Check the OTEL_EXPORTER_OTLP variables: {error}")
+        return None
+
+
+def _is_pool_worker() -> bool:
+    module = sys.modules.get("multiprocessing.process")
+    return bool(module and module.current_process().daemon)
+
+
 def _resource() -> dict[str, str]:
-    """Read at the first span, since Python names the script only after it has started HALO."""
+    """Name the agent. Call this at the first span: Python names the script only after it starts HALO."""
     resource = resource_of(os.environ)
     script = Path(sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else "")
-    own = script.absolute().parent.name if script.stem == "__main__" else script.stem
-    name = os.environ.get("OTEL_SERVICE_NAME") or resource.get("service.name") or own or "python"
+    script_name = script.absolute().parent.name if script.stem == "__main__" else script.stem
+    name = os.environ.get("OTEL_SERVICE_NAME") or resource.get("service.name") or script_name or "python"
     return {**resource, "service.name": name}

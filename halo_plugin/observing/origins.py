@@ -14,7 +14,7 @@ _RECORD = struct.Struct(">16sQ16s8s")
 
 
 class Origins:
-    """Appends need no lock. A digest picks one of 32 files, so a search reads a small part."""
+    """The records, spread over 32 files by digest so that a search reads little. Appends need no lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "origins"
@@ -22,7 +22,7 @@ class Origins:
         self._read: dict[str, bytes] = {}
 
     def add(self, records: Iterable[tuple[bytes, int, str, str]]) -> None:
-        """Each is a digest, a time, a trace id and a span id. Raises OSError."""
+        """Append records, each a digest, a time, a trace id and a span id. Raises OSError."""
         shards: dict[str, list[bytes]] = {}
         for digest, time_ns, trace_id, span_id in records:
             packed = _RECORD.pack(digest, time_ns, bytes.fromhex(trace_id), bytes.fromhex(span_id))
@@ -33,7 +33,7 @@ class Origins:
                 file.write(b"".join(blocks))
 
     def find(self, digest: bytes, before_ns: int) -> list[dict[str, str]]:
-        """The ids of the spans that wrote it last."""
+        """Return the ids of the spans that last wrote the thing with this digest, up to `before_ns`."""
         shard = _shard(digest)
         if shard not in self._read:
             self._read[shard] = b""

@@ -12,29 +12,37 @@ from halo_plugin.gate.gate import warn
 
 Row = dict[str, Any]
 
-_MOST_ROWS = 20_000
-_MOST_TEXT = 64 << 20
-_BATCH = 512
+_MAX_ROWS = 20_000
+_MAX_TEXT_SIZE = 64 << 20
+_BATCH_SIZE = 512
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
-_PAUSE = 0.1
-_TICK = 5.0
+_PAUSE_SECONDS = 0.1
+_TICK_SECONDS = 5.0
 # Taken now, so that an agent's test which replaces `time.sleep` sees no call.
 _sleep = time.sleep
 
 
 class Outbox:
-    """`send` raises if it could not deliver. Those rows are dropped and counted, like any that do not fit."""
+    """A bounded queue whose thread passes batches of rows to `send`, and calls `tick` every few seconds.
+
+    `send` raises if it could not deliver. Those rows are dropped and counted, like any that do not fit.
+    """
 
     def __init__(
-        self, send: Callable[[list[Any]], None], place: str, tick: Callable[[], None] = lambda: None
+        self,
+        send: Callable[[list[Any]], None],
+        place: str,
+        tick: Callable[[], None] = lambda: None,
+        warn: Callable[[str], None] = warn,
     ) -> None:
         self._send = send
         self._tick = tick
+        self._warn = warn
         self.place = place
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
-        """Also for the child of a fork, which has no thread, and whose parent sends what was waiting."""
+    def reset(self) -> None:
+        """Start empty and without a thread. A forked child calls this, since its parent sends what waits."""
         self.dropped = 0
         # Unlike other queues, this may be used from a finaliser or a signal handler.
         self._queue: queue.SimpleQueue[tuple[Any, int] | threading.Event | None] = queue.SimpleQueue()
@@ -44,16 +52,16 @@ class Outbox:
         self._sending = 0
         self._stuck = self._warned = False
 
-    def put(self, row: Any, text: int = 0) -> None:
-        """`text` is about how many characters the row holds."""
+    def put(self, row: Any, text_size: int = 0) -> None:
+        """Queue a row without waiting. `text_size` is about how many characters it holds."""
         waiting = self._queue.qsize()
-        if waiting >= _MOST_ROWS or self._text_in - self._text_out > _MOST_TEXT:
+        if waiting >= _MAX_ROWS or self._text_in - self._text_out > _MAX_TEXT_SIZE:
             self._drop(1, "they come faster than it takes them")
             return
-        self._text_in += text
-        self._queue.put((row, text))
-        if waiting > _BATCH and waiting % 8 == 0:
-            _give_way()
+        self._text_in += text_size
+        self._queue.put((row, text_size))
+        if waiting > _BATCH_SIZE and waiting % 8 == 0:
+            _yield_to_thread()
         if self._started.acquire(blocking=False):
             # Not a `threading.Thread`, which an agent that joins all its threads would wait for.
             with contextlib.suppress(RuntimeError):
@@ -62,11 +70,11 @@ class Outbox:
             self._started.release()
 
     def flush(self, seconds: float) -> None:
-        """Wait until all that was put has been sent. After one wait in vain, there is no other."""
+        """Wait until every row has been sent. After a timeout, do not wait again while `send` is stuck."""
         if not self._started.locked():
             # No thread can start while the interpreter shuts down.
             while not self._queue.empty():
-                self._take(self._queue.get())
+                self._send_batch(self._queue.get())
         elif not self._stuck:
             done = threading.Event()
             self._queue.put(done)
@@ -74,9 +82,11 @@ class Outbox:
             self._stuck = not done.wait(seconds)
 
     def close(self, seconds: float) -> int:
-        """Returns how many rows were lost."""
+        """Flush, end the thread, and return how many rows were lost."""
         self.flush(seconds)
-        lost = self.dropped + (self._sending + max(self._queue.qsize() - 1, 0) if self._stuck else 0)
+        lost = self.dropped
+        if self._stuck:
+            lost += self._sending + max(self._queue.qsize() - 1, 0)  # One entry is the flush's marker.
         self._queue.put(None)
         return lost
 
@@ -84,22 +94,22 @@ class Outbox:
         ticked = time.monotonic()
         while True:
             with contextlib.suppress(queue.Empty):
-                if not self._take(self._queue.get(timeout=_TICK)):
+                if not self._send_batch(self._queue.get(timeout=_TICK_SECONDS)):
                     return
-            if time.monotonic() - ticked >= _TICK:
+            if time.monotonic() - ticked >= _TICK_SECONDS:
                 ticked = time.monotonic()
                 with contextlib.suppress(Exception):
                     self._tick()
-            if self._queue.qsize() < _BATCH and self._hurry.wait(_PAUSE):
+            if self._queue.qsize() < _BATCH_SIZE and self._hurry.wait(_PAUSE_SECONDS):
                 self._hurry.clear()
 
-    def _take(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
-        """Send the batch that starts with `entry`. False once the outbox is closed."""
+    def _send_batch(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
+        """Send the batch that starts with `entry`. Return False once the outbox is closed."""
         rows: list[Any] = []
         while isinstance(entry, tuple):
             rows.append(entry[0])
             self._text_out += entry[1]
-            if len(rows) == _BATCH or self._queue.empty():
+            if len(rows) == _BATCH_SIZE or self._queue.empty():
                 break
             entry = self._queue.get()
         self._sending = len(rows)
@@ -117,10 +127,10 @@ class Outbox:
         self.dropped += rows
         if not self._warned:
             self._warned = True
-            warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")
+            self._warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")
 
 
-def _give_way() -> None:
+def _yield_to_thread() -> None:
     """Let the outbox's thread have the interpreter's lock.
 
     Python hands the lock over only after 5 ms in which it was never let go. An agent that never waits, but

@@ -1,4 +1,4 @@
-"""The standard variable for resource attributes. It carries a test's label to any exporter in a program."""
+"""Read and set OTEL_RESOURCE_ATTRIBUTES, which tells every exporter in a program that it runs a test."""
 
 from collections.abc import Mapping
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ def says_test(environment: Mapping[str, str]) -> bool:
 
 
 def as_test(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return a copy of `environment` that marks a program as a test."""
     pairs = filter(None, environment.get(_VARIABLE, "").split(","))
     others = [pair for pair in pairs if pair.partition("=")[0].strip() != v.SESSION_KIND]
     return {**environment, _VARIABLE: ",".join([*others, f"{v.SESSION_KIND}={v.TEST}"])}

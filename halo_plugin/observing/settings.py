@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,21 +13,23 @@ VARIABLE = "HALO_OBSERVE"
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     traces: str
-    # Of the spans that belong to no conversation. Child processes share it.
+    # The session of spans that belong to no conversation. Child processes share it.
     session_id: str
     label: str | None = None
     test: bool = False
     content: bool = False
     sites: dict[str, Any] = field(default_factory=dict)
     spare_packages: str | None = None
-    # The process that the command became.
+    # HALO's own interpreter, which runs the export process.
+    python: str = sys.executable
+    # The id of the command's first process.
     process: int | None = None
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 
     def under(self, command: "Settings | None") -> "Settings":
-        """These settings, from the agent's code, within those of the `halo observe` that runs it."""
+        """Merge these settings from the agent's code with those of the `halo observe` that runs it."""
         if command is None:
             return self
         return dataclasses.replace(
@@ -40,6 +43,7 @@ class Settings:
         )
 
 
-def of_command() -> Settings | None:
+def command_settings() -> Settings | None:
+    """Return the settings of the `halo observe` that runs this process, if one does."""
     text = os.environ.get(VARIABLE)
     return Settings(**json.loads(text)) if text else None

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.declared import Declared, parse_sites
@@ -15,7 +14,7 @@ from halo_plugin.language import vocabulary as v
 from halo_plugin.observing import children
 from halo_plugin.observing.delivery import Delivery
 from halo_plugin.observing.resource import says_test
-from halo_plugin.observing.settings import VARIABLE, Settings, of_command
+from halo_plugin.observing.settings import VARIABLE, Settings, command_settings
 from halo_plugin.observing.sites_file import read_sites
 from halo_plugin.spans.sessions import Session, new_session_id
 from halo_plugin.spans.tracing import Recorder
@@ -40,7 +39,7 @@ def instrument(
         content=content,
         sites=read_sites(sites),
     )
-    _start(settings.under(of_command()))
+    _start(settings.under(command_settings()))
 
 
 def uninstrument() -> None:
@@ -52,13 +51,13 @@ def uninstrument() -> None:
 
 
 def observe_command() -> None:
-    """For a process that `halo observe` runs."""
-    if settings := of_command():
+    """Start observing a process that `halo observe` runs."""
+    if settings := command_settings():
         _start(settings)
 
 
 class Instrumentor:
-    """What `opentelemetry-instrument` loads. Its options are about the application's provider, not HALO's."""
+    """The entry point of `opentelemetry-instrument`. Its options concern the application, and are ignored."""
 
     def instrument(self, **options: Any) -> None:
         if not _running:
@@ -71,7 +70,7 @@ class Instrumentor:
 def _start(settings: Settings) -> None:
     global _running
     if says_test(os.environ) and not settings.test:
-        # Under the command's daily id, it would take that session out of daily results.
+        # A test needs its own id, or it would take the command's session out of daily results.
         settings = dataclasses.replace(settings, test=True, session_id=new_session_id())
     # A trial has a gate of its own, and the processes that it starts are no daily use either.
     if "HALO_GATEWAY_TOKEN" not in os.environ:
@@ -84,11 +83,9 @@ class _Observation:
         sites = parse_sites(settings.sites)
         self._process = settings.process
         self._observer = install_built_in(sites)
-        self._delivery = Delivery(
-            Path(settings.traces), self._observer.lineage, self._observer.expire, content=settings.content
-        )
-        recorder = Recorder(self._delivery.put, agent="")
-        recorder.finish = self._delivery.put
+        self._delivery = Delivery(settings, self._observer.lineage, self._observer.expire)
+        recorder = Recorder(lambda row: None, agent="")
+        recorder.finish = self._delivery.put  # The rows are made later, in the outbox's thread.
         self._gate = Gate(
             recorder=recorder,
             session=Session(
@@ -106,7 +103,7 @@ class _Observation:
         # These end a process without `atexit`. Every child of `multiprocessing` ends by the first.
         for name in ("_exit", "execv", "execve"):
             patches.wrap(os, name, self._flush_first)
-        patches.when_imported("halo_cli.commands.main", self._leave_halo_alone)
+        patches.when_imported("halo_cli.commands.main", self._stop_in_halo_command)
 
     def after_fork(self) -> None:
         self._observer.after_fork()
@@ -118,7 +115,7 @@ class _Observation:
         self._observer.patches.undo()
         self._delivery.close()
 
-    def warn_of_idle_sites(self) -> None:
+    def warn_of_unused_sites(self) -> None:
         if self._process in (None, os.getpid()):
             self._declared.warn_of_unmet()
         for name, miss in self._gate.misses.items():
@@ -132,15 +129,15 @@ class _Observation:
             self._delivery.flush()
         return end(*args, **kwargs)
 
-    def _leave_halo_alone(self, module: Any) -> None:
-        """An observed script may run `halo`, whose judge and trials are no daily use."""
+    def _stop_in_halo_command(self, module: Any) -> None:
+        """Stop observing if this process is `halo` itself, whose judge and trials are not daily use."""
         if os.environ.pop(VARIABLE, None):
             uninstrument()
 
 
 def _at_exit() -> None:
     if _running:
-        _running.warn_of_idle_sites()
+        _running.warn_of_unused_sites()
     uninstrument()
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,7 @@ from tests.support.observing import (
     observe_command,
     recorded,
     script,
+    wait_for,
 )
 
 CROSSES = """
@@ -44,13 +44,6 @@ class Store:
 Store().keep("She keeps bees.")
 print(reply(["She keeps bees."]), sys.gettrace())
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_it_needs_no_install_and_keeps_no_text():
@@ -208,14 +201,6 @@ def test_an_old_python_runs_unobserved_with_one_warning():
     [warning] = done.stderr.splitlines()
     assert "runs unobserved" in warning
     assert "3.10" in warning
-
-
-def test_an_old_opentelemetry_api_runs_unobserved_and_names_the_package():
-    python = environment("old-otel-api", ["opentelemetry-api==1.20.0"])
-    done = observe(python, "-c", "import sys, opentelemetry.trace; print('halo_plugin' in sys.modules)")
-    assert done.stdout == "False\n"
-    assert done.stderr.count("HALO") == 1
-    assert "opentelemetry-sdk==1.20.0" in done.stderr
 
 
 def test_the_exit_status_and_standard_input_are_the_commands():

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 from tests.support.environments import environment
@@ -50,6 +51,13 @@ def observe(*command, flags=(), server=None, env=None, status=0, **options):
     done = subprocess.run(words, capture_output=True, text=True, env=environment, **options)
     assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Spans(list):

@@ -1,0 +1,1 @@
+"""Export spans to an OTLP collector, from a process of its own."""

@@ -1,0 +1,117 @@
+"""Send rows with OpenTelemetry's own exporters. Only the export process imports this module."""
+
+import base64
+import gzip
+import json
+import logging.handlers
+import ssl
+from typing import Any
+
+import requests
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.exporter.otlp.proto.http import Compression, trace_exporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode
+
+from halo_plugin.observing.export.collector import Collector, otlp_setting
+from halo_plugin.observing.outbox import Row
+
+
+class Exporter:
+    def __init__(self, collector: Collector) -> None:
+        self._exporter = _stock_exporter(collector)
+        # The exporters give the reason for a failure only in their log.
+        self._errors = logging.handlers.BufferingHandler(capacity=1000)
+        self._errors.setLevel(logging.ERROR)
+        logging.getLogger("opentelemetry.exporter").addHandler(self._errors)
+
+    def export(self, rows: list[Row]) -> None:
+        """Raise OSError if the collector did not take the rows, which are all of one process."""
+        resource = Resource(rows[0]["resource"])
+        self._errors.flush()
+        result = self._exporter.export([_span(row, resource) for row in rows])
+        if result is not SpanExportResult.SUCCESS:
+            errors = self._errors.buffer
+            raise OSError(errors[-1].getMessage().rstrip(".") if errors else "the export failed")
+
+
+def _stock_exporter(collector: Collector) -> SpanExporter:
+    if otlp_setting("PROTOCOL") == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+
+        is_plain = collector.url.startswith("http://")
+        return OTLPSpanExporter(collector.url, insecure=is_plain, timeout=collector.timeout_seconds)
+    as_json = otlp_setting("PROTOCOL") == "http/json"
+    return trace_exporter.OTLPSpanExporter(
+        collector.url,
+        # Without this, `requests` would trust its own list of authorities instead of the system's.
+        certificate_file=otlp_setting("CERTIFICATE") or ssl.get_default_verify_paths().cafile,
+        timeout=collector.timeout_seconds,
+        compression=Compression.NoCompression if as_json else None,
+        session=_Session(as_json),
+    )
+
+
+class _Session(requests.Session):
+    """Uses no proxy, keeps URLs and headers out of errors, and turns the body into JSON if asked."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self.trust_env = False
+        self._as_json = as_json
+
+    def request(self, *args: Any, **options: Any) -> requests.Response:
+        headers = options["headers"] = {**(options.get("headers") or {}), "connection": "close"}
+        if self._as_json:
+            options["data"] = _as_json(options["data"])
+            headers["content-type"] = "application/json"
+            if otlp_setting("COMPRESSION") == "gzip":
+                options["data"] = gzip.compress(options["data"])
+                headers["content-encoding"] = "gzip"
+        try:
+            response = super().request(*args, **options)
+        except requests.RequestException as error:
+            raise OSError(type(error).__name__) from None
+        if 300 <= response.status_code < 400:  # The exporter would count a redirect as a delivery.
+            raise OSError(f"it answered {response.status_code}")
+        return response
+
+
+def _as_json(protobuf: bytes) -> bytes:
+    """Convert a request to OTLP's JSON, which is protobuf's JSON with ids in hex.
+
+    opentelemetry-exporter-otlp-json-http 0.66 does this too, but cannot be installed beside SDK 1.46.
+    """
+    request = MessageToDict(ExportTraceServiceRequest.FromString(protobuf), use_integers_for_enums=True)
+    for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        for holder in (span, *span.get("links", ())):
+            for key in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
+                holder[key] = base64.b64decode(holder[key]).hex()
+    return json.dumps(request).encode()
+
+
+def _span(row: Row, resource: Resource) -> ReadableSpan:
+    return ReadableSpan(
+        name=row["name"],
+        context=_context(row["trace_id"], row["span_id"]),
+        parent=_context(row["trace_id"], row["parent_id"]) if row["parent_id"] else None,
+        resource=resource,
+        attributes=row["attributes"],
+        events=[Event(event["name"], event["attributes"], event["time_ns"]) for event in row["events"]],
+        links=[
+            Link(_context(link["trace_id"], link["span_id"]), link["attributes"]) for link in row["links"]
+        ],
+        kind=SpanKind[row["kind"].upper()],
+        status=Status(StatusCode[row["status"].upper()], row["status_message"]),
+        start_time=row["start_ns"],
+        end_time=row["end_ns"],
+        instrumentation_scope=InstrumentationScope("halo"),
+    )
+
+
+def _context(trace_id: str, span_id: str) -> SpanContext:
+    return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
