@@ -5,13 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
-# Not `-shm`, which SQLite rebuilds.
+# SQLite's side files, without `-shm`, which it rebuilds.
 SIDE_FILES = ("-wal", "-journal")
 _ATTEMPTS = 20
 
 
 def copy_at_rest(source: str, target: str) -> None:
-    """Copy bytes, again if they changed meanwhile. Opening a live database would alter its files."""
+    """Copy a file's bytes, and retry if it changed meanwhile. Opening a live database would alter it."""
     source = os.path.realpath(source)
     if not os.path.isfile(source):
         return

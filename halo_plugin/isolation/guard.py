@@ -13,9 +13,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from halo_plugin.isolation.wrapping import database_file, is_within, like_built_in
+from halo_plugin.isolation.files import WRITING, database_file, is_within, like_built_in
 
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
 # For each event: where its arguments hold a path that changes, and the folder that the path is relative to.
 _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
@@ -32,7 +31,8 @@ _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
     "os.truncate": ((0, None),),
     "os.utime": ((0, 3),),
 }
-_ON_THE_NAME = ("os.remove", "os.rename", "os.symlink")
+# These act on a symbolic link itself, and not on its target.
+_NOT_FOLLOWING_LINKS = ("os.remove", "os.rename", "os.symlink")
 _PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 # The standard library asks these about the machine.
 _HARMLESS_PROGRAMS = ("uname", "file", "ldconfig", "lsb_release", "sysctl", "getconf", "ver")
@@ -52,7 +52,10 @@ class Seen:
 
 
 class Guard:
-    """The first of `paths` is the trial's own. `stop` gets a sentence, and must end the process."""
+    """Calls `stop`, which must end the process, when the agent goes beyond `paths` and `hosts`.
+
+    The first of `paths` is the trial's scratch folder.
+    """
 
     def __init__(
         self,
@@ -69,12 +72,12 @@ class Guard:
         self.seen = seen
 
     def install(self) -> None:
-        """For the life of the process: an audit hook cannot be removed."""
+        """Guard the rest of the process's life. An audit hook cannot be removed."""
         checks: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             "open": self._open,
             "sqlite3.connect": self._database,
             "socket.bind": self._bind,
-            **dict.fromkeys(("os.listdir", "os.scandir"), lambda event, args: self._look_for(args[0])),
+            **dict.fromkeys(("os.listdir", "os.scandir"), lambda event, args: self._note_if_absent(args[0])),
             **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), self._connect),
             **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname"), self._look_up),
             **dict.fromkeys(_CHANGES, self._change),
@@ -92,13 +95,13 @@ class Guard:
     def permits(self, host: str, port: int) -> bool:
         """Whether a trial may connect there."""
         name = _host(host)
-        return self._allows(name, port) or (name == "localhost" and self._is_own(port))
+        return self._allows(name, port) or (name == "localhost" and self._is_agents_own_port(port))
 
     def _open(self, event: str, args: tuple[Any, ...]) -> None:
         if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
             return
         if not args[2] & os.O_WRONLY:
-            self._look_for(path)
+            self._note_if_absent(path)
         if args[2] & WRITING:
             self._check_path(os.path.realpath(path), "write to")
         elif not _is_installed(path):
@@ -108,12 +111,11 @@ class Guard:
         for at, folder_at in _CHANGES[event]:
             if isinstance(args[at], int):
                 continue
-            path = os.path.join(
-                _folder_of(-1 if folder_at is None else args[folder_at]), os.fsdecode(args[at])
-            )
+            base = "" if folder_at is None else _folder_of(args[folder_at])
+            path = os.path.join(base, os.fsdecode(args[at]))
             if event == "os.mkdir" and os.path.isdir(path):
                 continue
-            if event in _ON_THE_NAME:
+            if event in _NOT_FOLLOWING_LINKS:
                 folder, name = os.path.split(os.path.abspath(path))
                 self._check_path(os.path.join(os.path.realpath(folder), name), "change")
             else:
@@ -122,10 +124,10 @@ class Guard:
     def _database(self, event: str, args: tuple[Any, ...]) -> None:
         if path := database_file(args[0]):
             self.seen.databases.append(path)
-            self._look_for(path)
+            self._note_if_absent(path)
             self._check_path(os.path.realpath(path), "open the database")
 
-    def _look_for(self, path: Any) -> None:
+    def _note_if_absent(self, path: Any) -> None:
         if isinstance(path, str | bytes | os.PathLike):
             with contextlib.suppress(OSError, ValueError):
                 path = os.path.abspath(os.fsdecode(path))
@@ -133,20 +135,20 @@ class Guard:
                     self.seen.absent.add(path)
 
     def _watch_stat(self) -> None:
-        """Asking whether a file exists raises no audit event."""
+        """Note the files that `os.stat` does not find, since it raises no audit event."""
         stat = os.stat
 
         def watching(path: Any, **options: Any) -> os.stat_result:
             try:
                 return stat(path, **options)
             except FileNotFoundError:
-                self._look_for(path)
+                self._note_if_absent(path)
                 raise
 
         os.stat = like_built_in(watching, stat)
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if stat in able:
-                able.add(os.stat)
+        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if stat in supported:
+                supported.add(os.stat)
 
     def _check_path(self, path: str, action: str) -> None:
         if any(is_within(path, allowed) for allowed in self._paths):
@@ -174,7 +176,7 @@ class Guard:
             self._check_path(os.path.realpath(os.fsdecode(address).replace("\0", "/@")), "connect to")
 
     def _look_up(self, event: str, args: tuple[Any, ...]) -> None:
-        """A name is refused before it is looked up, so that the message has the name and not an address."""
+        """Refuse a host name before it is looked up, so that the message has the name and not an address."""
         host = _host(args[0] or "localhost")
         known = {"localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts)}
         if host not in known and not _is_address(host):
@@ -183,7 +185,7 @@ class Guard:
     def _allows(self, host: str, port: Any) -> bool:
         return (host, port) in self._hosts or (host, None) in self._hosts
 
-    def _is_own(self, port: int) -> bool:
+    def _is_agents_own_port(self, port: int) -> bool:
         for listening in list(self._listening):
             with contextlib.suppress(OSError, IndexError):
                 if listening.getsockname()[1] == port:
@@ -198,7 +200,7 @@ class Guard:
         )
 
     def _learn_addresses(self) -> None:
-        """A connection names an address, so what an allowed name resolves to is allowed too."""
+        """Allow the addresses that an allowed name resolves to, since a connection names only an address."""
         look_up = socket.getaddrinfo
 
         def learning(host: Any, *args: Any, **kwargs: Any) -> Any:

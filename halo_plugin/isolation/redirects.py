@@ -1,4 +1,4 @@
-"""Sends a trial's model calls to the gateway when its client reads no endpoint variable."""
+"""Send a trial's model calls to the gateway when its client reads no endpoint variable."""
 
 import functools
 import os
@@ -22,7 +22,7 @@ _PROVIDERS = (
     "api.x.ai",
     "openrouter.ai",
 )
-# At any other host, such as that of Ollama or vLLM, these paths give a model call away.
+# At any other host, such as that of Ollama or vLLM, these paths mark a model call.
 _ROUTES = ("/chat/completions", "/v1/embeddings", "/v1/responses")
 _GOOGLE_CLIENT = "google.ai.generativelanguage_v1beta.services.generative_service.client"
 
@@ -42,20 +42,40 @@ def install(permits: Permits = lambda host, port: True) -> None:
     if not os.environ.get("HALO_GATEWAY_URL"):
         return
     # Read now, since the agent may load a .env file over its environment.
-    lane = f"{os.environ['HALO_GATEWAY_URL']}/{os.environ['HALO_GATEWAY_TOKEN']}"
-    redirect = functools.partial(_redirected, lane, permits)
+    gateway = f"{os.environ['HALO_GATEWAY_URL']}/{os.environ['HALO_GATEWAY_TOKEN']}"
+    redirect = functools.partial(_gateway_url, gateway, permits)
     for library in ("httpx", "httpx2"):
         _patch(library, "Client.send", functools.partial(_httpx_send, redirect))
         _patch(library, "AsyncClient.send", functools.partial(_httpx_send, redirect))
     _patch("requests.sessions", "Session.send", functools.partial(_requests_send, redirect))
     _patch("urllib.request", "OpenerDirector.open", functools.partial(_urllib_open, redirect))
-    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, redirect))
+    _patch_aiohttp(redirect)
     # Google's older client speaks gRPC unless told otherwise. Its REST calls go through `requests`.
-    _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
+    _patch_google_configuration()
     _patch(_GOOGLE_CLIENT, "GenerativeServiceClient.__init__", _over_rest)
     _patch("google.generativeai.generative_models", "GenerativeModel.generate_content_async", _in_a_thread)
     for method in ("embed_documents", "aembed_documents"):
         _patch("langchain_openai.embeddings.base", f"OpenAIEmbeddings.{method}", _as_text)
+
+
+def _patch_aiohttp(redirect: Redirect) -> None:
+    """Wrap aiohttp's private `_request`, through which each of its public methods goes."""
+    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, redirect))
+
+
+def _patch_google_configuration() -> None:
+    """Wrap Google's private `_ClientManager`, which configures its clients even if the agent does not."""
+    _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
+
+
+def _uses_network(httpx_client: Any) -> bool:
+    """Read httpx's private `_transport`. A test client's transport calls an app in this process."""
+    return type(getattr(httpx_client, "_transport", None)).__name__.endswith("HTTPTransport")
+
+
+def _raw_chunks(google_reply: Any) -> list[Any]:
+    """Read the private `_chunks` of Google's streamed reply."""
+    return list(google_reply._chunks)
 
 
 def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
@@ -68,7 +88,8 @@ def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
     wrapt.register_post_import_hook(patch, module_name)
 
 
-def _redirected(lane: str, permits: Permits, url: object, connects: bool = True) -> str | None:
+def _gateway_url(gateway: str, permits: Permits, url: object, connects: bool = True) -> str | None:
+    """Return the URL at the gateway if `url` is a model call, and otherwise None."""
     address = urlsplit(str(url))
     host = address.hostname or ""
     if not any(host.endswith(name) if name.startswith(".") else host == name for name in _PROVIDERS):
@@ -76,14 +97,12 @@ def _redirected(lane: str, permits: Permits, url: object, connects: bool = True)
         if not is_model_call or permits(host, address.port or (443 if address.scheme == "https" else 80)):
             return None
     query = urlencode([(name, value) for name, value in parse_qsl(address.query) if name != "key"])
-    return f"{lane}{address.path}?{query}".rstrip("?")
+    return f"{gateway}{address.path}?{query}".rstrip("?")
 
 
 def _httpx_send(redirect: Redirect, send: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     request = args[0] if args else kwargs["request"]
-    # With another transport, such as a test client's, the request may go straight to an app in this process.
-    connects = type(getattr(client, "_transport", None)).__name__.endswith("HTTPTransport")
-    if url := redirect(request.url, connects):
+    if url := redirect(request.url, _uses_network(client)):
         request.url = type(request.url)(url)
     return send(*args, **kwargs)
 
@@ -120,7 +139,7 @@ def _over_rest(configure: Wrapped, client: Any, args: Arguments, kwargs: Keyword
 
 
 async def _in_a_thread(_: Wrapped, model: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """That client's async methods work only over gRPC."""
+    """Make Google's async call through its blocking one, since its async methods work only over gRPC."""
     import asyncio
 
     from google.generativeai.types import AsyncGenerateContentResponse
@@ -131,13 +150,13 @@ async def _in_a_thread(_: Wrapped, model: Any, args: Arguments, kwargs: Keywords
     await asyncio.to_thread(reply.resolve)
 
     async def chunks() -> AsyncIterator[Any]:
-        for chunk in reply._chunks:
+        for chunk in _raw_chunks(reply):
             yield chunk
 
     return await AsyncGenerateContentResponse.from_aiterator(chunks())
 
 
 def _as_text(embed: Wrapped, embeddings: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """Otherwise it downloads OpenAI's tokenizer and sends token ids, which no other embedder can read."""
+    """Make LangChain send text. By default it sends OpenAI's token ids, which no other embedder reads."""
     embeddings.check_embedding_ctx_length = False
     return embed(*args, **kwargs)

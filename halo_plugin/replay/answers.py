@@ -27,7 +27,7 @@ _PRIVATE_STORES = ("langgraph.store.memory", "langgraph.store.sqlite")
 
 
 class Answers:
-    """A call is known by its request. One made more often than it was recorded gets the last result again."""
+    """Finds a recorded result by its request. A call made more often than recorded gets the last again."""
 
     def __init__(self, recorded: list[dict[str, Any]]) -> None:
         self._recorded = defaultdict(list)
@@ -38,40 +38,42 @@ class Answers:
         self.unrecorded = {UNRECORDED_READS: 0, UNRECORDED_TOOL_CALLS: 0}
 
     def counters(self) -> Counters:
-        """An unrecorded call is numbered after the recorded ones, so that a cut of one of those misses it."""
+        """Number unrecorded calls after the recorded ones, so that a cut of a recorded one misses them."""
         return {site: itertools.count(crossed + 1) for site, crossed in self._crossed.items()}
 
-    def answer(self, point: InterceptedCall) -> None:
-        """Give `point` an answer, if it is a call that a replay must not make."""
+    def answer(self, intercepted: InterceptedCall) -> None:
+        """Give `intercepted` an answer, if it is a call that a replay must not make."""
         numbers: dict[str, list[int]] = defaultdict(list)
         with self._lock:
-            answer = self._answer(point, numbers) if point.answer is UNANSWERED else point.answer
-        point.answer = answer
+            answer = (
+                self._answer(intercepted, numbers) if intercepted.answer is UNANSWERED else intercepted.answer
+            )
+        intercepted.answer = answer
         # A crossing keeps its recorded number, in whatever order parallel calls finish.
-        counters = point.session.occurrences
+        counters = intercepted.session.occurrences
         own: dict[str, Iterator[int]] = {
             site: itertools.chain(given, counters[site]) for site, given in numbers.items()
         }
         if own:
-            point.session = dataclasses.replace(point.session, occurrences=counters | own)
+            intercepted.session = dataclasses.replace(intercepted.session, occurrences=counters | own)
 
-    def _answer(self, point: InterceptedCall, numbers: dict[str, list[int]]) -> Any:
-        if isinstance(point, Tool):
-            return self._tool(point, numbers)
-        if isinstance(point, StoreCall) and point.operations:
+    def _answer(self, intercepted: InterceptedCall, numbers: dict[str, list[int]]) -> Any:
+        if isinstance(intercepted, Tool):
+            return self._tool(intercepted, numbers)
+        if isinstance(intercepted, StoreCall) and intercepted.operations:
             results = [
                 self._operation(operation, spans, numbers)
-                for index, (operation, spans) in enumerate(point.operations)
-                if index not in point.skipped
+                for index, (operation, spans) in enumerate(intercepted.operations)
+                if index not in intercepted.skipped
             ]
-            return results if point.batch else results[0]
-        if isinstance(point, Retriever):
-            return self._read(point.spans, [], numbers)
-        if isinstance(point, mem0.Read):
-            nothing: Any = {"get": None, "history": []}.get(point.call.method, {"results": []})
-            return self._read(point.spans, nothing, numbers)
-        if isinstance(point, mem0.Mem0Call):
-            return {"results": []} if isinstance(point, mem0.Add) else {"message": "Done."}
+            return results if intercepted.batch else results[0]
+        if isinstance(intercepted, Retriever):
+            return self._read(intercepted.spans, [], numbers)
+        if isinstance(intercepted, mem0.Read):
+            nothing: Any = {"get": None, "history": []}.get(intercepted.call.method, {"results": []})
+            return self._read(intercepted.spans, nothing, numbers)
+        if isinstance(intercepted, mem0.Mem0Call):
+            return {"results": []} if isinstance(intercepted, mem0.Add) else {"message": "Done."}
         return UNANSWERED
 
     def _operation(self, operation: Any, spans: list[SpanRecord], numbers: dict[str, list[int]]) -> Any:
@@ -85,19 +87,19 @@ class Answers:
             self.unrecorded[UNRECORDED_READS] += 1
             return nothing
 
-    def _tool(self, point: Tool, numbers: dict[str, list[int]]) -> Any:
-        call_id, error = point.call.get("tool_call_id"), _NOT_RUN
+    def _tool(self, intercepted: Tool, numbers: dict[str, list[int]]) -> Any:
+        call_id, error = intercepted.call.get("tool_call_id"), _NOT_RUN
         try:
-            entry = self._entry(point.spans, numbers)
+            entry = self._entry(intercepted.spans, numbers)
             if entry["error"] is None:
-                return _addressed(_result(entry), call_id)
+                return _with_call_id(_result(entry), call_id)
             error = f"Error: {entry['error']}"
         except NotRecorded:
             self.unrecorded[UNRECORDED_TOOL_CALLS] += 1
         if call_id is None:
             return error
         message = sys.modules["langchain_core.messages.tool"].ToolMessage
-        return message(error, tool_call_id=call_id, name=point.call.instance.name, status="error")
+        return message(error, tool_call_id=call_id, name=intercepted.call.instance.name, status="error")
 
     def _entry(self, spans: list[SpanRecord], numbers: dict[str, list[int]]) -> dict[str, Any]:
         span = spans[0] if spans else None
@@ -106,19 +108,21 @@ class Answers:
             raise NotRecorded
         here = [entry for entry in entries if entry["name"] == span.name]
         entry = (here or entries)[0]
-        if here[1:]:
+        if len(here) > 1:
             entries.remove(entry)
         if here and entry["site"]:
             numbers[entry["site"]].append(entry["occurrence"])
         return entry
 
 
-def is_harmless_at_start(point: InterceptedCall) -> bool:
-    return isinstance(point, StoreCall) and type(point.call.instance).__module__.startswith(_PRIVATE_STORES)
+def is_harmless_at_start(intercepted: InterceptedCall) -> bool:
+    return isinstance(intercepted, StoreCall) and type(intercepted.call.instance).__module__.startswith(
+        _PRIVATE_STORES
+    )
 
 
 def _key(name: str, request: str) -> tuple[str, str]:
-    """Without the node: a cut may send the same read down another path."""
+    """Identify a call without its graph node, since a cut may send the same read down another path."""
     source = name.partition("/")[0] if name.startswith(("langgraph.", "mem0.")) else name
     # The store has hidden the secrets of the recorded request, or in older recordings made them null.
     text = json.dumps(without_secrets(json.loads(request)), sort_keys=True)
@@ -131,16 +135,17 @@ def _result(entry: dict[str, Any]) -> Any:
     return revive(entry["result"])
 
 
-def _addressed(result: Any, call_id: str | None) -> Any:
-    """A tool's recorded result, as the answer to the call that the model has made now."""
+def _with_call_id(result: Any, call_id: str | None) -> Any:
+    """Give a tool's recorded result the id of the call that the model has just made."""
     if isinstance(result, list):
-        return [_addressed(each, call_id) for each in result]
+        return [_with_call_id(each, call_id) for each in result]
     if hasattr(result, "tool_call_id"):
         return with_fields(result, {"tool_call_id": call_id or result.tool_call_id})
     if hasattr(result, "goto") and isinstance(result.update, dict) and result.update.get("messages"):
         # A handoff passes the whole conversation on. Only its last tool message answers this call.
         messages = list(result.update["messages"])
-        for index in [at for at, each in enumerate(messages) if hasattr(each, "tool_call_id")][-1:]:
-            messages[index] = _addressed(messages[index], call_id)
+        positions = [at for at, message in enumerate(messages) if hasattr(message, "tool_call_id")]
+        if positions:
+            messages[positions[-1]] = _with_call_id(messages[positions[-1]], call_id)
         return with_fields(result, {"update": {**result.update, "messages": messages}})
     return result

@@ -8,9 +8,9 @@ from typing import Any
 
 
 def run_main(arguments: list[str], folder: str) -> None:
-    """`arguments` follow the interpreter's own options, and were given in `folder`.
+    """Run the script, `-m` module or `-c` code that `arguments` name, as if started in `folder`.
 
-    Not by `runpy`, which takes `__main__` away at the end: recorded values may be of its classes.
+    `runpy` would remove `__main__` at the end, and recorded values may be instances of its classes.
     """
     main = sys.modules["__main__"] = ModuleType("__main__")
     first, rest = arguments[0], arguments[1:]

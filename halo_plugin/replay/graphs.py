@@ -9,7 +9,7 @@ from halo_plugin.tracking.recording import revive
 
 
 def shape(runnable: Any) -> tuple[str, list[str]]:
-    """Its name, and the names of its nodes or steps."""
+    """Return its name, and the names of its nodes or steps."""
     name = getattr(runnable, "name", None) or type(runnable).__name__
     if hasattr(runnable, "checkpointer"):
         return name, [node for node in runnable.nodes if not node.startswith("__")]
@@ -17,7 +17,7 @@ def shape(runnable: Any) -> tuple[str, list[str]]:
 
 
 def is_runnable(value: Any) -> bool:
-    """By its type alone: `isinstance` would wake a lazy proxy."""
+    """Check the type alone, since `isinstance` would make a lazy proxy load its target."""
     base = getattr(sys.modules.get("langchain_core.runnables.base"), "Runnable", None)
     return base in type.mro(type(value))
 
@@ -30,20 +30,20 @@ def is_recorded(runnable: Any, recording: dict[str, Any]) -> bool:
     return name == recording["name"] and sorted(parts) == sorted(recording["parts"])
 
 
-def built(recording: dict[str, Any]) -> list[Any]:
-    """The graphs that could be the recorded one. Several compilations of one builder count once."""
+def find_built(recording: dict[str, Any]) -> list[Any]:
+    """Find the graphs that could be the recorded one. Several compilations of one builder count once."""
     gc.collect()
     objects = gc.get_objects()
     samples = {type(each): each for each in objects}
     kinds = {kind for kind, sample in samples.items() if is_runnable(sample)}
     found = [each for each in objects if type(each) in kinds and is_recorded(each, recording)]
-    # The fullest compilation comes last, and stays.
+    # Of one builder's compilations, keep the one that has a checkpointer and a config.
     found.sort(key=lambda each: [bool(getattr(each, name, None)) for name in ("checkpointer", "config")])
     return list({id(getattr(each, "builder", each)): each for each in found}.values())
 
 
 def invoke(runnable: Any, recording: dict[str, Any]) -> tuple[Any, Any]:
-    """The input and the result. Raises NotRecorded."""
+    """Invoke it as recorded, and return the input and the result. Raises NotRecorded."""
     request = revive(recording["request"])
     config = {"configurable": request["configurable"]}
     options = {} if request["context"] is None else {"context": request["context"]}
@@ -53,7 +53,7 @@ def invoke(runnable: Any, recording: dict[str, Any]) -> tuple[Any, Any]:
     if not recording["method"].startswith("a"):
         method = runnable.batch if batch else runnable.invoke
         return request["input"], method(request["input"], config, **options)
-    _leave_the_running_loop()
+    leave_running_loop()
     method = runnable.abatch if batch else runnable.ainvoke
     return request["input"], asyncio.run(method(request["input"], config, **options))
 
@@ -80,8 +80,11 @@ def _isolate(graph: Any, config: dict[str, Any], history: str | None) -> None:
             saver.put_writes(place, [tuple(write[1:]) for write in writes if write[0] == task], task)
 
 
-def _leave_the_running_loop() -> None:
-    """The command's loop never goes on. Another thread would not do, since SQLite keeps to its own."""
+def leave_running_loop() -> None:
+    """Abandon the agent's event loop, through asyncio's private functions, so that a new one can run.
+
+    The turn cannot run in another thread instead, since a SQLite connection is tied to its thread.
+    """
     if loop := asyncio._get_running_loop():
         if task := asyncio.current_task():
             asyncio._leave_task(loop, task)

@@ -1,4 +1,4 @@
-"""What a turn said to the user, out of all that it returned."""
+"""Pick the reply to the user out of all that a turn returned."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,28 +19,28 @@ class Reply(NamedTuple):
 
 
 def reply_in(result: Any, given: Any, said: Sequence[str] = ()) -> Reply:
-    """Not a graph's whole state, which may hold the very memories that an arm cuts.
+    """Find the reply in `result`. A graph's whole state will not do: it may hold what an arm cuts.
 
     `said` is what models wrote in the turn.
     """
     if isinstance(result, str):
         return Reply(result)
-    if isinstance(result, list) and result and _is_models(result[-1]):
-        return Reply(_said(result[-1]))
-    if _is_models(result):
-        return Reply(_said(result))
+    if isinstance(result, list) and result and _is_from_model(result[-1]):
+        return Reply(_message_text(result[-1]))
+    if _is_from_model(result):
+        return Reply(_message_text(result))
     state = result if isinstance(result, Mapping) else fields_of(result)
     new = {key: held for key, held in state.items() if held is not None and held != part_of(given, key)}
     texts = {
         str(key): reply_in(held, None).output
         for key, held in new.items()
-        if isinstance(held, str) or _is_models(held)
+        if isinstance(held, str) or _is_from_model(held)
     }
     if pauses := state.get("__interrupt__"):
         return Reply("\n".join(text_of(pause.value) for pause in pauses), texts)
     messages = state.get("messages")
-    if isinstance(messages, list) and messages and _is_models(messages[-1]):
-        return Reply(_said(messages[-1]), texts)
+    if isinstance(messages, list) and messages and _is_from_model(messages[-1]):
+        return Reply(_message_text(messages[-1]), texts)
     if named := [key for key in _REPLY_KEYS if key in new]:
         return Reply(reply_in(new[named[0]], None, said).output, texts)
     if texts:
@@ -52,13 +52,13 @@ def reply_in(result: Any, given: Any, said: Sequence[str] = ()) -> Reply:
     return Reply(text_of(new or result))
 
 
-def _is_models(message: Any) -> bool:
+def _is_from_model(message: Any) -> bool:
     if isinstance(message, tuple):
         return message[:1] in (("ai",), ("assistant",))
     return (part_of(message, "role") or part_of(message, "type")) in ("ai", "assistant", "AIMessageChunk")
 
 
-def _said(message: Any) -> str:
+def _message_text(message: Any) -> str:
     if isinstance(message, tuple):
         return text_in(message[1])
     calls = part_of(message, "tool_calls") or ()

@@ -28,9 +28,10 @@ from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.recording import NotRecorded, revive
 from halo_plugin.tracking.scope import Scope, switch
-from halo_plugin.tracking.turns import TurnPoint
+from halo_plugin.tracking.turns import TurnCall
 from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
 from halo_plugin.trial.execute import Report
+from halo_plugin.trial.messages import WorkerSettings
 
 _USE_ENTRY = "Name a function that returns it: --entry module:function, or `entry:` in a case."
 _NEEDS_A_CASE = " That takes a case: halo case init DIR --from-session ID"
@@ -39,14 +40,15 @@ _NEEDS_A_CASE = " That takes a case: halo case init DIR --from-session ID"
 class Replay:
     """The worker imports only libraries. Each trial runs the agent's own code from its first line."""
 
-    def __init__(self, settings: dict[str, Any], observer: Observer, report: Report) -> None:
-        self._settings, self._own = settings, settings["replay"]
+    def __init__(self, settings: WorkerSettings, observer: Observer, report: Report) -> None:
+        assert settings.replay
+        self._settings, self._replay = settings, settings.replay
         self._observer, self._report = observer, report
         self._mirror = Mirror(
-            root=os.path.join(settings["private"], "files"),
-            folder=self._own["folder"],
-            originals=self._own["originals"],
-            untouched=[settings["folder"], self._own["originals"], *settings["paths"]],
+            root=os.path.join(settings.private, "files"),
+            folder=self._replay.folder,
+            originals=self._replay.originals,
+            untouched=[settings.folder, self._replay.originals, *settings.paths],
         )
         self._waiting = Waiting(self._take_over_if_built, self._give_up_on_server)
         self._lock = threading.RLock()
@@ -55,14 +57,16 @@ class Replay:
         self._answers: Answers | None = None
 
     def import_libraries(self) -> None:
-        for name in self._own["libraries"]:
+        for name in self._replay.libraries:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
 
     def blocked(self, message: str) -> NoReturn:
-        """What the command would do after it has built the graph is no part of the turn."""
+        """Handle a stop by the guard. If the graph is already built, run the turn instead of failing."""
         self._take_over_if_built()
-        self._report.blocked(message + _NEEDS_A_CASE * (self._settings["agent"] == "replay"))
+        if self._settings.agent == "replay":
+            message += _NEEDS_A_CASE
+        self._report.blocked(message)
 
     def __call__(self, item: dict[str, Any]) -> NoReturn:
         self._item, self._recording = item, item[RECORDING]
@@ -76,8 +80,8 @@ class Replay:
         self._observer.on_enter = self._on_enter
         self._observer.patches.when_imported("langgraph.pregel", self._keep_graphs)
         self._mirror.install()
-        os.chdir(self._own["folder"])
-        Declared(parse_sites(self._settings["sites"]), self._observer.patches).install()
+        os.chdir(self._replay.folder)
+        Declared(parse_sites(self._settings.sites), self._observer.patches).install()
         self._waiting.install()
         ending = ""
         try:
@@ -99,7 +103,7 @@ class Replay:
         self._mistaken(f"ended before it had built {self._wanted()}. {_USE_ENTRY}{ending}")
 
     def _keep_graphs(self, module: Any) -> None:
-        """A function may build the graph, and return without having used it."""
+        """Hold on to the recorded graph, since a function may build it and return without using it."""
 
         def validated(validate: Any, graph: Any, args: Any, kwargs: Any) -> Any:
             if graphs.is_recorded(graph, self._recording):
@@ -109,12 +113,12 @@ class Replay:
         self._observer.patches.wrap(module.Pregel, "validate", validated)
 
     def _start(self) -> None:
-        if not self._settings["entry"]:
+        if not self._settings.entry:
             self._starting = True
-            run_main(self._own["arguments"], self._own["folder"])
+            run_main(self._replay.arguments, self._replay.folder)
             return
-        sys.path.insert(1, self._own["folder"])
-        made: Any = load_agent(self._settings["entry"], {}, takes_an_item=False)
+        sys.path.insert(1, self._replay.folder)
+        made: Any = load_agent(self._settings.entry, {}, takes_an_item=False)
         needs_item = any(each.default is each.empty for each in inspect.signature(made).parameters.values())
         try:
             made = made(self._entry_item()) if needs_item else made()
@@ -130,22 +134,24 @@ class Replay:
             fields["input"] = revive(self._recording["request"])["input"]
         return fields
 
-    def _on_enter(self, point: InterceptedCall) -> None:
+    def _on_enter(self, intercepted: InterceptedCall) -> None:
         if self._answers:
-            self._answers.answer(point)
-        elif isinstance(point, TurnPoint) and graphs.is_recorded(point.call.instance, self._recording):
-            self._take_over_if_built(point.call.instance)
-            self._take_over(point.call.instance)
-        elif not is_harmless_at_start(point):
-            Answers([]).answer(point)
+            self._answers.answer(intercepted)
+        elif isinstance(intercepted, TurnCall) and graphs.is_recorded(
+            intercepted.call.instance, self._recording
+        ):
+            self._take_over_if_built(intercepted.call.instance)
+            self._take_over(intercepted.call.instance)
+        elif not is_harmless_at_start(intercepted):
+            Answers([]).answer(intercepted)
 
     def _take_over_if_built(self, invoked: Any = None) -> None:
         if not self._starting:
             return
         with self._lock:
             self._starting = False
-            found = graphs.built(self._recording)
-            if found[1:]:
+            found = graphs.find_built(self._recording)
+            if len(found) > 1:
                 self._mistaken(f"built {len(found)} graphs like {self._wanted()}. {_USE_ENTRY}")
             if found:
                 self._take_over(found[0] if invoked is None else invoked)
@@ -183,6 +189,6 @@ class Replay:
         return f'the recorded graph, "{self._recording["name"]}"' + (f" ({parts})" if parts else "")
 
     def _mistaken(self, what: str) -> NoReturn:
-        key = "entry" if self._settings["entry"] else "command"
+        key = "entry" if self._settings.entry else "command"
         with self._lock:  # Another thread may have taken over.
             self._report.end("mistaken", mistakes=[((key,), f"the {key} {what}")])

@@ -39,7 +39,7 @@ class Waiting:
             listen(server, *args)
 
         socket.socket.listen = listening  # type: ignore[assignment,method-assign]
-        socket.socket.bind = lambda server, address: bind(server, _private(server, address))  # type: ignore[method-assign]
+        socket.socket.bind = lambda server, address: bind(server, _private_address(server, address))  # type: ignore[method-assign]
         if hasattr(signal, "setitimer"):
             signal.signal(signal.SIGALRM, self._tick)
             signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
@@ -73,8 +73,8 @@ class _NoInput(io.RawIOBase):
         return 0
 
 
-def _private(server: Any, address: Any) -> Any:
-    """The daily instance may have the address, and its users must not reach a trial."""
+def _private_address(server: Any, address: Any) -> Any:
+    """Return a private address to bind. The daily instance may hold the real one, and has real users."""
     if isinstance(address, tuple):
         return ("::1" if server.family == socket.AF_INET6 else "127.0.0.1", 0)
     return os.path.join(tempfile.mkdtemp(), "socket")

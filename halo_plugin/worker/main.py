@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any, NoReturn
 
 from halo_plugin.integrations.install import install_built_in
@@ -95,7 +94,7 @@ def _import_agent(
     if settings.builtin:
         declared = [parse_site(name, spec) for name, spec in settings.sites.items()]
         observer = install_built_in(declared, settings.in_code_labels)
-        replay = Replay(asdict(settings), observer, report) if settings.replay else None
+        replay = Replay(settings, observer, report) if settings.replay else None
     repeatable.seed(settings.seed)
     if clock:
         clock.install()

@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import halo_plugin
 from tests.support.environments import environment
 from tests.support.model_server import prompt_of, tool_call
 
-OLD_CLIENTS = ("google-generativeai==0.8.6", "langchain-openai==0.2.14", "aiohttp", "wrapt")
+OLD_CLIENTS = ("langchain-openai==0.2.14", "aiohttp", "wrapt")
 
 # A redirect that fails must not reach the provider, so the script first shuts every way out.
 START = """
@@ -63,14 +65,14 @@ azure = openai.AzureOpenAI(azure_endpoint="https://mine.openai.azure.com", api_k
 azure.chat.completions.create(**ASK)
 """)
     assert done.returncode == 0, done.stderr
-    assert [call.error for call in trial.lane.close()] == [None] * 8
+    assert [call.error for call in trial.client.close()] == [None] * 8
     assert "sk-in-code" not in server.keys
 
 
 def test_other_addresses_are_left_alone(trial, server):
     done = run(f"import requests; requests.post('{server.url}/chat/completions', json=ASK)")
     assert done.returncode == 0, done.stderr
-    assert (len(server.requests), trial.lane.close()) == (1, [])
+    assert (len(server.requests), trial.client.close()) == (1, [])
 
 
 EMBED = """
@@ -88,7 +90,9 @@ def test_langchain_embeds_text_and_downloads_no_tokenizer(trial, server):
     assert [request["input"] for request in server.embedding_requests] == [["tea"], ["milk"]]
 
 
-def test_older_clients(trial, server):
+@pytest.mark.slow
+@pytest.mark.parametrize("google", ["0.8.0", "0.8.6"])
+def test_older_clients(trial, server, google):
     def reply(request):
         if request.get("tool_choice") == "required":
             return tool_call("weather", city="Oslo", days=[1])
@@ -123,7 +127,7 @@ async def main():
 
 asyncio.run(main())
 """
-    done = run(EMBED + script, environment("old-clients", OLD_CLIENTS))
+    done = run(EMBED + script, environment("old-clients", [f"google-generativeai=={google}", *OLD_CLIENTS]))
     assert done.returncode == 0, done.stderr
     first, _, listed, forced, *_ = server.requests
     assert [message["role"] for message in first["messages"]] == ["system", "assistant", "user"]
@@ -132,3 +136,31 @@ asyncio.run(main())
     assert listed["response_format"]["json_schema"]["schema"]["properties"]["value"] == integers
     assert forced["tools"][0]["function"]["parameters"]["properties"]["days"] == integers
     assert [request["input"] for request in server.embedding_requests] == [["tea"], ["milk"], ["bread"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "clients",
+    [("httpx==0.23.0", "aiohttp==3.8.6"), ("httpx", "aiohttp")],
+    ids=["oldest", "newest"],
+)
+def test_the_private_names_of_http_clients(trial, server, clients):
+    script = """
+import asyncio, aiohttp, httpx
+
+runpy.run_path(sys.argv[1])["install"](lambda host, port: False)
+OWN = "http://models.invalid/v1/chat/completions"
+assert httpx.post(OWN, json=ASK).status_code == 200
+app = httpx.MockTransport(lambda request: httpx.Response(200, text=request.url.host))
+in_process = httpx.Client(transport=app)
+assert in_process.post(OWN, json=ASK).text == "models.invalid"
+
+async def main():
+    async with aiohttp.ClientSession() as session, session.post(URL, json=ASK) as answer:
+        assert answer.status == 200
+
+asyncio.run(main())
+"""
+    done = run(script, environment("http-clients", [*clients, "wrapt"]))
+    assert done.returncode == 0, done.stderr
+    assert [call.error for call in trial.client.close()] == [None] * 2
