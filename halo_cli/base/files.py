@@ -1,4 +1,4 @@
-"""Writing private files so that a kill or a full disk leaves nothing corrupt."""
+"""Write private files so that a kill or a full disk leaves nothing corrupt."""
 
 import contextlib
 import hashlib
@@ -17,7 +17,7 @@ _LARGE_BYTES = 50 << 20
 
 
 def digest(value: Any) -> str:
-    """A stable digest of JSON data."""
+    """Return a stable digest of JSON data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -33,7 +33,7 @@ def file_digest(path: Path) -> str | None:
 
 
 def replace_file(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write the file atomically: readers see the old text or the new one, never a part."""
     handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
         with open(handle, "wb") as file:
@@ -46,7 +46,7 @@ def replace_file(path: Path, text: str) -> None:
 
 
 class DamagedLine(BadInput, ValueError):
-    """A reader that has better advice can catch it as any other value that does not parse."""
+    """A journal line that cannot be read. As a ValueError, it can be caught like any parsing error."""
 
 
 class Journal:
@@ -76,7 +76,7 @@ class Journal:
         )
 
     def append(self, record: dict[str, Any], *, durable: bool = False) -> None:
-        """With `durable`, the record also outlives a power cut."""
+        """Add a record, in place of any half-written last line. With `durable`, it survives a power cut."""
         with self._lock, open(self.path, "ab+", opener=owner_only) as file:
             end = file.tell()
             file.seek(max(end - 1, 0))

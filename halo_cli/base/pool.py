@@ -71,8 +71,8 @@ def run_parallel(
     try:
         for _ in range(thread_count):
             thread = threading.Thread(target=take_tasks, args=[BaseException], daemon=True)
-            thread.start()
             threads.append(thread)
+            thread.start()
         if use_calling_thread:
             take_tasks(Exception)  # Ctrl-C must pass through.
         _wait(threads, policy)

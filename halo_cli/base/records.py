@@ -14,7 +14,7 @@ class Item:
 
 @dataclass(frozen=True, kw_only=True)
 class Arm:
-    """`cuts` are selectors in their ASCII form. The judge compares `field` of the entry's result."""
+    """One experimental condition. `cuts` are ASCII selectors. The judge compares the result's `field`."""
 
     name: str
     cuts: tuple[str, ...] = ()
@@ -58,7 +58,7 @@ class Outcome:
         return Trial(self.arm, self.item, self.sample)
 
     def text(self, name: str) -> str | None:
-        """What the judge sees of this trial, or None if it failed or returned no such field."""
+        """Return the field that the judge sees, or None if the trial failed or returned no such field."""
         if self.status != "ok":
             return None
         return self.output if name == "output" else self.fields.get(name)
@@ -132,9 +132,9 @@ class ArmAudit:
     # Trials that made no backbone call, though the original did.
     trials_silenced: int = 0
     leaks: tuple[Leak, ...] = ()
-    # A closed product's controls that still acted when off, each with the number of such trials.
+    # A closed product's controls that still acted when switched off, each with the number of such trials.
     still_on: dict[str, int] = field(default_factory=dict)
-    # Its controls for which HALO could not check that off is off.
+    # The controls for which HALO could not check that switching them off worked.
     unchecked: tuple[str, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""`--pairs`: the joint cuts worth testing, chosen from the audit and so before any judging."""
+"""`--pairs`: choose the joint cuts that are worth testing. Only the audit is used, never a verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ def with_joint_arms(case: AnyCase, audit: Audit, say: Callable[[str], None]) -> 
 
 
 def _joint_arms(arms: Sequence[Arm], audit: Audit) -> list[Arm]:
-    """For each single cut that leaked through another site: both together, and that site alone too."""
+    """For each single cut that leaked through another site, add their joint cut and that site's own."""
     singles = [arm for arm in arms if len(arm.cuts) == 1]
     added: list[Arm] = []
 
@@ -34,19 +34,23 @@ def _joint_arms(arms: Sequence[Arm], audit: Audit) -> list[Arm]:
     for arm in singles:
         found = audit.arms[arm.name]
         for site in sorted({leak.through for leak in found.leaks if leak.through} - set(found.sites)):
-            cutting = [
-                other
-                for other in singles
-                if site in audit.arms[other.name].sites and _judged_alike(other, arm)
-            ]
-            # The narrowest arm that cuts the site. One that covers this arm's sites is the joint cut already.
-            cutting = [other for other in cutting if not set(found.sites) & set(audit.arms[other.name].sites)]
-            other = min(cutting, key=lambda each: len(audit.arms[each.name].sites), default=None)
+            other = _narrowest_cut_of(site, arm, singles, audit)
             if other is None:
                 other = Arm(name=site, cuts=(site,))
                 add(arm, other)
             add(arm, arm, other)
     return added
+
+
+def _narrowest_cut_of(site: str, leaking: Arm, singles: list[Arm], audit: Audit) -> Arm | None:
+    """Find the arm that cuts the site with the fewest others, and none of the leaking arm's sites."""
+    leaking_sites = set(audit.arms[leaking.name].sites)
+    candidates = []
+    for arm in singles:
+        sites = audit.arms[arm.name].sites
+        if site in sites and leaking_sites.isdisjoint(sites) and _judged_alike(arm, leaking):
+            candidates.append(arm)
+    return min(candidates, key=lambda arm: len(audit.arms[arm.name].sites), default=None)
 
 
 def _judged_alike(one: Arm, other: Arm) -> bool:

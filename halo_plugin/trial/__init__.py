@@ -1,1 +1,1 @@
-"""What runs in a worker process: import the agent once, then run trials under the guard."""
+"""One trial inside a worker process: import the agent, call its entry, and report to HALO."""

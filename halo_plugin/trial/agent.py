@@ -22,7 +22,7 @@ class Mistakes(Exception):
 
 
 def load_agent(entry: str, sites: dict[str, Any], *, takes_an_item: bool = True) -> Callable[..., Any]:
-    """The entry function. Raises Mistakes."""
+    """Attach the sites and return the entry function. Raises Mistakes."""
     try:
         function = _function(entry)
         if takes_an_item:
@@ -97,12 +97,13 @@ def _nearby_modules(missing: str) -> str:
 
 
 def agents_traceback(error: BaseException) -> str:
-    """The traceback without the frames of HALO and of the import system."""
+    """Format the traceback without the frames of HALO and of the import system."""
     report = traceback.TracebackException.from_exception(error)
     report.stack = agents_frames(report.stack)
     return "".join(report.format()).rstrip()
 
 
 def agents_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
-    others = ("halo_plugin", "importlib", "<frozen runpy>")
-    return traceback.StackSummary.from_list([f for f in stack if not any(o in f.filename for o in others)])
+    hidden = ("halo_plugin", "importlib", "<frozen runpy>")
+    frames = [frame for frame in stack if not any(name in frame.filename for name in hidden)]
+    return traceback.StackSummary.from_list(frames)

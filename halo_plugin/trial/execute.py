@@ -1,15 +1,16 @@
-"""Run one trial in this process, which then ends."""
+"""Run one trial in this process, report its result, and exit."""
 
 import asyncio
 import contextlib
 import copy
 import inspect
 import json
+import math
 import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from halo_plugin.gate.cuts import Cuts
@@ -17,12 +18,12 @@ from halo_plugin.gate.gate import Gate, activate, active_gate
 from halo_plugin.isolation.guard import Seen
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site
+from halo_plugin.language.values import text_of
 from halo_plugin.language.vocabulary import TEST
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder, span_context
 from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.messages import RunTrial, TrialEnd
-from halo_plugin.trial.results import read_result
 
 
 class Report:
@@ -91,9 +92,44 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
         ending = {"status": "crashed", "error": agents_traceback(error)}
     else:
         try:
-            ending = {"status": "ok", **read_result(returned)}
+            ending = {"status": "ok", **_read_result(returned)}
         except ValueError as error:
             ending = {"status": "crashed", "error": str(error)}
     if os.getpid() != process:
         os._exit(0)  # A process that the agent forked has come back here.
     report.end(**ending)
+
+
+def _read_result(returned: Any) -> dict[str, Any]:
+    """Check what the entry returned, and split it into output, fields and metrics. Raises ValueError."""
+    if isinstance(returned, str):
+        return {"output": returned}
+    if not isinstance(returned, Mapping):
+        kind = "None" if returned is None else f"a {type(returned).__name__}"
+        raise ValueError(f"The entry returned {kind}. Return a string, or a dict with `output`.")
+    if returned.get("output") is None:
+        raise ValueError(f"The entry's result has no `output`. It has: {', '.join(map(str, returned))}.")
+    metrics = returned.get("metrics") or {}
+    if not isinstance(metrics, Mapping):
+        raise ValueError("The entry's `metrics` must be a dict of numbers.")
+    fields = {
+        str(name): _text(value) for name, value in returned.items() if name != "metrics" and value is not None
+    }
+    return {
+        "output": fields.pop("output"),
+        "fields": fields,
+        "metrics": {str(name): _number(name, value) for name, value in metrics.items() if value is not None},
+    }
+
+
+def _text(value: Any) -> str:
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError):
+        return text_of(value)
+
+
+def _number(name: Any, value: Any) -> float:
+    if not hasattr(value, "__float__") or not math.isfinite(value):
+        raise ValueError(f'The entry\'s metric "{name}" is {value!r}, not a finite number.')
+    return float(value)

@@ -1,4 +1,4 @@
-"""Whether forked trials would share something that the agent's import left behind."""
+"""Find out whether forked trials would share something that the agent's import left behind."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import threading
 
 
 class ImportWatch:
-    """Make one before the import, and ask it afterwards."""
+    """Compares the files, descriptors and threads from before the import with those after it."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -15,7 +15,7 @@ class ImportWatch:
         self._descriptors = _open_files()
 
     def shared(self, databases: list[str]) -> str | None:
-        """What the import did, as the end of a sentence."""
+        """Say what the import left to be shared, in words that follow "the import", or return None."""
         if databases:
             return f"opens the database {databases[0]}"
         if opened := _open_files().items() - self._descriptors.items():
@@ -37,7 +37,7 @@ class ImportWatch:
 
 
 def _open_files() -> dict[int, str]:
-    """A file open only for reading counts too: forks share its position."""
+    """Name each open file. One that is only read counts too, since forks share its position."""
     found = {}
     for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
         with contextlib.suppress(OSError):

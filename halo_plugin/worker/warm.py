@@ -45,19 +45,21 @@ _LAZY_IMPORTS = {
 
 
 def warm_up() -> None:
-    """What fails here is only left for the trial to do."""
+    """Exercise the imported clients and the gate. A step that fails is simply left to the trials."""
     for library, modules in _LAZY_IMPORTS.items():
-        for module in modules if library in sys.modules else ():
+        if library not in sys.modules:
+            continue
+        for module in modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-    clients: dict[str, Callable[[Any, str], None]] = {"urllib.request": _urllib, "openai": _openai}
+    clients: dict[str, Callable[[Any, str], None]] = {"urllib.request": _warm_urllib, "openai": _warm_openai}
     for library in clients.keys() & sys.modules.keys():
         with contextlib.suppress(Exception), _canned_server() as url:
             clients[library](sys.modules[library], url)
-    _gate()
+    _warm_gate()
 
 
-def _urllib(request: Any, url: str) -> None:
+def _warm_urllib(request: Any, url: str) -> None:
     for _ in range(_ROUNDS):
         with request.urlopen(
             request.Request(url, b"{}", {"Content-Type": "application/json"}), timeout=5
@@ -65,7 +67,7 @@ def _urllib(request: Any, url: str) -> None:
             json.load(reply)
 
 
-def _openai(openai: Any, url: str) -> None:
+def _warm_openai(openai: Any, url: str) -> None:
     with openai.OpenAI(base_url=url, api_key="none", max_retries=0, timeout=5) as client:
         for _ in range(_ROUNDS):
             client.chat.completions.create(model="", messages=_MESSAGES)
@@ -74,7 +76,7 @@ def _openai(openai: Any, url: str) -> None:
             ).parse().model_dump()
 
 
-def _gate() -> None:
+def _warm_gate() -> None:
     def notes() -> list[str]:
         return ["Hello."]
 

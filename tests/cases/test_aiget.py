@@ -8,6 +8,8 @@ import pytest
 from tests.support.model_server import prompt_of
 from tests.support.shipped_cases import items_of, on_checkout, with_judge
 
+pytestmark = pytest.mark.slow
+
 EVERY_ITEM = items_of("aiget")
 ITEMS = EVERY_ITEM[:3]
 SCENE, SUGGEST, FORMAT = "Environment Depiction", "Knowledge Analysis", "Visual Output (v)"

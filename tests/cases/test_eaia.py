@@ -8,6 +8,8 @@ import pytest
 from tests.support.model_server import prompt_of, tool_call
 from tests.support.shipped_cases import items_of, on_checkout, with_judge
 
+pytestmark = pytest.mark.slow
+
 ITEMS = items_of("eaia")[:2]
 TRIAGE, DRAFT, REWRITE = "categorize the below email", "Using the `Question` tool", "<draft>"
 CHOOSE, REVISE = "<types_of_prompts>", "<current_prompt>"

@@ -7,6 +7,8 @@ import pytest
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.shipped_cases import ShippedCase, items_of, with_judge
 
+pytestmark = pytest.mark.slow
+
 ITEMS = items_of("mem0")[:2]
 REPLY, EXTRACTION = "What you know of the user", "## New Messages"
 

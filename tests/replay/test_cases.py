@@ -51,6 +51,7 @@ def test_check_lists_crossings_and_the_sites_that_never_fired(server, halo):
     assert "ZeroDivisionError" in halo("case", "check", "case", status=1).stdout
 
 
+@pytest.mark.slow
 def test_a_case_from_a_session_runs_from_anywhere_and_refuses_damage(server, halo):
     record(server, FIVE_READS, "use")
     assert "not empty" in halo("case", "init", ".", "--from-session", "main", status=2).stderr
@@ -134,6 +135,7 @@ for n in range(16 * len(sys.argv[1:])):
 """
 
 
+@pytest.mark.slow
 def test_the_text_that_a_model_wrote_is_judged_and_a_status_gives_no_verdict(server, halo):
     record(server, DRAFT_AND_STATUS, "use")
     halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
@@ -147,6 +149,7 @@ def test_the_text_that_a_model_wrote_is_judged_and_a_status_gives_no_verdict(ser
     assert 'HALO took "draft" for the reply' in " ".join(said.split())
 
 
+@pytest.mark.slow
 def test_each_turn_has_its_own_time_and_spans_have_the_real_one(server, halo):
     record(server, DRAFT_AND_STATUS, "use")
     halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
@@ -164,6 +167,7 @@ def test_each_turn_has_its_own_time_and_spans_have_the_real_one(server, halo):
     assert halo("sql", "--scope", "test", "--format", "csv", early).stdout.split()[-1] == "0,6"
 
 
+@pytest.mark.slow
 def test_a_model_at_a_url_in_the_code_is_not_looked_for_at_openai(server, halo, monkeypatch):
     client = f"ChatOpenAI(model='mine', base_url='{server.url}')"
     ask = f"from langchain_openai import ChatOpenAI\ndef ask(text): return {client}.invoke(text).content\n"

@@ -91,6 +91,7 @@ def real_state():
     ],
     ids=["script", "repl", "server"],
 )
+@pytest.mark.slow
 def test_five_commands_lead_to_a_verdict_and_leave_daily_use_alone(start, use, cheaper):
     shutil.copytree(Path(__file__).with_name("agents"), ".", dirs_exist_ok=True)
     Path("persona.txt").write_text("Be brief.")

@@ -70,6 +70,7 @@ if sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_each_ranks_the_deciding_read_first_and_forgetting_removes_the_replay(server, replay, halo):
     openings = itertools.cycle(["Well", "So", "Right", "Sure", "Now"])
     server.backbone = lambda request: (
@@ -105,6 +106,7 @@ def test_each_ranks_the_deciding_read_first_and_forgetting_removes_the_replay(se
     )
 
 
+@pytest.mark.slow
 def test_what_cannot_be_replayed_is_refused_before_any_model_call(server, replay, halo):
     turn = record(server, FIVE_READS, "use")
     trace, calls = turn[0]["trace_id"], len(server.requests)
@@ -167,6 +169,7 @@ asyncio.run(main())
 
 
 @pytest.mark.parametrize("python", [lambda: "python", old_langchain_python], ids=["newest", "oldest"])
+@pytest.mark.slow
 def test_reads_tools_and_history_come_from_the_recording(server, replay, python):
     turn = record(server, TYPES_AND_HISTORY, "I am on holiday.", "What now?", python=python())
     cuts = ("--cut", "langgraph.store.get", "--cut", "langgraph.history")
@@ -216,6 +219,7 @@ else:
 """
 
 
+@pytest.mark.slow
 def test_files_and_databases_are_private_and_the_guard_stops_the_rest(server, replay, monkeypatch):
     monkeypatch.setenv("SEARCH_API_KEY", "a-real-key")
     script("Be brief.", "prompts/system.txt")
@@ -258,6 +262,7 @@ elif sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_a_chain_is_found_in_an_idle_command_or_by_an_entry(server, replay):
     script("The key is under the mat.", "notes.txt")
     trace = record(server, CHAIN, "use")[0]["trace_id"]
@@ -293,6 +298,7 @@ graph.invoke(Command(resume="Make it shorter."), THREAD)
 """
 
 
+@pytest.mark.slow
 def test_a_resumed_turn_and_a_declared_site_can_be_cut(server, replay, halo):
     script("sites: {style: {channel: M->S, at: 'agent:styled', value: return}}", "sites.yaml")
     turn = record(server, PAUSED, flags=("--content", "--sites", "sites.yaml"))
@@ -333,6 +339,7 @@ main(sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_a_graph_that_is_dropped_is_found_and_twins_are_not_guessed_at(server, replay):
     trace = record(server, BUILT_ONCE_OR_TWICE, "use")[0]["trace_id"]
     twins = replay(trace, "--each", "--", "python", "agent.py", "twice", status=2)

@@ -126,6 +126,7 @@ def test_the_source_is_compared_with_its_pin_and_left_as_it_is(halo, server, tmp
 
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
+@pytest.mark.slow
 def test_a_misbehaving_agent_costs_one_trial(halo, server, isolation):
     deeds = {
         "raise KeyError('lost')": ("crashed", "KeyError: 'lost'"),
@@ -187,6 +188,7 @@ def test_a_line_that_is_json_but_no_record_is_named_on_resuming(halo, server, na
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("answered", [10, 30], ids=["in trials", "in judging"])
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_worker_and_resumes(halo, server, how, answered, tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
@@ -211,6 +213,7 @@ def test_a_killed_run_leaves_no_worker_and_resumes(halo, server, how, answered, 
     assert len(server.requests) == 24 + 16 + 2
 
 
+@pytest.mark.slow
 def test_a_worker_stuck_in_its_import_dies_with_halo(server, tmp_path):
     agent = (
         f"import re\nopen({str(tmp_path / 'began')!r}, 'w')\nre.match('(a+)+$', 'a' * 99 + 'b')\n" + ONE_PATH

@@ -12,10 +12,11 @@ from tests.support.cases import arms_of, write_case
 PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_the_cache_and_the_store(halo, server):
     case = write_case(server)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: halo("run", case, "--name", name, "--workers", 2), ["one", "two"]))
+        list(pool.map(lambda name: halo.process("run", case, "--name", name, "--workers", 2), ["one", "two"]))
     assert arms_of("one") == arms_of("two")
     assert arms_of("one")["M->A"]["crossings_cut"] == 8
     paid = len(server.requests)
@@ -24,6 +25,7 @@ def test_two_runs_at_once_share_the_cache_and_the_store(halo, server):
 
 
 @pytest.mark.parametrize("kilobytes", [48, 200])
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_spoils_nothing(server, kilobytes):
     if not shutil.which("unshare") or subprocess.run([*PRIVATE_MOUNTS, "true"]).returncode:
         pytest.skip("a small disk of its own needs Linux user namespaces")

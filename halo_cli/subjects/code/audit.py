@@ -28,11 +28,11 @@ SELECT arm, count(*), list(DISTINCT site) FILTER (changed), count(DISTINCT sessi
 FROM passes JOIN trials USING (session_id) WHERE cut IS NOT NULL GROUP BY arm"""
 _LABELS = """
 SELECT site, list_sort(list_distinct(list(channel) || list(step))) FROM passes GROUP BY site ORDER BY site"""
-_WITHOUT = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM {})"
+_COUNT_TRIALS_WITHOUT = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM {})"
 
 
 def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outcome]) -> Audit:
-    """Failed trials are left out: they give no pair."""
+    """Audit the trials that finished. Failed trials are left out, since they give no pair."""
     finished = [
         {**trial._asdict(), "session_id": outcome.session_id}
         for trial, outcome in outcomes.items()
@@ -41,7 +41,7 @@ def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outco
     with connect(traces, TEST) as db:
         db.execute(_TRIALS, {"trials": json.dumps(finished)})
         db.execute(_SPANS, {"case": case.name, "run": run})
-        if lost := _count(db, _WITHOUT.format("run_spans")):
+        if lost := _count(db, _COUNT_TRIALS_WITHOUT.format("run_spans")):
             raise Stopped(
                 f"{traces} lacks the spans of {lost} finished trials, so they cannot be audited. "
                 "Pass the --traces that this run began with, or choose another --name."
@@ -49,7 +49,7 @@ def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outco
         db.execute(Path(__file__).with_name("audit.sql").read_text(encoding="utf-8"))
         return Audit(
             arms=_arms(db, case, Counter(str(trial["arm"]) for trial in finished)),
-            trials_without_calls=_count(db, _WITHOUT.format("calls")),
+            trials_without_calls=_count(db, _COUNT_TRIALS_WITHOUT.format("calls")),
             site_labels={site: tuple(labels) for site, labels in db.execute(_LABELS).fetchall()},
         )
 

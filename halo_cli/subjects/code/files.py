@@ -17,7 +17,7 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/
 
 
 class CodeFiles:
-    """Files are named relative to the case where they lie inside it."""
+    """Collects file digests from any thread. A file inside the case is named relative to its folder."""
 
     def __init__(self, case: Case) -> None:
         self._folder = case.folder

@@ -15,15 +15,16 @@ _ATTEMPTS = 20
 
 
 def state_places(case: Case) -> dict[Path, Path]:
-    """Where the copy of each `state:` path lies in a trial's private folder."""
+    """Map each `state:` path to the place of its copy in a trial's private folder."""
     places: dict[Path, Path] = {}
     reals = sorted({Path(os.path.abspath(in_case(case.folder, entry))) for entry in case.settings.state})
     for index, real in enumerate(reals):
-        if not any(real.is_relative_to(outer) for outer in places):
-            inside = real.is_relative_to(case.folder)
-            places[real] = (
-                "work" / real.relative_to(case.folder) if inside else Path("state", str(index), real.name)
-            )
+        if any(real.is_relative_to(outer) for outer in places):
+            continue
+        if real.is_relative_to(case.folder):
+            places[real] = "work" / real.relative_to(case.folder)
+        else:
+            places[real] = Path("state", str(index), real.name)
     return places
 
 
@@ -61,7 +62,7 @@ class Scratch:
 
 
 def _is_bare(private: Path) -> bool:
-    """Most agents have no state and write no file, and then there is nothing to remake."""
+    """Whether the folder holds no file. Most agents write none, and then it need not be made again."""
     try:
         folders = sorted(os.listdir(private))
         return folders == ["tmp", "work"] and not any(os.listdir(private / name) for name in folders)
@@ -90,7 +91,7 @@ def snapshot_state(places: dict[Path, Path], folder: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Also where the agent has made something read-only."""
+    """Remove the folder, even if the agent has made parts of it read-only."""
 
     def unlock(_: Callable[..., Any], path: str, __: Any) -> None:
         for each in (os.path.dirname(path), path):

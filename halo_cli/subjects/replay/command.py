@@ -1,4 +1,4 @@
-"""Which interpreter a command runs in, and which code it gives that interpreter."""
+"""Work out which Python interpreter a command runs, and which code it gives that interpreter."""
 
 import os
 import re
@@ -22,7 +22,7 @@ class Program(NamedTuple):
 
 
 def find_program(words: Sequence[str], folder: Path) -> Program:
-    """Raises ValueError."""
+    """Find what the command would run if it were started in `folder`. Raises ValueError."""
     path = _which(words[0], folder)
     if _PYTHON.fullmatch(path.name):
         arguments = _after_options(list(words[1:]))

@@ -21,24 +21,24 @@ _LONGEST_KNOWN = 2000
 
 
 def item_of(turn: Turn) -> Item:
-    """The judge cannot tell a right memory from an invented one, unless it sees what was `known`."""
-    root, facts = turn.root, turn.root["attributes"]
+    """Make an item of the turn. Its `known` field lets the judge tell a real memory from an invented one."""
+    root, attributes = turn.root, turn.root["attributes"]
     read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty)]
     fields = {
         "id": root["span_id"],
-        "message": _message(json.loads(facts[names.REQUEST], object_hook=_untagged)),
+        "message": _message(json.loads(attributes[names.REQUEST], object_hook=_untagged)),
         "known": "\n".join(dict.fromkeys(_excerpt(text) for text in read)),
         RECORDING: {
             "format": RECORDING_FORMAT,
             "session": root["session_id"],
             "trace": root["trace_id"],
             "time": root["start_us"] // 10**6,
-            "name": facts.get(names.GRAPH, ""),
-            "parts": facts.get(names.NODES, []),
-            "method": facts.get("code.function.name", "invoke"),
+            "name": attributes.get(names.GRAPH, ""),
+            "parts": attributes.get(names.NODES, []),
+            "method": attributes.get("code.function.name", "invoke"),
             "libraries": _libraries(turn),
-            "request": facts[names.REQUEST],
-            "history": facts.get(names.HISTORY),
+            "request": attributes[names.REQUEST],
+            "history": attributes.get(names.HISTORY),
             "answers": list(turn.calls()),
         },
     }
@@ -46,7 +46,7 @@ def item_of(turn: Turn) -> Item:
 
 
 def recorded_model(turns: Sequence[Turn]) -> str | None:
-    """The model that the agent asked most, unless that would send to OpenAI what had gone elsewhere."""
+    """Return the model that the agent used most, unless that would send to OpenAI what went elsewhere."""
     asked = Counter(
         call.model
         for turn in turns
@@ -58,8 +58,10 @@ def recorded_model(turns: Sequence[Turn]) -> str | None:
 
 def _libraries(turn: Turn) -> list[str]:
     providers = {"openai", "anthropic"}.intersection(call.provider for call in turn.models())
-    graphs = ["langgraph.graph", "langgraph.prebuilt"] * (turn.root["attributes"][names.TURN] == "langgraph")
-    return ["langchain_core.runnables.base", *graphs, *(f"langchain_{name}" for name in sorted(providers))]
+    libraries = ["langchain_core.runnables.base"]
+    if turn.root["attributes"][names.TURN] == "langgraph":
+        libraries += ["langgraph.graph", "langgraph.prebuilt"]
+    return libraries + [f"langchain_{name}" for name in sorted(providers)]
 
 
 def _untagged(data: Json) -> Any:

@@ -48,11 +48,10 @@ arms: {arms}  # a site's name is an arm too
 def chosen_turns(
     traces: Path, label: str | None, session: str | None, say: Callable[[str], None]
 ) -> list[Turn]:
-    """The latest turns of one graph, each once. Raises BadInput."""
+    """Return the latest turns of one graph, each once. Raises BadInput."""
     with connect(traces, DAILY if session is None else "all", label) as db:
-        rows = db.execute(
-            _TURNS, [session if session is None else resolve(db, "session", session)]
-        ).fetchall()
+        session_id = None if session is None else resolve(db, "session", session)
+        rows = db.execute(_TURNS, [session_id]).fetchall()
         recorded = [trace for trace, has_content in rows if has_content]
         turns = [turn for turn in read_turns(db, recorded[:_MOST_TURNS]) if turn.has_content]
     source = f'Daily use labelled "{label}"' if session is None else "That session"
@@ -83,7 +82,7 @@ def write_case(
     sites: Path | None,
     backbone: dict[str, str],
 ) -> list[str]:
-    """The result is the case's arms. Raises BadInput."""
+    """Write case.yaml and the inputs, and return the case's arms. Raises BadInput."""
     if folder.exists() and any(folder.iterdir()):
         raise BadInput(f"{folder} is not empty. A case with personal inputs needs a folder of its own.")
     words, workdir = (words, Path.cwd()) if words or entry else _recorded_command(turns[-1])
@@ -112,7 +111,7 @@ def write_case(
 
 
 def _sites_and_arms(turns: list[Turn]) -> tuple[dict[str, Any], list[str]]:
-    """Writes are left out: a replay drops them, so their cut would change nothing."""
+    """Choose what the case cuts. Memory writes are left out, since a replay drops them anyway."""
     sites = {}
     for turn in turns:
         # Where HALO could not see the prompts, any read may have reached one.
@@ -148,5 +147,5 @@ def _input(turn: Turn) -> tuple[str, str]:
 
 
 def _yaml(value: Any) -> str:
-    """JSON is YAML, and needs no thought about quoting."""
+    """Write the value as JSON, which is valid YAML and always quoted safely."""
     return json.dumps(value, ensure_ascii=False)

@@ -34,7 +34,7 @@ def replay_case(
     sites: Path | None,
     runs: Path,
 ) -> Case:
-    """It has no arms yet. Raises BadInput."""
+    """Make a case of the turn, with no arms yet. Raises BadInput."""
     model, item = recorded_model([turn]), item_of(turn)
     given = {"entry": entry, "samples": overrides.samples, "seed": overrides.seed}
     try:
@@ -67,7 +67,7 @@ def replay_case(
 
 
 def with_cuts(case: Case, turn: Turn, cuts: tuple[str, ...], db: DuckDBPyConnection) -> Case:
-    """Here a span selects that one crossing. Raises BadInput."""
+    """Give the case an arm for each cut. A span id selects that one crossing. Raises BadInput."""
     mistakes = Mistakes()
     arms = choose_arms([], cuts, Cuttable((), (), complete=False), case.where, mistakes)
     mistakes.raise_any()
@@ -85,15 +85,15 @@ def with_cuts(case: Case, turn: Turn, cuts: tuple[str, ...], db: DuckDBPyConnect
 
 
 def with_each_cut(case: Case, turn: Turn) -> Case:
-    """Raises BadInput."""
-    crossings = [each for each in turn.crossings if not _why_idle(each)]
+    """Give the case an arm for each crossing that could change the reply. Raises BadInput."""
+    crossings = [each for each in turn.crossings if not _why_not_cut(each)]
     if not crossings:
         raise BadInput(f"--each: no crossing of this turn could change its reply. {_listing(turn)}")
     return replace(case, arms=tuple(Arm(name=each.selector, cuts=(each.selector,)) for each in crossings))
 
 
 def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
-    """A warning, if the recording has declared sites that a replay will lack."""
+    """Yield a warning if the recording has declared sites that a replay will lack."""
     crossed = {each.site for each in turn.crossings if each.is_declared}
     if lacking := sorted(crossed - set(sites)):
         yield (
@@ -103,10 +103,12 @@ def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
 
 
 def left_uncut(turn: Turn) -> Iterator[str]:
-    return (f"{each.selector} is left uncut: {why}." for each in turn.crossings if (why := _why_idle(each)))
+    return (
+        f"{each.selector} is left uncut: {why}." for each in turn.crossings if (why := _why_not_cut(each))
+    )
 
 
-def _why_idle(crossing: Crossing) -> str | None:
+def _why_not_cut(crossing: Crossing) -> str | None:
     if crossing.is_write:
         return "a replay drops every memory write"
     return "it carried nothing" if crossing.is_empty else None

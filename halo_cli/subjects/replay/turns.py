@@ -31,7 +31,7 @@ FROM spans WHERE trace_id IN (SELECT unnest(?::TEXT[])) ORDER BY start_time, spa
 class Crossing:
     span_id: str
     site: str
-    # Within the turn. The store counts within the session.
+    # This counts within the turn, whereas the store counts within the session.
     occurrence: int
     channel: str | None
     step: str | None
@@ -52,7 +52,7 @@ class ModelCall(NamedTuple):
 
 
 class Turn:
-    """`spans` are those that a replay makes again: not what happened inside a tool or a memory library."""
+    """One recorded invocation. `spans` leaves out what happened inside a tool or a memory library."""
 
     def __init__(self, root: Json, children: dict[str, list[Json]]) -> None:
         self.root = root
@@ -61,7 +61,7 @@ class Turn:
         self.crossings = _crossings([span for span in self.spans if span["site"]])
 
     def calls(self) -> Iterator[Json]:
-        """The reads and tool calls that the recording answers."""
+        """Yield the reads and tool calls that the recording answers."""
         numbers = {crossing.span_id: crossing.occurrence for crossing in self.crossings}
         for span in self.spans:
             request, result = (span["attributes"].get(name) for name in (names.REQUEST, names.RESULT))
@@ -83,7 +83,7 @@ class Turn:
 
 
 def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:
-    """In the order in which they started."""
+    """Return the turns of these traces, in the order in which they started."""
     cursor = db.execute(_SPANS, [list(traces)])
     columns = [column[0] for column in cursor.description]
     spans = [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
@@ -95,10 +95,10 @@ def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:
 
 
 def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
-    """The turn that the start of a trace, span or session id leads to. Raises BadInput."""
+    """Find the turn that the start of a trace, span or session id leads to. Raises BadInput."""
     what, found = resolve_any(db, given)
     rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ? LIMIT 2", [found]).fetchall()
-    if rows[1:]:
+    if len(rows) > 1:
         raise BadInput(f"That {what} has several traces. To choose one: halo trace {printable(found)}")
     trace = rows[0][0]
     turns = read_turns(db, [trace])
@@ -108,7 +108,7 @@ def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
             "`halo observe --content` can be replayed. For other agents, write a case: halo case init DIR"
         )
     holding = [turn for turn in turns if found in (span["span_id"] for span in turn.spans)]
-    if turns[1:] and not holding:
+    if len(turns) > 1 and not holding:
         roots = ", ".join(turn.root["span_id"][:8] for turn in turns)
         raise BadInput(f"Trace {trace[:8]} holds several turns. Give the id of one in its place: {roots}.")
     turn = (holding or turns)[0]
@@ -152,7 +152,7 @@ def _crossings(spans: list[Json]) -> list[Crossing]:
 
 
 def _is_json(text: Any) -> bool:
-    """The store shortens a text that is too long."""
+    """Whether the text is whole JSON. It is not if the store shortened it for being too long."""
     try:
         json.loads(text)
     except (TypeError, ValueError):
