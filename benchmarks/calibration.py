@@ -110,15 +110,15 @@ def tally(wiring, summaries):
     truth = {arm: true_effect(wiring, arm) for arm in ARMS}
     counts = Counter(runs=len(summaries))
     for summary in summaries:
-        arms = [(arm, truth[arm["arm"]]) for arm in summary["arms"]]
+        arms = [(arm, truth[arm.arm]) for arm in summary.arms]
         signs = {"matters": 1, "harms": -1}
         counts["false finding"] += any(
-            arm["verdict"] in signs and signs[arm["verdict"]] * true <= 0 for arm, true in arms
+            arm.verdict in signs and signs[arm.verdict] * true <= 0 for arm, true in arms
         )
-        counts["redundant"] += any(found["finding"] == "redundant" for found in summary["interactions"])
-        counts["a found"] += summary["arms"][0]["verdict"] in signs
+        counts["redundant"] += any(found.finding == "redundant" for found in summary.interactions)
+        counts["a found"] += summary.arms[0].verdict in signs
         counts["intervals"] += len(arms)
-        counts["covered"] += sum(arm["interval"][0] <= true <= arm["interval"][1] for arm, true in arms)
+        counts["covered"] += sum(arm.interval[0] <= true <= arm.interval[1] for arm, true in arms)
     print(
         f"{wiring:11} {truth['a']:+8.2f} {counts['runs']:5} {counts['false finding']:14}"
         f" {counts['redundant']:10} {counts['a found']:8} {counts['covered'] / counts['intervals']:9.1%}",
@@ -145,7 +145,7 @@ def main():
     print(f"Runs with a false redundant: {others['redundant']} of {others['runs']}")
     print(f"Interval coverage: {total['covered'] / total['intervals']:.1%} of {total['intervals']}")
     found = counts["single"] + counts["harmful"]
-    print(f"Power (single and harmful): {found['a found']} of {found['runs']}")
+    print(f"Power (single and harmful): {found['a found']} of {found.runs}")
 
 
 if __name__ == "__main__":

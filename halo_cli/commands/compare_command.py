@@ -18,12 +18,11 @@ def command(given: tuple[str, str], form: str, runs: Path) -> None:
     """
     from halo_cli.report.comparison import print_comparison
     from halo_cli.results.compare import compare
-    from halo_cli.results.finding import find_run
-    from halo_cli.results.saved import open_run
+    from halo_cli.results.saved import find_run, open_run
     from halo_cli.store.output import to_json
 
     comparison = compare(*(open_run(find_run(each, runs)) for each in given))
     if form == "json":
-        click.echo(to_json(comparison, indent=2).encode(errors="backslashreplace"))
+        click.echo(to_json(comparison.to_json(), indent=2).encode(errors="backslashreplace"))
     else:
         print_comparison(comparison)

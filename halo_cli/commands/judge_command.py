@@ -58,9 +58,8 @@ def command(
     from halo_cli.case.model import Overrides
     from halo_cli.report.overview import print_overview, save_overview
     from halo_cli.report.terminal import print_summary
-    from halo_cli.results.finding import find_run
     from halo_cli.results.judgings import PERSON, claim_judging, discard_if_unused
-    from halo_cli.results.saved import open_run
+    from halo_cli.results.saved import find_run, open_run
     from halo_cli.run import again
 
     run = open_run(find_run(given, runs))
@@ -93,5 +92,5 @@ def command(
     print_summary(summary)
     print_overview(run)
     say(f"Saved in {judging.folder.path}")
-    if any(arm["verdict"] == "failed" for arm in summary["arms"]):
+    if any(arm.verdict == "failed" for arm in summary.arms):
         raise click.exceptions.Exit(1)

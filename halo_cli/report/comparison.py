@@ -2,91 +2,84 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from halo_cli.base.wording import Json, count, p_is, p_value, signed
+from halo_cli.base.wording import count, p_is, p_value, signed
 from halo_cli.judge.power import fewest_items
 from halo_cli.report.sentences import Finding
 from halo_cli.report.tables import Table
 from halo_cli.report.terminal import Line, conclusions, print_blocks
+from halo_cli.results.compare import ArmComparison, Comparison
 
 _LONGEST = 60
 _DIGEST = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{32,}")
+_RESULTS = {True: "changed", False: "no change shown", None: "not compared"}
+_NO_RESULT = {None: "{} has no such arm.", "failed": "It failed in {}.", "not_cut": "It was not cut in {}."}
 
 
-def print_comparison(comparison: Json) -> None:
-    first, second = comparison["runs"]
-    differed = [Line(text) for text in _differences(comparison)] or [Line("Nothing.")]
+def print_comparison(comparison: Comparison) -> None:
+    first, second = comparison.runs
+    differed = [Line(_describe_difference(*found)) for found in comparison.differences] or [Line("Nothing.")]
+    tested = sum(arm.difference is not None for arm in comparison.arms)
+    findings = [_finding(arm, comparison.runs, tested) for arm in comparison.arms]
     print_blocks(
         [Line(f"First: {first}", "bold"), Line(f"Second: {second}", "bold")],
         _effects(comparison),
-        *conclusions(_findings(comparison), comparison["warnings"]),
+        *conclusions(findings, comparison.warnings),
         [Line("What differed in the manifests", "bold"), *differed],
     )
 
 
-def _effects(comparison: Json) -> Table:
+def _effects(comparison: Comparison) -> Table:
     rows = []
-    for arm in comparison["arms"]:
+    for arm in comparison.arms:
         figures = ["-"] * 5
-        if arm["changed"] is not None:
-            bounds = ", ".join(map(signed, arm["interval"]))
-            figures = [*map(signed, arm["effects"]), signed(arm["change"]), bounds, p_value(arm["p"])]
-        result = {True: "changed", False: "no change shown", None: "not compared"}[arm["changed"]]
-        rows.append([arm["arm"], result, *figures])
+        if found := arm.difference:
+            bounds = ", ".join(map(signed, found.interval))
+            figures = [*map(signed, found.effects), signed(found.change), bounds, p_value(found.p)]
+        rows.append([arm.arm, _RESULTS[arm.changed], *figures])
     legend = "First and second are the effects, on the items compared. p is adjusted for the number of arms."
     return Table(["Arm", "Result", "First", "Second", "Change", "95% interval", "p"], rows, 2, legend)
 
 
-def _findings(comparison: Json) -> list[Finding]:
-    tested = sum(arm["changed"] is not None for arm in comparison["arms"])
-    return [
-        _not_compared(arm, comparison["runs"]) if arm["changed"] is None else _compared(arm, tested)
-        for arm in comparison["arms"]
-    ]
+def _describe_difference(key: str, first: Any, second: Any) -> str:
+    if first is None:
+        return f"{key}: only in the second, {_short(second)}"
+    if second is None:
+        return f"{key}: only in the first, {_short(first)}"
+    if _short(first) == _short(second):
+        return f"{key}: differs"
+    return f"{key}: {_short(first)} to {_short(second)}"
 
 
-def _differences(comparison: Json) -> Iterator[str]:
-    for found in comparison["differences"]:
-        one, other = found["values"]
-        if one is None or other is None:
-            side, value = ("second", other) if one is None else ("first", one)
-            yield f"{found['key']}: only in the {side}, {_short(value)}"
-        else:
-            texts = _short(one), _short(other)
-            yield f"{found['key']}: {' to '.join(texts) if len(set(texts)) > 1 else 'differs'}"
-
-
-def _not_compared(arm: Json, runs: list[str]) -> Finding:
-    reasons = {None: "{} has no such arm.", "failed": "It failed in {}.", "not_cut": "It was not cut in {}."}
-    said = [
-        reasons[verdict].format(run)
-        for verdict, run in zip(arm["verdicts"], runs, strict=True)
-        if verdict in reasons
-    ]
-    return Finding(f"{arm['arm']} cannot be compared.", " ".join(said) or "The samples compared all failed.")
-
-
-def _compared(arm: Json, tested: int) -> Finding:
-    (before, after), (was, now), items = map(signed, arm["effects"]), arm["verdicts"], arm["items"]
-    p = p_is(arm["p"])
-    if arm["paired"]:
-        grounds = [f"It went from {before} to {after} on {count(items[0], 'shared item')} ({p})."]
+def _finding(arm: ArmComparison, runs: list[str], tested: int) -> Finding:
+    found = arm.difference
+    if found is None:
+        by_run = zip(arm.verdicts, runs, strict=True)
+        reasons = " ".join(
+            _NO_RESULT[verdict].format(run) for verdict, run in by_run if verdict in _NO_RESULT
+        )
+        return Finding(f"{arm.arm} cannot be compared.", reasons or "The samples compared all failed.")
+    before, after = map(signed, found.effects)
+    items, items_after = found.items
+    p = p_is(found.p)
+    if found.paired:
+        grounds = [f"It went from {before} to {after} on {count(items, 'shared item')} ({p})."]
     else:
         grounds = [
-            f"It went from {before} on {count(items[0], 'item')} to {after} on {items[1]:,} ({p}).",
+            f"It went from {before} on {count(items, 'item')} to {after} on {items_after:,} ({p}).",
             "Most items differ between the runs, so a change may be the items'.",
         ]
-    if arm["changed"]:
-        return Finding(f"The effect of cutting {arm['arm']} changed.", " ".join(grounds))
+    if arm.changed:
+        return Finding(f"The effect of cutting {arm.arm} changed.", " ".join(grounds))
+    was, now = arm.verdicts
     if was != now:
         grounds.append(f"The verdict went from {was} to {now}, but chance alone can do that.")
-    if arm["paired"] and items[0] < fewest_items(tested):
+    if found.paired and items < fewest_items(tested):
         grounds.append(f"No change can be shown on fewer than {fewest_items(tested)} items.")
     else:
         grounds.append("A change within the interval is not ruled out.")
-    return Finding(f"The effect of cutting {arm['arm']} is not shown to have changed.", " ".join(grounds))
+    return Finding(f"The effect of cutting {arm.arm} is not shown to have changed.", " ".join(grounds))
 
 
 def _short(value: Any) -> str:

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from halo_cli.report import markdown
-from halo_cli.report.html.run_page import write_report
+from halo_cli.report.html.pages import render
+from halo_cli.report.html.run_page import run_values
 from halo_cli.results.folder import RunFolder
+from halo_cli.results.judgings import Judging
 from halo_cli.results.model import Summary
 
 
-def save_reports(folder: RunFolder, summary: Summary, traces: Path) -> None:
-    """Write summary.json, summary.md and report.html."""
-    folder.write("summary.json", summary.model_dump())
-    folder.write("summary.md", markdown.render(summary.model_dump()))
-    write_report(folder, summary.model_dump(), traces)
+def save_reports(folder: RunFolder, summary: Summary, traces: Path, judging: Judging | None = None) -> None:
+    """Write summary.json, summary.md and report.html. Those of a later `judging` go to its own folder."""
+    target = judging.folder if judging else folder
+    target.write("summary.json", summary.model_dump())
+    target.write("summary.md", markdown.render(summary))
+    target.write("report.html", render("run.html", **run_values(folder, summary, traces, judging)))

@@ -6,10 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.wording import Json
 from halo_cli.report import sentences
-from halo_cli.report.tables import has_result
-from halo_cli.results.expectations import passed, unmet
 from halo_cli.results.model import Summary
 
 # XML 1.0 cannot hold these, not even escaped.
@@ -17,7 +14,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def begin_junit(path: Path, case_path: Path) -> None:
-    """Until the run ends, the file holds an error, so that no earlier result stands for this one."""
+    """Write an error to the file, so that an earlier result is not taken for that of an unfinished run."""
     case = Path(os.path.abspath(case_path.parent if os.path.isfile(case_path) else case_path)).name
     suite = Element("testsuite", name=case)
     SubElement(_test(suite, case, "run"), "error", message="The run did not finish. Its log says why.")
@@ -30,19 +27,18 @@ def begin_junit(path: Path, case_path: Path) -> None:
         raise BadInput(f"--junit: cannot write {path}: {error.strerror}. Choose another file.") from None
 
 
-def write_junit(path: Path, summary: Summary | Json) -> None:
-    summary = summary.model_dump() if isinstance(summary, Summary) else summary
-    suite = Element("testsuite", name=summary["case"])
-    for arm, finding in zip(summary["arms"], sentences.findings(summary), strict=False):
-        test, said = _test(suite, summary["case"], arm["arm"]), " ".join(finding)
-        if not has_result(arm) and arm["verdict"] not in arm.get("expected", ()):
+def write_junit(path: Path, summary: Summary) -> None:
+    suite = Element("testsuite", name=summary.case)
+    for arm, finding in zip(summary.arms, sentences.findings(summary), strict=False):
+        test, said = _test(suite, summary.case, arm.arm), " ".join(finding)
+        if not arm.has_result and not arm.passed:
             SubElement(test, "error", message=finding.claim).text = said
-        elif message := unmet(arm):
+        elif message := arm.unmet_expectation:
             SubElement(test, "failure", message=message).text = said
         SubElement(test, "system-out").text = said
-    warnings = "\n".join(summary["warnings"])
-    if not passed({**summary, "arms": []}):
-        SubElement(_test(suite, summary["case"], "run"), "error", message="See the warnings.").text = warnings
+    warnings = "\n".join(summary.warnings)
+    if summary.remains:
+        SubElement(_test(suite, summary.case, "run"), "error", message="See the warnings.").text = warnings
     SubElement(suite, "system-out").text = f"{sentences.title(summary)}. {sentences.design(summary)}"
     SubElement(suite, "system-err").text = warnings
     _write(path, suite)

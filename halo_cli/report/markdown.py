@@ -2,9 +2,10 @@
 
 import re
 
-from halo_cli.base.wording import Json, printable
+from halo_cli.base.wording import printable
 from halo_cli.report import sentences
 from halo_cli.report.tables import Table, tables
+from halo_cli.results.model import Summary
 
 _MARKUP = re.compile(
     r"""[\\`*\[\]|~$&] | <(?![\s\d])
@@ -18,17 +19,17 @@ _LIST_NUMBER = re.compile(r"\A(\d+)([.)])(?=\s|\Z)")
 _GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[^\s`|.,;:)])?)")
 
 
-def render(summary: Json) -> str:
+def render(summary: Summary) -> str:
     verdicts, changes, *published = tables(summary)
     blocks = [
         f"## HALO: {escape(sentences.title(summary))}",
         escape(sentences.design(summary)),
-        *map(escape, summary["notes"]),
+        *map(escape, summary.notes),
         *table_blocks(verdicts),
         "\n".join(
             f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in sentences.findings(summary)
         ),
-        *(f"> **Warning:** {escape(warning)}" for warning in summary["warnings"]),
+        *(f"> **Warning:** {escape(warning)}" for warning in summary.warnings),
         *(["### Beside the published tallies", *table_blocks(published[0])] if published else []),
         "### Outputs",
         *table_blocks(changes),
@@ -38,13 +39,13 @@ def render(summary: Json) -> str:
 
 
 def escape(text: str) -> str:
-    """Text that shows as itself, on one line, and notifies nobody."""
+    """Escape text so that GitHub shows it as it is, on one line, and makes no mention or link of it."""
     pieces = _GITHUB_LINK.split(printable(text).strip())
     escaped = (f"`{piece}`" if at % 2 else _MARKUP.sub(r"\\\g<0>", piece) for at, piece in enumerate(pieces))
     return _LIST_NUMBER.sub(r"\1\\\2", "".join(escaped))
 
 
 def table_blocks(table: Table) -> list[str]:
-    rule = [":--" if at < table.words else "--:" for at in range(len(table.header))]
+    rule = [":--" if at < table.text_columns else "--:" for at in range(len(table.header))]
     rows = [map(escape, table.header), rule, *(map(escape, row) for row in table.rows)]
     return ["\n".join(f"| {' | '.join(row)} |" for row in rows), escape(table.legend)]

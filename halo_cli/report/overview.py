@@ -3,15 +3,16 @@
 from itertools import combinations
 
 from halo_cli.base.records import Trial
-from halo_cli.base.wording import Json, signed
+from halo_cli.base.wording import signed
 from halo_cli.judge.agreement import agreement
 from halo_cli.judge.pairs import Pair, Result
 from halo_cli.judge.stage import checks_references
 from halo_cli.report.markdown import escape, table_blocks
 from halo_cli.report.sentences import verdict_label
-from halo_cli.report.tables import Table, has_result
+from halo_cli.report.tables import Table
 from halo_cli.report.terminal import Line, print_blocks
 from halo_cli.results.judgings import Judging, list_judgings
+from halo_cli.results.model import Summary
 from halo_cli.results.saved import SavedRun, read_verdicts
 
 
@@ -20,7 +21,7 @@ def print_overview(run: SavedRun) -> None:
 
 
 def save_overview(run: SavedRun) -> None:
-    """It lies beside the first summary, which is never written again."""
+    """Write judgings.md beside the run's own summary, which later judgings never change."""
     blocks = [block for table in tables(run) for block in table_blocks(table)]
     run.folder.write(
         "judgings.md", "\n\n".join([f"## HALO: judgings of {escape(run.title)}", *blocks]) + "\n"
@@ -29,13 +30,13 @@ def save_overview(run: SavedRun) -> None:
 
 def tables(run: SavedRun) -> list[Table]:
     judgings = list_judgings(run)
-    summaries: list[Json | None] = [judging.summary(run) for judging in judgings]
+    summaries = [judging.summary(run) for judging in judgings]
     own = [_judges(run, judgings, summaries), _verdicts(run, judgings, summaries)]
-    return [*own, _agreements(run, judgings)] if judgings[1:] else own
+    return [*own, _agreements(run, judgings)] if len(judgings) > 1 else own
 
 
-def _judges(run: SavedRun, judgings: list[Judging], summaries: list[Json | None]) -> Table:
-    """Rubrics go by number, since these tables are shared and a rubric is the user's text."""
+def _judges(run: SavedRun, judgings: list[Judging], summaries: list[Summary | None]) -> Table:
+    """List the judges. A rubric is the user's text and these tables get shared, so it goes by a number."""
     rubrics = list(dict.fromkeys(judging.settings.rubric for judging in judgings))
     rows = []
     for judging, summary in zip(judgings, summaries, strict=True):
@@ -48,7 +49,7 @@ def _judges(run: SavedRun, judgings: list[Judging], summaries: list[Json | None]
     return Table(["Judging", "Judge", "Rubric", "State"], rows, 4, legend)
 
 
-def _state(run: SavedRun, judging: Judging, summary: Json | None) -> str:
+def _state(run: SavedRun, judging: Judging, summary: Summary | None) -> str:
     if summary:
         return "finished"
     if judging.folder.read("summary.json"):
@@ -59,12 +60,12 @@ def _state(run: SavedRun, judging: Judging, summary: Json | None) -> str:
     return "unfinished"
 
 
-def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Json | None]) -> Table:
-    def cell(summary: Json | None, name: str) -> str:
+def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Summary | None]) -> Table:
+    def cell(summary: Summary | None, name: str) -> str:
         if summary is None:
             return "-"
-        arm = next(arm for arm in summary["arms"] if arm["arm"] == name)
-        return verdict_label(arm, summary) + (f" ({signed(arm['effect'])})" if has_result(arm) else "")
+        arm = next(arm for arm in summary.arms if arm.arm == name)
+        return verdict_label(arm, summary) + (f" ({signed(arm.effect)})" if arm.has_result else "")
 
     header = ["Arm", *(f"Judging {judging.number}" for judging in judgings)]
     rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.arms]

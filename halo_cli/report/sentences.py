@@ -3,11 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from halo_cli.base.wording import Json, count, failures, listed, p_is, share
+from halo_cli.backbone.meter import Usage
+from halo_cli.base.wording import count, failures, listed, p_is, share
+from halo_cli.judge.statistics import ALPHA
+from halo_cli.judge.two_paths import Interaction
+from halo_cli.judge.verdicts import FINDINGS
+from halo_cli.results.model import ArmResult, JudgedArm, Summary, Wins
 
-# The reports work from summary.json alone, without loading the statistics.
-_SIGNIFICANT = 0.05
 _MOST_LEAKS = 3
+# Why an effect that looks small is not called negligible, for each kind of doubt.
+_WHY_NOT_NEGLIGIBLE = {
+    "judge": "the judge is not shown to work.",
+    "unchecked": "so would that of a switch that did nothing.",
+    "constant": "all items gave one output. Is that the reply?",
+    "failed_pairs": "the failed pairs could hide a larger one.",
+}
 
 
 class Finding(NamedTuple):
@@ -15,212 +25,206 @@ class Finding(NamedTuple):
     grounds: str
 
 
-def title(summary: Json) -> str:
-    return f"{summary['case']} / {summary['name']}"
+def title(summary: Summary) -> str:
+    return f"{summary.case} / {summary.name}"
 
 
-def design(summary: Json) -> str:
-    parts = [f"{count(summary['items'], 'item')} × {count(summary['samples'], 'sample')}."]
-    if models := summary["backbone"]["models"]:
+def design(summary: Summary) -> str:
+    parts = [f"{count(summary.items, 'item')} × {count(summary.samples, 'sample')}."]
+    if models := summary.backbone.models:
         parts.append(f"Backbone: {listed(models)}.")
-    if models := summary["judge"]["models"]:
-        kind = "Reference checker" if summary["judge"]["kind"] == "reference" else "Judge"
+    if models := summary.judge.models:
+        kind = "Reference checker" if summary.judge.kind == "reference" else "Judge"
         parts.append(f"{kind}: {listed(models)}.")
     return " ".join(parts)
 
 
-def verdict_label(arm: Json, summary: Json) -> str:
-    labels = {"negligible": f"smaller than ±{summary['band']:g}", "not_cut": "not cut"}
-    return labels.get(arm["verdict"], str(arm["verdict"]))
+def verdict_label(arm: JudgedArm, summary: Summary) -> str:
+    labels = {"negligible": f"smaller than ±{summary.band:g}", "not_cut": "not cut"}
+    return labels.get(arm.verdict, arm.verdict)
 
 
-def findings(summary: Json) -> list[Finding]:
-    """One for each cut arm, then one for each two-path finding."""
+def findings(summary: Summary) -> list[Finding]:
+    """Return a finding for each cut arm, and then one for each interaction of two cuts."""
     return [
-        *(_of_arm(arm, summary) for arm in summary["arms"]),
-        *(_of_interaction(found, summary) for found in summary["interactions"]),
+        *(_arm_finding(arm, summary) for arm in summary.arms),
+        *(_interaction_finding(found, summary) for found in summary.interactions),
     ]
 
 
-def background(summary: Json) -> list[str]:
+def background(summary: Summary) -> list[str]:
     """How noisy the agent and the judge were, and what the run cost."""
     lines = []
-    control, judge = summary["control"], summary["judge"]
-    if control["verdict"] != "failed":
-        changed = share(control["outputs"]["changed"], control["outputs"]["compared"], "pair")
+    control, judge = summary.control, summary.judge
+    if control.verdict != "failed":
+        changed = share(control.outputs.changed, control.outputs.compared, "pair")
         lines.append(f"Control is the original run again: by chance alone, the output changed in {changed}.")
-    if judge["pairs_in_both_orders"]:
-        flips = share(judge["order_flips"], judge["pairs_in_both_orders"], "pair")
+    if judge.pairs_in_both_orders:
+        flips = share(judge.order_flips, judge.pairs_in_both_orders, "pair")
         lines.append(f"Swapping the order changed the judge's answer in {flips}; such a pair is a tie.")
-    if used := [
-        _usage(role, usage) for role, usage in summary["usage"].items() if usage["calls"] or usage["cached"]
-    ]:
+    used = [_usage(role, usage) for role, usage in summary.usage.items() if usage.calls or usage.cached]
+    if used:
         lines.append(f"Model calls: {'; '.join(used)}.")
     return lines
 
 
-def _usage(role: str, usage: Json) -> str:
-    parts = [f"{role} {usage['calls']:,} new"]
-    if usage["cached"]:
-        parts.append(f"{usage['cached']:,} cached")
-    if usage["calls"] and usage["cost"] is None:
+def _usage(role: str, usage: Usage) -> str:
+    parts = [f"{role} {usage.calls:,} new"]
+    if usage.cached:
+        parts.append(f"{usage.cached:,} cached")
+    if usage.calls and usage.cost is None:
         parts.append("price unknown")
-    elif usage["cost"]:
-        parts.append(f"about ${usage['cost']:,.2f}" if usage["cost"] >= 0.01 else "under $0.01")
+    elif usage.cost:
+        parts.append(f"about ${usage.cost:,.2f}" if usage.cost >= 0.01 else "under $0.01")
     return ", ".join(parts)
 
 
-def _of_arm(arm: Json, summary: Json) -> Finding:
-    name = arm["arm"]
-    if arm["verdict"] == "failed":
-        failed = share(arm["pairs"]["failed"], summary["items"] * summary["samples"], "pair")
-        grounds = f"{failed.capitalize()} failed ({failures(arm['failures'])}); a verdict allows a fifth."
-        if any(why.startswith("judge") for why in arm["failures"]):
+def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
+    name = arm.arm
+    if arm.verdict == "failed":
+        failed = share(arm.pairs.failed, summary.items * summary.samples, "pair")
+        grounds = f"{failed.capitalize()} failed ({failures(arm.failures)}); a verdict allows a fifth."
+        if any(why.startswith("judge") for why in arm.failures):
             grounds += " verdicts.jsonl has what the judge answered."
         return Finding(f"{name} failed, so it has no result.", grounds)
-    if arm["verdict"] == "not_cut":
+    if arm.verdict == "not_cut":
         return Finding(f"{name} was not cut, so it has no result.", " ".join(_why_not_cut(arm)))
-    claim, *rest = _on_one_input(arm) if summary["items"] == 1 else _verdict(arm, summary)
-    return Finding(claim, " ".join([*rest, *_audit(arm)]))
+    claim, *rest = _on_one_input(arm) if summary.items == 1 else _verdict(arm, summary)
+    return Finding(claim, " ".join([*rest, *_audit_caveats(arm)]))
 
 
-def _why_not_cut(arm: Json) -> Iterator[str]:
-    if cuts := arm["never_fired"]:
+def _why_not_cut(arm: ArmResult) -> Iterator[str]:
+    if cuts := arm.never_fired:
         yield f"No trial crossed {listed(cuts)}. Check the site, and that the inputs reach it."
-    if cuts := arm["nothing_withheld"]:
+    if cuts := arm.nothing_withheld:
         yield f"{listed(cuts)} never had anything to withhold. Check that the inputs put something there."
-    for control, trials in arm.get("still_on", {}).items():
-        acted = share(trials, arm["trials"], "trial")
+    for control, trials in arm.still_on.items():
+        acted = share(trials, arm.trials, "trial")
         yield f"{control} still acted in {acted} with it off. Check how the case sets it, and its `check:`."
 
 
-def _verdict(arm: Json, summary: Json) -> list[str]:
-    name, band = arm["arm"], f"±{summary['band']:g}"
-    if arm["verdict"] == "matters":
-        return [f"{name} matters.", f"{_preference(arm)} ({p_is(arm['p'])})."]
-    if arm["verdict"] == "harms":
-        return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm['p'])})."]
-    if arm["verdict"] == "negligible":
-        return [f"The effect of cutting {name} is smaller than {band}.", f"{_preference(arm)}.", *_here(arm)]
-    if arm["doubt"] == "unrecorded":
+def _verdict(arm: ArmResult, summary: Summary) -> list[str]:
+    name, band = arm.arm, f"±{summary.band:g}"
+    if arm.verdict == "matters":
+        return [f"{name} matters.", f"{_preference(arm)} ({p_is(arm.p)})."]
+    if arm.verdict == "harms":
+        return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm.p)})."]
+    if arm.verdict == "negligible":
+        return [
+            f"The effect of cutting {name} is smaller than {band}.",
+            f"{_preference(arm)}.",
+            *_on_these_inputs(arm),
+        ]
+    if arm.doubt == "unrecorded":
         doubt = "That may come from calls that the recording lacked. A case with its own entry would tell."
         return [f"{name} is inconclusive.", f"{_preference(arm)}.", doubt]
-    if arm["doubt"] == "judge":
-        doubt = f"The effect looks smaller than {band}, but the judge is not shown to work."
-    elif arm["doubt"] == "unchecked":
-        doubt = f"The effect looks smaller than {band}, but so would that of a switch that did nothing."
-    elif arm["doubt"] == "constant":
-        doubt = f"The effect looks smaller than {band}, but all items gave one output. Is that the reply?"
-    elif arm["doubt"] == "failed_pairs":
-        doubt = f"The effect looks smaller than {band}, but the failed pairs could hide a larger one."
-    elif not summary["judge"]["works"] and not arm["pairs"]["original"] + arm["pairs"]["cut"]:
+    if arm.doubt in _WHY_NOT_NEGLIGIBLE:
+        doubt = f"The effect looks smaller than {band}, but {_WHY_NOT_NEGLIGIBLE[arm.doubt]}"
+    elif not summary.judge.works and not arm.pairs.original + arm.pairs.cut:
         doubt = "More items will not settle it until the judge is shown to work."
-    elif arm["items_needed"]:
-        doubt = f"About {count(arm['items_needed'], 'item')} would settle it, if they score like these."
+    elif arm.items_needed:
+        doubt = f"About {count(arm.items_needed, 'item')} would settle it, if they score like these."
     else:
         doubt = "It takes more items to settle it."
-    return [f"{name} is inconclusive.", *(_here(arm) or [f"{_preference(arm)}."]), doubt]
+    return [f"{name} is inconclusive.", *(_on_these_inputs(arm) or [f"{_preference(arm)}."]), doubt]
 
 
-def _here(arm: Json) -> list[str]:
-    """What holds for the inputs that were run, where that alone is significant."""
-    if arm["p_these_inputs"] > _SIGNIFICANT:
+def _on_these_inputs(arm: ArmResult) -> list[str]:
+    """State the preference on the inputs that were run, if it is significant for those inputs."""
+    if arm.p_these_inputs > ALPHA:
         return []
-    side, tally = _lead(arm["distinct_wins"])
-    said = (
-        f"{side} was preferred on these {arm['items_scored']} inputs ({tally}, {p_is(arm['p_these_inputs'])})"
-    )
-    return [f"{said}." if arm["verdict"] == "negligible" else f"{said}; too few to say more."]
+    side, tally = _lead(arm.distinct_wins)
+    said = f"{side} was preferred on these {arm.items_scored} inputs ({tally}, {p_is(arm.p_these_inputs)})"
+    return [f"{said}." if arm.verdict == "negligible" else f"{said}; too few to say more."]
 
 
-def _on_one_input(arm: Json) -> list[str]:
-    name, outputs = arm["arm"], arm["outputs"]
-    if not outputs["changed"]:
-        same = share(outputs["compared"], outputs["compared"], "sample")
+def _on_one_input(arm: ArmResult) -> list[str]:
+    name, outputs = arm.arm, arm.outputs
+    if not outputs.changed:
+        same = share(outputs.compared, outputs.compared, "sample")
         return [f"On this input, cutting {name} did not change the output.", f"It was the same in {same}."]
-    changed = f"The output changed in {share(outputs['changed'], outputs['compared'], 'sample')}."
-    if arm["p_these_inputs"] > _SIGNIFICANT:
+    changed = f"The output changed in {share(outputs.changed, outputs.compared, 'sample')}."
+    if arm.p_these_inputs > ALPHA:
         return [
             f"On this input, cutting {name} is inconclusive.",
             changed,
             f"{_preference(arm)}, which does not rule out chance.",
         ]
-    side, tally = _lead(arm["distinct_wins"])
+    side, tally = _lead(arm.distinct_wins)
+    result = "worse" if arm.distinct_wins.original > arm.distinct_wins.cut else "better"
     return [
-        f"On this input, cutting {name} made the output {'worse' if side == 'The original' else 'better'}.",
+        f"On this input, cutting {name} made the output {result}.",
         changed,
-        f"{side} was preferred ({tally}, {p_is(arm['p_these_inputs'])}). This says nothing of other inputs.",
+        f"{side} was preferred ({tally}, {p_is(arm.p_these_inputs)}). This says nothing of other inputs.",
     ]
 
 
-def _lead(wins: Json) -> tuple[str, str]:
-    most, fewest = sorted((wins["original"], wins["cut"]), reverse=True)
-    return "The original" if wins["original"] > wins["cut"] else "The cut arm", f"{most:,} to {fewest:,}"
+def _lead(wins: Wins) -> tuple[str, str]:
+    most, fewest = sorted((wins.original, wins.cut), reverse=True)
+    return "The original" if wins.original > wins.cut else "The cut arm", f"{most:,} to {fewest:,}"
 
 
-def _preference(arm: Json) -> str:
-    pairs = arm["pairs"]
-    if not arm["outputs"]["changed"]:
-        return f"The output was the same in {share(pairs['tie'], pairs['tie'], 'pair')}"
-    if not pairs["original"] + pairs["cut"]:
-        return f"Neither side was preferred in {count(pairs['tie'], 'pair')}"
-    ties = f", with {count(pairs['tie'], 'tie')}" if pairs["tie"] else ""
-    return f"The original won {count(pairs['original'], 'pair')} and the cut arm {pairs['cut']:,}{ties}"
+def _preference(arm: ArmResult) -> str:
+    pairs = arm.pairs
+    if not arm.outputs.changed:
+        return f"The output was the same in {share(pairs.tie, pairs.tie, 'pair')}"
+    if not pairs.original + pairs.cut:
+        return f"Neither side was preferred in {count(pairs.tie, 'pair')}"
+    ties = f", with {count(pairs.tie, 'tie')}" if pairs.tie else ""
+    return f"The original won {count(pairs.original, 'pair')} and the cut arm {pairs.cut:,}{ties}"
 
 
-def _audit(arm: Json) -> Iterator[str]:
-    if failed := arm["pairs"]["failed"]:
-        yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm['failures'])})."
-    if 0 < arm["trials_cut"] < arm["trials"]:
-        yield f"The cut withheld something in only {share(arm['trials_cut'], arm['trials'], 'trial')}."
-    if lacking := arm.get("pairs_unrecorded"):
+def _audit_caveats(arm: ArmResult) -> Iterator[str]:
+    if failed := arm.pairs.failed:
+        yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm.failures)})."
+    if 0 < arm.trials_cut < arm.trials:
+        yield f"The cut withheld something in only {share(arm.trials_cut, arm.trials, 'trial')}."
+    if lacking := arm.pairs_unrecorded:
         yield (
             f"In {count(lacking, 'pair')}, a read or tool call was not in the recording and got an empty or "
             "error result, so a difference there need not be the cut's."
         )
-    if controls := arm.get("unchecked"):
+    if controls := arm.unchecked:
         yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
-    if arm["prompts_changed"] == 0:
+    if arm.prompts_changed == 0:
         yield "The cut never changed a prompt to the backbone."
-    if silenced := arm.get("trials_silenced"):
-        trials = share(silenced, arm["trials"], "trial")
+    if silenced := arm.trials_silenced:
+        trials = share(silenced, arm.trials, "trial")
         yield (
             f"Unlike the original, this arm made no backbone call in {trials}. "
             "Read its outputs: if the cut broke the agent, the result measures that and not the flow."
         )
-    leaks = arm["leaks"]
+    leaks = arm.leaks
     for leak in leaks[:_MOST_LEAKS]:
-        way = f"through {leak['through']}" if leak["through"] else "by a path that has no site"
-        if leak["through"] == leak["site"]:
+        way = f"through {leak.through}" if leak.through else "by a path that has no site"
+        if leak.through == leak.site:
             way = "through another of that site's crossings"
-        trials = share(leak["trials"], arm["trials_cut"], "trial")
-        common = "" if leak["telling_trials"] else ", though only text common to all items"
-        yield f"Text withheld at {leak['site']} still reached the model {way} in {trials}{common}."
+        trials = share(leak.trials, arm.trials_cut, "trial")
+        common = "" if leak.telling_trials else ", though only text common to all items"
+        yield f"Text withheld at {leak.site} still reached the model {way} in {trials}{common}."
     if len(leaks) > _MOST_LEAKS:
         yield f"summary.json lists {count(len(leaks) - _MOST_LEAKS, 'more leak')}."
-    if leaks and arm["verdict"] in ("negligible", "inconclusive"):
+    if leaks and arm.verdict in ("negligible", "inconclusive"):
         yield "So the result holds for the cut path alone, not for the information on it."
 
 
-def _of_interaction(found: Json, summary: Json) -> Finding:
-    one, other = found["arms"]
-    beyond = f"Cutting both costs more than the two single cuts add up to ({p_is(found['p'])})."
-    if found["finding"] == "more_together":
-        loud = any(
-            arm["arm"] in found["arms"] and arm["verdict"] in ("matters", "harms") for arm in summary["arms"]
-        )
+def _interaction_finding(found: Interaction, summary: Summary) -> Finding:
+    one, other = found.arms
+    beyond = f"Cutting both costs more than the two single cuts add up to ({p_is(found.p)})."
+    if found.finding == "more_together":
+        acts_alone = any(arm.arm in found.arms and arm.verdict in FINDINGS for arm in summary.arms)
         caveat = (
-            "at least one has an effect alone" if loud else "two small effects can add up to a visible one"
+            "at least one has an effect alone"
+            if acts_alone
+            else "two small effects can add up to a visible one"
         )
-        return Finding(
-            f"{one} and {other} matter more together.",
-            f"{beyond} This does not show them redundant: {caveat}.",
-        )
-    if found["because"] == "leaks":
+        grounds = f"{beyond} This does not show them redundant: {caveat}."
+        return Finding(f"{one} and {other} matter more together.", grounds)
+    if found.because == "leaks":
         why = "Neither cut shows an effect alone, and what each withholds still arrives by the other."
         return Finding(f"{one} and {other} are redundant paths.", f"{beyond} {why}")
     why = (
-        f"Each cut alone has an effect smaller than ±{summary['band']:g}. No leaks show that they carry the "
+        f"Each cut alone has an effect smaller than ±{summary.band:g}. No leaks show that they carry the "
         "same information, and two losses that are each too small for the judge would look like this too."
     )
     return Finding(f"{one} and {other} are redundant as far as the judge can tell.", f"{beyond} {why}")

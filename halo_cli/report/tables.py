@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
-from halo_cli.base.wording import Json, p_value, signed, signed_amount
+from halo_cli.base.wording import p_value, signed, signed_amount
+from halo_cli.case.model import Tally
+from halo_cli.judge.verdicts import FINDINGS
 from halo_cli.report.sentences import verdict_label
+from halo_cli.results.model import JudgedArm, PairCounts, PublishedComparison, Summary
 
 _NONE = "-"
 _DIRECTIONS = {
@@ -17,31 +20,33 @@ _DIRECTIONS = {
 
 
 class Table(NamedTuple):
-    """The first `words` columns hold words, and the others figures."""
+    """The first `text_columns` columns hold words and align left. The others hold figures."""
 
     header: list[str]
     rows: list[list[str]]
-    words: int
+    text_columns: int
     legend: str
 
 
-def tables(summary: Json) -> list[Table]:
-    arms = [*summary["arms"], summary["control"]]
-    own = [_one_input(arms) if summary["items"] == 1 else _verdicts(arms, summary), _changes(arms)]
-    return [*own, _published(summary)] if "published" in summary else own
+def tables(summary: Summary) -> list[Table]:
+    """Return the tables of verdicts and of outputs, and then that of published tallies if there are any."""
+    arms = summary.arms_and_control
+    verdicts = _one_input(arms) if summary.items == 1 else _verdicts(arms, summary)
+    published = [_published(summary.published, arms)] if summary.published else []
+    return [verdicts, _changes(arms), *published]
 
 
-def _verdicts(arms: list[Json], summary: Json) -> Table:
+def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
     rows = []
     for arm in arms:
         label = verdict_label(arm, summary)
-        if arm is summary["control"] and arm["verdict"] != "failed":
+        if arm is summary.control and arm.verdict != "failed":
             label = control_label(arm)
         figures = [_NONE] * 4
-        if has_result(arm):
-            low, high = map(signed, arm["interval"])
-            figures = [signed(arm["effect"]), f"{low}, {high}", p_value(arm["p"]), _tally(arm)]
-        rows.append([arm["arm"], label, *figures])
+        if arm.has_result:
+            low, high = map(signed, arm.interval)
+            figures = [signed(arm.effect), f"{low}, {high}", p_value(arm.p), _tally(arm.pairs)]
+        rows.append([arm.arm, label, *figures])
     legend = (
         "Effect runs from +1 (the original is always preferred) to -1 (the cut arm is). "
         "Pairs: won by the original / won by the cut arm / tied."
@@ -49,57 +54,48 @@ def _verdicts(arms: list[Json], summary: Json) -> Table:
     return Table(["Arm", "Verdict", "Effect", "95% interval", "p", "Pairs"], rows, 2, legend)
 
 
-def _one_input(arms: list[Json]) -> Table:
-    """Verdict, interval and p speak of other inputs, and one input says nothing of those."""
-    rows = [
-        [arm["arm"], *([_tally(arm), p_value(arm["p_these_inputs"])] if has_result(arm) else [_NONE] * 2)]
-        for arm in arms
-    ]
+def _one_input(arms: list[JudgedArm]) -> Table:
+    """Leave out the verdict, the interval and p: they are about other inputs, which one input cannot show."""
+    rows = []
+    for arm in arms:
+        figures = [_tally(arm.pairs), p_value(arm.p_these_inputs)] if arm.has_result else [_NONE, _NONE]
+        rows.append([arm.arm, *figures])
     legend = "Pairs: won by the original / won by the cut arm / tied. For p, repeats of a pair count once."
     return Table(["Arm", "Pairs", "p on this input"], rows, 1, legend)
 
 
-def _changes(arms: list[Json]) -> Table:
-    names = sorted({name for arm in arms for name in arm["metrics"]})
-    rows = [
-        ["Output changed", *(f"{arm['outputs']['changed']}/{arm['outputs']['compared']}" for arm in arms)]
-    ]
-    rows.append(["Length", *(_difference(arm["length"]) for arm in arms)])
-    rows += [[name, *(_difference(arm["metrics"].get(name)) for arm in arms)] for name in names]
-    by_arm = [[arm["arm"], *(row[index] for row in rows)] for index, arm in enumerate(arms, 1)]
-    what = "Length (in characters) and metrics are" if names else "Length (in characters) is"
-    legend = f"{what} the arm's mean less the original's."
-    return Table(["Arm", *(row[0] for row in rows)], by_arm, 1, legend)
-
-
-def _published(summary: Json) -> Table:
-    arms = {arm["arm"]: arm for arm in summary["arms"]}
+def _changes(arms: list[JudgedArm]) -> Table:
+    metrics = sorted({name for arm in arms for name in arm.metrics})
     rows = []
-    for theirs in summary["published"]["arms"]:
-        arm = arms[theirs["arm"]]
-        ours = _tally(arm) if has_result(arm) else _NONE
-        rows.append([arm["arm"], _tally(theirs), ours, _DIRECTIONS[theirs["direction"]]])
+    for arm in arms:
+        changed = f"{arm.outputs.changed}/{arm.outputs.compared}"
+        measures = [arm.length, *(arm.metrics.get(name) for name in metrics)]
+        differences = [signed_amount(means.difference) if means else _NONE for means in measures]
+        rows.append([arm.arm, changed, *differences])
+    what = "Length (in characters) and metrics are" if metrics else "Length (in characters) is"
+    legend = f"{what} the arm's mean less the original's."
+    return Table(["Arm", "Output changed", "Length", *metrics], rows, 1, legend)
+
+
+def _published(published: PublishedComparison, results: list[JudgedArm]) -> Table:
+    arms = {arm.arm: arm for arm in results}
+    rows = []
+    for theirs in published.arms:
+        arm = arms[theirs.arm]
+        ours = _tally(arm.pairs) if arm.has_result else _NONE
+        rows.append([arm.arm, _tally(theirs.pairs), ours, _DIRECTIONS[theirs.direction]])
     legend = (
         "Direction says only which side won more pairs, and either lead may be chance: "
-        f"what this run shows is its verdicts. Published: {summary['published']['credit']}"
+        f"what this run shows is its verdicts. Published: {published.credit}"
     )
     return Table(["Arm", "Published pairs", "This run", "Direction"], rows, 1, legend)
 
 
-def control_label(control: Json) -> str:
-    """In place of a verdict, since control cuts nothing."""
-    return "(see warning)" if control["verdict"] in ("matters", "harms") else "(no cut)"
+def control_label(control: JudgedArm) -> str:
+    """Return what is shown in place of control's verdict, since control cuts nothing."""
+    return "(see warning)" if control.verdict in FINDINGS else "(no cut)"
 
 
-def has_result(arm: Json) -> bool:
-    return arm["verdict"] not in ("failed", "not_cut")
-
-
-def _tally(arm: Json) -> str:
-    """A published tally may lack its ties."""
-    counts = (arm["pairs"][result] for result in ("original", "cut", "tie"))
-    return "/".join("?" if number is None else str(number) for number in counts)
-
-
-def _difference(paired: Json | None) -> str:
-    return signed_amount(paired["difference"]) if paired else _NONE
+def _tally(pairs: PairCounts | Tally) -> str:
+    """Write the wins of each side and the ties. A published tally may lack its ties."""
+    return f"{pairs.original}/{pairs.cut}/{'?' if pairs.tie is None else pairs.tie}"

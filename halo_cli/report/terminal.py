@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from halo_cli.base.wording import Json, printable
+from halo_cli.base.wording import printable
 from halo_cli.report import sentences
 from halo_cli.report.tables import Table, tables
 from halo_cli.results.model import Summary
@@ -22,21 +22,20 @@ _GAP = 2
 class Line(NamedTuple):
     words: str
     style: str = ""
-    # The style is then the label's.
+    # Text before the words. If there is a label, the style applies to it alone.
     label: str = ""
 
 
-# What stands between two empty lines.
+# Blocks are printed with an empty line between them.
 Block = Table | Sequence[Line]
 
 
-def print_summary(summary: Summary | Json) -> None:
-    summary = summary.model_dump() if isinstance(summary, Summary) else summary
+def print_summary(summary: Summary) -> None:
     print_blocks(
         [Line(sentences.title(summary), "bold"), Line(sentences.design(summary))],
-        *([Line(note)] for note in summary["notes"]),
+        *([Line(note)] for note in summary.notes),
         *tables(summary),
-        *conclusions(sentences.findings(summary), summary["warnings"]),
+        *conclusions(sentences.findings(summary), summary.warnings),
         [Line(line, "dim") for line in sentences.background(summary)],
     )
 
@@ -79,7 +78,7 @@ def _grid(table: Table, columns: list[int], console: Console) -> rich.table.Tabl
     for at in columns:
         grid.add_column(
             Text(_showable(table.header[at], console)),
-            justify="left" if at < table.words else "right",
+            justify="left" if at < table.text_columns else "right",
             overflow="fold",
             no_wrap=at > 0,
         )
@@ -89,7 +88,7 @@ def _grid(table: Table, columns: list[int], console: Console) -> rich.table.Tabl
 
 
 def _columns_that_fit(table: Table, console: Console) -> list[list[int]]:
-    """A table that is too wide goes on below, with the arms' names again, so that no figure is cut up."""
+    """Split a wide table's columns into groups that fit the terminal. Each repeats the first column."""
     columns = zip(table.header, *table.rows, strict=True)
     widths = [max(cell_len(_showable(cell, console)) for cell in column) for column in columns]
     names = min(widths[0], console.width // 2)

@@ -3,70 +3,72 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from halo_cli.base.wording import Json, count, failures, listed, p_is, share
+from halo_cli.base.wording import count, failures, listed, p_is, share
+from halo_cli.judge.verdicts import FINDINGS
+from halo_cli.results.model import Summary, TrialCounts
 
 
-def cautions(summary: Json) -> list[str]:
+def cautions(summary: Summary) -> list[str]:
     return [
-        *(f"The test left this in the product: {entry}." for entry in summary.get("remains", ())),
-        *_of_trials(summary["trials"]),
-        *_of_models(summary),
-        *_of_control(summary),
-        *_of_judge(summary),
+        *(f"The test left this in the product: {entry}." for entry in summary.remains),
+        *_about_trials(summary.trials),
+        *_about_models(summary),
+        *_about_control(summary),
+        *_about_judge(summary),
     ]
 
 
-def _of_trials(trials: Json) -> Iterator[str]:
-    failed = sum(map(Counter[str], trials["failed"].values()), Counter[str]())
+def _about_trials(trials: TrialCounts) -> Iterator[str]:
+    failed = sum(map(Counter[str], trials.failed.values()), Counter[str]())
     if failed:
-        arms = listed(f"{arm} ({sum(tally.values()):,})" for arm, tally in trials["failed"].items())
+        arms = listed(f"{arm} ({sum(tally.values()):,})" for arm, tally in trials.failed.items())
         yield (
-            f"{share(failed.total(), trials['total'], 'trial').capitalize()} failed: {failures(failed)}. "
+            f"{share(failed.total(), trials.total, 'trial').capitalize()} failed: {failures(failed)}. "
             f"By arm: {arms}. Each error is in outputs.jsonl."
         )
-    if trials["without_calls"]:
+    if trials.without_calls:
         yield (
-            f"{share(trials['without_calls'], trials['total'], 'trial').capitalize()} made no backbone call. "
+            f"{share(trials.without_calls, trials.total, 'trial').capitalize()} made no backbone call. "
             "If the agent used a model there, HALO neither pinned it nor saw its prompts."
         )
 
 
-def _of_models(summary: Json) -> Iterator[str]:
-    for role in ("backbone", "judge"):
-        if len(models := summary[role]["models"]) > 1:
+def _about_models(summary: Summary) -> Iterator[str]:
+    for role, models in (("backbone", summary.backbone.models), ("judge", summary.judge.models)):
+        if len(models) > 1:
             yield (
                 f"The {role} changed within the run: {listed(models)} answered. "
                 "A difference between arms may come from that. Pin one version, and run with a new --seed."
             )
 
 
-def _of_control(summary: Json) -> Iterator[str]:
-    control = summary["control"]
-    pairs = control["pairs"]
-    if control["verdict"] in ("matters", "harms"):
+def _about_control(summary: Summary) -> Iterator[str]:
+    control = summary.control
+    pairs = control.pairs
+    if control.verdict in FINDINGS:
         yield (
-            f"Control, which cuts nothing, differs from the original ({pairs['original']} to {pairs['cut']}, "
-            f"{p_is(control['p'])}). Chance does that in up to 1 run in 20; otherwise something besides the "
+            f"Control, which cuts nothing, differs from the original ({pairs.original} to {pairs.cut}, "
+            f"{p_is(control.p)}). Chance does that in up to 1 run in 20; otherwise something besides the "
             "cuts varies between arms. Run with a new --seed before relying on a verdict."
         )
-    elif control["verdict"] == "failed":
+    elif control.verdict == "failed":
         yield (
-            f"Control failed ({failures(control['failures'])}), "
+            f"Control failed ({failures(control.failures)}), "
             "so the run does not show how much outputs differ by chance."
         )
 
 
-def _of_judge(summary: Json) -> Iterator[str]:
-    judge = summary["judge"]
-    if not judge["works"] and any(arm["verdict"] == "inconclusive" for arm in summary["arms"]):
-        check = "the references" if judge["kind"] == "reference" else "the rubric and the judge"
+def _about_judge(summary: Summary) -> Iterator[str]:
+    judge = summary.judge
+    if not judge.works and any(arm.verdict == "inconclusive" for arm in summary.arms):
+        check = "the references" if judge.kind == "reference" else "the rubric and the judge"
         yield (
             "The judge is not shown to work: it did not reliably tell the original outputs from an empty "
             f"reply, so its ties prove nothing. Check the outputs, and {check}."
         )
     # One or two flips among a handful of pairs say little about a judge.
-    if judge["order_flips"] >= 5 and judge["order_flips"] * 2 > judge["pairs_in_both_orders"]:
+    if judge.order_flips >= 5 and judge.order_flips * 2 > judge.pairs_in_both_orders:
         yield (
             f"The order of the outputs changed the judge's answer in most of its "
-            f"{count(judge['pairs_in_both_orders'], 'pair')}. Those count as ties, which can hide an effect."
+            f"{count(judge.pairs_in_both_orders, 'pair')}. Those count as ties, which can hide an effect."
         )

@@ -2,17 +2,16 @@
 
 import shutil
 from dataclasses import dataclass
-from typing import Any
 
 from halo_cli.base.files import Journal
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.human import HumanJudge
 from halo_cli.judge.judged import Pairs
 from halo_cli.judge.stage import arms_not_cut, make_pairs
-from halo_cli.results.finding import later_judgings
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.manifest import FORMAT
-from halo_cli.results.saved import SavedRun, naming_damage, read_verdicts
+from halo_cli.results.model import Summary
+from halo_cli.results.saved import SavedRun, later_judgings, naming_damage, read_summary, read_verdicts
 from halo_plugin.spans.private import private_folder
 
 PERSON = "a person"
@@ -22,7 +21,7 @@ PERSON = "a person"
 class Judging:
     number: int
     folder: RunFolder
-    # A person is asked what this judge would be asked.
+    # A person who judges is shown the rubric and the context of these settings.
     settings: JudgeSettings
     # Who judges, if no model does.
     person: str | None = None
@@ -36,7 +35,7 @@ class Judging:
         return Journal(self.folder.path / "answers.jsonl")
 
     def pairs(self, run: SavedRun) -> Pairs:
-        return make_pairs(self.settings, run.items, run.arms, run.outcomes, run.summary["samples"])
+        return make_pairs(self.settings, run.items, run.arms, run.outcomes, run.summary.samples)
 
     def human(self, run: SavedRun) -> HumanJudge:
         assert self.person
@@ -45,10 +44,11 @@ class Judging:
         not_cut = arms_not_cut(run.audit)
         return HumanJudge(self.pairs(run), run.arms, not_cut, person=self.person, answers=answers)
 
-    def summary(self, run: SavedRun) -> dict[str, Any] | None:
-        """None until it is finished, and again once a resumed run has replaced some of its trials."""
-        summary = self.folder.read("summary.json")
-        return summary if summary and (self.number == 1 or summary["outputs"] == run.outputs_digest) else None
+    def summary(self, run: SavedRun) -> Summary | None:
+        """Return None if the judging is unfinished, or if a resumed run has replaced its trials."""
+        summary = read_summary(self.folder)
+        is_current = summary and (self.number == 1 or summary.outputs == run.outputs_digest)
+        return summary if is_current else None
 
 
 def list_judgings(run: SavedRun) -> list[Judging]:
@@ -61,7 +61,7 @@ def list_judgings(run: SavedRun) -> list[Judging]:
 
 
 def claim_judging(run: SavedRun, settings: JudgeSettings, person: str | None) -> Judging:
-    """The later judging with these settings, to be resumed, or a new one."""
+    """Return the later judging that has these settings, so that it resumes, or else start a new one."""
     with run.folder.locked():
         judgings = list_judgings(run)
         for judging in judgings[1:]:
@@ -75,13 +75,10 @@ def claim_judging(run: SavedRun, settings: JudgeSettings, person: str | None) ->
 
 
 def discard_if_unused(judging: Judging) -> bool:
-    """A judging in which nobody answered, as after a mistyped model, has nothing to keep in view."""
+    """Delete a judging that got no answer, as after a mistyped model. Return whether it was deleted."""
     verdicts = read_verdicts(judging.folder.verdicts).values()
-    used = (
-        judging.folder.read("summary.json")
-        or any(judging.answers)
-        or any(line["models"] for line in verdicts)
-    )
+    answered = any(judging.answers) or any(line["models"] for line in verdicts)
+    used = answered or judging.folder.read("summary.json")
     if not used:
         shutil.rmtree(judging.folder.path, ignore_errors=True)
     return not used

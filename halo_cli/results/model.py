@@ -21,7 +21,7 @@ _OMITTED_IF_NONE = Field(exclude_if=lambda value: value is None)
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(defer_build=True)
 
 
 class Wins(_Part):

@@ -1,27 +1,33 @@
-"""A finished run, as the values that it was summarised from. Only its folder is read."""
+"""Find a saved run, and read it back from its folder."""
 
 import contextlib
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
-from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
+from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
 from halo_cli.base.wording import Json
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.pairs import last_verdicts
 from halo_cli.results.folder import RunFolder
+from halo_cli.results.model import Summary
+from halo_plugin.language.suggest import suggest
 
 
 @dataclass(frozen=True)
 class SavedRun:
+    """A finished run, with the values that its summary was made from."""
+
     folder: RunFolder
     manifest: dict[str, Any]
-    summary: dict[str, Any]
+    summary: Summary
     judge: JudgeSettings
     arms: list[Arm]
     items: list[Item]
@@ -30,7 +36,7 @@ class SavedRun:
 
     @property
     def title(self) -> str:
-        """As commands take it. A folder that was moved or renamed goes by its new name."""
+        """CASE/NAME, as commands take it. A folder that was moved or renamed goes by its new name."""
         return f"{self.folder.path.parent.name}/{self.folder.path.name}"
 
     @cached_property
@@ -38,28 +44,72 @@ class SavedRun:
         return digest(sorted((*trial, outcome.trace_id) for trial, outcome in self.outcomes.items()))
 
 
+def run_folders(runs: Path) -> dict[tuple[str, str], RunFolder]:
+    """Return the folder of every run, by case and name."""
+    paths = (manifest.parent for manifest in sorted(runs.glob("*/*/manifest.json")))
+    return {(path.parent.name, path.name): RunFolder(path) for path in paths}
+
+
+def find_run(given: str, runs: Path) -> RunFolder:
+    """Find the run that `given` means: a folder, CASE/NAME, or a name that only one run has."""
+    if given and any(Path(given).glob("manifest.json")):
+        return RunFolder(Path(given).resolve())
+    known = {"/".join(key): folder for key, folder in run_folders(runs).items()}
+    named = [name for name, folder in known.items() if given.rstrip("/") in (name, folder.path.name)]
+    if len(named) == 1:
+        return known[named[0]]
+    if named:
+        raise BadInput(f'{len(named)} runs are named "{given}". Give one of: {", ".join(named)}.')
+    hint = suggest(given, known) if known else "It has none: pass --runs DIR, or the run's folder."
+    raise BadInput(f'"{given}" is neither a run\'s folder nor a run in {runs}. {hint}')
+
+
+def later_judgings(run: RunFolder) -> dict[int, RunFolder]:
+    """Return the folder of each later judging, by its number, in order."""
+    paths = [file.parent for file in run.path.glob("judgings/*/judging.json") if file.parent.name.isdecimal()]
+    return {int(path.name): RunFolder(path) for path in sorted(paths, key=lambda path: int(path.name))}
+
+
 def open_run(folder: RunFolder) -> SavedRun:
-    manifest, summary = folder.read("manifest.json"), folder.read("summary.json")
+    """Read a finished run. One that is unfinished or damaged is refused with a clear error."""
+    manifest = folder.read("manifest.json")
+    summary = read_summary(folder)
     with naming_damage(folder.path):
-        # A finished run that --pairs is widening still has its old summary.
-        finished = manifest and summary and len(manifest["arms"]) == len(summary["arms"])
-    if not (manifest and summary and finished):
-        raise BadInput(
-            f"{folder.path} is not finished. If it has stopped, run its case again with "
-            f"--name {shlex.quote(folder.path.name)}."
-        )
+        if manifest is None or summary is None or not is_finished(manifest, summary):
+            raise BadInput(
+                f"{folder.path} is not finished. If it has stopped, run its case again with "
+                f"--name {shlex.quote(folder.path.name)}."
+            )
+        judge = JudgeSettings.model_validate(manifest["settings"]["judge"])
+        arms = TypeAdapter(list[Arm]).validate_python(manifest["arms"])
     with naming_damage(folder.path / "inputs.jsonl"):
         items = folder.items()
     with naming_damage(folder.outputs.path):
         outcomes = folder.outcomes()
-    with naming_damage(folder.path):
-        if len(items) < summary["items"]:
-            raise BadInput(f"{folder.path / 'inputs.jsonl'} lacks items that the run had. Restore it.")
-        if len(outcomes) < summary["trials"]["total"]:
-            raise BadInput(f"{folder.outputs.path} lacks trials that the run had. Restore it.")
-        judge = JudgeSettings.model_validate(manifest["settings"]["judge"])
-        arms = [Arm(**_fields(Arm, arm)) for arm in manifest["arms"]]
-        return SavedRun(folder, manifest, summary, judge, arms, items, outcomes, _audit(summary))
+    if len(items) < summary.items:
+        raise BadInput(f"{folder.path / 'inputs.jsonl'} lacks items that the run had. Restore it.")
+    if len(outcomes) < summary.trials.total:
+        raise BadInput(f"{folder.outputs.path} lacks trials that the run had. Restore it.")
+    return SavedRun(folder, manifest, summary, judge, arms, items, outcomes, _audit(summary))
+
+
+def read_summary(folder: RunFolder) -> Summary | None:
+    """Read the folder's summary.json. The result is None if it is not written yet."""
+    stored = folder.read("summary.json")
+    try:
+        return None if stored is None else Summary.model_validate(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise BadInput(
+            f'{folder.path / "summary.json"} is damaged at "{key}": {first["msg"]}. '
+            "Restore it, or run the case again."
+        ) from None
+
+
+def is_finished(manifest: Json, summary: Summary) -> bool:
+    """While `--pairs` adds arms to a run, the folder still holds the summary of the earlier arms."""
+    return len(manifest["arms"]) == len(summary.arms)
 
 
 def read_verdicts(journal: Journal) -> dict[Trial, dict[str, Any]]:
@@ -69,29 +119,22 @@ def read_verdicts(journal: Journal) -> dict[Trial, dict[str, Any]]:
 
 @contextlib.contextmanager
 def naming_damage(path: Path) -> Iterator[None]:
+    """Report an error in reading a file's content as damage to that file."""
     try:
         yield
     except (ValueError, LookupError, TypeError):
         raise BadInput(f"{path} is damaged. Restore it, or run the case again.") from None
 
 
-def _audit(summary: Json) -> Audit:
-    """The summary keeps all of the audit that a verdict rests on, so the traces may be gone."""
-    arms = {
-        arm["arm"]: replace(
-            ArmAudit(**_fields(ArmAudit, arm)), leaks=tuple(Leak(**leak) for leak in arm["leaks"])
-        )
-        for arm in summary["arms"]
-    }
-    labels = {site: tuple(labels) for arm in summary["arms"] for site, labels in arm["sites"].items()}
-    found = {"arms": arms, "site_labels": labels, "trials_without_calls": summary["trials"]["without_calls"]}
-    return Audit(**_fields(Audit, summary) | found)
-
-
-def _fields(kind: type, record: Json) -> dict[str, Any]:
-    """Those of a dataclass's fields that `record` has."""
-    return {
-        each.name: tuple(record[each.name]) if each.type == tuple[str, ...] else record[each.name]
-        for each in fields(kind)
-        if each.name in record
-    }
+def _audit(summary: Summary) -> Audit:
+    """Rebuild the audit from the summary, so that a run can be judged again after its traces are deleted."""
+    arms = {}
+    labels = {}
+    for arm in summary.arms:
+        # The summary has all of the audit's fields, but gives each site with its labels.
+        arms[arm.arm] = TypeAdapter(ArmAudit).validate_python(dict(arm) | {"sites": list(arm.sites)})
+        labels |= {site: tuple(names) for site, names in arm.sites.items()}
+    without_calls = summary.trials.without_calls
+    return Audit(
+        arms=arms, trials_without_calls=without_calls, site_labels=labels, remains=tuple(summary.remains)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.endpoint import Endpoint
@@ -15,19 +14,18 @@ from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import JudgeSettings, Overrides, Published, Settings
 from halo_cli.judge.judged import Judged, judge_pairs
 from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run
-from halo_cli.report import markdown
-from halo_cli.report.html.run_page import write_report
+from halo_cli.report.files import save_reports
 from halo_cli.report.sentences import verdict_label
 from halo_cli.results.cautions import cautions
 from halo_cli.results.expectations import expectation_notes
 from halo_cli.results.judgings import Judging, list_judgings
-from halo_cli.results.published import with_published
+from halo_cli.results.model import Summary
 from halo_cli.results.saved import SavedRun
-from halo_cli.results.summary import summarise
+from halo_cli.results.summary import make_summary
 
 
 def choose_settings(run: SavedRun, overrides: Overrides, rubric: str | None, *, human: bool) -> JudgeSettings:
-    """The first judge's settings, changed as the same flags of `halo run` would change them."""
+    """Return the first judge's settings, changed as the same flags of `halo run` would change them."""
     stored = run.manifest["settings"].get("backbone")
     settings = Settings.model_construct(
         entry="", inputs="", judge=run.judge, backbone=stored and Endpoint(**stored)
@@ -53,9 +51,9 @@ def choose_settings(run: SavedRun, overrides: Overrides, rubric: str | None, *, 
 
 
 def repeats_the_first(run: SavedRun, settings: JudgeSettings) -> bool:
-    """Then the cache would answer, and show a perfect agreement that means nothing."""
-    arms = [*run.summary["arms"], run.summary["control"]]
-    judge_failed = any(why.startswith("judge") for arm in arms for why in arm["failures"])
+    """Whether the cache would only repeat the first judging, and so show a meaningless agreement."""
+    arms = run.summary.arms_and_control
+    judge_failed = any(why.startswith("judge") for arm in arms for why in arm.failures)
     return settings.model_dump() == run.judge.model_dump() and not judge_failed
 
 
@@ -66,7 +64,7 @@ def ask_model(run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, 
             items=run.items,
             arms=run.arms,
             outcomes=run.outcomes,
-            samples=run.summary["samples"],
+            samples=run.summary.samples,
             audit=run.audit,
             journal=judging.folder.verdicts,
             cache=cache,
@@ -79,7 +77,7 @@ def ask_model(run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, 
 
 
 def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
-    """Only a whole judging has a result: one who could stop at any time could stop at a result they like."""
+    """Have a person judge. Only a complete judging counts, or one could stop at a result that one likes."""
     from halo_cli.viewer.human_page import collect_answers
 
     human = judging.human(run)
@@ -97,48 +95,43 @@ def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
 
 def conclude(
     run: SavedRun, judging: Judging, judged: Judged, usage: Mapping[str, Usage], traces: Path
-) -> dict[str, Any]:
-    """Write the judging's summary and reports."""
-    first, published = run.summary, run.manifest["settings"].get("published")
-    of_first_verdicts = {*cautions(first), *expectation_notes(first["arms"])}
-    summary = summarise(
-        case_name=first["case"],
-        name=first["name"],
+) -> Summary:
+    """Make the judging's summary, and save it with its reports."""
+    first = run.summary
+    published = run.manifest["settings"].get("published")
+    # These sentences followed from the first judge's verdicts, so they are not carried over.
+    outdated = {*cautions(first), *expectation_notes(first)}
+    notes = [note for note in first.notes if note not in outdated]
+    summary = make_summary(
+        case_name=first.case,
+        name=first.name,
         items=run.items,
-        samples=first["samples"],
+        samples=first.samples,
         arms=run.arms,
-        band=first["band"],
+        band=first.band,
         outcomes=run.outcomes,
         audit=run.audit,
         judged=judged,
         usage=usage,
-        warnings=[text for text in first["warnings"] if text not in of_first_verdicts],
-        notes=[
-            *_beside_others(run, judging),
-            *(text for text in first["notes"] if text not in of_first_verdicts),
-        ],
+        warnings=[warning for warning in first.warnings if warning not in outdated],
+        notes=[*_notes_on_other_judgings(run, judging), *notes],
+        published=Published(**published) if published else None,
     )
-    # What no judge bears on, such as a replay's section, is the first summary's.
-    summary = with_published(first | summary, published and Published(**published))
-    summary |= {"judging": judging.number, "outputs": run.outputs_digest}
-    folder = judging.folder
-    folder.write("summary.json", summary)
-    folder.write("summary.md", markdown.render(summary))
-    judge = judging.settings.model_dump()
-    write_report(
-        run.folder, summary, traces, verdicts=folder.verdicts, judge=judge, to=folder.path / "report.html"
-    )
+    # A replay's section does not depend on the judge.
+    summary.replay = first.replay
+    summary.judging = judging.number
+    summary.outputs = run.outputs_digest
+    save_reports(run.folder, summary, traces, judging)
     return summary
 
 
-def _beside_others(run: SavedRun, judging: Judging) -> Iterator[str]:
-    """A summary that is passed on alone still tells of the other judgings."""
+def _notes_on_other_judgings(run: SavedRun, judging: Judging) -> Iterator[str]:
+    """Give the other judgings' verdicts, so that a summary that is shared alone cannot hide them."""
     rubric = "" if judging.settings.rubric == run.judge.rubric else ", under another rubric"
     yield f"This is judging {judging.number} of the same outputs{rubric}. Read it beside the others."
     for other in list_judgings(run):
         if other.number != judging.number:
-            summary = other.summary(run)
-            found = summary and "; ".join(
-                f"{arm['arm']} {verdict_label(arm, summary)}" for arm in summary["arms"]
-            )
-            yield f"Judging {other.number}, by {other.judge}: {found or 'unfinished'}."
+            verdicts = "unfinished"
+            if summary := other.summary(run):
+                verdicts = "; ".join(f"{arm.arm} {verdict_label(arm, summary)}" for arm in summary.arms)
+            yield f"Judging {other.number}, by {other.judge}: {verdicts}."

@@ -1,4 +1,4 @@
-"""The page on which a person judges. It is given questions, and knows of no arm."""
+"""The page on which a person judges. It gets only the questions, so it cannot reveal an arm."""
 
 import contextlib
 import signal
@@ -27,19 +27,19 @@ def collect_answers(human: HumanJudge, answers: Journal, port: int) -> bool:
         say(f"Open that page. {human.answered:,} of {len(human.questions):,} questions are answered.")
         say("Each answer is saved at once, so Ctrl-C loses nothing.")
 
-    sitting = _Sitting(human, answers)
+    handlers = _JudgingPage(human, answers)
     routes = [
-        Route("/", sitting.show),
-        Route("/answer", sitting.answer, methods=["POST"]),
-        Route("/finish", sitting.finish, methods=["POST"]),
+        Route("/", handlers.show),
+        Route("/answer", handlers.answer, methods=["POST"]),
+        Route("/finish", handlers.finish, methods=["POST"]),
     ]
     with contextlib.suppress(KeyboardInterrupt):
         serve_pages(routes, Access(), port=port, say=announce)
-    return sitting.finished
+    return handlers.finished
 
 
-class _Sitting:
-    """The handlers are async, so they run one at a time."""
+class _JudgingPage:
+    """The page's request handlers. They are async, so they run one at a time."""
 
     def __init__(self, human: HumanJudge, answers: Journal) -> None:
         self._human = human

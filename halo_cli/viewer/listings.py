@@ -7,9 +7,8 @@ from urllib.parse import quote, urlencode
 
 from halo_cli.base.errors import BadInput
 from halo_cli.report import sentences
-from halo_cli.results.finding import run_folders
 from halo_cli.results.folder import RunFolder
-from halo_cli.results.saved import naming_damage
+from halo_cli.results.saved import naming_damage, read_summary, run_folders
 from halo_cli.store.query import connect
 
 PER_PAGE = 200
@@ -34,7 +33,7 @@ class Row(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """`rows` has one more than a page holds, if there are more."""
+    """One page of a list. An extra row at the end means that another page follows."""
 
     title: str
     columns: tuple[str, ...]
@@ -81,9 +80,9 @@ def list_runs(runs: Path, start: int) -> Listing:
 
 
 def _about(folder: RunFolder) -> tuple[str, datetime | None]:
-    """One damaged run must not hide the others."""
+    """Return a run's claims and when it began. A damaged run gets its error, and does not hide others."""
     try:
-        manifest, summary = folder.read("manifest.json"), folder.read("summary.json")
+        manifest, summary = folder.read("manifest.json"), read_summary(folder)
         with naming_damage(folder.path):
             claims = [claim for claim, _ in sentences.findings(summary)] if summary else ["Not finished."]
             return " ".join(claims), datetime.fromisoformat(manifest["created"]) if manifest else None

@@ -14,8 +14,7 @@ from halo_cli.report import overview
 from halo_cli.report.daily import daily_report
 from halo_cli.report.html.daily_page import daily_values
 from halo_cli.report.html.run_page import run_values
-from halo_cli.results.finding import later_judgings, run_folders
-from halo_cli.results.saved import naming_damage, open_run
+from halo_cli.results.saved import later_judgings, naming_damage, open_run, read_summary, run_folders
 from halo_cli.store.layout import KINDS
 from halo_cli.store.times import parse_time
 from halo_cli.viewer import listings
@@ -39,7 +38,10 @@ class Viewer:
             views[f"/{scope}/sessions"] = self.sessions
             views[f"/{scope}/traces"] = self.trace_list
             views[f"/{scope}/traces/{{trace}}"] = self.trace
-        return [Route(path, _explaining(view)) for path, view in (views | {"/{rest:path}": _nowhere}).items()]
+        return [
+            Route(path, _showing_errors(view))
+            for path, view in (views | {"/{rest:path}": _not_found}).items()
+        ]
 
     def home(self, request: Request) -> Response:
         only_runs = run_folders(self.runs) and not (self.traces / DAILY).exists()
@@ -51,14 +53,14 @@ class Viewer:
         return page("daily.html", served="Loop", since=since, **daily_values(report))
 
     def run_list(self, request: Request) -> Response:
-        return _listing(request, "Runs", listings.list_runs(self.runs, _start(request)))
+        return _listing(request, "Runs", listings.list_runs(self.runs, _first_row(request)))
 
     def run(self, request: Request) -> Response:
         case, name = request.path_params["case"], request.path_params["name"]
         folder = run_folders(self.runs).get((case, name))
         if folder is None:
             raise BadInput(f'There is no run "{case}/{name}" in {self.runs}.')
-        if (summary := folder.read("summary.json")) is None:
+        if (summary := read_summary(folder)) is None:
             raise BadInput(f'This run is not finished. If it has stopped, resume it with --name "{name}".')
         judgings = overview.tables(open_run(folder)) if later_judgings(folder) else []
         with naming_damage(folder.path):
@@ -66,7 +68,7 @@ class Viewer:
         return page("run.html", served="Runs", judgings=judgings, **values)
 
     def sessions(self, request: Request) -> Response:
-        scope, start, label = _scope(request), _start(request), request.query_params.get("label")
+        scope, start, label = _scope(request), _first_row(request), request.query_params.get("label")
         if label is None:
             return _listing(request, "Sessions", listings.list_labels(self.traces, scope, start))
         return _listing(request, "Sessions", listings.list_sessions(self.traces, scope, label, start))
@@ -74,18 +76,20 @@ class Viewer:
     def trace_list(self, request: Request) -> Response:
         session = request.query_params.get("session")
         return _listing(
-            request, "Traces", listings.list_traces(self.traces, _scope(request), session, _start(request))
+            request,
+            "Traces",
+            listings.list_traces(self.traces, _scope(request), session, _first_row(request)),
         )
 
     def trace(self, request: Request) -> Response:
         scope, span = _scope(request), request.query_params.get("span")
-        found = read_timeline(self.traces, scope, request.path_params["trace"], _start(request), span)
+        found = read_timeline(self.traces, scope, request.path_params["trace"], _first_row(request), span)
         links = _links(request, found.start, more=found.start + PER_PAGE < found.spans)
         title = (found.first.name or "Trace")[:120]
         return page("trace.html", scope=scope, served="Traces", title=title, timeline=found, **links)
 
 
-def _explaining(view: View) -> View:
+def _showing_errors(view: View) -> View:
     def answer(request: Request) -> Response:
         try:
             return view(request)
@@ -96,7 +100,7 @@ def _explaining(view: View) -> View:
     return answer
 
 
-def _nowhere(request: Request) -> Response:
+def _not_found(request: Request) -> Response:
     raise BadInput("There is no such page.")
 
 
@@ -104,7 +108,7 @@ def _scope(request: Request) -> str:
     return TEST if request.url.path.startswith("/test") else DAILY
 
 
-def _start(request: Request) -> int:
+def _first_row(request: Request) -> int:
     number = request.query_params.get("page", "1")
     if not (number.isdecimal() and len(number) < 9 and int(number)):
         raise BadInput(f'There is no page "{number}". Pages count from 1.')
@@ -120,6 +124,6 @@ def _links(request: Request, start: int, *, more: bool) -> dict[str, Any]:
 
 
 def _listing(request: Request, tab: str, listing: Listing) -> Response:
-    links = _links(request, _start(request), more=len(listing.rows) > PER_PAGE)
+    links = _links(request, _first_row(request), more=len(listing.rows) > PER_PAGE)
     shown = listing._replace(rows=listing.rows[:PER_PAGE])
     return page("listing.html", scope=_scope(request), served=tab, **shown._asdict(), **links)

@@ -9,7 +9,7 @@ from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Tri
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import Judgement, make_pair
 from halo_cli.judge.verdicts import was_not_cut
-from halo_cli.results.summary import summarise
+from halo_cli.results.summary import make_summary
 
 RESULTS = {"O": "original", "C": "cut", "T": "tie", "F": "failed"}
 
@@ -78,7 +78,7 @@ def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, wi
     )
     audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels={"notes": ("M->A",)})
     fixed = {"case_name": "demo", "name": "first", "band": 0.2, "usage": {}, "warnings": [], "notes": []}
-    return summarise(
+    return make_summary(
         items=items, samples=samples, arms=arms, outcomes=outcomes, audit=audit, judged=judged, **fixed | more
     )
 

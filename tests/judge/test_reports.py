@@ -1,6 +1,5 @@
 import html
 import io
-import json
 import re
 import sys
 from dataclasses import replace
@@ -23,7 +22,7 @@ def printed(capsys, monkeypatch):
     monkeypatch.delenv("FORCE_COLOR", raising=False)
 
     def show(summary):
-        print_summary(json.loads(json.dumps(summary)))
+        print_summary(summary)
         return capsys.readouterr().out
 
     return show

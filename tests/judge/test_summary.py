@@ -6,7 +6,7 @@ import pytest
 from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Arm, Trial
 from halo_cli.report.sentences import findings
-from halo_cli.results.summary import usable
+from halo_cli.results.model import Summary
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
 
 TWO_PATHS = {"a": ["S"] * 20, "b": ["S"] * 20, "a+b": ["O"] * 20}
@@ -14,7 +14,7 @@ NOISY_SINGLES = TWO_PATHS | {"a": ["O", "O", "C"] + ["T"] * 17, "b": ["O", "O"] 
 
 
 def only_arm(words, **more):
-    return summary_of({"a": words}, **more)["arms"][0]
+    return summary_of({"a": words}, **more).arms[0]
 
 
 def test_the_published_aiget_tallies():
@@ -32,15 +32,13 @@ def test_the_published_aiget_tallies():
         ([13, 4, 1, 0], [0.50, -0.23, 0.98, 0.375, 0.15]),
         ([15, 0, 3, 0], [0.83, 0.00, 1.00, 0.25, 0.0002]),
     ]
-    for arm, (pairs, figures) in zip(summary["arms"], expected, strict=True):
-        assert list(arm["pairs"].values()) == pairs
-        assert [arm["effect"], *arm["interval"], arm["p"], arm["p_these_inputs"]] == pytest.approx(
-            figures, abs=0.005
-        )
-        assert arm["verdict"] == "inconclusive"
-        assert arm["items_needed"] > 6
-    assert summary["arms"][3]["p_these_inputs"] == 4 * 2 / 2**15
-    assert summary["interactions"] == []
+    for arm, (pairs, figures) in zip(summary.arms, expected, strict=True):
+        assert list(dict(arm.pairs).values()) == pairs
+        assert [arm.effect, *arm.interval, arm.p, arm.p_these_inputs] == pytest.approx(figures, abs=0.005)
+        assert arm.verdict == "inconclusive"
+        assert arm.items_needed > 6
+    assert summary.arms[3].p_these_inputs == 4 * 2 / 2**15
+    assert summary.interactions == []
 
 
 @pytest.mark.parametrize(
@@ -59,32 +57,32 @@ def test_the_published_aiget_tallies():
 )
 def test_verdicts(words, verdict):
     summary = summary_of({"a": words})
-    assert summary["arms"][0]["verdict"] == verdict
-    assert usable(summary) == (verdict != "failed")
-    assert json.loads(json.dumps(summary, allow_nan=False)) == summary
+    assert summary.arms[0].verdict == verdict
+    assert summary.passed == (verdict != "failed")
+    assert Summary.model_validate_json(json.dumps(summary.model_dump(), allow_nan=False)) == summary
 
 
 def test_the_item_is_the_unit_and_a_failed_pair_is_neither_tie_nor_loss():
     arm = only_arm(["OFF", "CCC", "OOO", "OOO"])
-    assert arm["effect"] == 0.5
-    assert arm["failures"] == {"judge_failed": 2}
+    assert arm.effect == 0.5
+    assert arm.failures == {"judge_failed": 2}
 
 
 def test_more_arms_raise_the_bar_but_control_does_not():
-    assert only_arm(["O"] * 6)["p"] == 2 / 64
-    assert summary_of({"a": ["O"] * 6, "b": ["T"] * 6})["arms"][0]["verdict"] == "inconclusive"
+    assert only_arm(["O"] * 6).p == 2 / 64
+    assert summary_of({"a": ["O"] * 6, "b": ["T"] * 6}).arms[0].verdict == "inconclusive"
 
 
 def test_repeats_of_the_same_two_texts_count_once():
     letters = {"a": ["OOOOO"] * 2}
     repeated = {trial: replace(each, output=each.output[0]) for trial, each in outcomes_of(letters).items()}
-    assert summary_of(letters)["arms"][0]["p_these_inputs"] == 2 / 2**10
-    assert summary_of(letters, outcomes=repeated)["arms"][0]["p_these_inputs"] == 0.5
+    assert summary_of(letters).arms[0].p_these_inputs == 2 / 2**10
+    assert summary_of(letters, outcomes=repeated).arms[0].p_these_inputs == 0.5
 
 
 def test_failed_pairs_that_could_hide_an_effect_prevent_negligible():
     arm = only_arm(["T"] * 20 + ["F"] * 4)
-    assert (arm["verdict"], arm["doubt"], arm["items_needed"]) == ("inconclusive", "failed_pairs", None)
+    assert (arm.verdict, arm.doubt, arm.items_needed) == ("inconclusive", "failed_pairs", None)
 
 
 @pytest.mark.parametrize(
@@ -99,26 +97,24 @@ def test_failed_pairs_that_could_hide_an_effect_prevent_negligible():
 )
 def test_negligible_needs_a_judge_that_works(against_empty, verdict):
     summary = summary_of({"a": ["T"] * 20}, judge=LetterJudge(against_empty))
-    assert summary["arms"][0]["verdict"] == verdict
-    assert any("not shown to work" in warning for warning in summary["warnings"]) == (
-        verdict == "inconclusive"
-    )
+    assert summary.arms[0].verdict == verdict
+    assert any("not shown to work" in warning for warning in summary.warnings) == (verdict == "inconclusive")
 
 
 def test_a_finding_shows_that_the_judge_works_without_further_calls():
     judge = LetterJudge("T")
     summary = summary_of({"a": ["S"] * 20, "b": ["O"] * 20}, judge=judge)
-    assert [arm["verdict"] for arm in summary["arms"]] == ["negligible", "matters"]
+    assert [arm.verdict for arm in summary.arms] == ["negligible", "matters"]
     assert len(judge.seen) == 20
 
 
 def test_control_warns_but_is_no_finding():
     summary = summary_of({"a": ["T"] * 20, "control": ["O"] * 20}, judge=LetterJudge("T"))
-    assert summary["arms"][0]["verdict"] == "inconclusive"
-    assert "Control, which cuts nothing, differs" in summary["warnings"][0]
+    assert summary.arms[0].verdict == "inconclusive"
+    assert "Control, which cuts nothing, differs" in summary.warnings[0]
     failed = summary_of({"a": ["O"] * 6, "control": ["X"] * 6})
-    assert usable(failed)
-    assert any(warning.startswith("Control failed (6 crashed)") for warning in failed["warnings"])
+    assert failed.passed
+    assert any(warning.startswith("Control failed (6 crashed)") for warning in failed.warnings)
 
 
 @pytest.mark.parametrize("fault", ["never_fired", "nothing_withheld"])
@@ -126,15 +122,15 @@ def test_an_unusable_arm_costs_no_judging_and_has_no_effect(fault):
     judge = LetterJudge()
     letters = {"a": ["O"] * 9 + ["S"], "b": ["O"] * 7 + ["X"] * 3}
     summary = summary_of(letters, audits={"a": cut_at("a", **{fault: ("a",)})}, judge=judge)
-    found = [(arm["verdict"], arm["effect"], arm["p"], arm["pairs_not_judged"]) for arm in summary["arms"]]
+    found = [(arm.verdict, arm.effect, arm.p, arm.pairs_not_judged) for arm in summary.arms]
     assert found == [("not_cut", None, 1, 9), ("failed", None, 1, 7)]
-    assert not usable(summary)
+    assert not summary.passed
     assert judge.seen == []
 
 
 def test_an_arm_whose_field_is_missing_fails():
     arm = only_arm(["O"] * 6, arms=[Arm(name="a", cuts=("a",), field="second_visit")])
-    assert (arm["verdict"], arm["failures"]) == ("failed", {"no_field": 6})
+    assert (arm.verdict, arm.failures) == ("failed", {"no_field": 6})
 
 
 @pytest.mark.parametrize(
@@ -155,13 +151,13 @@ def test_an_arm_whose_field_is_missing_fails():
     ],
 )
 def test_two_paths(letters, a_leak, b_leak, finding):
-    found = summary_of(letters, audits={"a": cut_at("a", *a_leak), "b": cut_at("b", *b_leak)})["interactions"]
-    assert [(each["arms"], each["finding"]) for each in found] == ([(["a", "b"], finding)] if finding else [])
+    found = summary_of(letters, audits={"a": cut_at("a", *a_leak), "b": cut_at("b", *b_leak)}).interactions
+    assert [(each.arms, each.finding) for each in found] == ([(("a", "b"), finding)] if finding else [])
 
 
 def test_several_contrasts_are_adjusted_together():
     more = TWO_PATHS | {"c": ["S"] * 20, "a+c": ["S"] * 20}
-    assert summary_of(more)["interactions"][0]["p"] == 2 * summary_of(TWO_PATHS)["interactions"][0]["p"]
+    assert summary_of(more).interactions[0].p == 2 * summary_of(TWO_PATHS).interactions[0].p
 
 
 def test_arms_judged_on_different_questions_are_not_contrasted():
@@ -170,7 +166,7 @@ def test_arms_judged_on_different_questions_are_not_contrasted():
         Arm(name="b", cuts=("b",)),
         Arm(name="a+b", cuts=("a", "b")),
     ]
-    assert summary_of(TWO_PATHS, arms=arms)["interactions"] == []
+    assert summary_of(TWO_PATHS, arms=arms).interactions == []
 
 
 def test_lengths_and_metrics_are_paired():
@@ -180,10 +176,10 @@ def test_lengths_and_metrics_are_paired():
         metrics = {"right": 1.0 if trial.arm == "original" or trial.item == "2" else 0.0, "odd": float("nan")}
         longer = "!" * 6 * (trial == Trial("a", "1", 1))
         outcomes[trial] = replace(each, metrics=metrics, output=each.output and each.output + longer)
-    arm = summary_of(letters, outcomes=outcomes)["arms"][0]
-    assert arm["outputs"] == {"compared": 5, "changed": 3}
-    assert arm["length"]["difference"] == 2
-    assert arm["metrics"] == {
+    arm = summary_of(letters, outcomes=outcomes).arms[0]
+    assert dict(arm.outputs) == {"compared": 5, "changed": 3}
+    assert arm.length.difference == 2
+    assert arm.model_dump()["metrics"] == {
         "right": pytest.approx({"original": 1, "cut": 1 / 3, "difference": -2 / 3, "pairs": 5})
     }
 
@@ -199,12 +195,12 @@ def test_the_order_of_work_changes_nothing_and_no_text_is_quoted():
     second = summary_of(
         letters, outcomes=dict(reversed(outcomes_of(letters).items())), judge=Backwards(), usage=usage
     )
-    assert json.dumps(first) == json.dumps(second | {"usage": {}})
-    assert "private" not in json.dumps(first)
+    assert first.model_dump_json(exclude={"usage"}) == second.model_dump_json(exclude={"usage"})
+    assert "private" not in first.model_dump_json()
 
 
 def test_sites_carry_their_channels():
-    assert only_arm(["O"], audits={"a": cut_at("notes")})["sites"] == {"notes": ["M->A"]}
+    assert only_arm(["O"], audits={"a": cut_at("notes")}).sites == {"notes": ["M->A"]}
 
 
 @pytest.mark.parametrize(
@@ -223,6 +219,6 @@ def test_no_verdict_rests_on_calls_that_a_recording_lacked(letter, arms, items, 
     for trial in [Trial(arm, str(item), 1) for arm in arms for item in range(items)]:
         outcomes[trial] = replace(outcomes[trial], metrics={"unrecorded_tool_calls": 1})
     summary = summary_of({"a": [letter] * 20}, outcomes=outcomes)
-    [arm] = summary["arms"]
-    assert (arm["verdict"], arm["doubt"]) == (verdict, "unrecorded" if verdict == "inconclusive" else None)
+    [arm] = summary.arms
+    assert (arm.verdict, arm.doubt) == (verdict, "unrecorded" if verdict == "inconclusive" else None)
     assert f"In {items} pairs, a read or tool call was not in the recording" in findings(summary)[0].grounds

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from halo_cli.report.html.run_page import write_report
+from halo_cli.report.files import save_reports
 from halo_cli.results.folder import RunFolder
 from tests.judge.runs import outcomes_of, summary_of
 
@@ -20,16 +20,16 @@ def write_run(letters, *, outputs=None, **more):
         for trial, outcome in outcomes_of(letters).items()
     }
     summary = summary_of(letters, outcomes=outcomes, journal=folder.verdicts.path, **more)
-    items = [{"id": str(number), "fields": {"question": "Why?"}} for number in range(summary["items"])]
+    items = [{"id": str(number), "fields": {"question": "Why?"}} for number in range(summary.items)]
     for name, records in (("inputs", items), ("outputs", map(asdict, outcomes.values()))):
         folder.write(f"{name}.jsonl", "".join(json.dumps(record) + "\n" for record in records))
     settings = {"seed": 0, "judge": {"rubric": "Better.", "context": ["question"], "reference": None}}
     began = {"created": "2026-03-01T09:30:00+00:00", "versions": {"halo": "0.1.0"}}
     folder.write("manifest.json", {"format": 1, "settings": settings, "arms": [], **began})
-    folder.write("summary.json", summary)
+    folder.write("summary.json", summary.model_dump())
     return folder, summary
 
 
 def open_report(page, folder, summary):
-    write_report(folder, summary, Path("traces"))
+    save_reports(folder, summary, Path("traces"))
     page.goto((folder.path / "report.html").as_uri())

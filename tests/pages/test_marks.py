@@ -50,4 +50,4 @@ def test_of_two_arms_on_one_channel_neither_speaks_for_it():
 
 def test_control_is_never_drawn_as_a_finding():
     summary = summary_of({"M->A": QUIET, "control": LOUD})
-    assert marks.of_arm(summary["control"], summary) == Mark("control", "(see warning)")
+    assert marks.of_arm(summary.control, summary) == Mark("control", "(see warning)")

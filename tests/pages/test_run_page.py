@@ -11,6 +11,8 @@ import pytest
 
 from halo_cli.report import sentences
 from halo_cli.report.html.pages import shown
+from halo_cli.results.folder import RunFolder
+from halo_cli.results.saved import read_summary
 from tests.boundary import cases as boundary
 from tests.boundary.product import FakeProduct, judging
 from tests.pages.folders import open_report, write_run
@@ -67,10 +69,10 @@ def pair_of(page, item):
 
 
 def test_a_run_writes_a_private_page_with_the_summarys_sentences(report, real_run):
-    summary = json.loads((real_run / "summary.json").read_text())
+    summary = read_summary(RunFolder(real_run))
     text = report.inner_text("main")
     assert "M→A matters." in text
-    for sentence in [*sentences.findings(summary)[0], *summary["warnings"], *sentences.background(summary)]:
+    for sentence in [*sentences.findings(summary)[0], *summary.warnings, *sentences.background(summary)]:
         assert shown(sentence) in text
     assert "<i>size" in text
     assert sys.platform == "win32" or os.stat(real_run / "report.html").st_mode & 0o077 == 0
@@ -156,8 +158,8 @@ def test_the_forest_plot_is_to_scale(page):
         return pytest.approx([2 * (x - left) / (right - left) - 1 for x in ends(selector)], abs=0.01)
 
     assert effects(".band") == [-0.2, 0.2]
-    assert effects("[data-arm='M→A'] .stroke") == summary["arms"][0]["interval"]
-    assert effects("[data-arm=control] .stroke") == summary["control"]["interval"]
+    assert effects("[data-arm='M→A'] .stroke") == list(summary.arms[0].interval)
+    assert effects("[data-arm=control] .stroke") == list(summary.control.interval)
     assert page.locator("[data-arm='M→S'] :is(.point, .stroke)").count() == 0
 
 

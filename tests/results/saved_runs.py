@@ -16,7 +16,7 @@ def save_run(letters, name="r", *, case="demo", url=None, questions=None, settin
     summary = summary_of(
         letters, outcomes=outcomes, journal=folder.verdicts.path, case_name=case, name=name, **more
     )
-    questions = questions or ["private question"] * summary["items"]
+    questions = questions or ["private question"] * summary.items
     items = [Item(str(number), {"question": text}) for number, text in enumerate(questions)]
     judge = JudgeSettings(model="referee", url=url, rubric="Better.", context=["question"])
     manifest = {
@@ -25,14 +25,13 @@ def save_run(letters, name="r", *, case="demo", url=None, questions=None, settin
         "name": name,
         "created": "2026-03-01T09:00:00+00:00",
         "settings": {
-            "samples": summary["samples"],
+            "samples": summary.samples,
             "seed": 0,
             "judge": judge.model_dump(),
             **(settings or {}),
         },
         "arms": [
-            {"name": arm["arm"], "cuts": arm["cuts"], "field": arm["field"], "rubric": None}
-            for arm in summary["arms"]
+            {"name": arm.arm, "cuts": arm.cuts, "field": arm.field, "rubric": None} for arm in summary.arms
         ],
         "inputs": {"items": len(items)},
         "versions": {"halo": "1"},
@@ -40,7 +39,7 @@ def save_run(letters, name="r", *, case="demo", url=None, questions=None, settin
     folder.begin(manifest, items, Path())
     for outcome in outcomes.values():
         folder.outputs.append(asdict(outcome))
-    folder.write("summary.json", summary)
+    folder.write("summary.json", summary.model_dump())
     return folder.path
 
 

@@ -68,12 +68,11 @@ def test_a_summary_may_order_its_arms_otherwise_and_hold_more_as_a_replay_does(c
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"quiet": ["S"] * 8, "loud": ["O"] * 8}, url=server.url)
         first = summary_of("r", "demo")
-        RunFolder(folder).write(
-            "summary.json", first | {"arms": first["arms"][::-1], "replay": {"ranking": []}}
-        )
+        replay = {"unrecorded_reads": 1, "unrecorded_tool_calls": 0, "ranking": []}
+        RunFolder(folder).write("summary.json", first | {"arms": first["arms"][::-1], "replay": replay})
         said = words(call("judge", "r", "--judge", "other").stdout)
     assert "loud matters (+1.00) matters (+1.00)" in said
-    assert later_summary(folder)["replay"] == {"ranking": []}
+    assert later_summary(folder)["replay"] == replay
 
 
 def test_a_stopped_judging_has_no_verdict_and_resumes(call):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from halo_cli.report.junit import write_junit
-from halo_cli.results.expectations import passed, with_expectations
+from halo_cli.results.expectations import with_expectations
 from tests.judge import runs
 from tests.support.browser import AWKWARD
 from tests.support.cases import NOTES, ONE_PATH, arms_of, write_case
@@ -85,12 +85,13 @@ def test_an_arm_that_cut_leaves_out_is_said_to_be_unchecked(halo, server):
 def test_an_expected_not_cut_excuses_nothing_else():
     dead = {"dead": runs.cut_at("dead", never_fired=("dead",))}
     summary = with_expectations(runs.summary_of({"dead": ["S"]}, audits=dead), {"dead": ["not_cut"]})
-    assert passed(summary)
-    assert not passed(summary | {"remains": ["a memory"]})
-    write_junit(Path("left.xml"), summary | {"remains": ["a memory"]})
+    assert summary.passed
+    summary.remains = ["a memory"]
+    assert not summary.passed
+    write_junit(Path("left.xml"), summary)
     assert results("left.xml") == {"dead": [], "run": ["error"]}
     crashed = runs.summary_of({"dead": ["X"]}, audits=dead)
-    assert not passed(with_expectations(crashed, {"dead": ["not_cut"]}))
+    assert not with_expectations(crashed, {"dead": ["not_cut"]}).passed
 
 
 def test_the_xml_holds_any_text():

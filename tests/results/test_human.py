@@ -14,9 +14,8 @@ import httpx2 as httpx
 
 from halo_cli.base.records import Trial
 from halo_cli.judge.pairs import Judgement
-from halo_cli.results.finding import find_run
 from halo_cli.results.judgings import claim_judging
-from halo_cli.results.saved import open_run
+from halo_cli.results.saved import find_run, open_run
 from tests.judge.runs import outcomes_of
 from tests.results.saved_runs import later_summary, save_run, words
 from tests.support.browser import AWKWARD, DESKTOP, PHONE, fits

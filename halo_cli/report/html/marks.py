@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from halo_cli.base.wording import Json, count
+from halo_cli.base.wording import count
 from halo_cli.report.daily import Finding
 from halo_cli.report.daily_sentences import NOT_OBSERVED
 from halo_cli.report.sentences import verdict_label
-from halo_cli.report.tables import control_label, has_result
+from halo_cli.report.tables import control_label
+from halo_cli.results.model import ArmResult, JudgedArm, Summary
 
 
 @dataclass(frozen=True)
@@ -37,53 +38,53 @@ def observed(findings: Mapping[str, Finding]) -> Drawing:
     return Drawing(marks, [])
 
 
-def judged(summary: Json, labels: Sequence[str], *, boundary: bool = False) -> Drawing:
-    """Only the one arm that cuts all of a label, and nothing else, gives it a verdict.
+def judged(summary: Summary, labels: Sequence[str], *, boundary: bool = False) -> Drawing:
+    """Mark each channel or step. It gets a verdict only if exactly one arm cuts all of it and nothing else.
 
-    No arm of a boundary test does: what a product's switch really turns off is unknown.
+    A boundary test gives no such verdict, since what a product's switch really turns off is unknown.
     """
-    arms = summary["arms"]
-    alone = {label: [arm for arm in arms if arm["cuts"] == [label]] for label in labels}
+    arms = summary.arms
+    alone = {label: [arm for arm in arms if arm.cuts == [label]] for label in labels}
     own = {label: found[0] for label, found in alone.items() if len(found) == 1 and not boundary}
     others = [
-        arm for arm in arms if has_result(arm) and arm not in own.values() and _touched(arm) & set(labels)
+        arm for arm in arms if arm.has_result and arm not in own.values() and _labels_cut(arm) & set(labels)
     ]
     marks = {}
     for label in labels:
-        near = {number: arm for number, arm in enumerate(others, 1) if label in _touched(arm)}
+        near = {number: arm for number, arm in enumerate(others, 1) if label in _labels_cut(arm)}
         if label in own:
             mark = of_arm(own[label], summary)
             marks[label] = Mark(mark.style, mark.words, _caveat(own[label]), tuple(near))
         else:
             marks[label] = Mark("blank", _why_blank(label, list(near.values()), boundary), see=tuple(near))
-    return Drawing(marks, [(arm["arm"], of_arm(arm, summary)) for arm in others])
+    return Drawing(marks, [(arm.arm, of_arm(arm, summary)) for arm in others])
 
 
-def of_arm(arm: Json, summary: Json) -> Mark:
-    if not has_result(arm):
+def of_arm(arm: JudgedArm, summary: Summary) -> Mark:
+    if not arm.has_result:
         return Mark("unusable", verdict_label(arm, summary))
-    if arm is summary["control"]:
+    if arm is summary.control:
         return Mark("control", control_label(arm))
-    if summary["items"] == 1:
+    if summary.items == 1:
         return Mark("inconclusive", "cut on one input")
-    return Mark(arm["verdict"], verdict_label(arm, summary))
+    return Mark(arm.verdict, verdict_label(arm, summary))
 
 
-def _touched(arm: Json) -> set[str]:
-    return {*arm["cuts"], *(label for labels in arm["sites"].values() for label in labels)}
+def _labels_cut(arm: ArmResult) -> set[str]:
+    return {*arm.cuts, *(label for labels in arm.sites.values() for label in labels)}
 
 
-def _why_blank(label: str, arms: list[Json], boundary: bool) -> str:
+def _why_blank(label: str, arms: list[ArmResult], boundary: bool) -> str:
     if not arms:
         return "not tested"
     if boundary:
         return "tested end to end"
-    if any(arm["cuts"] == [label] for arm in arms):
+    if any(arm.cuts == [label] for arm in arms):
         return "several arms"
-    return "not tested alone" if all(label in arm["cuts"] for arm in arms) else "tested in part"
+    return "not tested alone" if all(label in arm.cuts for arm in arms) else "tested in part"
 
 
-def _caveat(arm: Json) -> str:
-    if arm["leaks"] and arm["verdict"] in ("negligible", "inconclusive"):
+def _caveat(arm: ArmResult) -> str:
+    if arm.leaks and arm.verdict in ("negligible", "inconclusive"):
         return "its text leaked"
-    return "" if arm["field"] == "output" else f"judged on {arm['field']}"
+    return "" if arm.field == "output" else f"judged on {arm.field}"

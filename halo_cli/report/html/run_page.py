@@ -3,49 +3,30 @@
 from pathlib import Path
 from typing import Any
 
-from halo_cli.base.files import Journal, replace_file
-from halo_cli.base.wording import Json
 from halo_cli.report import sentences
 from halo_cli.report.html import marks
-from halo_cli.report.html.pages import render
 from halo_cli.report.html.run_pairs import pair_data
 from halo_cli.report.tables import tables
 from halo_cli.results.folder import RunFolder
+from halo_cli.results.judgings import Judging
+from halo_cli.results.model import Summary
 from halo_plugin.language.vocabulary import CHANNELS, STEPS, TEST
 
 
-def write_report(
-    folder: RunFolder,
-    summary: Json,
-    traces: Path,
-    *,
-    verdicts: Journal | None = None,
-    judge: Json | None = None,
-    to: Path | None = None,
-) -> None:
-    """A later judging gives its own `verdicts`, `judge` settings (as in the manifest) and file."""
-    values = run_values(folder, summary, traces, verdicts=verdicts, judge=judge)
-    replace_file(to or folder.path / "report.html", render("run.html", **values))
-
-
 def run_values(
-    folder: RunFolder,
-    summary: Json,
-    traces: Path,
-    *,
-    verdicts: Journal | None = None,
-    judge: Json | None = None,
+    folder: RunFolder, summary: Summary, traces: Path, judging: Judging | None = None
 ) -> dict[str, Any]:
-    """What run.html shows."""
+    """Gather what run.html shows, for the run's own judging or for a later one."""
     manifest = folder.read("manifest.json")
     assert manifest, "A run writes its manifest before anything else."
-    judge = judge or manifest["settings"]["judge"]
+    judge = judging.settings.model_dump() if judging else manifest["settings"]["judge"]
+    verdicts = judging.folder.verdicts if judging else folder.verdicts
     boundary = manifest["settings"].get("kind") == "boundary"
     return {
         "scope": TEST,
         "summary": summary,
         "manifest": manifest,
-        "rubric": judge["rubric"] if summary["judge"]["kind"] != "reference" else None,
+        "rubric": judge["rubric"] if summary.judge.kind != "reference" else None,
         "title": sentences.title(summary),
         "design": sentences.design(summary),
         "findings": sentences.findings(summary),
@@ -53,6 +34,6 @@ def run_values(
         "tables": tables(summary),
         "channels": marks.judged(summary, CHANNELS, boundary=boundary),
         "steps": marks.judged(summary, STEPS, boundary=boundary),
-        "arms": [(arm, marks.of_arm(arm, summary)) for arm in [*summary["arms"], summary["control"]]],
-        "data": pair_data(folder, summary, traces, verdicts or folder.verdicts, judge),
+        "arms": [(arm, marks.of_arm(arm, summary)) for arm in summary.arms_and_control],
+        "data": pair_data(folder, summary, traces, verdicts, judge),
     }

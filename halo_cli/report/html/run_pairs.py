@@ -11,7 +11,8 @@ from halo_cli.judge.pairs import Judgement, last_verdicts, shown_field
 from halo_cli.report.html.evidence import Evidence, read_evidence
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
 from halo_cli.results.folder import RunFolder
-from halo_plugin.language.vocabulary import ORIGINAL
+from halo_cli.results.model import Summary
+from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
 Sides = tuple[Outcome | None, Outcome | None]
 
@@ -20,18 +21,18 @@ _RESULTS = {"original": "Original preferred", "cut": "Cut arm preferred", "tie":
 
 
 def pair_data(
-    folder: RunFolder, summary: Json, traces: Path, verdicts: Journal, judge: Json
+    folder: RunFolder, summary: Summary, traces: Path, verdicts: Journal, judge: Json
 ) -> dict[str, Any]:
     outcomes, items = folder.outcomes(), folder.items()
     judged = {trial: Judgement.from_record(line) for trial, line in last_verdicts(verdicts).items()}
-    fields = {arm["arm"]: arm.get("field", "output") for arm in [*summary["arms"], summary["control"]]}
-    samples = range(1, summary["samples"] + 1)
+    fields = {arm.arm: arm.field for arm in summary.arms} | {CONTROL: "output"}
+    samples = range(1, summary.samples + 1)
     trials = [Trial(arm, item.id, sample) for arm in fields for item in items for sample in samples]
     sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
     sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
-    evidence = read_evidence(traces, summary["case"], summary["name"], sessions)
-    room = room_among([_longer(sides[trial], fields[trial.arm]) for trial in trials])
-    names = [*judge["context"], *([judge["reference"]] if summary["judge"]["kind"] == "reference" else [])]
+    evidence = read_evidence(traces, summary.case, summary.name, sessions)
+    room = room_among([_longest_output(sides[trial], fields[trial.arm]) for trial in trials])
+    names = [*judge["context"], *([judge["reference"]] if summary.judge.kind == "reference" else [])]
     return {
         "items": [
             [item.id, _context(item, names or list(item.fields), room_for(len(items)))] for item in items
@@ -51,14 +52,14 @@ def _context(item: Item, names: list[str], room: int) -> list[tuple[str, str]]:
     return [(name, excerpt(shown_field(item, name), 0, room // len(names))) for name in names]
 
 
-def _longer(sides: Sides, field: str) -> int:
+def _longest_output(sides: Sides, field: str) -> int:
     return max((len(side.text(field) or side.error or "") for side in sides if side), default=0)
 
 
 def _outputs(sides: Sides, field: str, judgement: Judgement | None, room: int) -> dict[str, Any]:
     texts = [side.text(field) if side else None for side in sides]
     original, cut = (
-        _trouble(side, field) if text is None else text for side, text in zip(sides, texts, strict=True)
+        _why_no_output(side, field) if text is None else text for side, text in zip(sides, texts, strict=True)
     )
     same = None not in texts and original == cut
     return {
@@ -70,14 +71,12 @@ def _outputs(sides: Sides, field: str, judgement: Judgement | None, room: int) -
     }
 
 
-def _trouble(outcome: Outcome | None, field: str) -> str:
+def _why_no_output(outcome: Outcome | None, field: str) -> str:
     if outcome is None:
         return "The trial was not run."
-    return (
-        f'The trial returned no field "{field}".'
-        if outcome.status == "ok"
-        else outcome.error or outcome.status
-    )
+    if outcome.status == "ok":
+        return f'The trial returned no field "{field}".'
+    return outcome.error or outcome.status
 
 
 def _reasons(judgement: Judgement) -> Iterator[tuple[str, str]]:
