@@ -32,7 +32,7 @@ def count(number: int, noun: str) -> str:
 
 def share(part: int, whole: int, noun: str) -> str:
     if part == whole and whole > 1:
-        return f"{'both' if whole == 2 else f'all {whole:,}'} {noun}s"
+        return f"both {noun}s" if whole == 2 else f"all {whole:,} {noun}s"
     return f"{part:,} of {count(whole, noun)}"
 
 
@@ -50,7 +50,7 @@ def signed(value: float) -> str:
 
 
 def signed_amount(value: float) -> str:
-    """A difference in a metric, whose scale is unknown."""
+    """Write a difference in a metric, whose scale is unknown, to a sensible precision."""
     if value == 0:
         return "0"
     return format(value, "+,.0f" if 1000 <= abs(value) < 1e12 else "+.3g")

@@ -80,6 +80,7 @@ def command(
             if human:
                 judged = again.ask_person(run, judging, port)
             else:
+                # A run that was given by its folder uses the cache beside it, if there is one.
                 beside = run.folder.path.parent.parent / ".cache"
                 cache = ReplyCache(beside if beside.is_dir() else runs / ".cache")
                 judged = again.ask_model(run, judging, cache, meter, workers)

@@ -7,6 +7,6 @@ import click
 
 
 def echo_lines(lines: Iterable[str]) -> None:
-    """A character that the terminal's encoding lacks is spelled out."""
+    """Print the lines. A character that the terminal's encoding lacks is written as an escape."""
     encoding = sys.stdout.encoding or "utf-8"
     click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

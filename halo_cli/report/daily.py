@@ -65,7 +65,7 @@ class ChainSpan:
 class Chain:
     """From an action, through its outcome and a revision, to a later action."""
 
-    # It is whole, and no link of it is guessed.
+    # True if the chain is complete and none of its links is guessed.
     observed: bool
     # The latest of the chains that get furthest with the fewest guesses.
     spans: list[ChainSpan]
@@ -105,14 +105,10 @@ def daily_report(traces: Path, label: str | None = None, since: datetime | None 
         )
         unread = _records(db, "report_unread") if any(group["is_write"] for group in groups) else []
         chains = _records(db, "report_chains") if any(group["step"] in STEPS for group in groups) else []
-    agents = [
-        _agent(
-            name,
-            sessions[name],
-            *([r for r in records if r["agent"] == name] for records in (groups, unread, chains)),
-        )
-        for name in sorted(sessions)
-    ]
+    agents = []
+    for name in sorted(sessions):
+        own = [[row for row in rows if row["agent"] == name] for rows in (groups, unread, chains)]
+        agents.append(_agent(name, sessions[name], *own))
     return DailyReport(format=1, label=label, since=since, agents=agents)
 
 

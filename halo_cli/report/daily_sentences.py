@@ -45,7 +45,7 @@ def dropped(agent: AgentReport) -> str:
 
 
 def unused(memory: Memory) -> dict[str, Finding]:
-    """The ways in which memory goes nowhere, or none if no memory was observed."""
+    """Return the writes and the reads that were never used, or nothing if no memory was observed."""
     if not (memory.writes or memory.reads):
         return {}
     return {"written, never read": memory.never_read, "read, never in a prompt": memory.never_in_prompt}

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from halo_cli.report import markdown
+from halo_cli.report.html.page_values import run_values
 from halo_cli.report.html.pages import render
-from halo_cli.report.html.run_page import run_values
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.judgings import Judging
 from halo_cli.results.model import Summary

@@ -65,7 +65,8 @@ def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Summary | 
         if summary is None:
             return "-"
         arm = next(arm for arm in summary.arms if arm.arm == name)
-        return verdict_label(arm, summary) + (f" ({signed(arm.effect)})" if arm.has_result else "")
+        label = verdict_label(arm, summary)
+        return f"{label} ({signed(arm.effect)})" if arm.has_result and arm.effect is not None else label
 
     header = ["Arm", *(f"Judging {judging.number}" for judging in judgings)]
     rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.arms]

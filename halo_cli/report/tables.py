@@ -43,7 +43,7 @@ def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
         if arm is summary.control and arm.verdict != "failed":
             label = control_label(arm)
         figures = [_NONE] * 4
-        if arm.has_result:
+        if arm.has_result and arm.effect is not None:
             low, high = map(signed, arm.interval)
             figures = [signed(arm.effect), f"{low}, {high}", p_value(arm.p), _tally(arm.pairs)]
         rows.append([arm.arm, label, *figures])

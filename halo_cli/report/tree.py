@@ -35,7 +35,7 @@ def latest(db: DuckDBPyConnection) -> Iterator[str]:
 
 
 def shown(db: DuckDBPyConnection, given: str, *, full: bool) -> Iterator[str]:
-    """The trace that `given` leads to, or a list if it leads to several."""
+    """Yield the tree of the trace that the id `given` belongs to, or a list if there are several."""
     what, found = resolve_any(db, given)
     rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ?", [found]).fetchall()
     if len(rows) > 1:
@@ -49,7 +49,7 @@ def shown(db: DuckDBPyConnection, given: str, *, full: bool) -> Iterator[str]:
 
 
 def cut_command(span: Span, *, replayable: bool, short: Mapping[str, str]) -> str | None:
-    """None if HALO has no gate there. Only a trace that holds a recorded turn can be replayed."""
+    """Return the command that would cut this crossing, or None if HALO cannot cut it."""
     if not span.site or span.labelled_by == REPORTED:
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
@@ -73,7 +73,7 @@ class _Tree:
         self._asked = asked
         self._full = full
         self._replayable = any(span.is_recorded_turn for span in spans)
-        # Each is said once, under the tree, if a span calls for it.
+        # Footnotes for the tree, as an ordered set, so that each is printed once.
         self._notes: dict[str, None] = {}
 
     def lines(self) -> Iterator[str]:
@@ -141,9 +141,8 @@ class _Tree:
                 self._notes["Daily text is kept only if it is recorded with --content."] = None
         elif self._full and self._asked in (None, span.span_id):
             kept = len(span.text)
-            yield (
-                "text:" if kept >= (span.size or 0) else f"text ({kept:,} of {span.size:,} characters kept):"
-            )
+            is_whole = kept >= (span.size or 0)
+            yield "text:" if is_whole else f"text ({kept:,} of {span.size:,} characters kept):"
             yield from (f"> {line}" for line in span.text.split("\n"))
         elif len(span.text) > _EXCERPT:
             yield f"text ({count(span.size or len(span.text), 'character')}): {_excerpt(span.text)}"
@@ -153,5 +152,5 @@ class _Tree:
 
 
 def _excerpt(text: str) -> str:
-    """Both ends: a prompt's own part often follows a long fixed one."""
+    """Shorten text to its two ends, since what differs in a prompt often follows a long fixed part."""
     return text if len(text) <= _EXCERPT else f"{text[: _EXCERPT - 35]} ... {text[-30:]}"

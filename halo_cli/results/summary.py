@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
-from halo_cli.case.model import Published
+from halo_cli.case.arms import names_arm
+from halo_cli.case.model import Published, Tally
 from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.measures import metric_changes, output_changes
 from halo_cli.judge.pairs import Pair
@@ -15,7 +17,6 @@ from halo_cli.results import model
 from halo_cli.results.cautions import cautions
 from halo_cli.results.expectations import Expected, with_expectations
 from halo_cli.results.manifest import FORMAT
-from halo_cli.results.published import compare_with_published
 from halo_cli.results.replay_summary import with_replay
 from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
@@ -86,6 +87,32 @@ def make_summary(
     return with_expectations(summary, expected or {})
 
 
+def compare_with_published(
+    arms: Sequence[model.ArmResult], published: Published
+) -> model.PublishedComparison | None:
+    """Compare each arm that has a published tally. The result is None if no arm has one."""
+    rows = [
+        model.PublishedArm(arm=arm.arm, pairs=tally, direction=_direction(tally, arm))
+        for arm in arms
+        for key, tally in published.tallies.items()
+        if names_arm(key, arm.arm, arm.cuts)
+    ]
+    return model.PublishedComparison(credit=published.credit, arms=rows) if rows else None
+
+
+def _direction(tally: Tally, arm: model.ArmResult) -> model.Direction:
+    """Say whether the same side won more pairs in both. An even tally has no direction."""
+    if not arm.has_result:
+        return "no_result"
+    published_lead = tally.original - tally.cut
+    run_lead = arm.pairs.original - arm.pairs.cut
+    if published_lead == 0:
+        return "both_even" if run_lead == 0 else "published_even"
+    if run_lead == 0:
+        return "run_even"
+    return "agrees" if published_lead * run_lead > 0 else "opposite"
+
+
 def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, int]:
     """Count the reads and tool calls that a recording lacked, in the trial's original and in the trial."""
 
@@ -145,7 +172,7 @@ def _arm_result(
     """Join an arm's verdict with its audit, whose fields keep their names."""
     sites = {site: labels.get(site, ()) for site in sorted(audit.sites)}
     leaks = sorted(audit.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
-    audited = vars(audit) | {"sites": sites, "leaks": leaks}
+    audited: dict[str, Any] = vars(audit) | {"sites": sites, "leaks": leaks}
     return model.ArmResult(
         **dict(judged), items_needed=needed, cuts=list(arm.cuts), field=arm.field, **audited
     )

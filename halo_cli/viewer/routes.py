@@ -1,4 +1,4 @@
-"""The pages of `halo view`. One under /daily reads only daily use, and one under /test only tests."""
+"""The pages of `halo view`. Those under /daily read only daily use, and those under /test only tests."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +12,7 @@ from starlette.routing import Route
 from halo_cli.base.errors import BadInput
 from halo_cli.report import overview
 from halo_cli.report.daily import daily_report
-from halo_cli.report.html.daily_page import daily_values
-from halo_cli.report.html.run_page import run_values
+from halo_cli.report.html.page_values import daily_values, run_values
 from halo_cli.results.saved import later_judgings, naming_damage, open_run, read_summary, run_folders
 from halo_cli.store.layout import KINDS
 from halo_cli.store.times import parse_time
@@ -38,10 +37,8 @@ class Viewer:
             views[f"/{scope}/sessions"] = self.sessions
             views[f"/{scope}/traces"] = self.trace_list
             views[f"/{scope}/traces/{{trace}}"] = self.trace
-        return [
-            Route(path, _showing_errors(view))
-            for path, view in (views | {"/{rest:path}": _not_found}).items()
-        ]
+        views["/{rest:path}"] = _not_found
+        return [Route(path, _showing_errors(view)) for path, view in views.items()]
 
     def home(self, request: Request) -> Response:
         only_runs = run_folders(self.runs) and not (self.traces / DAILY).exists()
@@ -75,11 +72,8 @@ class Viewer:
 
     def trace_list(self, request: Request) -> Response:
         session = request.query_params.get("session")
-        return _listing(
-            request,
-            "Traces",
-            listings.list_traces(self.traces, _scope(request), session, _first_row(request)),
-        )
+        traces = listings.list_traces(self.traces, _scope(request), session, _first_row(request))
+        return _listing(request, "Traces", traces)
 
     def trace(self, request: Request) -> Response:
         scope, span = _scope(request), request.query_params.get("span")
@@ -109,6 +103,7 @@ def _scope(request: Request) -> str:
 
 
 def _first_row(request: Request) -> int:
+    """Return the index of the first row on the page that the request asks for."""
     number = request.query_params.get("page", "1")
     if not (number.isdecimal() and len(number) < 9 and int(number)):
         raise BadInput(f'There is no page "{number}". Pages count from 1.')

@@ -13,14 +13,13 @@ from halo_cli.report.html.pages import content_policy, render
 
 
 def page(template: str, /, *, status: int = 200, **values: Any) -> HTMLResponse:
-    """A model's text can hold half a surrogate pair, which UTF-8 cannot."""
-    return HTMLResponse(render(template, **values).encode(errors="replace"), status)
+    return HTMLResponse(render(template, **values), status)
 
 
 def serve_pages(
     routes: Sequence[BaseRoute], access: Access, *, port: int, say: Callable[[str], None]
 ) -> None:
-    """`say` gets the address, once it is listened on. This returns when the server is told to stop."""
+    """Serve until the server is told to stop. `say` is given the address once the port is open."""
     headers = {
         "Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'",
         "Cache-Control": "no-store",

@@ -21,7 +21,7 @@ WHERE trace_id = ? AND span_id IN (SELECT unnest(?::TEXT[]))"""
 _END = "SELECT max(end_time) FROM spans WHERE trace_id = ?"
 _MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 _LONGEST_TEXT = 10_000
-# In percent, so that an instant still has a bar.
+# The least width of a bar, in percent, so that a span with no duration is still visible.
 _NARROWEST = 0.6
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -52,15 +52,14 @@ class Timeline:
 
 
 def read_timeline(traces: Path, scope: str, trace: str, start: int, wanted: str | None) -> Timeline:
-    """If a span is `wanted`, the page is the one that holds it."""
+    """Read the page that begins at row `start`, or the page that holds the span `wanted`."""
     with connect(traces, scope) as db:
         trace = resolve(db, "trace", trace)
         spans = {span.span_id: span for span in spans_of(db, trace)}
         depth = depths({key: span.parent_id for key, span in spans.items()})
         order = list(depth)
-        start = (
-            (order.index(wanted) if wanted in depth else min(start, len(order) - 1)) // PER_PAGE * PER_PAGE
-        )
+        position = order.index(wanted) if wanted in depth else min(start, len(order) - 1)
+        start = position - position % PER_PAGE
         shown = order[start : start + PER_PAGE]
         details = {key: rest for key, *rest in db.execute(_DETAILS, [trace, shown]).fetchall()}
         ended = db.execute(_END, [trace]).fetchall()[0][0]
@@ -69,13 +68,12 @@ def read_timeline(traces: Path, scope: str, trace: str, start: int, wanted: str 
     replayable = not first.run and any(span.is_recorded_turn for span in spans.values())
 
     def row(span: Span, duration_ms: float, error: str | None, attributes: str | None) -> TimelineRow:
-        width = max(100 * duration_ms / whole, _NARROWEST)
-        left = min(100 * ((span.start_time - first.start_time) / _MILLISECOND) / whole, 100 - width)
+        width = round(max(100 * duration_ms / whole, _NARROWEST), 2)
+        offset_ms = (span.start_time - first.start_time) / _MILLISECOND
+        left = round(min(100 * offset_ms / whole, 100 - width), 2)
         command = cut_command(span, replayable=replayable, short={})
         facts = [*_facts(error, attributes), ("span id", span.span_id)]
-        return TimelineRow(
-            span, depth[span.span_id], duration_ms, round(left, 2), round(width, 2), command, facts
-        )
+        return TimelineRow(span, depth[span.span_id], duration_ms, left, width, command, facts)
 
     rows = [row(spans[key], *details[key]) for key in shown]
     return Timeline(spans[order[0]], rows, start, len(order), whole, replayable)

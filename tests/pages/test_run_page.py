@@ -68,6 +68,7 @@ def pair_of(page, item):
     return page.locator(".pair", has=page.get_by_text(f"item {item}, sample 1", exact=True)).first
 
 
+@pytest.mark.slow
 def test_a_run_writes_a_private_page_with_the_summarys_sentences(report, real_run):
     summary = read_summary(RunFolder(real_run))
     text = report.inner_text("main")
@@ -78,6 +79,7 @@ def test_a_run_writes_a_private_page_with_the_summarys_sentences(report, real_ru
     assert sys.platform == "win32" or os.stat(real_run / "report.html").st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_text_stays_text_and_fits_a_phone(report):
     report.set_viewport_size(PHONE)
     for name, text in AWKWARD.items():
@@ -94,12 +96,14 @@ def test_text_stays_text_and_fits_a_phone(report):
     assert fits(report)
 
 
+@pytest.mark.slow
 def test_right_to_left_text_starts_at_the_right(report):
     box = pair_of(report, "right_to_left").locator(".outputs .text").first
     whole, words = box.bounding_box(), box.locator("del").first.bounding_box()
     assert words["x"] + words["width"] > whole["x"] + whole["width"] - 20
 
 
+@pytest.mark.slow
 def test_a_failed_trial_shows_its_error_and_no_diff(report):
     report.select_option("#result", "failed")
     assert "ValueError: <b>no notes</b>" in report.text_content(".pair .error")
@@ -107,6 +111,7 @@ def test_a_failed_trial_shows_its_error_and_no_diff(report):
     assert report.locator(".pair :is(del, ins)").count() == 0
 
 
+@pytest.mark.slow
 def test_the_word_diff_marks_the_fewest_words_and_loses_none(report):
     def marked(one, other):
         script = """([one, other]) => wordDiff(one, other).map(
@@ -127,6 +132,7 @@ def test_the_word_diff_marks_the_fewest_words_and_loses_none(report):
         assert (removed, added) == (set(one) - set(other), set(other) - set(one))
 
 
+@pytest.mark.slow
 def test_figures_are_saved_as_light_svg_files_that_stand_alone(page):
     page.emulate_media(color_scheme="dark")
     open_report(page, *write_run({"M->A": ["O"] * 12, "<svg>&\x01+M->S": ["C"] * 12}))
@@ -143,6 +149,7 @@ def test_figures_are_saved_as_light_svg_files_that_stand_alone(page):
     assert r"<svg>&\x01+M→S harms" in texts["effects.svg"]
 
 
+@pytest.mark.slow
 def test_the_forest_plot_is_to_scale(page):
     folder, summary = write_run({"M->A": ["O", "S"] * 12, "M->S": ["X"] * 24})
     open_report(page, folder, summary)
@@ -163,6 +170,7 @@ def test_the_forest_plot_is_to_scale(page):
     assert page.locator("[data-arm='M→S'] :is(.point, .stroke)").count() == 0
 
 
+@pytest.mark.slow
 def test_one_input_gets_no_interval_and_lost_spans_are_admitted(page):
     open_report(page, *write_run({"M->A": ["O" * 8]}, notes=["This is a replay."]))
     text = page.inner_text("main")
@@ -175,6 +183,7 @@ def test_one_input_gets_no_interval_and_lost_spans_are_admitted(page):
     assert "interval" not in text
 
 
+@pytest.mark.slow
 def test_a_boundary_test_claims_nothing_of_the_inside(page, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     with FakeProduct() as product, ModelServer(judging) as judge:
@@ -188,6 +197,7 @@ def test_a_boundary_test_claims_nothing_of_the_inside(page, tmp_path, monkeypatc
     assert "prompt" not in page.inner_text("#pairs")
 
 
+@pytest.mark.slow
 def test_a_difference_that_is_not_marked_is_explained(page):
     outputs = {
         ("original", "0", 1): "T one line",
@@ -200,6 +210,7 @@ def test_a_difference_that_is_not_marked_is_explained(page):
     assert notes == ["Only spaces or line breaks differ.", "These differ too much to mark."]
 
 
+@pytest.mark.slow
 def test_both_sides_open_at_a_difference_that_lies_far_down(page):
     lines = "T\n" + "line\n" * 200
     outputs = {("original", "0", 1): f"{lines}only here\n{lines}", ("M->A", "0", 1): lines * 2}
@@ -208,6 +219,7 @@ def test_both_sides_open_at_a_difference_that_lies_far_down(page):
     assert one == other > 1000
 
 
+@pytest.mark.slow
 def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
     open_report(page, *write_run({"M->A": ["OOCTS"] * 500}))
     assert page.text_content("#showing") == "1–20 of 5,000"
@@ -226,6 +238,7 @@ def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
 
 
+@pytest.mark.slow
 def test_the_viewer_links_outputs_to_traces_and_shows_later_judgings(page, real_run, halo, tmp_path):
     shutil.copytree(real_run.parents[2], tmp_path, dirs_exist_ok=True)
     with ModelServer(echo) as server:

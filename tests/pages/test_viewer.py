@@ -58,6 +58,7 @@ def edges(page, agent):
     )
 
 
+@pytest.mark.slow
 def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site):
     address, spans = site
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -91,6 +92,7 @@ def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site):
     assert (bar.get_attribute("x"), bar.get_attribute("width")) == ("5.0%", "70.0%")
 
 
+@pytest.mark.slow
 def test_daily_use_and_tests_are_different_places(page, site):
     address, spans = site
     for name, here, there in (
@@ -113,6 +115,7 @@ def test_a_crossing_outside_a_recorded_turn_is_cut_in_a_case(site, place, name):
     assert f"halo run CASE --cut span:{spans[name]['span_id']}" in answer.text
 
 
+@pytest.mark.slow
 def test_runs_open_whatever_state_the_others_are_in(page, site):
     page.goto(f"{site[0]}/test")
     for words in ("M→A matters.", "Not finished.", "is damaged"):
@@ -122,6 +125,7 @@ def test_runs_open_whatever_state_the_others_are_in(page, site):
     assert page.get_by_role("link", name="Trace", exact=True).first.get_attribute("href") == "/test/traces/t"
 
 
+@pytest.mark.slow
 def test_every_page_keeps_text_as_text_and_fits_a_phone(page, site):
     address, spans = site
     page.set_viewport_size(PHONE)
@@ -139,6 +143,7 @@ def test_every_page_keeps_text_as_text_and_fits_a_phone(page, site):
     assert fits(page)
 
 
+@pytest.mark.slow
 def test_a_long_trace_is_paged_even_if_its_parents_form_a_ring(page, site):
     address, spans = site
     deep = spans["deep"]
@@ -176,6 +181,7 @@ def test_other_sites_are_kept_out(site):
     assert "unsafe" not in policy
 
 
+@pytest.mark.slow
 def test_a_browser_gives_the_token_as_a_password(browser):
     with serving("view", "--port", 0, env=os.environ | {"HALO_TOKEN": "sésame"}) as address:
         for given in ("", "Basic é".encode(), "Basic !", "Basic bWU6d3Jvbmc="):
@@ -187,6 +193,7 @@ def test_a_browser_gives_the_token_as_a_password(browser):
     assert not any(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_the_daily_page_as_a_file(page, halo):
     write_day(Path("traces"), "a private sentence")
     done = halo("report", "--format", "html", "--label", "office", encoding="utf-8")

@@ -50,45 +50,45 @@ def test_a_real_run_is_judged_again_when_only_its_folder_is_left(halo, server):
     assert not Path("traces").exists()
 
 
-def test_every_judging_stays_beside_the_others(call):
+def test_every_judging_stays_beside_the_others(halo):
     folder = save_run({"notes": ["O"] * 8 + ["S", "X"]})
     with ModelServer(preferring("SO")) as contrary, ModelServer(preferring("OS")) as alike:
-        call("judge", "r", "--judge", "contrary", "--judge-url", contrary.url)
-        done = call("judge", "demo/r", "--judge", "alike", "--judge-url", alike.url)
+        halo("judge", "r", "--judge", "contrary", "--judge-url", contrary.url)
+        done = halo("judge", "demo/r", "--judge", "alike", "--judge-url", alike.url)
     assert "notes matters (+0.89) harms (-0.89) matters (+0.89)" in words(done.stdout)
     # The pair of identical outputs and the crashed one were decided by nobody.
     assert "1 and 2 8 0 (0%) 8 0.00 1 and 3 8 8 (100%) 0 -" in words(done.stdout)
     assert "Judging 2, by contrary: notes harms." in (folder / "judgings/3/summary.md").read_text()
     assert "harms (-0.89)" in (folder / "judgings.md").read_text()
-    assert "harms (-0.89)" in call("judge", "r").stdout
-    assert json.loads(call("runs", "--format", "json").stdout)[0]["judgings"] == 3
+    assert "harms (-0.89)" in halo("judge", "r").stdout
+    assert json.loads(halo("runs", "--format", "json").stdout)[0]["judgings"] == 3
 
 
-def test_a_summary_may_order_its_arms_otherwise_and_hold_more_as_a_replay_does(call):
+def test_a_summary_may_order_its_arms_otherwise_and_hold_more_as_a_replay_does(halo):
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"quiet": ["S"] * 8, "loud": ["O"] * 8}, url=server.url)
         first = summary_of("r", "demo")
         replay = {"unrecorded_reads": 1, "unrecorded_tool_calls": 0, "ranking": []}
         RunFolder(folder).write("summary.json", first | {"arms": first["arms"][::-1], "replay": replay})
-        said = words(call("judge", "r", "--judge", "other").stdout)
+        said = words(halo("judge", "r", "--judge", "other").stdout)
     assert "loud matters (+1.00) matters (+1.00)" in said
     assert later_summary(folder)["replay"] == replay
 
 
-def test_a_stopped_judging_has_no_verdict_and_resumes(call):
+def test_a_stopped_judging_has_no_verdict_and_resumes(halo):
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"notes": ["O"] * 8}, url=server.url)
-        call("judge", "r", "--judge", "other", "--max-calls", 6, status=1)
-        assert "other the run's unfinished" in words(call("judge", "r").stdout)
+        halo("judge", "r", "--judge", "other", "--max-calls", 6, status=1)
+        assert "other the run's unfinished" in words(halo("judge", "r").stdout)
         assert not (folder / "judgings/2/summary.json").exists()
         shutil.rmtree("runs/.cache")
-        call("judge", "r", "--judge", "other")
+        halo("judge", "r", "--judge", "other")
         assert len(server.requests) == 16
     assert [path.name for path in (folder / "judgings").iterdir()] == ["2"]
     assert later_summary(folder)["arms"][0]["verdict"] == "matters"
 
 
-def test_the_audit_still_bounds_the_verdicts(call):
+def test_the_audit_still_bounds_the_verdicts(halo):
     quiet = ["T"] * 40
     letters = {"a": quiet, "b": quiet, "a+b": ["O"] * 40, "dead": ["O"] * 40, "switch": quiet}
     audits = {
@@ -106,7 +106,7 @@ def test_the_audit_still_bounds_the_verdicts(call):
         folder = save_run(
             letters, audits=audits, url=server.url, warnings=["Of the agent."], notes=["Framed."]
         )
-        call("judge", "r", "--judge", "other", "--workers", 4)
+        halo("judge", "r", "--judge", "other", "--workers", 4)
     first, second = summary_of("r", "demo"), later_summary(folder)
     verdicts = ["negligible", "negligible", "matters", "not_cut", "inconclusive"]
     assert [arm["verdict"] for arm in second["arms"]] == verdicts
@@ -116,32 +116,32 @@ def test_the_audit_still_bounds_the_verdicts(call):
     assert second["notes"][-1] == "Framed."
 
 
-def test_a_judge_that_fails_exits_1(call):
+def test_a_judge_that_fails_exits_1(halo):
     with ModelServer(lambda request: Fault(status=400, body={"error": {"message": "no"}})) as server:
         save_run({"notes": ["O"] * 2}, url=server.url)
-        assert "notes failed" in words(call("judge", "r", "--judge", "other", status=1).stdout)
+        assert "notes failed" in words(halo("judge", "r", "--judge", "other", status=1).stdout)
 
 
-def test_a_judge_that_never_answered_leaves_no_judging(call):
+def test_a_judge_that_never_answered_leaves_no_judging(halo):
     with ModelServer(lambda request: Fault(status=401, body={"error": {"message": "bad key"}})) as server:
         folder = save_run({"notes": ["O", "S"]}, url=server.url)
-        call("judge", "r", "--judge", "other", status=1)
+        halo("judge", "r", "--judge", "other", status=1)
     assert not any(folder.glob("judgings/*"))
 
 
-def test_a_judging_is_out_of_date_once_a_trial_is_run_again(call):
+def test_a_judging_is_out_of_date_once_a_trial_is_run_again(halo):
     with ModelServer(preferring("OS")) as server:
         folder = save_run({"notes": ["O"] * 8}, url=server.url)
-        call("judge", "r", "--judge", "other")
+        halo("judge", "r", "--judge", "other")
         RunFolder(folder).outputs.append(asdict(outcome("notes", "0", 1, "S anew")) | {"trace_id": "new"})
-        assert "out of date" in call("judge", "r").stdout
-        assert "out of date" not in call("judge", "r", "--judge", "other").stdout
+        assert "out of date" in halo("judge", "r").stdout
+        assert "out of date" not in halo("judge", "r", "--judge", "other").stdout
     assert later_summary(folder)["arms"][0]["pairs"] == {"original": 7, "cut": 0, "tie": 1, "failed": 0}
 
 
-def test_the_first_judge_is_not_set_against_itself(call, server):
+def test_the_first_judge_is_not_set_against_itself(halo, server):
     folder = save_run({"notes": ["O"] * 2}, url=server.url)
-    call("judge", "r", "--judge", "referee")
+    halo("judge", "r", "--judge", "referee")
     assert not (folder / "judgings").exists()
 
 
@@ -157,10 +157,10 @@ def test_the_first_judge_is_not_set_against_itself(call, server):
         (["demo/r", "--judge-url", "nowhere"], "not a URL"),
     ],
 )
-def test_a_mistake_starts_no_judging(call, arguments, said):
+def test_a_mistake_starts_no_judging(halo, arguments, said):
     folder = save_run({"notes": ["O"]})
     save_run({"notes": ["O"]}, case="other")
-    assert said in call("judge", *arguments, status=2).stderr
+    assert said in halo("judge", *arguments, status=2).stderr
     assert not (folder / "judgings").exists()
 
 
@@ -175,10 +175,10 @@ def test_a_mistake_starts_no_judging(call, arguments, said):
         ("outputs.jsonl", "{broken\n", "outputs.jsonl is damaged"),
     ],
 )
-def test_a_folder_that_is_not_whole_is_refused(call, server, file, content, said):
+def test_a_folder_that_is_not_whole_is_refused(halo, server, file, content, said):
     path = save_run({"notes": ["O"]}, url=server.url) / file
     path.unlink() if content is None else path.write_text(content)
-    assert said in call("judge", "r", "--judge", "other", status=2).stderr
+    assert said in halo("judge", "r", "--judge", "other", status=2).stderr
 
 
 def test_kappa_corrects_for_chance():

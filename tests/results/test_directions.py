@@ -4,7 +4,7 @@ import pytest
 
 from halo_cli.base.records import Arm
 from halo_cli.case.model import Published
-from halo_cli.results.published import compare_with_published
+from halo_cli.results.summary import compare_with_published
 from tests.judge.runs import summary_of
 
 

@@ -62,8 +62,8 @@ def test_expectations_decide_the_exit_status_and_never_block_a_resume(halo, serv
         (None, ["--junit", "case/agent.py"], "holds something other than JUnit XML"),
     ],
 )
-def test_a_mistake_is_reported_before_any_call(call, server, expect, flags, said):
-    assert said in call("run", write_case(server, expect=expect), *flags, status=2).stderr
+def test_a_mistake_is_reported_before_any_call(halo, server, expect, flags, said):
+    assert said in halo("run", write_case(server, expect=expect), *flags, status=2).stderr
     assert not server.requests
     assert not Path("runs").exists()
 
@@ -71,9 +71,9 @@ def test_a_mistake_is_reported_before_any_call(call, server, expect, flags, said
 @pytest.mark.parametrize(
     "mistake", [["--cut", "nowhere"], ["--expect", "M2A=maters"], ["--cut", "span:0123abcd"]]
 )
-def test_a_mistake_leaves_no_earlier_junit_result(call, server, mistake):
+def test_a_mistake_leaves_no_earlier_junit_result(halo, server, mistake):
     write_junit(Path("old.xml"), runs.summary_of({"notes": ["S"]}))
-    call("run", write_case(server), "--junit", "old.xml", *mistake, status=2)
+    halo("run", write_case(server), "--junit", "old.xml", *mistake, status=2)
     assert results("old.xml") == {"run": ["error"]}
 
 

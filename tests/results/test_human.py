@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import httpx2 as httpx
+import pytest
 
 from halo_cli.base.records import Trial
 from halo_cli.judge.pairs import Judgement
@@ -58,7 +59,8 @@ def human_of(folder):
     return claim_judging(run, run.judge, "a person").human(run)
 
 
-def test_a_person_judges_by_keyboard_over_three_sittings(page, call):
+@pytest.mark.slow
+def test_a_person_judges_by_keyboard_over_three_sittings(page, halo):
     folder = save_run({"notes": ["O"] * 6 + ["S"]})
     with sitting() as (_, url):
         page.goto(url)
@@ -79,7 +81,7 @@ def test_a_person_judges_by_keyboard_over_three_sittings(page, call):
         assert "is unfinished and has no verdict" in process.communicate()[1]
         assert process.returncode == 130
     assert not (folder / "judgings/2/summary.json").exists()
-    said = words(call("judge", "r").stdout)
+    said = words(halo("judge", "r").stdout)
     assert "unfinished: 10 of 11 answers" in said
     assert "notes matters (+0.86) -" in said
 
@@ -95,9 +97,10 @@ def test_a_person_judges_by_keyboard_over_three_sittings(page, call):
     assert "Swapping" not in said
     assert later_summary(folder)["arms"][0]["pairs"] == {"original": 6, "cut": 0, "tie": 1, "failed": 0}
     # It is closed now: asking again opens no page.
-    assert "notes matters." in call("judge", "r", "--human").stdout
+    assert "notes matters." in halo("judge", "r", "--human").stdout
 
 
+@pytest.mark.slow
 def test_any_text_shows_as_itself(page):
     letters = {"notes": ["O"] * len(AWKWARD)}
     outcomes, texts = outcomes_of(letters), list(AWKWARD.values())

@@ -34,7 +34,7 @@ class Evidence:
 
 
 def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str]) -> Evidence:
-    """`originals` gives each cut session's original. Long texts are shortened as they come."""
+    """Read the evidence for each pair. `originals` maps each cut session to its original's session."""
     room = room_for(len(originals))
     pairs = [{"cut": cut, "original": original} for cut, original in originals.items()]
     crossings: Counter[str] = Counter()
@@ -73,7 +73,7 @@ def _first_prompts(db: DuckDBPyConnection, room: int) -> dict[str, dict[str, Any
 
 
 def prompt_text(messages: str | None) -> str:
-    """GenAI messages as a person would read them. Whatever has another shape stays as it is."""
+    """Write GenAI messages as readable text. Text of any other shape is returned unchanged."""
     try:
         return "\n\n".join(
             "\n".join([f"[{message['role']}]", *map(_part_text, message["parts"])])

@@ -9,12 +9,12 @@ _LEAST = 800
 
 
 def room_for(texts: int) -> int:
-    """The characters that each of so many texts may take, whatever their lengths."""
+    """Return how many characters each text may take, if the budget is shared equally."""
     return max(_BUDGET // max(texts, 1), _LEAST)
 
 
 def room_among(lengths: Sequence[int]) -> int:
-    """The same for texts of known lengths, where the short ones leave room for the long."""
+    """Return how many characters each text may take, if short texts leave their room to long ones."""
     caps = range(max(lengths, default=0) + 1)
     too_much = bisect.bisect(caps, _BUDGET, key=lambda cap: sum(min(length, cap) for length in lengths))
     return max(too_much - 1, _LEAST)
@@ -31,7 +31,7 @@ def excerpts(one: str, other: str, room: int) -> tuple[str, str]:
 
 
 def excerpt(text: str, start: int, room: int) -> str:
-    """It says what it leaves out."""
+    """Return `room` characters from `start`, with a note of how many are left out at each end."""
     before = f"[{start:,} characters left out] …" if start else ""
     rest = len(text) - start - room
     return before + text[start : start + room] + (f"… [{rest:,} characters left out]" if rest > 0 else "")

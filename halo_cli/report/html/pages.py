@@ -12,13 +12,14 @@ from markupsafe import Markup
 
 from halo_cli.base import wording
 from halo_cli.base.wording import printable
+from halo_plugin.language.text import valid_text
 
 _HERE = Path(__file__).parent
 _CHANNEL = re.compile(r"\b([SMA])->([SMA])\b")
 
 
 def render(template: str, /, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return valid_text(_environment().get_template(template).render(values))
 
 
 @functools.cache
@@ -40,7 +41,7 @@ def content_policy() -> str:
 
 
 def shown(text: str) -> str:
-    """A name or a sentence for one line, with real arrows in its channels."""
+    """Make text safe for one line, and draw its channels with arrows, as in M→A."""
     return _CHANNEL.sub(r"\1→\2", printable(text))
 
 

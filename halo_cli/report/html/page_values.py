@@ -1,16 +1,21 @@
-"""report.html: what a run found, and every pair behind it."""
+"""The values that the templates of the run page and the daily page show."""
 
 from pathlib import Path
 from typing import Any
 
-from halo_cli.report import sentences
+from halo_cli.report import daily_sentences, sentences
+from halo_cli.report.daily import DailyReport
 from halo_cli.report.html import marks
 from halo_cli.report.html.run_pairs import pair_data
 from halo_cli.report.tables import tables
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.judgings import Judging
 from halo_cli.results.model import Summary
-from halo_plugin.language.vocabulary import CHANNELS, STEPS, TEST
+from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS, TEST
+
+
+def daily_values(report: DailyReport) -> dict[str, Any]:
+    return {"scope": DAILY, "report": report, "say": daily_sentences, "observed": marks.observed}
 
 
 def run_values(
