@@ -16,9 +16,11 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from halo_cli.base.progress import ON_STDERR
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.run.pipeline import RunOptions, run_case
+from halo_cli.run.options import RunOptions
+from halo_cli.run.pipeline import run_case
 from tests.support.cases import outputs_in, verdict, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
@@ -103,7 +105,7 @@ def one_run(job):
             server, agent, items=rows, folder=folder / "case", sites=sites, arms=ARMS, samples=SAMPLES
         )
         options = RunOptions(traces=folder / "traces", runs=folder / "runs")
-        return run_case(load_case(case, Overrides(seed=number)), options)[1]
+        return run_case(load_case(case, Overrides(seed=number)), options, ON_STDERR)
 
 
 def tally(wiring, summaries):

@@ -129,7 +129,7 @@ def naming_damage(path: Path) -> Iterator[None]:
 def _audit(summary: Summary) -> Audit:
     """Rebuild the audit from the summary, so that a run can be judged again after its traces are deleted."""
     arms = {}
-    labels = {}
+    labels: dict[str, tuple[str, ...]] = {}
     for arm in summary.arms:
         # The summary has all of the audit's fields, but gives each site with its labels.
         arms[arm.arm] = TypeAdapter(ArmAudit).validate_python(dict(arm) | {"sites": list(arm.sites)})
