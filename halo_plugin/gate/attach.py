@@ -15,13 +15,13 @@ from halo_plugin.language.suggest import suggest
 
 
 def attach(site: Site, module: ModuleType) -> Callable[[], None]:
-    """Attach `site` in its imported module. The result undoes that. Raises SiteError."""
+    """Attach `site` in its imported module. Returns a function that undoes this. Raises SiteError."""
     try:
         owner, name = find_member(module, site.at)
     except LookupError as error:
         raise SiteError(("at",), str(error)) from None
     member = getattr(owner, name)
-    function = _as_written(member)
+    function = _unwrapped(member)
     if not callable(function):
         raise SiteError(("at",), f"{_dotted(site)} is a {type(member).__name__}, not a function.")
     signature = signature_of(function)
@@ -51,6 +51,7 @@ def find_member(module: ModuleType, reference: str) -> tuple[Any, str]:
 
 
 def check_parameters(site: Site, signature: inspect.Signature, function_name: str) -> None:
+    """Raise SiteError if the site names a parameter that the function does not have."""
     parameters = signature.parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return
@@ -66,7 +67,7 @@ def _dotted(site: Site) -> str:
 
 
 def _members(owner: Any) -> list[str]:
-    """Public names, the owner's own functions and classes before what it imported."""
+    """The owner's names, with its own functions and classes before those that it imported."""
     names = [name for name in dir(owner) if not name.startswith("__")]
     home = getattr(owner, "__name__", None) if isinstance(owner, ModuleType) else None
     held = {name: inspect.getattr_static(owner, name, None) for name in names}
@@ -74,21 +75,21 @@ def _members(owner: Any) -> list[str]:
     return own + [name for name in names if not isinstance(held[name], ModuleType)]
 
 
-def _as_written(member: Any) -> Any:
+def _unwrapped(member: Any) -> Any:
     """The function beneath any decorators: the one whose parameters the user sees in the source."""
     if isinstance(member, type):
-        return _as_written(inspect.getattr_static(member, "__init__"))
+        return _unwrapped(inspect.getattr_static(member, "__init__"))
     # In turn: functools.wraps, methods, properties, partials and LangChain's tools.
     for name in ("__func__", "__wrapped__", "fget", "func", "coroutine"):
         inner = getattr(member, name, None)
         if callable(inner) and (name.startswith("__") or not isinstance(member, FunctionType)):
-            return _as_written(inner)
+            return _unwrapped(inner)
     call = inspect.getattr_static(type(member), "__call__", None)
-    return _as_written(call) if isinstance(call, FunctionType) else member
+    return _unwrapped(call) if isinstance(call, FunctionType) else member
 
 
 def _receiver_test(owner: Any, name: str, member: Any) -> Callable[[Any], bool] | None:
-    """A method's code also serves sibling classes and other instances, which the site does not name."""
+    """A test of a method's `self` or `cls`, since its code also serves other classes and instances."""
     if inspect.ismethod(member):
         bound = member.__self__
         if isinstance(bound, type):
@@ -100,7 +101,7 @@ def _receiver_test(owner: Any, name: str, member: Any) -> Callable[[Any], bool] 
 
 
 def _rebind(site: Site, owner: Any, name: str, signature: inspect.Signature) -> Callable[[], None]:
-    """Native code cannot be swapped, so only calls through this one name are seen."""
+    """Wrap native code under this one name, since its code cannot be swapped."""
     native = getattr(owner, name)
 
     def wrapper(wrapped: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from halo_plugin.gate.carrying import carry_back
@@ -34,21 +35,17 @@ def call_through(
     return run_call(call.run, lambda: enter(call))
 
 
+@dataclass
 class _SiteCall(CallHandler):
-    def __init__(
-        self,
-        gate: Gate,
-        site: Site,
-        signature: inspect.Signature,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> None:
-        self._gate, self._site, self._signature = gate, site, signature
-        self._function, self._args, self._kwargs = function, args, kwargs
-        self._cross_result = False
-        # Set if an argument is withheld. It copies what the function wrote there to the real argument.
-        self._carry: Callable[[], None] | None = None
+    _gate: Gate
+    _site: Site
+    _signature: inspect.Signature
+    _function: Callable[..., Any]
+    _args: tuple[Any, ...]
+    _kwargs: dict[str, Any]
+    _cross_result: bool = False
+    # Set if an argument is withheld. It copies what the function wrote there to the real argument.
+    _carry: Callable[[], None] | None = None
 
     def run(self) -> Any:
         return self._function(*self._args, **self._kwargs)

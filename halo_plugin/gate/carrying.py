@@ -14,13 +14,13 @@ _MAX_DEPTH = 12
 
 
 def carry_back(pairs: list[tuple[Any, Any]]) -> Callable[[], None]:
-    """Each pair is a real value and its stand-in. Call the result whenever the function has run."""
-    watches: dict[int, _Watch] = {}
+    """Watch pairs of a real value and its stand-in. Call the result after the function has run."""
+    watched: dict[int, _Pair] = {}
 
     def watch(real: Any, handed: Any, depth: int) -> None:
-        if real is handed or id(handed) in watches or depth > _MAX_DEPTH or not _alike(real, handed):
+        if real is handed or id(handed) in watched or depth > _MAX_DEPTH or not _alike(real, handed):
             return
-        watches[id(handed)] = found = _Watch(real, handed)
+        watched[id(handed)] = found = _Pair(real, handed)
         for inner in found.parts():
             watch(*inner, depth + 1)
 
@@ -28,13 +28,13 @@ def carry_back(pairs: list[tuple[Any, Any]]) -> Callable[[], None]:
         watch(*pair, 0)
 
     def carry() -> None:
-        for each in reversed(watches.values()):
+        for each in reversed(watched.values()):
             each.carry()
 
     return carry
 
 
-class _Watch:
+class _Pair:
     def __init__(self, real: Any, handed: Any) -> None:
         self._real, self._handed = real, handed
         self._before = _content(handed)
@@ -64,19 +64,20 @@ def _merge(real: Any, before: Any, after: Any) -> None:
 
 
 def _assign(real: Any, name: Any, seen: Any, held: Any) -> None:
-    """The function found `seen` under `name`, and left `held` there."""
+    """Carry back one field, where the function found `seen` and left `held`."""
     own = _content(real).get(name, _ABSENT)
     if own is not seen:
-        # It never saw the real value, so it cannot have meant to drop what that holds.
+        # The function never saw the real value, so it cannot have meant to drop what that holds.
         if isinstance(own, list | deque | set | dict) and _alike(own, held):
-            return _merge(own, _content(seen if _alike(own, seen) else type(own)()), _content(held))
+            before = seen if _alike(own, seen) else type(own)()
+            _merge(own, _content(before), _content(held))
+            return
         if isinstance(held, str) and isinstance(seen, str) and held == seen:
-            return None
+            return
     if isinstance(real, MutableMapping):
         real[name] = held
     elif not isinstance(real, Mapping):
         object.__setattr__(real, name, held)
-    return None
 
 
 def _added(before: list[Any], after: list[Any]) -> list[Any]:

@@ -33,14 +33,14 @@ class Cuts:
         return earlier + [empty(part) for part in parts[len(earlier) :]]
 
     def remember(self, site: Site, parts: list[Any]) -> None:
-        """Called for uncut crossings too, since `SITE#2` hands on the value of the first."""
+        """Keep the value for a later `previous` or `first` cut. Uncut crossings count too."""
         how = site.withhold.how
         if how == "previous" or (how == "first" and site.name not in self._remembered):
             self._remembered[site.name] = _snapshot(parts)
 
 
 def _snapshot(parts: list[Any]) -> list[Any]:
-    """The agent may go on to change its value in place."""
+    """Copy the values, since the agent may go on to change them in place."""
     try:
         return copy.deepcopy(parts)
     except (TypeError, copy.Error):

@@ -25,8 +25,9 @@ def parse_sites(specs: Mapping[str, Any]) -> list[Site]:
 
 
 class Declared:
-    """A script never finishes importing, and any module may call its functions while it is imported.
+    """Attaches declared sites as soon as their functions are defined.
 
+    A script never finishes importing, and any module may call its functions while it is imported.
     So the top level of a site's file is traced line by line, until the site's function is defined.
     """
 
@@ -34,7 +35,7 @@ class Declared:
         self._sites = [site for site in sites if site.at]
         self._patches = patches
         self._attached: set[tuple[str, str]] = set()
-        self._met: set[str] = set()
+        self._found: set[str] = set()
         self._awaited: dict[FrameType, list[Site]] = {}
 
     def install(self) -> None:
@@ -57,18 +58,23 @@ class Declared:
 
     def warn_of_unmet(self) -> None:
         for site in self._sites:
-            if site.name not in self._met:
+            if site.name not in self._found:
                 warn(f'site "{site.name}": this process never loaded {site.at}.')
 
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "exec" and self._patches.active and self._in_file(arguments[0]) and self._may_trace():
+        if (
+            event == "exec"
+            and self._patches.active
+            and self._sites_in_file(arguments[0])
+            and self._may_trace()
+        ):
             sys.settrace(self._on_call)
 
     def _may_trace(self) -> bool:
-        """A debugger or a coverage tool keeps its place. Sites then attach at the end of an import."""
+        """False under a debugger or a coverage tool. Sites then attach at the end of an import."""
         return sys.gettrace() in (None, self._on_call)
 
-    def _in_file(self, code: Any) -> list[Site]:
+    def _sites_in_file(self, code: Any) -> list[Site]:
         if not isinstance(code, CodeType) or code.co_name != "<module>":
             return []
         path = code.co_filename
@@ -88,13 +94,15 @@ class Declared:
         """Start waiting for the sites that the module running in `frame` will define."""
         name = frame.f_globals.get("__name__", ".")
         # A file with the same ending may be a module of some other package.
-        sites = [site for site in self._in_file(frame.f_code) if "." not in name or name == _module(site)]
+        sites = [
+            site for site in self._sites_in_file(frame.f_code) if "." not in name or name == _module(site)
+        ]
         names = {*frame.f_code.co_names, *frame.f_globals}
         for site in sites if self._may_trace() else ():
             if _first_name(site) in names:
                 self._awaited.setdefault(frame, []).append(site)
             elif name == "__main__" and not frame.f_code.co_filename.endswith("__main__.py"):
-                self._met.add(site.name)
+                self._found.add(site.name)
                 script = os.path.basename(frame.f_code.co_filename)
                 warn(f'site "{site.name}": {script} has no "{_first_name(site)}".')
         return frame in self._awaited
@@ -116,9 +124,9 @@ class Declared:
             if defined is not None and not overloaded:
                 awaited.remove(site)
                 module = _module_of(frame.f_globals)
-                self._attach(
-                    site, module, complete=module.__name__ != _module(site) or _module(site) == "__main__"
-                )
+                # After an ordinary import, `_on_imported` tries again. Nothing does so for a script.
+                is_script = module.__name__ != _module(site) or _module(site) == "__main__"
+                self._attach(site, module, complete=is_script)
         if awaited and event != "return" and self._patches.active:
             return self._on_line
         self._awaited.pop(frame, None)
@@ -135,14 +143,14 @@ class Declared:
             self._attach(site, module, complete=True)
 
     def _attach(self, site: Site, module: ModuleType, *, complete: bool) -> None:
-        """Until a module is `complete`, a later line of it may add what the site names."""
+        """Attach the site. A failure is silent unless `complete`, since a later line may still define it."""
         try:
             self._patches.on_undo(attach(site, module))
             self._attached.add((site.name, module.__name__))
         except Exception as error:
             if complete:
                 warn(f'site "{site.name}": {error}')
-        self._met.add(site.name)
+        self._found.add(site.name)
 
 
 def _module(site: Site) -> str:
@@ -154,7 +162,7 @@ def _first_name(site: Site) -> str:
 
 
 def _module_of(namespace: dict[str, Any]) -> ModuleType:
-    """A loader may run a file in a namespace that no module has."""
+    """The module with these globals, or a stand-in if a loader ran the file outside any module."""
     module = sys.modules.get(namespace["__name__"])
     if module is None or vars(module) is not namespace:
         module = ModuleType(namespace["__name__"])

@@ -33,13 +33,14 @@ class Gate:
     on_fault: Callable[[Site, Exception], None] | None = None
     # For each site, why its value was not found in a call.
     misses: dict[str, str] = field(default_factory=dict)
-    # Told of the values that arrive at each declared site, before its span ends.
+    # Called with the values that arrive at each declared site, before its span ends.
     on_declared: "Callable[[Crossing, list[Any]], None] | None" = None
 
     def current_session(self) -> Session:
         return self.session_for(current_session.get())
 
     def session_for(self, chosen: Session | None) -> Session:
+        """The session that the agent chose, unless that would take a span out of a trial or a test."""
         if chosen is None or self.cuts or (self.session.kind == v.TEST and chosen.kind != v.TEST):
             return self.session
         return chosen
@@ -72,7 +73,7 @@ class Gate:
 
     @contextlib.contextmanager
     def harmless(self, site: Site) -> Iterator[None]:
-        """Keep a fault of HALO's own from the agent."""
+        """Report an error in the block as HALO's own fault, so that the agent never sees it."""
         try:
             yield
         except Exception as error:
@@ -87,6 +88,8 @@ class Gate:
 
 @dataclass
 class Crossing:
+    """One pass of a value through a site. `cut_by` has the selectors that cut it."""
+
     gate: Gate
     site: Site
     span: SpanRecord
@@ -103,7 +106,8 @@ class Crossing:
 
     def hand_on(self, parts: list[Any], text: str | None = None) -> list[Any]:
         """As `close`, but the span stays open. `text` is that of `parts`, if the caller has it."""
-        cuts, handed = self.gate.cuts, parts
+        cuts = self.gate.cuts
+        handed = parts
         if cuts and self.cut_by:
             parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
             withheld = cuts.withhold(self.site, parts)
@@ -144,7 +148,7 @@ _warned: set[str] = set()
 
 
 def active_gate() -> Gate | None:
-    """One gate for the process, so that it also serves threads that the agent starts."""
+    """The gate of this process, if any. It is global, so that it also serves the agent's threads."""
     return _active
 
 
@@ -159,7 +163,7 @@ def shortened(text: str) -> str:
 
 
 def warn(message: str) -> None:
-    """Once for each message. The agent's warning filters can neither hide it nor make it an exception."""
+    """Show a warning once. The agent's warning filters can neither hide it nor make it an exception."""
     if message not in _warned:
         _warned.add(message)
         with contextlib.suppress(Exception):

@@ -34,7 +34,7 @@ def session(
     try:
         yield
     finally:
-        # Not a token's reset, which raises if a generator that holds this block ends in another context.
+        # Resetting a token would raise if a generator that holds this block ends in another context.
         current_session.set(before)
 
 
@@ -45,11 +45,11 @@ def cross(
     gate = active_gate()
     if gate is None:
         return value
-    place = _site(site or sys._getframe(1).f_code.co_name.strip("<>"), label, withhold=withhold)
-    if place:
-        with gate.harmless(place):
-            crossing = gate.open(place)
-            if crossing.cut_by and place.withhold.how == "skip":
+    marked = _site(site or sys._getframe(1).f_code.co_name.strip("<>"), label, withhold=withhold)
+    if marked:
+        with gate.harmless(marked):
+            crossing = gate.open(marked)
+            if crossing.cut_by and marked.withhold.how == "skip":
                 raise ValueError("cross() has no call to skip. Use @halo_plugin.site, or pass withhold=.")
             return cast(Value, crossing.close([value])[0])
     return value
@@ -67,14 +67,14 @@ def site(
 
     def decorate(function: Function) -> Function:
         inner = getattr(function, "__func__", function)
-        place = _site(site or inner.__name__, label, inner, value=value, when=when, withhold=withhold)
-        if place is None:
+        marked = _site(site or inner.__name__, label, inner, value=value, when=when, withhold=withhold)
+        if marked is None:
             return function
 
         def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if instance is not None:
                 wrapped, args = inner, (instance, *args)
-            return call_through(place, signature, wrapped, args, kwargs)
+            return call_through(marked, signature, wrapped, args, kwargs)
 
         signature = signature_of(inner)
         return cast(Function, wrapt.FunctionWrapper(function, wrapper))
@@ -83,12 +83,12 @@ def site(
 
 
 def _site(name: str, label: str, function: Callable[..., Any] | None = None, **keys: Any) -> Site | None:
-    """A mistaken site is a warning, so that it cannot break the agent. A cut of it is then `not_cut`."""
+    """Build the site. A mistake gives only a warning, and a cut of that site is then `not_cut`."""
     try:
-        place = build_site(name, {"step" if label in STEPS else "channel": label, **keys})
+        marked = build_site(name, {"step" if label in STEPS else "channel": label, **keys})
         if function:
-            check_parameters(place, signature_of(function), function.__name__)
+            check_parameters(marked, signature_of(function), function.__name__)
     except SiteError as error:
         warn(f'site "{name}": {error}')
         return None
-    return place
+    return marked

@@ -1,7 +1,6 @@
-"""Changes to other libraries, made once the agent imports them, and all reversible."""
+"""Patch other libraries once the agent imports them, in a way that can be undone."""
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Callable
 from types import ModuleType
@@ -34,15 +33,19 @@ class Patches:
         self.replace(owner, name, wrapt.FunctionWrapper(inspect.getattr_static(owner, name), wrapper))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
-        own = vars(owner)
-        restore = (
-            functools.partial(setattr, owner, name, own[name])
-            if name in own
-            else functools.partial(delattr, owner, name)
-        )
+        inherited = name not in vars(owner)
+        old = vars(owner).get(name)
+
+        def restore() -> None:
+            if vars(owner).get(name) is not new:
+                return  # Another tool has wrapped it since. The patch stays, and does nothing.
+            if inherited:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, old)
+
         setattr(owner, name, new)
-        # Another tool may have wrapped it since. Then it stays, and does nothing.
-        self.on_undo(lambda: restore() if vars(owner).get(name) is new else None)
+        self.on_undo(restore)
 
     def on_undo(self, undo: Callable[[], None]) -> None:
         self._undo.append(undo)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
-# The form that wrapt uses, less the instance: (function, args, kwargs).
+# The form that wrapt uses, without the instance: (function, args, kwargs).
 Wrapper = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
+# A string constant in the relay's source. The compiled code gets the hook in its place.
 _MARK = "the hook"
 _ASYNC_STREAM = """
         _halo_stream = {call}
@@ -34,7 +35,7 @@ class _Hook:
 
 
 def intercept(function: FunctionType, wrapper: Wrapper) -> Callable[[], None]:
-    """Send every call of `function` to `wrapper`. The result undoes that."""
+    """Send every call of `function` to `wrapper`. Returns a function that undoes this."""
     code = function.__code__
     original = FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
@@ -53,6 +54,7 @@ def intercept(function: FunctionType, wrapper: Wrapper) -> Callable[[], None]:
 
 
 def _relay(code: CodeType, hook: _Hook) -> CodeType:
+    """Compile code of the same kind and parameters as `code`, which only calls `hook`."""
     parameters, arguments = _parameters(code)
     call = f"{_MARK!r}.call({arguments})"
     if code.co_flags & inspect.CO_ASYNC_GENERATOR:
@@ -90,9 +92,10 @@ def _parameters(code: CodeType) -> tuple[str, str]:
     keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
     star = [f"*{next(names)}"] if code.co_flags & inspect.CO_VARARGS else []
     rest = [f"**{next(names)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
-    declared = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *rest]
+    declared = [*positional, *star, *keywords, *rest]
+    if keywords and not star:
+        declared.insert(len(positional), "*")
     if code.co_posonlyargcount:
         declared.insert(code.co_posonlyargcount, "/")
-    return ", ".join(declared), ", ".join(
-        [*positional, *star, *(f"{name}={name}" for name in keywords), *rest]
-    )
+    passed = [*positional, *star, *(f"{name}={name}" for name in keywords), *rest]
+    return ", ".join(declared), ", ".join(passed)

@@ -51,7 +51,9 @@ class ChatModel(ModelCall):
         name = self.call.kwargs.get("model") or fields.get("model_name") or fields.get("model")
         provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
         prompt = [_message(each) for each in messages]
-        self.asked("chat", provider, name or fields.get("model_id"), prompt, fields.get("root_client"))
+        self.record_request(
+            "chat", provider, name or fields.get("model_id"), prompt, fields.get("root_client")
+        )
 
     def leave(self, result: Any) -> Any:
         if not isinstance(result, list):
@@ -68,7 +70,7 @@ class ChatModel(ModelCall):
             metadata = messages[0].response_metadata
             reply.model = metadata.get("model_name") or metadata.get("model")
             reply.input_tokens, reply.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
-        self.answered(reply)
+        self.record_reply(reply)
         return result
 
 

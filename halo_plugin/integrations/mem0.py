@@ -19,7 +19,7 @@ class Mem0Call(MemoryCall):
 
     @staticmethod
     def applies(scope: Scope, subject: Any) -> bool:
-        """mem0 reads its own memory in order to write it."""
+        """Skip the calls that mem0 makes of itself: it reads its memory in order to write it."""
         return not isinstance(scope.call, Mem0Call)
 
     def enter(self) -> None:

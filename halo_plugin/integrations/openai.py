@@ -31,17 +31,19 @@ class Request(ModelCall):
         self._streaming = False
         if self._is_model_call:
             prompt = [] if found[0] == "embeddings" else _prompt(options.json_data)
-            self.asked(found[0], "openai", options.json_data.get("model"), prompt, self.call.instance)
+            self.record_request(
+                found[0], "openai", options.json_data.get("model"), prompt, self.call.instance
+            )
 
     def leave(self, result: Any) -> Any:
         if not self._is_model_call:
             return result
         if self._streaming:
-            self.answered(_streamed_reply(result))
+            self.record_reply(_streamed_reply(result))
         elif self.call.get("stream") and _follow_events(result, self):
             self._streaming = True
         else:
-            self.answered(_reply(_body(result)))
+            self.record_reply(_reply(_body(result)))
         return result
 
 

@@ -42,7 +42,7 @@ class Condition:
 
 
 def parse_condition(subject: str, wanted: Any) -> Condition:
-    """Raises ValueError."""
+    """Read one entry of a site's `when:`. Raises ValueError."""
     if subject in _NAMED:
         return Condition(subject, None, _parse_test(wanted, glob=True))
     if not subject.startswith("args"):

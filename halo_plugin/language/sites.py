@@ -44,7 +44,7 @@ class Site:
 
 
 def parse_site(name: str, spec: Any) -> Site:
-    """Raises SiteError. Whether the code has what the site names is checked when it is attached."""
+    """Read a site. Raises SiteError. It is checked against the agent's code when it is attached."""
     if not isinstance(spec, Mapping):
         raise SiteError((), "a site is a mapping with `channel` or `step`, `at` and `value`.")
     for key in spec:
@@ -123,7 +123,8 @@ def _labels(spec: Mapping[str, Any]) -> tuple[str | None, str | None]:
 
 def _values(spec: Any, withhold: Withhold) -> tuple[ValuePath, ...]:
     skips = withhold.how == "skip"
-    texts = (spec if isinstance(spec, list) else [spec]) if spec else ["args" if skips else "return"]
+    spec = spec or ("args" if skips else "return")
+    texts = spec if isinstance(spec, list) else [spec]
     paths = tuple(parse_path(str(text)) for text in texts)
     if len({path.root for path in paths}) > 1:
         raise ValueError("one site takes arguments or the result, not both. Declare two sites.")

@@ -38,7 +38,7 @@ class Session:
     def named(self, name: str, *, label: str | None = None, user: str | None = None) -> "Session":
         """The conversation that the agent calls `name`, of this session's kind."""
         if self.kind == v.TEST:
-            # Agents hard-code their ids, and a test under one would take that id's daily use with it.
+            # Agents hard-code their ids. A test under such an id would make its daily spans count as tests.
             name = hashlib.sha256(f"{self.id} {name}".encode(errors="replace")).hexdigest()[:32]
         counters = _counters.get(name) or {}
         _counters.put(name, counters)

@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from time import time_ns
 from typing import Any, NamedTuple
 
@@ -41,34 +42,27 @@ class Recorder:
     ) -> "SpanRecord":
         """Start a span. Without a parent, it is the root of a new trace."""
         kind = getattr(kind, "name", kind).lower()
-        return SpanRecord(self, name, dict(attributes), parent, kind, start_ns or time_ns())
+        # OpenTelemetry allows no id of zero.
+        trace_id = parent.trace_id if parent else _random.getrandbits(128) or 1
+        context = SpanContext(trace_id, _random.getrandbits(64) or 1)
+        return SpanRecord(self, name, dict(attributes), context, parent, kind, start_ns or time_ns())
 
 
+@dataclass(eq=False, slots=True)
 class SpanRecord:
     """One span. It can be changed until `end` hands it to its recorder."""
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        name: str,
-        attributes: dict[str, Any],
-        parent: SpanContext | None,
-        kind: str,
-        start_ns: int,
-    ) -> None:
-        self._recorder = recorder
-        self.name = name
-        self.attributes = attributes
-        self.parent = parent
-        self.kind = kind
-        self.start_ns = start_ns
-        self.end_ns: int | None = None
-        self.status = "unset"
-        self.status_message: str | None = None
-        self.links: list[tuple[SpanContext, Mapping[str, Any]]] = []
-        # OpenTelemetry allows no id of zero.
-        trace_id = parent.trace_id if parent else _random.getrandbits(128) or 1
-        self.context = SpanContext(trace_id, _random.getrandbits(64) or 1)
+    recorder: Recorder
+    name: str
+    attributes: dict[str, Any]
+    context: SpanContext
+    parent: SpanContext | None
+    kind: str
+    start_ns: int
+    end_ns: int | None = None
+    status: str = "unset"
+    status_message: str | None = None
+    links: list[tuple[SpanContext, Mapping[str, Any]]] = field(default_factory=list)
 
     def get_span_context(self) -> SpanContext:
         return self.context
@@ -85,11 +79,11 @@ class SpanRecord:
 
     def end(self, end_ns: int | None = None) -> None:
         self.end_ns = end_ns or self.end_ns or time_ns()
-        self._recorder.finish(self)
+        self.recorder.finish(self)
 
     def row(self) -> dict[str, Any]:
         """The span as a row of the trace store. Attributes that are None are left out."""
-        agent = self._recorder.agent
+        agent = self.recorder.agent
         return {
             **ids_of(self.context),
             "parent_id": f"{self.parent.span_id:016x}" if self.parent else None,

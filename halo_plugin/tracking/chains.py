@@ -9,9 +9,15 @@ from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Key, Lineage, key_of
 from halo_plugin.tracking.texts import distinctive, sentences
 
-# What a crossing with each label leaves behind, and what it follows from.
-_LEAVES = {"S->M": "write", "A->M": "write", "record": "record", "outcome": "outcome", "revision": "write"}
-_FOLLOWS = {
+# For each label: the kind of source that its crossings are, and the kind that they link back to.
+_SOURCE_KIND = {
+    "S->M": "write",
+    "A->M": "write",
+    "record": "record",
+    "outcome": "outcome",
+    "revision": "write",
+}
+_LINKS_TO = {
     "M->A": "write",
     "M->S": "write",
     "outcome": "record",
@@ -19,27 +25,27 @@ _FOLLOWS = {
     "revision": "outcome",
     "later_use": "write",
 }
-# Feedback seldom quotes its action, or a new rule its feedback. These fall back on the session's latest.
+# Feedback seldom quotes its action, nor a new rule its feedback. These link to the latest source instead.
 _BY_ORDER = {"outcome": ("record", "model call"), "revision": ("outcome",)}
 _MAX_KEYS = 200
 
 
 def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: bool = False) -> None:
-    """`linked` says that the span has an exact link to its source already."""
+    """Link the crossing to its source, unless it is `linked` already, and keep it for later links."""
     span, session = crossing.span, crossing.session
     texts = distinctive(texts_of(parts))
     for label in filter(None, (crossing.site.channel, crossing.site.step)):
-        if label in _FOLLOWS and not linked:
-            # The earlier text must stand here whole: a revised prompt shares most sentences with the old one.
+        if label in _LINKS_TO and not linked:
+            # The earlier text must occur here whole: a revised prompt shares most sentences with the old one.
             lines = [line for text in texts for line in (*text.split("\n\n"), *text.split("\n"))]
             pieces = distinctive([*texts, *lines, *sentences(texts)])
-            if not lineage.link(span, _keys(session, _FOLLOWS[label], pieces), "content"):
+            if not lineage.link(span, _keys(session, _LINKS_TO[label], pieces), "content"):
                 for earlier in _BY_ORDER.get(label, ()):
                     if lineage.link(span, [_latest(session, earlier)], "order"):
                         break
-        if label in _LEAVES:
-            keys = _keys(session, _LEAVES[label], texts)
-            lineage.keep([span], [*keys, _latest(session, _LEAVES[label])])
+        if label in _SOURCE_KIND:
+            keys = _keys(session, _SOURCE_KIND[label], texts)
+            lineage.keep([span], [*keys, _latest(session, _SOURCE_KIND[label])])
 
 
 def note_model_call(lineage: Lineage, span: SpanRecord, session: Session) -> None:

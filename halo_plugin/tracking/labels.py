@@ -12,7 +12,7 @@ from halo_plugin.language.values import STRUCTURAL, fields_of
 from halo_plugin.language.vocabulary import INFERRED
 from halo_plugin.language.withholding import Withhold, empty
 
-_UNFIT = re.compile(r"[^A-Za-z0-9_.:-]+")
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.:-]+")
 
 
 class Labels:
@@ -24,17 +24,16 @@ class Labels:
         self._sites: dict[tuple[Any, ...], Site] = {}
 
     def site(self, family: str, place: str | None, label: str | None, *, in_trial: bool) -> Site:
-        """`place` is a name from the agent's code, never from its data."""
+        """The site named `family/place`. `place` must come from the agent's code, never from its data."""
         key = (family, place, label, in_trial)
         if key not in self._sites:
-            # A cut of a channel or step that has a declared site means that site alone.
-            self._sites[key] = self._build(
-                family, place, None if in_trial and label in self._declared else label
-            )
+            if in_trial and label in self._declared:
+                label = None  # A cut of a channel or step that has a declared site means that site alone.
+            self._sites[key] = self._build(family, place, label)
         return self._sites[key]
 
     def _build(self, family: str, place: str | None, label: str | None) -> Site:
-        name = f"{family}/{_UNFIT.sub('_', place)}" if place else family
+        name = f"{family}/{_NOT_IN_A_NAME.sub('_', place)}" if place else family
         blank = _Blank("empty", operand=family == "langgraph.interrupt")
         if override := self._overrides.get(name) or self._overrides.get(family):
             withhold = blank if override.withhold.how == "empty" else override.withhold
@@ -44,7 +43,7 @@ class Labels:
 
 
 class _Blank(Withhold):
-    """Nobody chose this cut for this agent, so it keeps the keys that the agent's code will look up.
+    """The cut of a built-in site. It empties values, and keeps the keys that the agent will look up.
 
     The operand says whether lists keep their length too, as those of an answer to an interrupt must.
     """

@@ -20,14 +20,14 @@ def key_of(session: Session, *identity: Hashable) -> Key:
 
 
 class Lineage:
-    """Knows the spans of this process. It leaves notes, by span id, for those of other processes."""
+    """Links spans within this process. The writer uses `kept` and `wanted` to link across processes."""
 
     def __init__(self) -> None:
         # By hash, so that no text is held.
         self._sources: Recent[int, list[SpanContext]] = Recent(_SIZE)
         # When a span's keys were kept, and those keys.
         self.kept: Recent[int, tuple[int, list[Key]]] = Recent(_SIZE)
-        # The keys that a span looked for in vain, each with the basis of its link.
+        # The keys that a span did not find, each with the basis of its link.
         self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
 
     def keep(self, spans: Sequence[SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
@@ -35,12 +35,14 @@ class Lineage:
         contexts, now = [span.context for span in spans], time_ns()
         for key in keys:
             self._sources.put(hash(key), contexts)
-        for context in contexts if lasting and keys else ():
+        if not lasting or not keys:
+            return
+        for context in contexts:
             _, earlier = self.kept.get(context.span_id) or (now, [])
             self.kept.put(context.span_id, (now, earlier + keys))
 
     def link(self, span: SpanRecord, keys: Iterable[Key], basis: str) -> bool:
-        """Whether this process knows a source."""
+        """Link `span` to the spans that `keys` lead to. Returns whether there were any."""
         own = span.context.span_id
         found: dict[int, SpanContext] = {}
         unknown = []

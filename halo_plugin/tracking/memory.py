@@ -26,7 +26,7 @@ class MemoryCall(InterceptedCall):
         self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
 
     def pass_up(self, sources: list[Key]) -> None:
-        """A retriever over a store is one read, but only the store knows the writes."""
+        """Give `sources` to the enclosing read: a retriever over a store counts as one read."""
         if memory := self.scope.memory:
             memory.inner_sources += sources
 
@@ -59,7 +59,7 @@ class MemoryCall(InterceptedCall):
     def write(
         self, family: str, operation: str, value: Any, authors: dict[str, list[str]] | None = None
     ) -> tuple[list[SpanRecord], Any]:
-        """One open span for each author of `value`, and what to write in its place, which may be SKIPPED."""
+        """Start a span for each author of `value`. Returns them, and the value to write or SKIPPED."""
         whole = self.site(family, None)
         if authors is None:
             authors = self.observer.authors(self.scope.turn, texts_of(value))

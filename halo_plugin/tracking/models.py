@@ -55,8 +55,10 @@ class ModelCall(InterceptedCall):
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
         return not isinstance(scope.call, ModelCall)
 
-    def asked(self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any) -> None:
-        """`client` is the provider's own, if there is one."""
+    def record_request(
+        self, operation: str, provider: str, model: Any, prompt: list[Message], client: Any
+    ) -> None:
+        """Start the call's span. `client` is the provider's client object, if there is one."""
         model = model if isinstance(model, str) else None
         span = self.start(f"{operation} {model}" if model else operation, operation)
         span.kind = "client"
@@ -67,14 +69,14 @@ class ModelCall(InterceptedCall):
         elif self.keeps_text and prompt:
             span.attributes["gen_ai.input.messages"] = _as_json(prompt)
         self.enclose(span if self.spans else None)
-        # What a memory library asks a model for itself is not the agent's deciding or speaking.
+        # A memory library's own model calls are not the agent's prompts or replies.
         if prompt and not self.scope.memory:
             text = "\n".join(_all_text(message) for message in prompt)
             self.observer.prompted(self.scope.turn, self.session, text)
             if not self.scope.turn and prompt[-1].role == "user":
                 self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
 
-    def answered(self, reply: Reply) -> None:
+    def record_reply(self, reply: Reply) -> None:
         if reply.messages and not self.scope.memory:
             said = [text for message in reply.messages for text in _said(message)]
             self.observer.uttered(self.scope.turn, texts.SAID, said)
@@ -94,7 +96,7 @@ def _all_text(message: Message) -> str:
 
 
 def _said(message: Message) -> list[str]:
-    """Agents keep single fields of a structured reply."""
+    """The texts of a reply, with each field of a structured one, since agents store single fields."""
     said = texts_of(message.text)
     for data in (message.text, *(arguments for _, arguments in message.tool_calls)):
         if isinstance(data, Mapping):
@@ -106,16 +108,15 @@ def _said(message: Message) -> list[str]:
 
 
 def _as_json(messages: list[Message]) -> str:
-    """One attribute however long the chat is, and still JSON when it has been shortened."""
+    """The messages as JSON for one attribute. Each text is shortened alone, so that it stays JSON."""
     lengths = [len(message.text) for message in messages]
     share = MAX_TEXT if sum(lengths) <= MAX_TEXT else MAX_TEXT // len(messages)
     rows = []
     for message in messages:
-        parts: list[Any] = (
-            [{"type": "text", "content": shortened(message.text)[:share]}] if message.text else []
-        )
-        parts += [
-            {"type": "tool_call", "name": name, "arguments": plain(held)} for name, held in message.tool_calls
-        ]
+        parts: list[dict[str, Any]] = []
+        if message.text:
+            parts.append({"type": "text", "content": shortened(message.text)[:share]})
+        for name, arguments in message.tool_calls:
+            parts.append({"type": "tool_call", "name": name, "arguments": plain(arguments)})
         rows.append({"role": message.role, "parts": parts})
     return json.dumps(rows, ensure_ascii=False)

@@ -39,7 +39,7 @@ class WaitingRead:
     since_ns: int
 
     def may_reach(self, turn: Turn | None, session: Session) -> bool:
-        """What was read outside any turn or conversation, as at start-up, may serve them all."""
+        """Whether a prompt there could hold this read. A read at start-up may reach any session."""
         if self.turn:
             return self.turn is turn
         own = self.crossing.session
@@ -52,15 +52,16 @@ class Observer:
         self.labels = labels
         self.lineage = Lineage()
         self.command = _command()
-        # Told of each point once it has been entered. A replay answers it there.
+        # Called with each InterceptedCall once it has been entered. A replay answers it there.
         self.on_enter: Callable[[Any], None] | None = None
-        # For a write that follows its turn, or is in none.
+        # The latest utterances, to find the author of a write that is outside any turn.
         self._utterances: deque[Utterance] = deque(maxlen=32)
         self._waiting: list[WaitingRead] = []
 
     def uttered(
         self, turn: Turn | None, channel: str, said: Iterable[str], *, declared: bool = False
     ) -> None:
+        """Note what was heard or said, to tell later whose words a write holds."""
         utterances = [Utterance(channel, text.strip(), declared) for text in said]
         self._utterances.extend(utterances)
         if turn:
@@ -77,19 +78,20 @@ class Observer:
     def wait_for_prompt(self, read: WaitingRead) -> None:
         self._waiting.append(read)
         if len(self._waiting) > _MAX_WAITING:
-            self._settle(self._waiting[0], None)
+            self._end_read(self._waiting[0], None)
 
     def prompted(self, turn: Turn | None, session: Session, prompt: str) -> None:
-        for read in self._carried(turn, session, prompt, turn.input if turn else ""):
-            self._settle(read, "M->A")
+        """Label each waiting read whose text is in `prompt` as M->A."""
+        for read in self._reads_in(turn, session, prompt, turn.input if turn else ""):
+            self._end_read(read, "M->A")
 
     def on_declared(self, crossing: Crossing, parts: list[Any]) -> None:
         """A declared site overrides what would be inferred of the text that passes it."""
         channel, turn = crossing.site.channel or "", current_scope.get().turn
         if channel.startswith("M->"):
-            for read in self._carried(turn, crossing.session, "\n".join(texts_of(parts)), ""):
+            for read in self._reads_in(turn, crossing.session, "\n".join(texts_of(parts)), ""):
                 self.lineage.link(crossing.span, read.sources, "content")
-                self._settle(read, channel)
+                self._end_read(read, channel)
         elif channel.endswith("->M"):
             self.uttered(turn, channel, texts_of(parts), declared=True)
         chains.chain(self.lineage, crossing, parts)
@@ -97,20 +99,20 @@ class Observer:
     def end_turn(self, turn: Turn) -> None:
         turn.over = True
         if self._waiting:
-            self._give_up(lambda read: read.turn is turn)
+            self._end_reads(lambda read: read.turn is turn)
 
     def expire(self) -> None:
         oldest = time_ns() - _WAIT_NS
-        self._give_up(lambda read: read.turn is None and read.since_ns < oldest)
+        self._end_reads(lambda read: read.turn is None and read.since_ns < oldest)
 
     def finish(self) -> None:
-        self._give_up(lambda read: True)
+        self._end_reads(lambda read: True)
 
     def after_fork(self) -> None:
-        """The parent will record these."""
+        """Forget the waiting reads, which the parent process will record."""
         self._waiting = []
 
-    def _carried(
+    def _reads_in(
         self, turn: Turn | None, session: Session, text: str, current_input: str
     ) -> list[WaitingRead]:
         return [
@@ -119,12 +121,12 @@ class Observer:
             if read.may_reach(turn, session) and texts.reaches(read.memories, text, current_input)
         ]
 
-    def _give_up(self, chosen: Callable[[WaitingRead], bool]) -> None:
+    def _end_reads(self, chosen: Callable[[WaitingRead], bool]) -> None:
         for read in list(self._waiting):
             if chosen(read):
-                self._settle(read, None)
+                self._end_read(read, None)
 
-    def _settle(self, read: WaitingRead, channel: str | None) -> None:
+    def _end_read(self, read: WaitingRead, channel: str | None) -> None:
         try:
             self._waiting.remove(read)
         except ValueError:

@@ -15,7 +15,7 @@ _MODEL_ROLES = ("ai", "assistant")
 
 
 class TurnCall(InterceptedCall):
-    """`family` says which library's it is."""
+    """An invocation of a graph or a chain. `family` names the library."""
 
     turn: Turn | None = None
 
@@ -87,7 +87,7 @@ TurnPoint = TurnCall
 
 
 def _by_speaker(given: Any) -> tuple[list[str], list[str]]:
-    """The texts of an input, apart from the model's earlier replies that the caller passes back in."""
+    """Split the texts of an input into what the agent heard, and its model's earlier replies."""
     messages = given.get("messages") if isinstance(given, dict) else given
     if not isinstance(messages, list):
         return texts_of(given), []

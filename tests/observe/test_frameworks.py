@@ -1,4 +1,7 @@
-"""The built-in sites, on the newest LangChain and LangGraph and on 0.3 with Python 3.10."""
+"""The built-in sites, on the newest LangChain and LangGraph and on 0.3 with Python 3.10.
+
+The scenarios reach each function of the integrations that is marked "Private API".
+"""
 
 import json
 import subprocess
@@ -18,6 +21,8 @@ from tests.support.observing import (
     old_langchain_python,
     recorded,
 )
+
+pytestmark = pytest.mark.slow
 
 LOOP = [
     ("langgraph.store.search/answer", "M->A"),

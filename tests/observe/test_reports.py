@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.observing import AGENTS, all_bytes, mem0_python, observe, recorded, script
 
@@ -34,6 +36,7 @@ def use_langgraph_agent(*flags):
             )
 
 
+@pytest.mark.slow
 def test_a_langgraph_agent(halo):
     use_langgraph_agent()
     spans = recorded()
@@ -57,6 +60,7 @@ def test_a_langgraph_agent(halo):
     assert not agent["chain"]["observed"]
 
 
+@pytest.mark.slow
 def test_a_sites_file_relabels_a_built_in_site_and_so_shows_the_chain(halo):
     use_langgraph_agent(
         "--sites", script("sites: {langgraph.store.put/reflect: {step: revision}}", "sites.yaml")
@@ -69,6 +73,7 @@ def test_a_sites_file_relabels_a_built_in_site_and_so_shows_the_chain(halo):
     assert not agent["chain"]["observed"]
 
 
+@pytest.mark.slow
 def test_a_mem0_agent(halo, tmp_path):
     def reply(request):
         if "response_format" not in request:

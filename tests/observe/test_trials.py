@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.cases import arms_of, outcomes_of, recalling, write_case
 from tests.support.model_server import ModelServer, prompt_of
-from tests.support.observing import AGENTS, mem0_python, recorded
+from tests.support.observing import AGENTS, mem0_python, old_langchain_python, recorded
 
 AGENT = """
 import halo_plugin
@@ -65,7 +67,10 @@ def cut_counts():
     return {name: arm["crossings_cut"] for name, arm in arms_of().items()}
 
 
-def test_each_kind_of_built_in_site_can_be_cut(halo):
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["newest", "0.3"])
+def test_each_kind_of_built_in_site_can_be_cut(halo, version):
+    python = None if version == "newest" else str(old_langchain_python())
     expected = {
         "M->A": [2, "", "|looked", "edit:shorter"],
         "S->M": [4, "", "|looked", "edit:shorter"],
@@ -76,7 +81,8 @@ def test_each_kind_of_built_in_site_can_be_cut(halo):
         "langgraph.store.put": [4, "", "|looked", "edit:shorter"],
     }
     with ModelServer(recalling) as server:
-        halo("run", write_case(server, AGENT, items=1, sites=None, arms=list(expected)), "--name", "r")
+        case = write_case(server, AGENT, items=1, sites=None, arms=list(expected), python=python)
+        halo("run", case, "--name", "r")
     expected.update(original=WHOLE, control=WHOLE)
     assert outputs() == {arm: repr(seen) for arm, seen in expected.items()}
     assert list(cut_counts().values()) == [4, 2, 1, 1, 1, 1, 2]
@@ -84,6 +90,7 @@ def test_each_kind_of_built_in_site_can_be_cut(halo):
     assert not Path("case/traces").exists()
 
 
+@pytest.mark.slow
 def test_a_retriever_that_is_cut_finds_nothing(halo):
     agent = """
 import asyncio
@@ -116,6 +123,7 @@ def run(item):
     assert list(cut_counts().values()) == [3, 2, 1]
 
 
+@pytest.mark.slow
 def test_a_declared_channel_leaves_inferred_crossings_and_a_relabelled_one_is_cut_as_declared(halo):
     sites = {
         "extra": {"channel": "M->A", "at": "agent:extra"},
@@ -129,6 +137,7 @@ def test_a_declared_channel_leaves_inferred_crossings_and_a_relabelled_one_is_cu
     assert cut_counts() == {"M->A": 1, "revision": 2}
 
 
+@pytest.mark.slow
 def test_mem0_and_one_span_for_each_model_call(halo):
     def reply(request):
         prompt = prompt_of(request)

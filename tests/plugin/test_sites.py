@@ -200,3 +200,19 @@ def test_a_wrong_site_names_the_nearest_right_one(bench, at, value, message):
     with pytest.raises(SiteError) as raised:
         bench.agent(SHAPES, at, value=value)
     assert message in str(raised.value)
+
+
+def test_a_stream_that_fails_is_recorded_up_to_its_error(bench):
+    bench.trial()
+    source = """
+        async def stream():
+            yield "a"
+            raise KeyError("own")
+    """
+
+    async def read():
+        return [each async for each in bench.agent(source, "stream").stream()]
+
+    with pytest.raises(KeyError, match="own"):
+        asyncio.run(read())
+    assert bench.column("halo.value") == ['["a"]']
