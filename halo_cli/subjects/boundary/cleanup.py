@@ -6,12 +6,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from halo_cli.base.errors import BadInput, Stopped
-from halo_cli.subjects.boundary.keeper import Keeper
-from halo_cli.subjects.boundary.ledger import Ledger, ledger_path, ledger_paths
+from halo_cli.subjects.boundary.cleaner import Keeper
+from halo_cli.subjects.boundary.journal import Ledger, ledger_path, ledger_paths
 from halo_cli.subjects.boundary.model import KINDS, BoundaryCase, Reach
 from halo_cli.subjects.boundary.product import Product
 from halo_cli.subjects.boundary.reach import make_product, opened
-from halo_cli.subjects.boundary.sentences import OTHER_OWNERS
+from halo_cli.subjects.boundary.messages import OTHER_OWNERS
 
 Say = Callable[[str], None]
 

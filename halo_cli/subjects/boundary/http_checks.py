@@ -8,7 +8,7 @@ from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
 from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Listing, Request
 from halo_cli.subjects.boundary.transport import url_problem
-from halo_cli.subjects.boundary.values import placeholders
+from halo_cli.subjects.boundary.placeholders import placeholders
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.suggest import suggest
 

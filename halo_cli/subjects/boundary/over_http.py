@@ -9,7 +9,7 @@ from halo_cli.subjects.boundary.model import KINDS, Http, Kind, Listing
 from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
 from halo_cli.subjects.boundary.secrets import hide
 from halo_cli.subjects.boundary.transport import Transport
-from halo_cli.subjects.boundary.values import as_text, find, find_or_none, placeholders
+from halo_cli.subjects.boundary.placeholders import as_text, find, find_or_none, placeholders
 
 _MOST_PAGES = 10_000
 _READINGS = 3

@@ -7,7 +7,7 @@ from pathlib import Path
 from halo_cli.base.errors import BadInput
 from halo_cli.subjects.boundary.by_hand import HandProduct
 from halo_cli.subjects.boundary.in_python import PythonProduct
-from halo_cli.subjects.boundary.ledger import Ledger, holding_identity, ledger_path
+from halo_cli.subjects.boundary.journal import Ledger, holding_identity, ledger_path
 from halo_cli.subjects.boundary.model import Reach
 from halo_cli.subjects.boundary.over_http import HttpProduct
 from halo_cli.subjects.boundary.product import Product

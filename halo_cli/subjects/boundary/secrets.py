@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from halo_cli.subjects.boundary.model import Reach
-from halo_cli.subjects.boundary.values import placeholders
+from halo_cli.subjects.boundary.placeholders import placeholders
 from halo_plugin.language.secrets import is_secret_variable
 
 # Hiding a value such as "1" would garble every reply.

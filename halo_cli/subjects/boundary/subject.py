@@ -12,11 +12,11 @@ from halo_cli.store.marks import changing_marks
 from halo_cli.store.sessions import is_daily_user
 from halo_cli.subjects.base.plan import plan_trials
 from halo_cli.subjects.base.subject import Record, RunContext
-from halo_cli.subjects.boundary import sentences
+from halo_cli.subjects.boundary import messages
 from halo_cli.subjects.boundary.audit import Sightings
 from halo_cli.subjects.boundary.controls import MEMORIES, checks_of
 from halo_cli.subjects.boundary.crew import run_parallel, stopping_gently
-from halo_cli.subjects.boundary.keeper import Keeper, memory_ids
+from halo_cli.subjects.boundary.cleaner import Keeper, memory_ids
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.product import Entry, Product
 from halo_cli.subjects.boundary.reach import make_product, opened
@@ -44,7 +44,7 @@ def _checked_product(case: BoundaryCase, setup: RunContext) -> Product:
 
 
 def plan_boundary(case: BoundaryCase, setup: RunContext) -> list[str]:
-    return sentences.plan(case, _checked_product(case, setup))
+    return messages.plan(case, _checked_product(case, setup))
 
 
 @contextlib.contextmanager
@@ -106,7 +106,7 @@ class BoundarySubject:
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         sightings = Sightings(self._setup.traces, self._case, self._setup.name, outcomes)
         self._late |= sightings.late
-        apart = sentences.trials_apart(self._case, self._stage.product)
+        apart = messages.trials_apart(self._case, self._stage.product)
         arms = {arm.name: sightings.audit(arm, trials_apart=apart) for arm in self._case.arms}
         idle = {name for arm in arms.values() for name in arm.nothing_withheld}
         self._never_stored = any(self._stage.checks[name] == MEMORIES for name in idle)
@@ -117,15 +117,15 @@ class BoundarySubject:
         )
 
     def notes(self) -> list[str]:
-        return list(sentences.NOTES)
+        return list(messages.NOTES)
 
     def warnings(self) -> list[str]:
         return [
-            *sentences.limits(self._case, self._stage.product, self._stage.checks),
-            *[sentences.OTHER_OWNERS] * self._keeper.saw_other_owners,
-            *[sentences.EARLIER_CONVERSATIONS] * self._keeper.saw_earlier_conversations,
-            *[sentences.NO_MEMORY_SEEN] * self._never_stored,
-            *[sentences.LATE_WRITES] * self._late,
+            *messages.limits(self._case, self._stage.product, self._stage.checks),
+            *[messages.OTHER_OWNERS] * self._keeper.saw_other_owners,
+            *[messages.EARLIER_CONVERSATIONS] * self._keeper.saw_earlier_conversations,
+            *[messages.NO_MEMORY_SEEN] * self._never_stored,
+            *[messages.LATE_WRITES] * self._late,
         ]
 
     def _play(self, seat: Seat, record: Record) -> None:
@@ -145,7 +145,7 @@ class BoundarySubject:
             unseen.add(outcome.item)
             if len(unseen) >= _MOST_UNSEEN:
                 raise _NoMemorySeen(
-                    f"Stopped after {len(unseen)} items. {sentences.NO_MEMORY_SEEN} "
+                    f"Stopped after {len(unseen)} items. {messages.NO_MEMORY_SEEN} "
                     "If all is well, resume the run."
                 )
 

@@ -13,7 +13,7 @@ from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.subjects.boundary.model import Http, Request
 from halo_cli.subjects.boundary.product import TurnFailed
 from halo_cli.subjects.boundary.secrets import hide, value_of
-from halo_cli.subjects.boundary.values import as_text, fill, fill_text, find
+from halo_cli.subjects.boundary.placeholders import as_text, fill, fill_text, find
 
 # Seconds before each further attempt at a request that is safe to repeat.
 PAUSES = (0.5, 2.0)

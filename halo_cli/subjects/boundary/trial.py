@@ -11,11 +11,11 @@ from halo_cli.base.records import Outcome, Trial
 from halo_cli.subjects.base.plan import all_arms
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.boundary import controls
-from halo_cli.subjects.boundary.keeper import Keeper, memory_ids
+from halo_cli.subjects.boundary.cleaner import Keeper, memory_ids
 from halo_cli.subjects.boundary.model import BoundaryCase, Turn
 from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, TurnFailed
 from halo_cli.subjects.boundary.secrets import hide, variables_used
-from halo_cli.subjects.boundary.values import find_or_none
+from halo_cli.subjects.boundary.placeholders import find_or_none
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.tracing import Recorder, SpanRecord
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from halo_cli.base.errors import BadInput, Stopped
-from halo_cli.subjects.boundary.ledger import Claim, Ledger
+from halo_cli.subjects.boundary.journal import Claim, Ledger
 from halo_cli.subjects.boundary.model import KINDS, Kind, Reach
 from halo_cli.subjects.boundary.product import Entry, Product, TurnFailed
 from halo_cli.subjects.boundary.secrets import hide, variables_used
