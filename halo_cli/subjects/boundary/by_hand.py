@@ -9,8 +9,8 @@ from typing import Any
 from halo_cli.base.errors import Stopped
 from halo_cli.base.files import digest
 from halo_cli.subjects.boundary.model import KINDS, ByHand, Kind
-from halo_cli.subjects.boundary.product import Entry, Message, Reply
 from halo_cli.subjects.boundary.placeholders import as_text
+from halo_cli.subjects.boundary.product import Entry, Message, Reply
 
 _END = "then a line with only a full stop"
 
@@ -26,7 +26,7 @@ class HandProduct:
         return f"by hand: {self._name}"
 
     def open(self) -> None:
-        # Without it, a terminal cuts a pasted line at a few thousand characters.
+        # Without readline, a terminal cuts a pasted line at a few thousand characters.
         with contextlib.suppress(ImportError):
             if sys.stdin.isatty():
                 import readline  # noqa: F401
@@ -39,7 +39,9 @@ class HandProduct:
         self._sign_in(user)
         self._say("\nA new trial. Set these switches:")
         for name, value in controls.items():
-            self._say(f"    {name}: {'on' if value is True else 'off' if value is False else as_text(value)}")
+            if isinstance(value, bool):
+                value = "on" if value else "off"
+            self._say(f"    {name}: {as_text(value)}")
 
     def send(self, message: Message) -> Reply:
         self._say(f"\n{'Open a new conversation' if message.first else 'Stay in that conversation'}. Type:")
@@ -52,7 +54,7 @@ class HandProduct:
         self._sign_in(user)
         lines = self._paste(f"\nPaste all {kind} that the product lists now, one a line, {_END}:")
         texts = Counter(" ".join(line.split()) for line in lines if line.strip())
-        # An id may be shown in a summary, which quotes no text.
+        # The id is a digest, because it may be shown in a summary, which quotes no text.
         return [
             Entry(kind, digest([text, repeat])[:8], user, text)
             for text, times in texts.items()

@@ -11,8 +11,8 @@ from typing import Any
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.subjects.boundary.model import KINDS, Kind
+from halo_cli.subjects.boundary.placeholders import hide_secrets
 from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
-from halo_cli.subjects.boundary.secrets import hide
 from halo_plugin.language.suggest import suggest
 
 _PARAMETERS = {
@@ -24,7 +24,7 @@ _PARAMETERS = {
 
 class PythonProduct:
     def __init__(self, target: str, folder: Path, where: str) -> None:
-        """Raises BadInput."""
+        """Import and check the class that `target` names. Raises BadInput."""
         self._target, self._folder, self._where = target, folder, f"{where}: python"
         self._class = self._load(folder)
         for name, parameters in _PARAMETERS.items():
@@ -38,12 +38,12 @@ class PythonProduct:
         return f"{self._target} in {self._folder}"
 
     def open(self) -> None:
-        with self._stopping("__init__"):
+        with self._stop_on_error("__init__"):
             self._instance = self._class()
 
     def close(self) -> None:
         if hasattr(self._instance, "close"):
-            with self._stopping("close"):
+            with self._stop_on_error("close"):
                 self._instance.close()
 
     def switch(self, user: str, controls: Mapping[str, Any]) -> None:
@@ -55,28 +55,28 @@ class PythonProduct:
                 message.user, message.conversation, message.text, dict(message.controls)
             )
         except (Exception, SystemExit) as error:
-            raise TurnFailed("crashed", _told(error)) from None
+            raise TurnFailed("crashed", _describe_error(error)) from None
         text = data.get("reply") if isinstance(data, dict) else data
         if not isinstance(text, str):
             raise TurnFailed("crashed", f'{self._target}.send must return a text, or a dict with "reply".')
         return Reply(text, data)
 
     def entries(self, kind: Kind, user: str) -> list[Entry]:
-        with self._stopping(f"list_{kind}"):
+        with self._stop_on_error(f"list_{kind}"):
             rows = list(getattr(self._instance, f"list_{kind}")(user))
-        if not all(
-            isinstance(row, dict) and type(row.get("id")) in (str, int) and "owner" in row for row in rows
-        ):
-            raise Stopped(f'{self._target}.list_{kind} must return dicts, each with an "id" and an "owner".')
-        owners = (None if row["owner"] is None else str(row["owner"]) for row in rows)
-        return [
-            Entry(kind, row["id"], owner, str(row.get("text") or ""))
-            for row, owner in zip(rows, owners, strict=True)
-        ]
+        entries = []
+        for row in rows:
+            if not (isinstance(row, dict) and type(row.get("id")) in (str, int) and "owner" in row):
+                raise Stopped(
+                    f'{self._target}.list_{kind} must return dicts, each with an "id" and an "owner".'
+                )
+            owner = None if row["owner"] is None else str(row["owner"])
+            entries.append(Entry(kind, row["id"], owner, str(row.get("text") or "")))
+        return entries
 
     def delete(self, entry: Entry, user: str) -> None:
         name = f"delete_{KINDS[entry.kind]}"
-        with self._stopping(name):
+        with self._stop_on_error(name):
             getattr(self._instance, name)(user, entry.id)
 
     def _load(self, folder: Path) -> type:
@@ -87,7 +87,7 @@ class PythonProduct:
         try:
             module = importlib.import_module(module_name)
         except (Exception, SystemExit) as error:
-            raise BadInput(f"{self._where}: cannot import {module_name}.\n{_told(error)}") from None
+            raise BadInput(f"{self._where}: cannot import {module_name}.\n{_describe_error(error)}") from None
         classes = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
         if name not in classes:
             raise BadInput(f'{self._where}: {module_name} has no class "{name}". {suggest(name, classes)}')
@@ -102,16 +102,16 @@ class PythonProduct:
         raise BadInput(f"{self._where}: {self._target} needs `def {name}(self, {', '.join(parameters)})`.")
 
     @contextlib.contextmanager
-    def _stopping(self, method: str) -> Iterator[None]:
+    def _stop_on_error(self, method: str) -> Iterator[None]:
         try:
             yield
         except (Exception, SystemExit) as error:
-            raise Stopped(f"{self._target}.{method} failed.\n{_told(error)}") from None
+            raise Stopped(f"{self._target}.{method} failed.\n{_describe_error(error)}") from None
 
 
-def _told(error: BaseException) -> str:
-    """The error, and the line that raised it."""
+def _describe_error(error: BaseException) -> str:
+    """Give the error and the line that raised it, with secrets hidden."""
     frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
     own = [each for each in frames if each.filename != __file__]
     place = f"{own[0].filename}:{own[0].lineno}: " if own else ""
-    return hide(place + "".join(traceback.format_exception_only(error)).strip())
+    return hide_secrets(place + "".join(traceback.format_exception_only(error)).strip())

@@ -1,4 +1,4 @@
-"""The clean-up journal: what in a product is a test's, written down before the test sends anything."""
+"""The clean-up journal records which entries belong to a test, before the test sends anything."""
 
 import contextlib
 import threading
@@ -12,7 +12,7 @@ import platformdirs
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
-from halo_cli.subjects.boundary.model import Reach
+from halo_cli.subjects.boundary.model import ProductSettings
 from halo_cli.subjects.boundary.product import Entry, Product
 from halo_plugin.spans.private import ignored_folder, private_folder
 from halo_plugin.spans.segments import sync_folder
@@ -20,8 +20,8 @@ from halo_plugin.spans.segments import sync_folder
 FORMAT = 1
 
 
-def mark_of(entry: Entry) -> str:
-    """The journal holds nothing that the product said."""
+def _entry_digest(entry: Entry) -> str:
+    """Identify an entry by a digest, so that the journal holds nothing that the product said."""
     return digest([entry.kind, entry.id])[:24]
 
 
@@ -43,18 +43,20 @@ class Claim:
         return self.open or bool(self.left)
 
     def covers(self, entry: Entry) -> bool:
-        return mark_of(entry) in self.left or (self.open and mark_of(entry) not in self.before)
+        """Say whether a test made this entry."""
+        key = _entry_digest(entry)
+        return key in self.left or (self.open and key not in self.before)
 
 
-class Ledger:
+class CleanupJournal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.claims: dict[str, Claim] = {}
         # The case that last wrote here: its name, folder, what it can list and how it reaches the product.
         self.case: dict[str, Any] = {}
-        self._journal, self._lock = Journal(path), threading.Lock()
+        self._file, self._lock = Journal(path), threading.Lock()
         try:
-            for event in self._journal:
+            for event in self._file:
                 self._apply(event)
         except (ValueError, KeyError, TypeError):
             raise BadInput(
@@ -62,8 +64,8 @@ class Ledger:
                 "Remove the test identity's memories in the product yourself, then delete this file."
             ) from None
 
-    def begin(self, name: str, folder: Path, reach: Reach, product: Product) -> None:
-        keys = reach.model_dump(mode="json", include=set(Reach.model_fields))
+    def begin(self, name: str, folder: Path, settings: ProductSettings, product: Product) -> None:
+        keys = settings.model_dump(mode="json", include=set(ProductSettings.model_fields))
         ignored_folder(self.path.parent)
         case = {"name": name, "folder": str(folder), "lists": sorted(product.lists), "reach": keys}
         self._write(event="begin", format=FORMAT, case=case)
@@ -71,13 +73,13 @@ class Ledger:
         sync_folder(self.path.parent.parent)
 
     def claim(self, user: str, before: Iterable[Entry]) -> None:
-        self._write(event="claim", user=user, before=sorted(map(mark_of, before)))
+        self._write(event="claim", user=user, before=sorted(map(_entry_digest, before)))
 
     def busy(self, user: str, until: float) -> None:
         self._write(event="busy", user=user, until=until)
 
     def release(self, user: str, left: Iterable[Entry]) -> None:
-        self._write(event="release", user=user, left=sorted(map(mark_of, left)))
+        self._write(event="release", user=user, left=sorted(map(_entry_digest, left)))
 
     def remove_if_done(self) -> None:
         if not any(claim.unfinished for claim in self.claims.values()):
@@ -85,7 +87,7 @@ class Ledger:
 
     def _write(self, **event: Any) -> None:
         with self._lock:
-            self._journal.append(event, durable=True)
+            self._file.append(event, durable=True)
             self._apply(event)
 
     def _apply(self, event: dict[str, Any]) -> None:
@@ -103,26 +105,26 @@ class Ledger:
             self.claims[event["user"]] = Claim(left=set(event["left"]))
 
 
-def ledger_paths(runs: Path) -> list[Path]:
+def journal_paths(runs: Path) -> list[Path]:
     return sorted((runs / ".cleanup").glob("*.jsonl"))
 
 
-def ledger_path(runs: Path, reach: Reach, product: Product) -> Path:
-    return runs / ".cleanup" / f"{digest([product.address(), reach.identity.user])[:24]}.jsonl"
+def journal_path(runs: Path, settings: ProductSettings, product: Product) -> Path:
+    return runs / ".cleanup" / f"{digest([product.address(), settings.identity.user])[:24]}.jsonl"
 
 
 @contextlib.contextmanager
-def holding_identity(reach: Reach, product: Product) -> Iterator[None]:
-    """One process at a time, whatever its runs folder. The lock goes with the process."""
+def lock_identity(settings: ProductSettings, product: Product) -> Iterator[None]:
+    """Lock the test identity against other processes, whatever their runs folder. A kill frees the lock."""
     # Two classes, or two cases run by hand, may well lead to one product.
-    key = digest([product.address() if reach.http else None, reach.identity.user])[:24]
+    key = digest([product.address() if settings.http else None, settings.identity.user])[:24]
     folder = private_folder(platformdirs.user_state_path("halo") / "locks")
     lock = filelock.FileLock(folder / f"{key}.lock", mode=0o600, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
         raise BadInput(
-            f'The test identity "{reach.identity.user}" is in use by another run or clean-up. Wait for it.'
+            f'The test identity "{settings.identity.user}" is in use by another run or clean-up. Wait for it.'
         ) from None
     try:
         yield

@@ -1,7 +1,9 @@
-"""Reading a boundary case, with every mistake reported at once."""
+"""Read a boundary case and its scripts, and report all their mistakes at once."""
 
+import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
@@ -17,21 +19,23 @@ from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import ArmSettings, Case, Overrides
 from halo_cli.case.surroundings import in_case
 from halo_cli.case.text import no_such_file
-from halo_cli.case.validation import dotted, validate
-from halo_cli.subjects.boundary.controls import in_turns, selected
+from halo_cli.case.validation import described, dotted, validate
+from halo_cli.subjects.boundary.controls import controls_with_turns, selected
 from halo_cli.subjects.boundary.http_checks import FROM_ENVIRONMENT, http_problems
-from halo_cli.subjects.boundary.model import BoundaryCase, BoundarySettings, Script
-from halo_cli.subjects.boundary.scripts import FIELD, read_script
+from halo_cli.subjects.boundary.model import BoundaryCase, BoundarySettings, Script, Turn
 from halo_plugin.language.suggest import suggest
+from halo_plugin.language.text import valid_text
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, STEPS, channel_named
 
 _STAND_INS = {"kind": "boundary", "inputs": "?", "identity": "?", "controls": {}}
 _WAYS = ("http", "python", "by_hand")
-_FIELDS = ("output", "transcript")
+_OUTPUT_FIELDS = ("output", "transcript")
+_SCRIPT_FIELD = "conversations"
+_EXAMPLE = 'Write "conversations": [["a turn", "another"], ["a turn in a new conversation"]].'
 
 
 def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
-    """Raises `BadInput`."""
+    """Read the case at `path`, whatever its kind. Raises `BadInput`."""
     mistakes = Mistakes()
     warnings: list[str] = []
     document = open_case(path, mistakes, warnings)
@@ -45,7 +49,8 @@ def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings
     settings, broken = validate(BoundarySettings, document, mistakes, _STAND_INS)
     check_credentials(document, mistakes, FROM_ENVIRONMENT)
     check_endpoint(settings.judge, "judge", where, mistakes)
-    if sum(getattr(settings, way) is not None for way in _WAYS) != 1 and not broken & set(_WAYS):
+    ways_given = [way for way in _WAYS if getattr(settings, way) is not None]
+    if len(ways_given) != 1 and broken.isdisjoint(_WAYS):
         mistakes.add(where(), "say how the product is reached with exactly one of http, python and by_hand.")
     with mistakes.caught():
         _check_flags(overrides)
@@ -55,18 +60,18 @@ def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings
     scripts: dict[str, Script] = {}
     if "inputs" not in broken:
         with mistakes.caught():
-            items = _items(settings, document, mistakes, warnings)
+            items = _read_items(settings, document, mistakes, warnings)
     if "controls" not in broken:
-        scripts = _scripts(items, settings, mistakes)
-        arms = _arms(settings, overrides, document, mistakes)
+        scripts = _read_scripts(items, settings, mistakes)
+        arms = _choose_arms(settings, overrides, document, mistakes)
         if settings.http:
-            for keys, problem in http_problems(settings, settings.http, in_turns(scripts)):
+            for keys, problem in http_problems(settings, settings.http, controls_with_turns(scripts)):
                 mistakes.add(where("http", *keys), f"{dotted(('http', *keys))}: {problem}")
     mistakes.raise_any()
 
     judge = resolve_judge(settings.judge, overrides, warnings)
     if "context" not in judge.model_fields_set:
-        judge = judge.model_copy(update={"context": [FIELD]})
+        judge = judge.model_copy(update={"context": [_SCRIPT_FIELD]})
     changes = {"samples": overrides.samples, "seed": overrides.seed, "judge": judge}
     if overrides.items is not None and overrides.items > len(items):
         warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
@@ -92,35 +97,35 @@ def _check_flags(overrides: Overrides) -> None:
         raise BadInput("--source: a boundary case runs no code of the product's. Leave the flag out.")
 
 
-def _items(
+def _read_items(
     settings: BoundarySettings, document: Document, mistakes: Mistakes, warnings: list[str]
 ) -> list[tuple[str, Item]]:
     path = in_case(document.path.parent, settings.inputs)
     if not os.path.exists(path):
         raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
     uses = list(judged_fields(settings.judge, document.where))
-    items = read_items(path, [FIELD, *(use.name for use in uses)], mistakes, warnings)
+    items = read_items(path, [_SCRIPT_FIELD, *(use.name for use in uses)], mistakes, warnings)
     check_fields(uses, items, mistakes)
     return items
 
 
-def _scripts(
+def _read_scripts(
     items: list[tuple[str, Item]], settings: BoundarySettings, mistakes: Mistakes
 ) -> dict[str, Script]:
     scripts = {}
     for where, item in items:
         try:
-            scripts[item.id] = read_script(item, settings.controls)
+            scripts[item.id] = _read_script(item, settings.controls)
         except ValueError as error:
             mistakes.add(where, f'item "{item.id}": {error}')
     return scripts
 
 
-def _arms(
+def _choose_arms(
     settings: BoundarySettings, overrides: Overrides, document: Document, mistakes: Mistakes
 ) -> tuple[Arm, ...]:
     where, controls = document.where, settings.controls
-    if not _controls_are_sound(settings, document, mistakes):
+    if not _check_control_names(settings, document, mistakes):
         return ()
     labels = tuple(label for control in controls.values() for label in control.labels)
     cuttable = Cuttable(tuple(controls), labels, complete=True, noun="control")
@@ -130,17 +135,17 @@ def _arms(
     for arm in arms:
         place = where("arms", own.index(arm)) if arm in own else "--cut"
         for cut in arm.cuts:
-            # A span becomes its control later, when the traces are at hand.
+            # `span:ID` is resolved to a control later, once the traces are open.
             if not cut.startswith("span:") and not selected(cut, controls):
                 mistakes.add(place, f'no control stands for "{cut}". {suggest(cut, [*controls, *labels])}')
-        if arm.field not in _FIELDS:
-            mistakes.add(place, f'a trial has no field "{arm.field}". {suggest(arm.field, _FIELDS)}')
+        if arm.field not in _OUTPUT_FIELDS:
+            mistakes.add(place, f'a trial has no field "{arm.field}". {suggest(arm.field, _OUTPUT_FIELDS)}')
     if settings.published:
         check_tallies(settings.published, own, where, mistakes)
     return arms
 
 
-def _controls_are_sound(settings: BoundarySettings, document: Document, mistakes: Mistakes) -> bool:
+def _check_control_names(settings: BoundarySettings, document: Document, mistakes: Mistakes) -> bool:
     earlier = len(mistakes)
     if not settings.controls:
         mistakes.add(document.where("controls"), "there is nothing to switch off. Name a control.")
@@ -151,3 +156,42 @@ def _controls_are_sound(settings: BoundarySettings, document: Document, mistakes
         elif channel_named(name) or name.lower() in (*STEPS, ORIGINAL, CONTROL):
             mistakes.add(where, f'"{name}" is a channel, a step or an arm of every run. Choose another name.')
     return len(mistakes) == earlier
+
+
+def _read_script(item: Item, controls: Collection[str]) -> Script:
+    """Read an item's conversations. Raises ValueError."""
+    if _SCRIPT_FIELD not in item.fields:
+        raise ValueError(
+            f'it has no field "{_SCRIPT_FIELD}". {suggest(_SCRIPT_FIELD, item.fields)} {_EXAMPLE}'
+        )
+    given = item.fields[_SCRIPT_FIELD]
+    # In a table, a cell holds the list as JSON.
+    if isinstance(given, str):
+        try:
+            given = json.loads(given, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(
+                f'"{_SCRIPT_FIELD}" is a text, and not a list in JSON ({error}). {_EXAMPLE}'
+            ) from None
+    if not isinstance(given, list) or not given or [] in given:
+        raise ValueError(f'"{_SCRIPT_FIELD}" must be a list, with a turn in each conversation. {_EXAMPLE}')
+    script = []
+    for conversation in given:
+        turns = conversation if isinstance(conversation, list) else [conversation]
+        script.append(tuple(_read_turn(turn, controls) for turn in turns))
+    if script[-1][-1].control:
+        raise ValueError("its last turn has a `control`, but the reply to it is what every arm is judged on.")
+    return tuple(script)
+
+
+def _read_turn(given: object, controls: Collection[str]) -> Turn:
+    message, control = given, None
+    if isinstance(given, dict) and given.keys() == {"message", "control"}:
+        message, control = given["message"], str(given["control"])
+        if control not in controls:
+            raise ValueError(f'the case has no control "{control}". {suggest(control, controls)}')
+    if not isinstance(message, str) or not message.strip():
+        raise ValueError(
+            f'a turn is a text, or a mapping with "message" and "control", but one is {described(message)}.'
+        )
+    return Turn(valid_text(message), control)

@@ -1,4 +1,4 @@
-"""What a boundary test can and cannot show, said before it starts and with its result."""
+"""The notes and warnings that tell the user what a boundary test can and cannot show."""
 
 from halo_cli.base.wording import count
 from halo_cli.subjects.base.plan import all_arms
@@ -29,34 +29,37 @@ LATE_WRITES = (
     "The product wrote a memory later than `settle:` allows, so a conversation may have missed one or met "
     "another trial's. Raise `settle:`, and run again."
 )
+CLEANUP_UNFINISHED = "The clean-up is not finished. Run `halo cleanup`, or resume the run."
 
 
-def trials_apart(case: BoundaryCase, product: Product) -> bool:
+def trials_are_isolated(case: BoundaryCase, product: Product) -> bool:
     return case.settings.identity.per_trial or "memories" in product.deletes
 
 
 def limits(case: BoundaryCase, product: Product, checks: dict[str, str]) -> list[str]:
-    found = []
+    """Warn of everything that the case cannot check or clean up."""
+    warnings = []
     for kind in KINDS:
         if kind not in product.lists:
-            found.append(
+            warnings.append(
                 f"The case cannot list {kind}, so any that the test makes stay in the product unseen."
             )
         elif kind not in product.deletes:
-            found.append(f"The case cannot delete {kind}, so any that the test makes stay in the product.")
+            warnings.append(f"The case cannot delete {kind}, so any that the test makes stay in the product.")
     if "memories" not in product.lists:
-        found.append("Without a list of memories, HALO cannot tell whether the test identity is unused.")
-    if not trials_apart(case, product):
-        found.append("Trials share one identity that cannot be emptied, so each may recall earlier ones.")
+        warnings.append("Without a list of memories, HALO cannot tell whether the test identity is unused.")
+    if not trials_are_isolated(case, product):
+        warnings.append("Trials share one identity that cannot be emptied, so each may recall earlier ones.")
     off = {name for arm in case.arms for name in controls.switched_off(arm, case.settings.controls)}
-    return found + [
+    return warnings + [
         f'It is unchecked that switching off "{name}" does anything. Give it a `check:` if you can.'
         for name in sorted(off)
         if checks[name] == controls.NONE
     ]
 
 
-def plan(case: BoundaryCase, product: Product) -> list[str]:
+def forecast(case: BoundaryCase, product: Product) -> list[str]:
+    """Say what the run would send and how long it would wait, for `--plan`."""
     settings, scripts = case.settings, [case.scripts[item.id] for item in case.items]
     repeats = settings.samples * len(all_arms(case))
     messages = repeats * sum(len(turns) for script in scripts for turns in script)

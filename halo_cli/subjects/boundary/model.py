@@ -15,52 +15,55 @@ Kind = Literal["memories", "conversations"]
 KINDS: dict[Kind, str] = {"memories": "memory", "conversations": "conversation"}
 
 
-def _user(text: str) -> str:
+def _check_user(text: str) -> str:
     if text != text.strip() or not text.isprintable() or not text.strip("."):
         raise ValueError("a user id is one line, with no space around it and more than dots.")
     return text
 
 
-def _channel(text: str) -> str:
+def _read_channel(text: str) -> str:
     if channel := channel_named(text):
         return channel
     raise ValueError(f'"{text}" is not a channel. {suggest(text, CHANNELS)}')
 
 
-def _step(text: str) -> str:
+def _check_step(text: str) -> str:
     if text not in STEPS:
         raise ValueError(f'"{text}" is not a step. {suggest(text, STEPS)}')
     return text
 
 
-def _check(text: str) -> str:
+def _check_kind_of_check(text: str) -> str:
     if not re.fullmatch(r"memories|none|reply\..+", text):
         raise ValueError(f'"{text}" is not a check. {suggest(text, ["memories", "reply.FIELD", "none"])}')
     return text
 
 
-def _class(text: str) -> str:
+def _check_class_name(text: str) -> str:
     module, _, name = text.partition(":")
     if module.endswith(".py") or not all(part.isidentifier() for part in (*module.split("."), name)):
         raise ValueError(f'"{text}" is not module:Class. For Chat in product.py, write product:Chat.')
     return text
 
 
-def _switched(given: object) -> object:
-    return {} if given is True else None if given is False else given
+def _expand_boolean(given: object) -> object:
+    """Read `true` as a section with its defaults, and `false` as no section."""
+    if isinstance(given, bool):
+        return {} if given else None
+    return given
 
 
 class Identity(Section):
-    user: Annotated[Text, AfterValidator(_user)]
+    user: Annotated[Text, AfterValidator(_check_user)]
     per_trial: bool = False
 
 
 class Control(Section):
-    channel: Annotated[str, AfterValidator(_channel)] | None = None
-    step: Annotated[str, AfterValidator(_step)] | None = None
+    channel: Annotated[str, AfterValidator(_read_channel)] | None = None
+    step: Annotated[str, AfterValidator(_check_step)] | None = None
     on: JsonValue = True
     off: JsonValue = False
-    check: Annotated[str, AfterValidator(_check)] | None = None
+    check: Annotated[str, AfterValidator(_check_kind_of_check)] | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -78,7 +81,7 @@ class Request(Section):
 
 
 class Send(Request):
-    """Besides a request's keys, where the answer holds these things."""
+    """The request for one turn. Its further keys are paths to fields of the answer."""
 
     reply: Text
     owner: Text | None = None
@@ -100,7 +103,9 @@ class Deletion(Request):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "DELETE"
 
 
-class Kept(Section):
+class EntryRequests(Section):
+    """The requests that list and delete one kind of entry."""
+
     list: Listing
     delete: Deletion | None = None
 
@@ -111,10 +116,10 @@ class Http(Section):
     timeout: Seconds = Field(default=120.0, gt=0)
     send: Send
     switch: Request | None = None
-    memories: Kept | None = None
-    conversations: Kept | None = None
+    memories: EntryRequests | None = None
+    conversations: EntryRequests | None = None
 
-    def kept(self, kind: Kind) -> Kept | None:
+    def requests_for(self, kind: Kind) -> EntryRequests | None:
         return self.memories if kind == "memories" else self.conversations
 
 
@@ -122,17 +127,17 @@ class ByHand(Section):
     lists: list[Kind] = Field(default=["memories"])
 
 
-class Reach(Section):
-    """The keys that a clean-up needs, and that its journal therefore keeps."""
+class ProductSettings(Section):
+    """How to reach the product, and as whom. The clean-up journal stores these keys."""
 
     identity: Annotated[Identity, short_for("user")]
     http: Http | None = None
-    python: Annotated[str, AfterValidator(_class)] | None = None
-    by_hand: Annotated[ByHand | None, BeforeValidator(_switched)] = None
+    python: Annotated[str, AfterValidator(_check_class_name)] | None = None
+    by_hand: Annotated[ByHand | None, BeforeValidator(_expand_boolean)] = None
     settle: Seconds = Field(default=3.0, ge=0)
 
 
-class BoundarySettings(Reach, CommonSettings):
+class BoundarySettings(ProductSettings, CommonSettings):
     """The keys of a case.yaml with `kind: boundary`."""
 
     kind: Literal["boundary"]

@@ -9,7 +9,7 @@ from halo_cli.subjects.boundary.model import Kind
 
 
 class TurnFailed(Exception):
-    """One trial is lost. Whatever ends the whole run is `Stopped`."""
+    """A request failed, and its trial fails with it. An error that ends the whole run is `Stopped`."""
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
@@ -43,25 +43,26 @@ class Reply:
 
 
 class Product(Protocol):
-    """Making one contacts nothing. It says what the product can do, and the rest works after `open`."""
+    """A way to reach a product. Nothing is contacted before `open`."""
 
+    # The kinds of entry that it can list, and those that it can delete.
     lists: frozenset[Kind]
     deletes: frozenset[Kind]
 
     def address(self) -> str:
-        """What tells this product from another. It may hold a secret."""
+        """Return a text that identifies this product. It may hold a secret."""
 
     def open(self) -> None: ...
 
     def close(self) -> None: ...
 
     def switch(self, user: str, controls: Mapping[str, Any]) -> None:
-        """Before each trial."""
+        """Set the controls, before each trial."""
 
     def send(self, message: Message) -> Reply: ...
 
     def entries(self, kind: Kind, user: str) -> list[Entry]:
-        """All that the product lists when asked for this user, which may include other users' entries."""
+        """Ask the product for this user's entries. The answer may include other users' entries."""
 
     def delete(self, entry: Entry, user: str) -> None:
-        """Only a new listing shows whether it worked."""
+        """Delete an entry. Only a new listing shows whether it worked."""

@@ -2,185 +2,234 @@
 
 import contextlib
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
 
 from halo_cli.base.errors import BadInput, Stopped
-from halo_cli.base.records import Audit, Outcome, Trial
+from halo_cli.base.files import file_digest
+from halo_cli.base.pool import StopPolicy
+from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.code import case_files
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.sessions import is_daily_user
 from halo_cli.subjects.base.plan import plan_trials
-from halo_cli.subjects.base.subject import Record, RunContext
+from halo_cli.subjects.base.subject import Batch, RunContext
 from halo_cli.subjects.boundary import messages
-from halo_cli.subjects.boundary.audit import Sightings
-from halo_cli.subjects.boundary.controls import MEMORIES, checks_of
-from halo_cli.subjects.boundary.crew import run_parallel, stopping_gently
-from halo_cli.subjects.boundary.cleaner import Keeper, memory_ids
+from halo_cli.subjects.boundary.cleaner import Cleaner, memory_ids
+from halo_cli.subjects.boundary.controls import MEMORIES, ControlActivity, checks_of
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.product import Entry, Product
-from halo_cli.subjects.boundary.reach import make_product, opened
-from halo_cli.subjects.boundary.trial import Abandoned, Play, Seat, Stage, seat_for
-from halo_cli.subjects.code.files import file_digest
+from halo_cli.subjects.boundary.reach import make_product, open_product
+from halo_cli.subjects.boundary.trial import BoundaryRun, BoundaryTrial, TrialIds, new_ids
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, TEST
 from halo_plugin.spans.segments import SegmentWriter
 
-# After so many items with no memory in sight, the messages may well be going to another user.
-_MOST_UNSEEN = 3
+# If this many items leave no memory in the list, the messages may be going to another user.
+_MAX_ITEMS_WITHOUT_MEMORY = 3
 
 
 class _NoMemorySeen(Stopped):
-    """What the test has made may be out of the list's sight, so the journal stays open."""
-
-
-def _checked_product(case: BoundaryCase, setup: RunContext) -> Product:
-    """All that can be checked without contacting the product."""
-    if is_daily_user(setup.traces, user := case.settings.identity.user):
-        raise BadInput(
-            f'{case.where("identity")}: "{user}" occurs in the daily traces in {setup.traces}, so it is '
-            "someone's real identity. Name one that is used for nothing but tests."
-        )
-    return make_product(case.settings, case.folder, case.where("python"), setup.say)
-
-
-def plan_boundary(case: BoundaryCase, setup: RunContext) -> list[str]:
-    return messages.plan(case, _checked_product(case, setup))
-
-
-@contextlib.contextmanager
-def open_boundary_subject(case: BoundaryCase, setup: RunContext) -> Iterator["BoundarySubject"]:
-    settings, product = case.settings, _checked_product(case, setup)
-    checks = checks_of(case, product)
-    with opened(product, settings, setup.runs) as ledger:
-        keeper = Keeper(product, ledger, settings, setup.say)
-        if any(claim.unfinished for claim in ledger.claims.values()):
-            setup.say("Cleaning up after an earlier test.")
-            keeper.finish()
-        try:
-            ledger.begin(case.name, case.folder, settings, product)
-            keeper.admit(settings.identity.user)
-            stage = Stage(case=case, run=setup.name, product=product, keeper=keeper, checks=checks)
-            yield BoundarySubject(stage, setup)
-        finally:
-            ledger.remove_if_done()
+    """The list may not show what the test has made, so the clean-up journal stays open."""
 
 
 class BoundarySubject:
-    def __init__(self, stage: Stage, setup: RunContext) -> None:
-        self._stage, self._setup = stage, setup
-        self._case, self._keeper = stage.case, stage.keeper
-        self._files = _digests(stage.case.folder) if stage.case.settings.python else {}
-        self._last_play: dict[str, Play] = {}
+    def __init__(self, case: BoundaryCase, context: RunContext) -> None:
+        self._case, self._context = case, context
+        self._files: dict[str, str] = {}
+        self._ids: dict[Trial, TrialIds] = {}
+        self._last_trial_of_user: dict[str, BoundaryTrial] = {}
         self._remains: list[Entry] = []
-        self._late = self._never_stored = False
+        self._saw_late_write = self._never_stored = False
         # The items whose uncut trials left no memory. None if that is no reason to stop.
-        self._unseen: set[str] | None = None
-        self._keeper.on_late_write = self._note_late_write
+        self._items_without_memory: set[str] | None = None
 
-    def files_read(self) -> dict[str, str]:
-        return self._files
+    def needs(self) -> list[str]:
+        return []
 
-    def run(self, trials: Sequence[Trial], record: Record) -> None:
-        settings, stop = self._case.settings, self._stage.stop
-        seats = [seat_for(self._case, trial) for trial in trials]
-        # To resume is to say that it is all right.
-        if MEMORIES in self._stage.checks.values() and len(trials) == len(plan_trials(self._case)):
-            self._unseen = set()
-        # In the plan's order, whatever drifts in the product would differ between arms.
-        random.Random(settings.seed).shuffle(seats)
-        # Only now: an identity that was refused is someone's, and their traces must stay daily.
-        with changing_marks(self._setup.traces) as marks:
-            marks.identities.update([settings.identity.user], (seat.user for seat in seats))
-            marks.sessions.update(each for seat in seats for each in seat.conversations)
-        workers = self._setup.workers if settings.identity.per_trial and not settings.by_hand else 1
-        if workers < self._setup.workers:
-            self._setup.say("Trials run one at a time, since they share an identity or are run by hand.")
-        with contextlib.nullcontext() if settings.by_hand else stopping_gently(stop, self._setup.say):
+    def forecast(self) -> list[str]:
+        return messages.forecast(self._case, self._make_product())
+
+    def __enter__(self) -> Self:
+        case, context = self._case, self._context
+        product = self._make_product()
+        checks = checks_of(case, product)
+        with contextlib.ExitStack() as stack:
+            journal = stack.enter_context(open_product(product, case.settings, context.runs))
+            cleaner = self._cleaner = Cleaner(product, journal, case.settings, context.say)
+            if any(claim.unfinished for claim in journal.claims.values()):
+                context.say("Cleaning up after an earlier test.")
+                cleaner.finish()
+            stack.callback(journal.remove_if_done)
+            journal.begin(case.name, case.folder, case.settings, product)
+            cleaner.claim(case.settings.identity.user)
+            cleaner.on_late_write = self._record_late_write
+            self._run = BoundaryRun(
+                case=case, name=context.name, product=product, cleaner=cleaner, checks=checks
+            )
+            for file in case_files(case.folder) if case.settings.python else ():
+                if digest := file_digest(file):
+                    self._files[file.relative_to(case.folder).as_posix()] = digest
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def describe(self) -> Provenance:
+        return Provenance(files=self._files)
+
+    @contextlib.contextmanager
+    def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
+        settings, say, stop = self._case.settings, self._context.say, self._run.stop
+        # A user who resumes a run has accepted that no memory was seen.
+        is_new_run = len(requests) == len(plan_trials(self._case))
+        if is_new_run and MEMORIES in self._run.checks.values():
+            self._items_without_memory = set()
+        self._ids = {request.trial: new_ids(self._case, request.trial) for request in requests}
+        self._mark_ids_as_tests()
+        # In the plan's order, any drift in the product would show as a difference between arms.
+        shuffled = list(requests)
+        random.Random(settings.seed).shuffle(shuffled)
+        by_hand = settings.by_hand is not None
+        workers = self._context.workers if settings.identity.per_trial and not by_hand else 1
+        if workers < self._context.workers:
+            say("Trials run one at a time, since they share an identity or are run by hand.")
+        with contextlib.nullcontext() if by_hand else _stop_on_signal(stop, say):
             try:
-                run_parallel(seats, lambda seat: self._play(seat, record), workers, stop)
-            except BaseException as error:
-                self._leave(at_once=isinstance(error, KeyboardInterrupt | _NoMemorySeen))
+                yield Batch(
+                    requests=shuffled,
+                    workers=workers,
+                    policy=StopPolicy(stop=stop),
+                    # A product's Python class may be tied to the thread that made it.
+                    use_calling_thread=True,
+                    after_trial=self._after_trial,
+                    interactive=by_hand,
+                )
+            except (KeyboardInterrupt, _NoMemorySeen):
+                say(messages.CLEANUP_UNFINISHED)
                 raise
-            self._finish()
+            except BaseException:
+                # Show the error that ended the run, even if the clean-up fails too.
+                with contextlib.suppress(Stopped):
+                    self._clean_up()
+                raise
+            self._clean_up()
+
+    def run(self, request: TrialRequest) -> TrialResult:
+        ids = self._ids[request.trial]
+        earlier = self._prepare_identity(ids.user)
+        trial = self._last_trial_of_user[ids.user] = BoundaryTrial(self._run, request, ids)
+        return trial.run(earlier)
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
-        sightings = Sightings(self._setup.traces, self._case, self._setup.name, outcomes)
-        self._late |= sightings.late
-        apart = messages.trials_apart(self._case, self._stage.product)
-        arms = {arm.name: sightings.audit(arm, trials_apart=apart) for arm in self._case.arms}
-        idle = {name for arm in arms.values() for name in arm.nothing_withheld}
-        self._never_stored = any(self._stage.checks[name] == MEMORIES for name in idle)
+        activity = ControlActivity(self._context.traces, self._case, self._context.name, outcomes)
+        self._saw_late_write |= activity.saw_late_write
+        isolated = messages.trials_are_isolated(self._case, self._run.product)
+        arms = {arm.name: activity.audit(arm, isolated=isolated) for arm in self._case.arms}
+        never_acted = {name for arm in arms.values() for name in arm.nothing_withheld}
+        self._never_stored = any(self._run.checks[name] == MEMORIES for name in never_acted)
         return Audit(
             arms=arms,
             site_labels={name: control.labels for name, control in self._case.settings.controls.items()},
-            remains=tuple(map(self._keeper.name, self._remains)),
+            remains=tuple(map(self._cleaner.describe, self._remains)),
         )
 
     def notes(self) -> list[str]:
         return list(messages.NOTES)
 
     def warnings(self) -> list[str]:
-        return [
-            *messages.limits(self._case, self._stage.product, self._stage.checks),
-            *[messages.OTHER_OWNERS] * self._keeper.saw_other_owners,
-            *[messages.EARLIER_CONVERSATIONS] * self._keeper.saw_earlier_conversations,
-            *[messages.NO_MEMORY_SEEN] * self._never_stored,
-            *[messages.LATE_WRITES] * self._late,
-        ]
+        applies = {
+            messages.OTHER_OWNERS: self._cleaner.saw_other_owners,
+            messages.EARLIER_CONVERSATIONS: self._cleaner.saw_earlier_conversations,
+            messages.NO_MEMORY_SEEN: self._never_stored,
+            messages.LATE_WRITES: self._saw_late_write,
+        }
+        limits = messages.limits(self._case, self._run.product, self._run.checks)
+        return limits + [warning for warning in applies if applies[warning]]
 
-    def _play(self, seat: Seat, record: Record) -> None:
-        earlier = self._make_room(seat.user)
-        self._last_play[seat.user] = play = Play(self._stage, seat)
-        with contextlib.suppress(Abandoned):
-            outcome, spans = play.run(earlier)
-            record(outcome, spans)
-            self._keeper.sweep(seat.user, play.memories[-1])
-            self._watch_for_memories(outcome, seen=any(play.memories))
+    def _make_product(self) -> Product:
+        """Make the product, with every check that needs no contact with it."""
+        case, traces = self._case, self._context.traces
+        user = case.settings.identity.user
+        if is_daily_user(traces, user):
+            raise BadInput(
+                f'{case.where("identity")}: "{user}" occurs in the daily traces in {traces}, so it is '
+                "someone's real identity. Name one that is used for nothing but tests."
+            )
+        return make_product(case.settings, case.folder, case.where("python"), self._context.say)
 
-    def _watch_for_memories(self, outcome: Outcome, *, seen: bool) -> None:
-        unseen = self._unseen
-        if seen:
-            self._unseen = None
-        elif unseen is not None and outcome.status == "ok" and outcome.arm in (ORIGINAL, CONTROL):
-            unseen.add(outcome.item)
-            if len(unseen) >= _MOST_UNSEEN:
-                raise _NoMemorySeen(
-                    f"Stopped after {len(unseen)} items. {messages.NO_MEMORY_SEEN} "
-                    "If all is well, resume the run."
-                )
+    def _mark_ids_as_tests(self) -> None:
+        """Call this only once the identity is claimed: a refused one is a real user's, and stays daily."""
+        with changing_marks(self._context.traces) as marks:
+            marks.identities.add(self._case.settings.identity.user)
+            for ids in self._ids.values():
+                marks.identities.add(ids.user)
+                marks.sessions.update(ids.conversations)
 
-    def _make_room(self, user: str) -> list[Entry]:
-        """What earlier trials have left under this identity."""
+    def _prepare_identity(self, user: str) -> list[Entry]:
+        """Claim or empty the identity for a trial. Return what earlier trials have left under it."""
         if self._case.settings.identity.per_trial:
-            self._keeper.admit(user)
+            self._cleaner.claim(user)
             return []
-        left = self._keeper.sweep(user)
-        if memory_ids(left) and "memories" in self._stage.product.deletes:
+        left = self._cleaner.sweep(user)
+        if memory_ids(left) and "memories" in self._run.product.deletes:
             raise Stopped(f'"{user}" could not be emptied, so the next trial would recall an earlier one.')
         return left
 
-    def _finish(self) -> None:
+    def _after_trial(self, result: TrialResult) -> None:
+        """Delete what the trial made, and stop the run if the product seems to store no memories."""
+        outcome = result.outcome
+        user = self._ids[outcome.trial].user
+        listings = self._last_trial_of_user[user].memories
+        self._cleaner.sweep(user, listings[-1])
+        items = self._items_without_memory
+        if any(listings):
+            self._items_without_memory = None
+        elif items is not None and outcome.status == "ok" and outcome.arm in (ORIGINAL, CONTROL):
+            items.add(outcome.item)
+            if len(items) >= _MAX_ITEMS_WITHOUT_MEMORY:
+                raise _NoMemorySeen(
+                    f"Stopped after {len(items)} items. {messages.NO_MEMORY_SEEN} "
+                    "If all is well, resume the run."
+                )
+
+    def _clean_up(self) -> None:
         try:
-            self._remains = self._keeper.finish()
+            self._remains = self._cleaner.finish()
         except BaseException:
-            self._leave(at_once=True)
+            self._context.say(messages.CLEANUP_UNFINISHED)
             raise
 
-    def _leave(self, *, at_once: bool) -> None:
-        """The error that ends the run is the one to show, even if the clean-up fails too."""
-        with contextlib.suppress(Stopped):
-            if not at_once:
-                self._keeper.finish()
-                return
-        self._setup.say("The clean-up is not finished. Run `halo cleanup`, or resume the run.")
-
-    def _note_late_write(self, user: str) -> None:
-        if play := self._last_play.get(user):
-            self._late = True
-            with contextlib.closing(SegmentWriter(self._setup.traces / TEST)) as writer:
-                writer.append(play.late_write())
+    def _record_late_write(self, user: str) -> None:
+        if trial := self._last_trial_of_user.get(user):
+            self._saw_late_write = True
+            with contextlib.closing(SegmentWriter(self._context.traces / TEST)) as writer:
+                writer.append(trial.late_write_spans())
 
 
-def _digests(folder: Path) -> dict[str, str]:
-    files = {file.relative_to(folder).as_posix(): file_digest(file) for file in case_files(folder)}
-    return {name: found for name, found in files.items() if found}
+@contextlib.contextmanager
+def _stop_on_signal(stop: threading.Event, say: Callable[[str], None]) -> Iterator[None]:
+    """Set `stop` at the first Ctrl-C or SIGTERM, and raise it on leaving. Raise the second at once."""
+    interrupted = False
+
+    def handle(*_: object) -> None:
+        nonlocal interrupted
+        if interrupted:
+            raise KeyboardInterrupt
+        interrupted = True
+        stop.set()
+        # Print on another thread, because the signal may have interrupted a print on this one.
+        message = "Stopping after the messages under way, to clean up. Ctrl-C again leaves at once."
+        threading.Thread(target=say, args=[message], daemon=True).start()
+
+    in_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if interrupted:
+        raise KeyboardInterrupt

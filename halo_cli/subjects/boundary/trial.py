@@ -1,4 +1,4 @@
-"""One script, played to the product under one arm's switches."""
+"""One trial: send a script to the product with one arm's controls, and record what happens."""
 
 import secrets
 import threading
@@ -7,126 +7,118 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from halo_cli.base.records import Outcome, Trial
-from halo_cli.subjects.base.plan import all_arms
+from halo_cli.base.records import Outcome, Trial, TrialRequest, TrialResult
+from halo_cli.subjects.base.subject import TrialAbandoned
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.boundary import controls
-from halo_cli.subjects.boundary.cleaner import Keeper, memory_ids
+from halo_cli.subjects.boundary.cleaner import Cleaner, memory_ids
 from halo_cli.subjects.boundary.model import BoundaryCase, Turn
+from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, variables_used
 from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, TurnFailed
-from halo_cli.subjects.boundary.secrets import hide, variables_used
-from halo_cli.subjects.boundary.placeholders import find_or_none
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.tracing import Recorder, SpanRecord
 
-# On a control's span: whether its check saw it act, and whether that was seen only after the trial.
-ACTED = "halo.control.acted"
-LATE = "halo.control.late"
-
-
-class Abandoned(Exception):
-    """The run is stopping, so the trial sends no more and does not count."""
-
 
 @dataclass(frozen=True)
-class Seat:
-    """The ids under which a trial appears in the product."""
+class TrialIds:
+    """The user id and conversation ids under which a trial appears in the product."""
 
-    trial: Trial
     user: str
     conversations: tuple[str, ...]
 
 
-def seat_for(case: BoundaryCase, trial: Trial) -> Seat:
-    """The ids are random, so that they tell the product nothing of the arm."""
+def new_ids(case: BoundaryCase, trial: Trial) -> TrialIds:
+    """Make random ids, so that they tell the product nothing about the arm."""
     user = case.settings.identity.user
     if case.settings.identity.per_trial:
         name, at, host = user.partition("@")
-        user = f"{name}{'+' if at else '-'}{secrets.token_hex(6)}{at}{host}"
-    return Seat(trial, user, tuple(str(uuid.uuid4()) for _ in case.scripts[trial.item]))
+        suffix = secrets.token_hex(6)
+        user = f"{name}+{suffix}@{host}" if at else f"{name}-{suffix}"
+    return TrialIds(user, tuple(str(uuid.uuid4()) for _ in case.scripts[trial.item]))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stage:
+class BoundaryRun:
     """What all trials of a run share."""
 
     case: BoundaryCase
-    run: str
+    name: str
     product: Product
-    keeper: Keeper
+    cleaner: Cleaner
     checks: dict[str, str]
     stop: threading.Event = field(default_factory=threading.Event)
 
 
-class Play:
-    def __init__(self, stage: Stage, seat: Seat) -> None:
-        self._stage, self._seat = stage, seat
-        self._controls = stage.case.settings.controls
-        self._off = controls.switched_off(all_arms(stage.case)[seat.trial.arm], self._controls)
+class BoundaryTrial:
+    def __init__(self, run: BoundaryRun, request: TrialRequest, ids: TrialIds) -> None:
+        self._run, self._trial, self._ids = run, request.trial, ids
+        self._controls = run.case.settings.controls
+        self._off = controls.switched_off(request.arm, self._controls)
         self._values = {
             name: control.off if name in self._off else control.on for name, control in self._controls.items()
         }
-        self._variables = variables_used(stage.case.settings)
-        self._spans = TrialSpans(stage.case.name, stage.run)
+        self._variables = variables_used(run.case.settings)
+        self._spans = TrialSpans(run.case.name, run.name)
         self._recorder = self._spans.recorder
         self._exchanges: list[tuple[Turn, Reply]] = []
-        # The test's memories after each conversation that was followed by a look.
+        # The test's memories, as they were listed between conversations and at the end.
         self.memories: list[list[Entry]] = []
 
-    def run(self, earlier: list[Entry]) -> tuple[Outcome, list[dict[str, Any]]]:
-        """`earlier` is what other trials left under this identity."""
+    def run(self, earlier: list[Entry]) -> TrialResult:
+        """Run the trial. `earlier` is what other trials left under this identity."""
         started, failure = time.monotonic(), None
-        self._spans.begin(self._seat.trial)
+        self._spans.begin(self._trial)
         try:
-            self._converse()
+            self._send_script()
         except TurnFailed as error:
             failure = error
-        self.memories.append(self._stage.keeper.settled(self._seat.user))
+        self.memories.append(self._run.cleaner.settled(self._ids.user))
         for name in self._controls:
-            self._control_span(name, {ACTED: self._acted(name, earlier)})
-        said = [f"User: {turn.message}\nProduct: {reply.text}" for turn, reply in self._exchanges]
+            self._add_control_span(name, {controls.ACTED: self._acted(name, earlier)})
+        transcript = [f"User: {turn.message}\nProduct: {reply.text}" for turn, reply in self._exchanges]
         outcome = Outcome(
-            **self._seat.trial._asdict(),
+            **self._trial._asdict(),
             status=failure.status if failure else "ok",
             session_id=self._spans.session.id,
             trace_id=self._spans.ids["trace_id"],
             output=None if failure else self._hidden(self._exchanges[-1][1].text),
-            fields={} if failure else {"transcript": self._hidden("\n\n".join(said))},
+            fields={} if failure else {"transcript": self._hidden("\n\n".join(transcript))},
             error=self._hidden(str(failure)) if failure else None,
             seconds=round(time.monotonic() - started, 3),
         )
-        return outcome, self._spans.end(outcome.status)
+        return TrialResult(outcome=outcome, spans=self._spans.end(outcome.status))
 
-    def late_write(self) -> list[dict[str, Any]]:
-        """The spans that say that a memory turned up after this trial was cleaned up."""
+    def late_write_spans(self) -> list[dict[str, Any]]:
+        """Return spans which record that a memory appeared after this trial was cleaned up."""
         rows: list[dict[str, Any]] = []
-        self._recorder = Recorder(rows.append, agent=self._stage.case.name)
-        for name, check in self._stage.checks.items():
+        self._recorder = Recorder(rows.append, agent=self._run.case.name)
+        for name, check in self._run.checks.items():
             acted = check == controls.MEMORIES and name in self._off
-            self._control_span(name, {LATE: True, ACTED: acted or None})
+            self._add_control_span(name, {controls.LATE: True, controls.ACTED: acted or None})
         return rows
 
-    def _converse(self) -> None:
-        stage, seat = self._stage, self._seat
-        stage.product.switch(seat.user, self._values)
-        script = stage.case.scripts[seat.trial.item]
-        for conversation, turns in zip(seat.conversations, script, strict=True):
+    def _send_script(self) -> None:
+        run, ids = self._run, self._ids
+        run.product.switch(ids.user, self._values)
+        script = run.case.scripts[self._trial.item]
+        for conversation, turns in zip(ids.conversations, script, strict=True):
             # The next conversation must find what this one gave the product to remember.
-            if self._exchanges and not stage.case.settings.by_hand:
-                self.memories.append(stage.keeper.settled(seat.user))
-            for number, turn in enumerate(turn for turn in turns if turn.control not in self._off):
-                if stage.stop.is_set():
-                    raise Abandoned
+            if self._exchanges and not run.case.settings.by_hand:
+                self.memories.append(run.cleaner.settled(ids.user))
+            turns_to_send = [turn for turn in turns if turn.control not in self._off]
+            for number, turn in enumerate(turns_to_send):
+                if run.stop.is_set():
+                    raise TrialAbandoned
                 self._exchanges.append((turn, self._send(turn.message, conversation, first=number == 0)))
 
     def _send(self, text: str, conversation: str, *, first: bool) -> Reply:
-        user = self._seat.user
+        user = self._ids.user
         attributes = {"gen_ai.conversation.id": conversation, "halo.turn.message": self._hidden(text)}
-        span = self._start("turn", attributes, "client")
+        span = self._start_span("turn", attributes, "client")
         message = Message(user=user, conversation=conversation, first=first, text=text, controls=self._values)
         try:
-            with self._stage.keeper.sending(user):
-                reply = self._stage.product.send(message)
+            with self._run.cleaner.sending(user):
+                reply = self._run.product.send(message)
             span.attributes["halo.turn.reply"] = self._hidden(reply.text)
             return reply
         except TurnFailed as error:
@@ -136,11 +128,14 @@ class Play:
             span.end()
 
     def _acted(self, name: str, earlier: list[Entry]) -> bool | None:
-        check = self._stage.checks[name]
+        """Apply a control's check. Return None if it has no check."""
+        check = self._run.checks[name]
         if check == controls.MEMORIES:
             # When on, only what was there before the last conversation can have helped its reply.
-            looks = self.memories if name in self._off else self.memories[:-1] or self.memories
-            return any(memory_ids(look) - memory_ids(earlier) for look in looks)
+            listings = self.memories
+            if name not in self._off and len(listings) > 1:
+                listings = listings[:-1]
+            return any(memory_ids(listing) - memory_ids(earlier) for listing in listings)
         if check == controls.TURNS:
             return any(turn.control == name for turn, _ in self._exchanges)
         if check.startswith(controls.REPLY):
@@ -148,15 +143,15 @@ class Play:
             return any(find_or_none(reply.data, path) for _, reply in self._exchanges)
         return None
 
-    def _control_span(self, name: str, seen: dict[str, Any]) -> None:
+    def _add_control_span(self, name: str, seen: dict[str, Any]) -> None:
         control = self._controls[name]
         labels = {v.SITE: name, v.CHANNEL: control.channel, v.STEP: control.step, v.LABELLED_BY: v.DECLARED}
-        self._start(name, {**labels, v.CUT: "off" if name in self._off else None, **seen}).end()
+        self._start_span(name, {**labels, v.CUT: "off" if name in self._off else None, **seen}).end()
 
-    def _start(self, name: str, attributes: dict[str, Any], kind: str = "internal") -> SpanRecord:
+    def _start_span(self, name: str, attributes: dict[str, Any], kind: str = "internal") -> SpanRecord:
         spans = self._spans
-        attributes = {**spans.session.attributes(), v.USER_ID: self._seat.user, **attributes}
+        attributes = {**spans.session.attributes(), v.USER_ID: self._ids.user, **attributes}
         return self._recorder.start(name, attributes, parent=spans.root.context, kind=kind)
 
     def _hidden(self, text: str) -> str:
-        return hide(text, self._variables)
+        return hide_secrets(text, self._variables)
