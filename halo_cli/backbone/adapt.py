@@ -1,4 +1,4 @@
-"""Learns which request fields a model refuses, and rewrites later requests to suit it."""
+"""Learn which request fields a model refuses, and rewrite later requests to suit it."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 from halo_cli.backbone.faults import Refused
 
-# These only tune how a reply is drawn, so a model that refuses one can still give a fair answer.
+# These only tune the sampling, so a model that refuses one can still give a fair answer.
 _TUNING = (
     "temperature",
     "top_p",
@@ -24,7 +24,7 @@ _REFUSAL = re.compile(
 
 
 class Adapter:
-    """A limit on the reply's length is renamed but never left out."""
+    """Leaves out the sampling fields that a model refuses. `max_tokens` is renamed, and never left out."""
 
     def __init__(self) -> None:
         self._refused: frozenset[str] = frozenset()
@@ -32,7 +32,7 @@ class Adapter:
     def send(
         self, request: dict[str, Any], send: Callable[[dict[str, Any]], dict[str, Any]]
     ) -> tuple[dict[str, Any], list[str]]:
-        """The reply, and the fields of `request` that could not be sent as they were."""
+        """Return the reply, and the fields of `request` that could not be sent as they were."""
         while True:
             refused = self._refused & request.keys()
             sent = {name: value for name, value in request.items() if name not in refused}
@@ -56,5 +56,7 @@ def warning_for(field: str) -> str:
 def _refused_field(reason: str, sent: dict[str, Any]) -> str | None:
     if not _REFUSAL.search(reason):
         return None
-    named = (name for name in ("max_tokens", *_TUNING) if re.search(rf"(\b|_){name}\b", reason))
-    return next((name for name in named if name in sent), None)
+    for name in ("max_tokens", *_TUNING):
+        if name in sent and re.search(rf"(\b|_){name}\b", reason):
+            return name
+    return None

@@ -23,33 +23,33 @@ class ReplyCache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self._guard = threading.Lock()
-        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._key_locks_guard = threading.Lock()
+        self._key_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._check_format()
 
     @contextlib.contextmanager
-    def turn(self, key: str) -> Iterator[None]:
-        """One thread at a time for each key, so that those who wait find the first one's reply."""
-        with self._guard:
-            lock = self._turns.setdefault(key, threading.Lock())
+    def lock(self, key: str) -> Iterator[None]:
+        """Lock one key, so that threads with the same request wait for the first one's reply."""
+        with self._key_locks_guard:
+            lock = self._key_locks.setdefault(key, threading.Lock())
         with lock:
             yield
 
     def get(self, key: str, origins: tuple[str, ...] = ()) -> dict[str, Any] | None:
-        """A damaged entry is a miss."""
+        """Return the entry, or None if it is absent or damaged. `origins` are the sessions being replayed."""
         try:
             entry = _read(self._path(key, origins))
         except OSError as error:
             raise self._unusable("read", error) from error
-        whole = isinstance(entry, dict) and isinstance(entry.get("body"), dict)
-        return entry if whole else None
+        is_valid = isinstance(entry, dict) and isinstance(entry.get("body"), dict)
+        return entry if is_valid else None
 
     def put(self, key: str, entry: dict[str, Any], origins: tuple[str, ...] = ()) -> dict[str, Any]:
         """Store `entry`, and return what the key now holds: another run may have come first."""
         path = self._path(key, origins)
         try:
             if not path.parent.is_dir():
-                self._prepare(origins)
+                self._create_folders(origins)
                 private_folder(path.parent)
             handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
             try:
@@ -57,7 +57,7 @@ class ReplyCache:
                     file.write(json.dumps(entry).encode())
                 try:
                     os.link(temporary, path)
-                except OSError:  # the key is taken, or this file system has no hard links
+                except OSError:  # The key is taken, or this file system has no hard links.
                     if earlier := self.get(key, origins):
                         return earlier
                     os.replace(temporary, path)
@@ -70,27 +70,27 @@ class ReplyCache:
     def forget(self, origin: str) -> int:
         """Remove the replies of every replay of the session `origin`, and say how many there were."""
         removed = 0
-        for listing in list(self.folder.glob("replays/*/origins.json")):
-            if digest(origin) in (_read(listing) or ()):
-                # The listing goes last, so that a second try finds what a killed one left.
-                for shelf in [path for path in listing.parent.iterdir() if path.is_dir()]:
-                    removed += len(list(shelf.glob("*.json")))
-                    shutil.rmtree(shelf)
-                shutil.rmtree(listing.parent)
+        for origins_file in list(self.folder.glob("replays/*/origins.json")):
+            if digest(origin) in (_read(origins_file) or ()):
+                # Remove origins.json last, so that a second attempt finds what a killed one left.
+                for subfolder in [path for path in origins_file.parent.iterdir() if path.is_dir()]:
+                    removed += len(list(subfolder.glob("*.json")))
+                    shutil.rmtree(subfolder)
+                shutil.rmtree(origins_file.parent)
         return removed
 
-    def _home(self, origins: tuple[str, ...]) -> Path:
+    def _folder_for(self, origins: tuple[str, ...]) -> Path:
         return self.folder / (f"replays/{digest(sorted(origins))}" if origins else "replies")
 
     def _path(self, key: str, origins: tuple[str, ...]) -> Path:
-        return self._home(origins) / key[:2] / f"{key}.json"
+        return self._folder_for(origins) / key[:2] / f"{key}.json"
 
-    def _prepare(self, origins: tuple[str, ...]) -> None:
+    def _create_folders(self, origins: tuple[str, ...]) -> None:
         if not (self.folder / "format.json").exists():
             replace_file(ignored_folder(self.folder) / "format.json", json.dumps({"format": FORMAT}))
         if origins:
-            listing = private_folder(self._home(origins)) / "origins.json"
-            replace_file(listing, json.dumps([digest(origin) for origin in origins]))
+            origins_file = private_folder(self._folder_for(origins)) / "origins.json"
+            replace_file(origins_file, json.dumps([digest(origin) for origin in origins]))
 
     def _check_format(self) -> None:
         path = self.folder / "format.json"

@@ -7,16 +7,16 @@ from halo_cli.base.files import digest
 
 # An agent may put a reply's time into its next prompt, so every reply has the same one.
 CREATED = 1_700_000_000
-_TOKENS_AN_IMAGE = 1000
+_TOKENS_PER_IMAGE = 1000
 
 
 def request_digest(request: dict[str, Any]) -> str:
-    """A model fills in a schema's properties in their order, so there the order of keys counts."""
+    """Digest a request. Key order counts only in schemas, whose properties a model fills in in order."""
     return digest([request, json.dumps([request.get("tools"), request.get("response_format")])])
 
 
-def repeatable(body: dict[str, Any], key: str) -> dict[str, Any]:
-    """A chat completion in its plainest form, with ids that follow from `key`."""
+def normalise_reply(body: dict[str, Any], key: str) -> dict[str, Any]:
+    """Normalise a chat completion, and derive its ids from `key`, so that a rerun gets the same bytes."""
     choices = []
     for index, choice in enumerate(body["choices"]):
         message: dict[str, Any] = {"content": None, **choice["message"], "role": "assistant"}
@@ -24,9 +24,11 @@ def repeatable(body: dict[str, Any], key: str) -> dict[str, Any]:
             message["content"] = text_of(message["content"])
         calls = message.pop("tool_calls", None)
         if calls:
-            message["tool_calls"] = [_plain_call(call, [key, index, n]) for n, call in enumerate(calls)]
-        ending = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
-        choices.append({**choice, "index": index, "message": message, "finish_reason": ending})
+            message["tool_calls"] = [
+                _normalise_tool_call(call, [key, index, n]) for n, call in enumerate(calls)
+            ]
+        finish_reason = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
+        choices.append({**choice, "index": index, "message": message, "finish_reason": finish_reason})
     return {
         "id": f"chatcmpl-{key[:24]}",
         "object": "chat.completion",
@@ -37,7 +39,7 @@ def repeatable(body: dict[str, Any], key: str) -> dict[str, Any]:
     }
 
 
-def _plain_call(call: dict[str, Any], source: object) -> dict[str, Any]:
+def _normalise_tool_call(call: dict[str, Any], source: object) -> dict[str, Any]:
     # Nine letters and digits is the one form of id that every provider takes back.
     call = {**call, "id": digest(source)[:9], "type": call.get("type") or "function"}
     call.pop("index", None)
@@ -57,20 +59,25 @@ def text_of(content: str | list[dict[str, Any]] | None) -> str:
 
 
 def usage_of(request: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
-    """Where the server gives no counts they are estimated, so that a budget still holds."""
+    """Return the token counts. Those that the server left out are estimated, so that a budget holds."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
-    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    if not isinstance(read, int):
-        read = likely_tokens(request)
-    if not isinstance(written, int):
-        written = sum(likely_tokens(choice["message"]) for choice in body.get("choices", ()))
-    return {**usage, "prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    input_tokens, output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if not isinstance(input_tokens, int):
+        input_tokens = estimate_tokens(request)
+    if not isinstance(output_tokens, int):
+        output_tokens = sum(estimate_tokens(choice["message"]) for choice in body.get("choices", ()))
+    return {
+        **usage,
+        "prompt_tokens": input_tokens,
+        "completion_tokens": output_tokens,
+        "total_tokens": input_tokens + output_tokens,
+    }
 
 
-def likely_tokens(value: object) -> int:
-    """A token for every four characters of text in JSON data."""
+def estimate_tokens(value: object) -> int:
+    """Estimate the tokens in JSON data, at one for every four characters of text."""
     if isinstance(value, str):
-        return _TOKENS_AN_IMAGE if value.startswith("data:") else (len(value) + 3) // 4
+        return _TOKENS_PER_IMAGE if value.startswith("data:") else (len(value) + 3) // 4
     if isinstance(value, dict):
-        return sum(map(likely_tokens, value.values()))
-    return sum(map(likely_tokens, value)) if isinstance(value, list) else 1
+        return sum(map(estimate_tokens, value.values()))
+    return sum(map(estimate_tokens, value)) if isinstance(value, list) else 1

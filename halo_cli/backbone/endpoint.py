@@ -1,4 +1,4 @@
-"""Which model answers, and where."""
+"""A model's settings in a case: its name, URL, key and price."""
 
 import os
 

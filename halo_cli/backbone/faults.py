@@ -1,4 +1,4 @@
-"""What an endpoint's answer means when it is not a reply."""
+"""Classify an endpoint's failed answers, so that the caller can retry, fail the call or stop the run."""
 
 import contextlib
 import json
@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-Kind = Literal["key", "quota", "model", "refused", "busy", "unreachable", "passing"]
+Kind = Literal["key", "quota", "model", "refused", "busy", "unreachable", "transient"]
 
 _BAD_KEY = re.compile(r"invalid.api.key|api.key.(not valid|invalid|expired)|incorrect api key", re.I)
-_SPENT = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit", re.I)
+_NO_QUOTA = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit", re.I)
 _NO_MODEL = re.compile(
     r"model.not.found|model.decommissioned|(unknown|invalid|no such|not a valid) model"
     r"|\bmodel:? \S+ (does not exist|(is |was )?not found)",
@@ -45,8 +45,8 @@ class Fault(Exception):
 
 
 def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
-    text = f"{status}: {_message(body)}"
-    if status == 402 or (status < 500 and _SPENT.search(body)):
+    text = f"{status}: {_error_message(body)}"
+    if status == 402 or (status < 500 and _NO_QUOTA.search(body)):
         return Fault("quota", text)
     # A 403 is also how some providers refuse one prompt.
     if status == 401 or (status == 403 and not re.search("moderation|flagged", body)):
@@ -54,34 +54,37 @@ def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     if status == 429:
         return Fault("busy", text, _retry_after(headers))
     if status in (408, 409, 425) or status >= 500:
-        return Fault("passing", text, _retry_after(headers))
+        return Fault("transient", text, _retry_after(headers))
     if _BAD_KEY.search(body):
         return Fault("key", text)
     return Fault("model" if status in (404, 405) or _NO_MODEL.search(body) else "refused", text)
 
 
 def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
-    """The body of a 200. Proxies also send that status with an error, half a reply or nothing."""
+    """Parse the body of a 200, or raise Fault. Proxies also send that status with an error, half a reply or nothing."""
     try:
         body = json.loads(data)
     except ValueError:
-        raise Fault("passing", f"200 with a body that is not whole JSON: {data[:80]!r}") from None
+        raise Fault("transient", f"200 with a body that is not whole JSON: {data[:80]!r}") from None
     if isinstance(body, dict) and (error := body.get("error")):
         code = str(error.get("code")) if isinstance(error, dict) else ""
         text = json.dumps(body)
-        lasting = _SPENT.search(text) or _BAD_KEY.search(text) or _NO_MODEL.search(text)
-        raise fault_of(int(code) if re.fullmatch(r"[45]\d\d", code) else 400 if lasting else 502, text, {})
+        if re.fullmatch(r"[45]\d\d", code):
+            raise fault_of(int(code), text, {})
+        is_permanent = _NO_QUOTA.search(text) or _BAD_KEY.search(text) or _NO_MODEL.search(text)
+        raise fault_of(400 if is_permanent else 502, text, {})
     with contextlib.suppress(AttributeError, KeyError, TypeError):
-        if _has_choices(body) if "messages" in request else _has_vectors(body, len(request["input"])):
+        is_whole = _has_choices(body) if "messages" in request else _has_vectors(body, len(request["input"]))
+        if is_whole:
             return dict(body)
-    raise Fault("passing", "200 with no whole reply in it")
+    raise Fault("transient", "200 with no whole reply in it")
 
 
 def _has_choices(body: Any) -> bool:
     for choice in body["choices"]:
-        message, ending = choice["message"], choice.get("finish_reason")
+        message, finish_reason = choice["message"], choice.get("finish_reason")
         calls = message.get("tool_calls") or []
-        if ending == "error" or not (ending or calls or message.get("content")):
+        if finish_reason == "error" or not (finish_reason or calls or message.get("content")):
             return False
         if not all(call[call.get("type") or "function"]["name"] for call in calls):
             return False
@@ -93,7 +96,7 @@ def _has_vectors(body: Any, count: int) -> bool:
     return len(vectors) == count and all(vector and isinstance(vector, list) for vector in vectors)
 
 
-def _message(body: str) -> str:
+def _error_message(body: str) -> str:
     with contextlib.suppress(ValueError, LookupError, TypeError):
         parsed = json.loads(body)
         error = (parsed[0] if isinstance(parsed, list) else parsed)["error"]

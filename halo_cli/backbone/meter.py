@@ -1,4 +1,4 @@
-"""Counts calls, tokens and dollars, and stops a run at its budget."""
+"""Count calls, tokens and dollars, and stop a run at its budget."""
 
 import contextlib
 import threading
@@ -29,7 +29,7 @@ class Meter:
         self.max_cost = max_cost
         self._changed = threading.Condition()
         self._usage: dict[str, Usage] = {}
-        self._dearest: dict[str, float] = {}
+        self._highest_cost: dict[str, float] = {}
         self._in_flight: list[float] = []
 
     def usage(self) -> dict[str, Usage]:
@@ -46,14 +46,14 @@ class Meter:
 
     @contextlib.contextmanager
     def admit(self, role: str, price: Price | None, input_tokens: int) -> Iterator[None]:
-        """Hold a place for one call, which is expected to cost as much as its role's dearest so far."""
+        """Reserve budget for one call, at the highest cost that a call of its role has had so far."""
         with self._changed:
             while True:
-                expected = max(cost_of(price, input_tokens, 0), self._dearest.get(role, 0.0))
-                limit = self._limit_passed(expected)
+                expected = max(cost_of(price, input_tokens, 0), self._highest_cost.get(role, 0.0))
+                limit = self._exceeded_limit(expected)
                 # Until a role's first call is paid for, nothing says what several at once would cost.
-                blind = self.max_cost is not None and role not in self._dearest
-                if not self._in_flight or not (limit or blind):
+                cost_unknown = self.max_cost is not None and role not in self._highest_cost
+                if not self._in_flight or not (limit or cost_unknown):
                     break
                 self._changed.wait()
             if limit:
@@ -74,13 +74,13 @@ class Meter:
             usage.input_tokens += input_tokens
             usage.output_tokens += output_tokens
             usage.cost = None if price is None or usage.cost is None else usage.cost + cost
-            self._dearest[role] = max(cost, self._dearest.get(role, 0.0))
+            self._highest_cost[role] = max(cost, self._highest_cost.get(role, 0.0))
 
     def count_cached(self, role: str) -> None:
         with self._changed:
             self._usage.setdefault(role, Usage()).cached += 1
 
-    def _limit_passed(self, expected: float) -> str | None:
+    def _exceeded_limit(self, expected: float) -> str | None:
         calls = sum(usage.calls for usage in self._usage.values())
         spent = sum(usage.cost or 0.0 for usage in self._usage.values())
         if self.max_calls is not None and calls + len(self._in_flight) >= self.max_calls:
@@ -95,7 +95,7 @@ def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float
 
 
 def price_of(endpoint: Endpoint) -> Price | None:
-    """The case's own price, else the list price that ships with genai-prices."""
+    """Return the case's own price, or else the list price that ships with genai-prices."""
     if endpoint.price:
         return endpoint.price
     return Price(input=0, output=0) if endpoint.is_local else _list_price(endpoint.model, endpoint.base_url)
@@ -105,12 +105,12 @@ def price_of(endpoint: Endpoint) -> Price | None:
 def _list_price(model: str, url: str) -> Price | None:
     import genai_prices
 
-    # An unknown address is taken for a proxy to the model's maker: for a budget, too high is the safe side.
+    # Treat an unknown URL as a proxy to the model's maker. For a budget, too high a price is the safe error.
     for address in (url, None):
         with contextlib.suppress(LookupError):
-            read, written = (
+            input_cost, output_cost = (
                 genai_prices.calc_price(usage, model, provider_api_url=address).total_price
                 for usage in (genai_prices.Usage(input_tokens=1000), genai_prices.Usage(output_tokens=1000))
             )
-            return Price(input=float(read * 1000), output=float(written * 1000))
+            return Price(input=float(input_cost * 1000), output=float(output_cost * 1000))
     return None

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from halo_cli.backbone.adapt import Adapter, warning_for
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.backbone.completions import likely_tokens, repeatable, request_digest, usage_of
+from halo_cli.backbone.completions import estimate_tokens, normalise_reply, request_digest, usage_of
 from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.meter import Meter, price_of
@@ -33,7 +33,7 @@ class Reply:
 
 
 def missing(endpoint: Endpoint) -> str | None:
-    """What must be mended before this endpoint can be called. It makes no call."""
+    """Say what must be fixed before this endpoint can be called, if anything. This makes no call."""
     if endpoint.is_local:
         from halo_cli.backbone import local
 
@@ -77,35 +77,42 @@ class Model:
         self._meter = meter
         self._seed = seed
         self._origins = origins
-        self._identity = [endpoint.model, _whereabouts(endpoint)]
+        self._identity = [endpoint.model, _location(endpoint)]
         self._adapter = Adapter()
         self._warnings: set[str] = set()
-        self._starting = threading.Lock()
-        self._started = contextlib.ExitStack()
-        self._cannot_start: str | None = None
+        self._start_lock = threading.Lock()
+        self._resources = contextlib.ExitStack()
+        self._start_error: str | None = None
         self._upstream: Upstream | None = None
-        self._embed_here: Callable[[list[str]], list[list[float]]] | None = None
+        self._embed_locally: Callable[[list[str]], list[list[float]]] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._cannot_start = "The run has ended."
-        self._started.close()
+        self._start_error = "The run has ended."
+        self._resources.close()
 
     @property
     def warnings(self) -> list[str]:
-        """Each way in which a request was not answered as the agent made it."""
+        """List each way in which a request was not answered as the agent made it."""
         return sorted(self._warnings.copy())
 
     def warn(self, sentence: str) -> None:
         self._warnings.add(sentence)
 
     def embedder_at_same_url(self, name: str) -> "Model":
-        """The embedding model `name` at this model's URL. It ends when this model does."""
+        """Make the embedding model `name` at this model's URL. It is closed with this model."""
         endpoint = Endpoint(model=name, **self.endpoint.model_dump(include={"url", "api_key_env", "timeout"}))
-        shared: dict[str, Any] = {"cache": self._cache, "meter": self._meter, "origins": self._origins}
-        return self._started.enter_context(Model(endpoint, role="embedder", seed=self._seed, **shared))
+        embedder = Model(
+            endpoint,
+            role="embedder",
+            cache=self._cache,
+            meter=self._meter,
+            seed=self._seed,
+            origins=self._origins,
+        )
+        return self._resources.enter_context(embedder)
 
     def chat(
         self,
@@ -115,7 +122,10 @@ class Model:
         accept: Callable[[Body], bool] | None = None,
         client_connected: Callable[[], bool] = lambda: True,
     ) -> Reply:
-        """`scope` is the rest of the cache key. A body that `accept` refuses is returned but not cached."""
+        """Answer a chat request from the cache or the model. `scope` is the rest of the cache key.
+
+        A body that `accept` refuses is returned but not cached.
+        """
         request = self._with_settings(request)
         key = digest([self._identity, self._seed, scope, request_digest(request)])
         if self.endpoint.options.get("seed", 0) is not None:
@@ -129,7 +139,7 @@ class Model:
         return reply
 
     def embed(self, request: Body, *, client_connected: Callable[[], bool] = lambda: True) -> Reply:
-        """`input` is a list. Embeddings are not drawn at random, so all trials and seeds share them."""
+        """Embed the list in `input`. Embeddings are not sampled, so all trials and seeds share them."""
         sent = request | self.endpoint.options | {"model": self.endpoint.model, "encoding_format": "float"}
         sent = {name: value for name, value in sent.items() if value is not None}
         reply = self._answer(digest([self._identity, sent]), sent, None, client_connected)
@@ -143,6 +153,7 @@ class Model:
         return reply
 
     def _with_settings(self, request: Body) -> Body:
+        """Apply the case's settings for this model to the agent's request."""
         endpoint = self.endpoint
         request = dict(request)
         # Servers that do not know the newer name ignore it, whereas those that refuse the older one say so.
@@ -154,7 +165,7 @@ class Model:
         request |= endpoint.options
         request |= {"model": endpoint.model, "stream": None, "stream_options": None}
         if endpoint.is_local:
-            request["cache_prompt"] = False  # llama.cpp's prompt cache makes a seed's reply vary
+            request["cache_prompt"] = False  # With llama.cpp's prompt cache, one seed's replies vary.
         return {name: value for name, value in request.items() if value is not None}
 
     def _answer(
@@ -164,7 +175,7 @@ class Model:
         accept: Callable[[Body], bool] | None,
         client_connected: Callable[[], bool],
     ) -> Reply:
-        with self._cache.turn(key):
+        with self._cache.lock(key):
             entry = self._cache.get(key, self._origins)
             cached = entry is not None
             if entry is None:
@@ -179,8 +190,8 @@ class Model:
 
     def _call_model(self, key: str, request: Body, client_connected: Callable[[], bool]) -> Body:
         price = price_of(self.endpoint)
-        with self._meter.admit(self.role, price, likely_tokens(request)):
-            self._start()
+        with self._meter.admit(self.role, price, estimate_tokens(request)):
+            self._connect_once()
             body, refused = self._adapter.send(request, lambda sent: self._send(sent, client_connected))
             body["usage"] = usage = usage_of(request, body)
             self._meter.count_paid(self.role, price, usage["prompt_tokens"], usage["completion_tokens"])
@@ -191,28 +202,27 @@ class Model:
             return {"body": {name: body[name] for name in ("model", "data", "usage")}}
         if len(body["choices"]) < request.get("n", 1):
             raise ModelError(f'"{self.endpoint.model}" gave fewer than the {request["n"]} choices asked for.')
-        return {"body": repeatable(body, key), "refused": refused}
+        return {"body": normalise_reply(body, key), "refused": refused}
 
     def _send(self, request: Body, client_connected: Callable[[], bool]) -> Body:
         if self._upstream:
-            return self._upstream.send(
-                "/chat/completions" if "messages" in request else "/embeddings", request, client_connected
-            )
-        assert self._embed_here
+            path = "/chat/completions" if "messages" in request else "/embeddings"
+            return self._upstream.send(path, request, client_connected)
+        assert self._embed_locally
         if not all(isinstance(text, str) for text in request["input"]):
             raise ModelError("A local embedder takes text, and cannot read another model's token ids.", 400)
-        vectors = self._embed_here(request["input"])
+        vectors = self._embed_locally(request["input"])
         return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]}
 
-    def _start(self) -> None:
-        with self._starting:
-            if not (self._upstream or self._embed_here or self._cannot_start):
+    def _connect_once(self) -> None:
+        with self._start_lock:
+            if not (self._upstream or self._embed_locally or self._start_error):
                 try:
                     self._connect()
                 except (BadInput, Stopped) as error:
-                    self._cannot_start = str(error)
-            if self._cannot_start:
-                raise Stopped(self._cannot_start)
+                    self._start_error = str(error)
+            if self._start_error:
+                raise Stopped(self._start_error)
 
     def _connect(self) -> None:
         if problem := missing(self.endpoint):
@@ -221,23 +231,23 @@ class Model:
         if self.endpoint.is_local and self.role == "embedder":
             from halo_cli.backbone.local import embedder
 
-            self._embed_here = embedder.load(name)
+            self._embed_locally = embedder.load(name)
             return
         if self.endpoint.is_local:
             from halo_cli.backbone.local import chat
 
-            url = self._started.enter_context(chat.serve(name))
+            url = self._resources.enter_context(chat.serve(name))
         from halo_cli.backbone.upstream import Upstream
 
         self._upstream = Upstream(self.endpoint, self.role, url)
-        self._started.callback(self._upstream.close)
+        self._resources.callback(self._upstream.close)
 
     def _warn_of(self, behaviour: str) -> None:
         self.warn(f'The {self.role} "{self.endpoint.model}" {behaviour}')
 
 
-def _whereabouts(endpoint: Endpoint) -> object:
-    """What tells two models of one name apart: the URL, or the state of its files on disk."""
+def _location(endpoint: Endpoint) -> object:
+    """Return what tells two models of one name apart: the URL, or the sizes and times of the files."""
     if not endpoint.is_local:
         return endpoint.base_url
     with contextlib.suppress(OSError, RuntimeError):

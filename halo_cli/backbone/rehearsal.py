@@ -6,7 +6,7 @@ import random
 from typing import Any
 
 from halo_cli.backbone.client import CallAttempt
-from halo_cli.backbone.completions import repeatable, usage_of
+from halo_cli.backbone.completions import normalise_reply, usage_of
 from halo_cli.backbone.model import Reply
 from halo_cli.base.files import digest
 
@@ -35,7 +35,7 @@ def answer(attempt: CallAttempt) -> Reply:
         return Reply({**body, "usage": usage_of(request, body)}, MODEL, cached=False)
     key = digest([attempt.scope, request])
     body["choices"] = [{"message": _message(request, f"Placeholder {key[:8]}.")}] * request.get("n", 1)
-    return Reply(repeatable({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
+    return Reply(normalise_reply({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
 
 
 def _vector(text: object) -> list[float]:
@@ -49,8 +49,9 @@ def _message(request: dict[str, Any], text: str) -> dict[str, Any]:
     if isinstance(choice, dict) and "function" in choice:
         tools, choice = [tool for tool in tools if tool["name"] == choice["function"]["name"]], "required"
     if tools and choice == "required":
-        # An agent that must call a tool on every turn ends only if it gets round to the one that ends it.
-        tool = tools[sum(message["role"] == "assistant" for message in request["messages"]) % len(tools)]
+        # An agent that must call a tool on every turn needs its final tool, so call each in turn.
+        turn = sum(message["role"] == "assistant" for message in request["messages"])
+        tool = tools[turn % len(tools)]
         arguments = json.dumps(_Example(tool.get("parameters") or {"type": "object"}, text).value())
         return {"tool_calls": [{"function": {"name": tool["name"], "arguments": arguments}}]}
     form = request.get("response_format", {})
@@ -60,7 +61,7 @@ def _message(request: dict[str, Any], text: str) -> dict[str, Any]:
 
 
 class _Example:
-    """A value that a JSON schema accepts, patterns aside."""
+    """Makes a value that a JSON schema accepts. It ignores `pattern`."""
 
     def __init__(self, root: dict[str, Any], text: str) -> None:
         self._root = root
@@ -103,9 +104,13 @@ class _Example:
 
 
 def _number(schema: dict[str, Any], *, whole: bool) -> float:
-    low = schema.get("minimum", schema.get("exclusiveMinimum"))
-    high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    low: float | None = schema.get("minimum", schema.get("exclusiveMinimum"))
+    high: float | None = schema.get("maximum", schema.get("exclusiveMaximum"))
     if low is not None and high is not None:
-        middle: float = (low + high) / 2
-        return (math.ceil if "exclusiveMinimum" in schema else math.floor)(middle) if whole else middle
-    return math.floor(low) + 1 if low is not None else 1 if high is None else math.ceil(high) - 1
+        middle = (low + high) / 2
+        if not whole:
+            return middle
+        return math.ceil(middle) if "exclusiveMinimum" in schema else math.floor(middle)
+    if low is not None:
+        return math.floor(low) + 1
+    return 1 if high is None else math.ceil(high) - 1

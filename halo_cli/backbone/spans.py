@@ -10,7 +10,7 @@ _MODALITIES = {"image_url": "image", "input_audio": "audio"}
 
 
 def call_attributes(call: Call) -> dict[str, Any]:
-    """Images, sound and files are named, but their data is left out."""
+    """Describe a call. Images, sound and files are named, but their data is left out."""
     request = call.request
     messages = request.get("messages") or [
         {"role": "user", "content": text} for text in request.get("input", ()) if isinstance(text, str)
@@ -18,12 +18,12 @@ def call_attributes(call: Call) -> dict[str, Any]:
     attributes = {
         "gen_ai.operation.name": call.operation,
         "gen_ai.request.model": call.asked_model,
-        "gen_ai.input.messages": _text([_message(message) for message in messages]),
+        "gen_ai.input.messages": _as_json([_message(message) for message in messages]),
         **{f"gen_ai.request.{name}": request[name] for name in _SETTINGS if name in request},
     }
     if tools := request.get("tools"):
         definitions = [{"type": tool.get("type"), **tool.get("function", {})} for tool in tools]
-        attributes["gen_ai.tool.definitions"] = _text(definitions)
+        attributes["gen_ai.tool.definitions"] = _as_json(definitions)
     if call.error:
         attributes["error.type"] = "stopped" if call.stopped else "model_error"
     if call.response:
@@ -32,20 +32,22 @@ def call_attributes(call: Call) -> dict[str, Any]:
         attributes["gen_ai.usage.output_tokens"] = call.output_tokens
         if choices := call.response.get("choices"):
             replies = [{**_message(c["message"]), "finish_reason": c["finish_reason"]} for c in choices]
-            attributes["gen_ai.output.messages"] = _text(replies)
+            attributes["gen_ai.output.messages"] = _as_json(replies)
             attributes["gen_ai.response.finish_reasons"] = [choice["finish_reason"] for choice in choices]
     return attributes
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:
     content = message.get("content") or []
-    parts = [_part(part) for part in ([{"text": content}] if isinstance(content, str) else content)]
+    if isinstance(content, str):
+        content = [{"text": content}]
+    parts = [_part(part) for part in content]
     if message["role"] == "tool":
         result = "\n".join(part.get("content", "") for part in parts)
         parts = [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": result}]
     for call in message.get("tool_calls") or ():
         function = call.get("function") or call.get("custom") or {}
-        arguments = _parsed(function.get("arguments", function.get("input")))
+        arguments = _parse_arguments(function.get("arguments", function.get("input")))
         parts.append(
             {"type": "tool_call", "id": call.get("id"), "name": function.get("name"), "arguments": arguments}
         )
@@ -58,13 +60,13 @@ def _part(part: dict[str, Any]) -> dict[str, Any]:
     return {"type": "blob", "modality": _MODALITIES.get(str(part.get("type")), "document")}
 
 
-def _parsed(arguments: Any) -> Any:
-    """Left as text, the arguments would be escaped twice, and a search for their words would miss them."""
+def _parse_arguments(arguments: Any) -> Any:
+    """Parse a tool call's arguments. As text they would be escaped twice, and a search would miss them."""
     try:
         return json.loads(arguments, parse_constant=str)
     except (TypeError, ValueError):
         return arguments
 
 
-def _text(value: object) -> str:
+def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)

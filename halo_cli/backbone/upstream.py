@@ -1,4 +1,4 @@
-"""Sends a request to an endpoint until it is answered, or until trying again is of no use."""
+"""Send a request to an endpoint, and retry until it is answered or retrying is of no use."""
 
 import json
 import random
@@ -21,7 +21,7 @@ PAUSES = (0.1, 4.0)
 BUSY_PAUSES = (0.5, 20.0)
 LONGEST_RETRY_AFTER = 120.0
 # When so many different calls in a row use up their attempts, the endpoint is taken to be down.
-LOST_CALLS = 3
+MAX_FAILED_CALLS = 3
 
 
 class Upstream:
@@ -48,9 +48,9 @@ class Upstream:
             http_client=openai.DefaultHttpxClient(trust_env=not on_this_machine),
         )
         self._ended = threading.Event()
-        self._why = "The run has ended."
-        self._answered = False
-        self._lost: list[str] = []
+        self._stop_reason = "The run has ended."
+        self._has_answered = False
+        self._failed_calls: list[str] = []
 
     def close(self) -> None:
         self._ended.set()
@@ -59,23 +59,25 @@ class Upstream:
     def send(
         self, path: str, request: dict[str, Any], client_connected: Callable[[], bool]
     ) -> dict[str, Any]:
-        """Trying ends early once the reply is no longer `client_connected`."""
+        """Return the reply's body. Retrying ends early if the client that asked for it disconnects."""
         attempt = 0
         while not self._ended.is_set():
             attempt += 1
             try:
                 body = self._attempt(path, request)
             except Fault as fault:
-                self._give_up_if_lasting(fault, attempt)
+                self._raise_if_permanent(fault, attempt)
                 if attempt == ATTEMPTS:
                     self._give_up(fault, request)
                 self._ended.wait(_pause(fault, attempt))
                 if not client_connected():
-                    raise ModelError(f"{self._name} gave no reply in time ({self._told(fault)}).") from None
+                    raise ModelError(
+                        f"{self._name} gave no reply in time ({self._describe(fault)})."
+                    ) from None
             else:
-                self._answered, self._lost = True, []
+                self._has_answered, self._failed_calls = True, []
                 return body
-        raise Stopped(self._why)
+        raise Stopped(self._stop_reason)
 
     def _attempt(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -86,48 +88,46 @@ class Upstream:
         except openai.APIConnectionError as error:
             cause = error.__cause__ or error
             unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
-            raise Fault("unreachable" if unreachable else "passing", str(cause) or error.message) from None
+            raise Fault("unreachable" if unreachable else "transient", str(cause) or error.message) from None
         return read_reply(data, request)
 
-    def _give_up_if_lasting(self, fault: Fault, attempt: int) -> None:
-        told, variable = self._told(fault), self._endpoint.api_key_env
+    def _raise_if_permanent(self, fault: Fault, attempt: int) -> None:
+        detail, variable = self._describe(fault), self._endpoint.api_key_env
         if fault.kind == "refused":
-            raise Refused(self._name, told) from None
+            raise Refused(self._name, detail) from None
         if fault.kind == "key":
             unset = "" if self._endpoint.api_key else ", which is not set"
-            self._stop(f"refused the API key ({told}). Check {variable}{unset}.")
+            self._stop(f"refused the API key ({detail}). Check {variable}{unset}.")
         if fault.kind == "quota":
-            self._stop(f"has no quota left ({told}). Add credit, then run again.")
+            self._stop(f"has no quota left ({detail}). Add credit, then run again.")
         if fault.kind == "model":
             self._stop(
-                f"was not found ({told}). Check `model` and `url` under `{self._role}:`; "
+                f"was not found ({detail}). Check `model` and `url` under `{self._role}:`; "
                 "most URLs end in /v1."
             )
         if (fault.wait or 0) > LONGEST_RETRY_AFTER:
-            self._stop(f"asks for a wait of {fault.wait:.0f} s ({told}). Run again after that.")
-        if fault.kind == "unreachable" and not self._answered and attempt >= 3:
-            self._stop(f"cannot be reached ({told}). Check the URL, and that the server is running.")
+            self._stop(f"asks for a wait of {fault.wait:.0f} s ({detail}). Run again after that.")
+        if fault.kind == "unreachable" and not self._has_answered and attempt >= 3:
+            self._stop(f"cannot be reached ({detail}). Check the URL, and that the server is running.")
 
     def _give_up(self, fault: Fault, request: dict[str, Any]) -> None:
-        told = self._told(fault)
+        detail = self._describe(fault)
         if fault.kind == "busy":
-            self._stop(f"keeps to a rate limit ({told}). Run again later, or with fewer --workers.")
-        # One item that a working server chokes on comes back in every arm and sample, and counts once.
-        self._lost.append(str(request.get("messages", [request])[-1]))
-        if (
-            len(set(self._lost) if self._answered else self._lost) >= LOST_CALLS
-            or fault.kind == "unreachable"
-        ):
-            self._stop(f"keeps failing ({told}). Run again when it works.")
-        raise ModelError(f"{self._name} failed {ATTEMPTS} times ({told}).") from None
+            self._stop(f"keeps to a rate limit ({detail}). Run again later, or with fewer --workers.")
+        # A working server may fail on one item, which recurs in every arm and sample. Count that once.
+        self._failed_calls.append(str(request.get("messages", [request])[-1]))
+        failures = len(set(self._failed_calls)) if self._has_answered else len(self._failed_calls)
+        if failures >= MAX_FAILED_CALLS or fault.kind == "unreachable":
+            self._stop(f"keeps failing ({detail}). Run again when it works.")
+        raise ModelError(f"{self._name} failed {ATTEMPTS} times ({detail}).") from None
 
     def _stop(self, reason: str) -> None:
-        self._why = f"{self._name} {reason}"
+        self._stop_reason = f"{self._name} {reason}"
         self._ended.set()
-        raise Stopped(self._why) from None
+        raise Stopped(self._stop_reason) from None
 
-    def _told(self, fault: Fault) -> str:
-        """Providers quote the key in their errors, whole or with its middle starred out."""
+    def _describe(self, fault: Fault) -> str:
+        """Quote the fault with keys hidden. Providers quote a key whole, or with its middle starred out."""
         text = str(fault)
         for secret in self._secrets:
             text = re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", "[key]", text)

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
 
-_SAME = ("max_tokens", "temperature", "top_p", "top_k")
-_READ = ("model", "messages", "system", "stream", "stop_sequences", "tools", "tool_choice", "thinking")
+_PASSED_ON = ("max_tokens", "temperature", "top_p", "top_k")
+_TRANSLATED = ("model", "messages", "system", "stream", "stop_sequences", "tools", "tool_choice", "thinking")
 # A thread's later turns do not send these again.
 _KEPT_BY_THREAD = ("system", "tools", "messages")
 _FORMATS = ("output_config", "output_format")
 _BOOKKEEPING = ("metadata", "service_tier", "cache_control", "inference_geo", "speed", "user_profile_id")
 _TOOL_FIELDS = ("type", "name", "description", "input_schema", "cache_control", "eager_input_streaming")
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
-_ENDINGS = {"length": "max_tokens", "content_filter": "refusal"}
+_FINISH_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 
 
 class Anthropic(Dialect):
@@ -22,22 +22,22 @@ class Anthropic(Dialect):
 
     def read(self) -> Json:
         body = self.body = self._with_thread(self.body)
-        self.check_fields(body, (*_SAME, *_READ, *_FORMATS, *_BOOKKEEPING, "thread"))
+        self.check_fields(body, (*_PASSED_ON, *_TRANSLATED, *_FORMATS, *_BOOKKEEPING, "thread"))
         if body.get("thinking", {}).get("type", "disabled") != "disabled":
             self.left_out.append("thinking")
         output = body.get("output_config", {})
         self.check_fields(output, ("format",), tuning=("effort",))
-        form = output.get("format") or body.get("output_format")
+        reply_format = output.get("format") or body.get("output_format")
         return {
             "messages": self._messages(),
-            **{name: body.get(name) for name in _SAME},
+            **{name: body.get(name) for name in _PASSED_ON},
             "stop": body.get("stop_sequences") or None,
-            "response_format": base.schema_format(form["schema"]) if form else None,
+            "response_format": base.schema_format(reply_format["schema"]) if reply_format else None,
             **self._tools(),
         }
 
     def _with_thread(self, body: Json) -> Json:
-        """The request with all that its thread holds. The SDK's tool runner uses a thread by default."""
+        """Add the thread's earlier turns to the request. The SDK's tool runner uses a thread by default."""
         thread = body.get("thread")
         if thread is None or thread["type"] == "create":
             return body
@@ -110,20 +110,22 @@ class Anthropic(Dialect):
 
     def respond(self, reply: Json) -> Response:
         choice, usage = reply["choices"][0], reply["usage"]
-        said, calls = choice["message"], choice["message"].get("tool_calls", ())
-        text = said["content"] or said.get("refusal")
+        assistant, calls = choice["message"], choice["message"].get("tool_calls", ())
+        text = assistant["content"] or assistant.get("refusal")
         blocks = [base.text_part(text or "")] if text or not calls else []
         for call in calls:
             name, arguments = call["function"]["name"], base.arguments_of(call)
             blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
-        usual = "refusal" if said.get("refusal") else "tool_use" if calls else "end_turn"
+        stop_reason = "tool_use" if calls else "end_turn"
+        if assistant.get("refusal"):
+            stop_reason = "refusal"
         message = {
             "id": reply["id"].replace("chatcmpl-", "msg_"),
             "type": "message",
             "role": "assistant",
             "model": reply["model"],
             "content": blocks,
-            "stop_reason": _ENDINGS.get(choice["finish_reason"], usual),
+            "stop_reason": _FINISH_REASONS.get(choice["finish_reason"], stop_reason),
             "stop_sequence": None,
             "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
         }

@@ -1,4 +1,4 @@
-"""What the dialects share."""
+"""The base class of the dialects, and helpers that build requests and responses."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -32,7 +32,7 @@ class Untranslatable(Exception):
 
 
 class Dialect:
-    """One call. `request` is its OpenAI form, and `left_out` names the settings that have none."""
+    """Translates one call. `request` is its OpenAI form, and `left_out` names settings that have none."""
 
     name: ClassVar[str]
     operation: ClassVar[Literal["chat", "embeddings"]] = "chat"
@@ -52,14 +52,16 @@ class Dialect:
             raise Untranslatable(f"This is not a valid {self.name} request: {fault}.") from None
 
     def read(self) -> Json:
+        """Translate `self.body` to a request in OpenAI's form."""
         raise NotImplementedError
 
     def respond(self, reply: Json) -> Response:
+        """Translate a reply in OpenAI's form to this dialect."""
         raise NotImplementedError
 
     @classmethod
     def failure(cls, status: int, message: str) -> Response:
-        """One body serves all clients: each finds its own fields in it."""
+        """Make an error response. Every provider's SDK finds its own fields in this one body."""
         kind = "api_error" if status >= 500 else "invalid_request_error"
         error = {"type": kind, "code": status, "message": f"HALO: {message}"}
         return Response(status, json.dumps({"type": "error", "error": error}).encode())
@@ -68,7 +70,7 @@ class Dialect:
         return Untranslatable(f"The gateway cannot translate {what} ({self.name}) for the backbone.")
 
     def check_fields(self, fields: Json, known: Collection[str], tuning: Collection[str] = ()) -> None:
-        """Refuse what is not `known`. `tuning` is for one maker's models: it is left out with a warning."""
+        """Refuse unknown fields. Those in `tuning` suit one provider only, and are left out with a warning."""
         for name in fields:
             if name in tuning:
                 self.left_out.append(name)
@@ -88,7 +90,7 @@ class Unknown(Dialect):
 
 
 def _check_shape(request: Json) -> None:
-    """What is recorded must be readable later, whatever the backbone makes of it."""
+    """Refuse a request that could not be recorded as a span, even if the backbone would accept it."""
     if not request["messages"]:
         raise ValueError("it has no messages")
     for message in request["messages"]:
@@ -140,7 +142,7 @@ def schema_format(schema: Json) -> Json:
 
 
 def messages_of(role: str, parts: list[Json]) -> list[Json]:
-    """A turn as chat messages. Its `parts` may include tool calls, and `tool_result`s with their parts."""
+    """Convert one turn into chat messages. Its `parts` may include tool calls and tool results."""
     results, calls, content = [], [], []
     for part in parts:
         if part["type"] == "tool_result":
@@ -155,19 +157,16 @@ def messages_of(role: str, parts: list[Json]) -> list[Json]:
     if not (calls or content):
         return results
     # Plain text is the form that every server takes.
-    plain = all("text" in part for part in content)
-    message: Json = {
-        "role": role,
-        "content": "\n".join(part["text"] for part in content) if plain else content,
-    }
-    return [
-        *results,
-        {**message, "content": message["content"] or None, "tool_calls": calls} if calls else message,
-    ]
+    message: Json = {"role": role, "content": content}
+    if all("text" in part for part in content):
+        message["content"] = "\n".join(part["text"] for part in content)
+    if calls:
+        message |= {"content": message["content"] or None, "tool_calls": calls}
+    return [*results, message]
 
 
 def arguments_of(call: Json) -> Json:
-    """A call's arguments, for dialects that carry them as an object."""
+    """Parse a tool call's arguments, for dialects that carry them as an object."""
     function = call["function"]
     try:
         arguments = json.loads(function["arguments"])
@@ -183,8 +182,10 @@ def as_json(body: object) -> Response:
 
 
 def as_events(events: Iterable[Json], *, named: bool = False, last: str = "") -> Response:
-    """Server-sent events. The reply is already whole, so they all leave at once."""
-    lines = [
-        (f"event: {event['type']}\n" if named else "") + f"data: {json.dumps(event)}\n\n" for event in events
-    ]
+    """Respond with server-sent events. The reply is already whole, so they are all sent at once."""
+    lines = []
+    for event in events:
+        if named:
+            lines.append(f"event: {event['type']}\n")
+        lines.append(f"data: {json.dumps(event)}\n\n")
     return Response(200, ("".join(lines) + last).encode(), "text/event-stream")

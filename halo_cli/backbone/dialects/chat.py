@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from halo_cli.backbone.dialects.base import Dialect, Json, Response, as_events, as_json
 
-# They do not bear on the reply, and often hold an id that would defeat the cache.
+# These fields do not affect the reply, and often hold an id that would defeat the cache.
 BOOKKEEPING = (
     "metadata",
     "prompt_cache_key",
@@ -18,7 +18,7 @@ BOOKKEEPING = (
 
 
 class Chat(Dialect):
-    """Fields that HALO does not know go to the backbone as they are."""
+    """Passes a chat request on. Fields that HALO does not know go to the backbone as they are."""
 
     name = "OpenAI chat"
 

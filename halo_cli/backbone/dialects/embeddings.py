@@ -37,7 +37,7 @@ class Embeddings(Dialect):
         return as_json({"object": "list", "model": reply["model"], "data": data, "usage": reply["usage"]})
 
     def vectors(self, reply: Json) -> list[list[float]]:
-        """Vectors that are too short are filled with zeros, which changes no distance or angle."""
+        """Return the vectors. Short ones are padded with zeros, which changes no distance or angle."""
         size = self.request.get("dimensions") or _USUAL_SIZES.get(self.asked_model, 0)
         rows = sorted(reply["data"], key=lambda row: row.get("index") or 0)
         return [row["embedding"] + [0.0] * (size - len(row["embedding"])) for row in rows]

@@ -10,7 +10,7 @@ from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.embeddings import Embeddings
 from halo_cli.backbone.dialects.gemini_schema import WRAPPER, camel, json_schema, wrapped
 
-_READ = ("model", "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "labels")
+_TRANSLATED = ("model", "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "labels")
 _SETTINGS = {
     "temperature": "temperature",
     "topP": "top_p",
@@ -27,7 +27,7 @@ _DECLARED = ("name", "description", "parameters", "parametersJsonSchema")
 _RETURNED = ("response", "responseJsonSchema")
 # The older client sends an enum as its number.
 _MODES = {"ANY": "required", 2: "required", "NONE": "none", 3: "none"}
-_ENDINGS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_FINISH_REASONS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _SOUNDS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 
 
@@ -37,7 +37,7 @@ class Gemini(Dialect):
     def read(self) -> Json:
         self.asked_model = _model_in(self.http.path)
         body = {name: value for name, value in camel(self.body).items() if value}
-        self.check_fields(body, _READ, tuning=("safetySettings",))
+        self.check_fields(body, _TRANSLATED, tuning=("safetySettings",))
         config = {
             name: value for name, value in camel(body.get("generationConfig", {})).items() if value != []
         }
@@ -147,8 +147,8 @@ class Gemini(Dialect):
         return base.as_events([body]) if self.http.query.get("alt") == "sse" else base.as_json([body])
 
     def _candidate(self, choice: Json) -> Json:
-        said, calls = choice["message"], choice["message"].get("tool_calls", ())
-        text = said["content"] or said.get("refusal") or ""
+        assistant, calls = choice["message"], choice["message"].get("tool_calls", ())
+        text = assistant["content"] or assistant.get("refusal") or ""
         if self._wrapped:
             # Text that does not fit the schema reaches the agent as the model wrote it.
             with contextlib.suppress(ValueError, LookupError, TypeError):
@@ -163,7 +163,7 @@ class Gemini(Dialect):
         return {
             "index": choice["index"],
             "content": {"role": "model", "parts": parts},
-            "finishReason": _ENDINGS.get(choice["finish_reason"], "STOP"),
+            "finishReason": _FINISH_REASONS.get(choice["finish_reason"], "STOP"),
         }
 
 

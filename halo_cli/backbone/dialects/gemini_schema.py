@@ -1,4 +1,4 @@
-"""Gemini's own form of schema, as JSON Schema."""
+"""Convert Gemini's own form of schema to JSON Schema."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ WRAPPER = "value"
 
 
 def camel(fields: Json) -> Json:
-    """Gemini takes each field's name in snake_case too."""
+    """Rename the fields to camelCase, since Gemini also accepts snake_case, and drop nulls."""
     return {
         re.sub(r"_([a-z])", lambda found: found[1].upper(), name).rstrip("_"): value
         for name, value in fields.items()
@@ -50,7 +50,7 @@ def _keyword(name: str, value: Any) -> tuple[str, Any]:
 
 
 def wrapped(schema: Json) -> Json:
-    """OpenAI's structured output must be an object, so a list or an enum goes inside one."""
+    """Wrap a list's or an enum's schema in an object, as OpenAI's structured output requires."""
     shared: Json = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
     inner = {name: value for name, value in schema.items() if name not in shared}
     return {"type": "object", "properties": {WRAPPER: inner}, "required": [WRAPPER], **shared}

@@ -6,11 +6,27 @@ from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.chat import BOOKKEEPING
 
-_SAME = ("temperature", "top_p")
-_READ = ("model", "input", "instructions", "previous_response_id", "max_output_tokens", "text", "reasoning")
+_PASSED_ON = ("temperature", "top_p")
+_TRANSLATED = (
+    "model",
+    "input",
+    "instructions",
+    "previous_response_id",
+    "max_output_tokens",
+    "text",
+    "reasoning",
+)
 _TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 _DELIVERY = ("stream", "stream_options")
-_ECHOED = (*_SAME, *_TOOLS, "instructions", "previous_response_id", "max_output_tokens", "text", "metadata")
+_ECHOED = (
+    *_PASSED_ON,
+    *_TOOLS,
+    "instructions",
+    "previous_response_id",
+    "max_output_tokens",
+    "text",
+    "metadata",
+)
 _UNFINISHED = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -20,7 +36,7 @@ class Responses(Dialect):
     def read(self) -> Json:
         body = self.body
         switched_on = {name: value for name, value in body.items() if value and value != "disabled"}
-        known = (*_SAME, *_READ, *_TOOLS, *_DELIVERY, *BOOKKEEPING)
+        known = (*_PASSED_ON, *_TRANSLATED, *_TOOLS, *_DELIVERY, *BOOKKEEPING)
         self.check_fields(switched_on, known, tuning=("include", "truncation", "max_tool_calls"))
         text, reasoning = (base.without_nulls(body.get(name, {})) for name in ("text", "reasoning"))
         self.check_fields(text, ("format",), tuning=("verbosity",))
@@ -32,7 +48,7 @@ class Responses(Dialect):
         )
         return {
             "messages": instructions + self._conversation,
-            **{name: body.get(name) for name in _SAME},
+            **{name: body.get(name) for name in _PASSED_ON},
             "max_tokens": body.get("max_output_tokens"),
             "reasoning_effort": reasoning.get("effort"),
             "response_format": _format(text.get("format", {"type": "text"})),
@@ -65,19 +81,19 @@ class Responses(Dialect):
                     }
                     answer, *images = base.messages_of("user", [result])
                     # Chat wants all of a turn's results straight after its calls, before any images.
-                    places = [
-                        n for n, earlier in enumerate(messages, 1) if earlier["role"] in ("assistant", "tool")
-                    ]
-                    messages.insert(max(places, default=0), answer)
+                    position = len(messages)
+                    while position and messages[position - 1]["role"] not in ("assistant", "tool"):
+                        position -= 1
+                    messages.insert(position, answer)
                     messages += images
                 case kind:
                     raise self.cannot(f"a `{kind}` item")
         return messages
 
     def _parts(self, content: str | list[Json]) -> list[Json]:
-        return (
-            [base.text_part(content)] if isinstance(content, str) else [self._part(part) for part in content]
-        )
+        if isinstance(content, str):
+            return [base.text_part(content)]
+        return [self._part(part) for part in content]
 
     def _part(self, part: Json) -> Json:
         kind = part["type"]
@@ -141,13 +157,13 @@ def _format(form: Json) -> Json | None:
     return None if form["type"] == "text" else form
 
 
-def _output(said: Json, serial: str) -> list[Json]:
+def _output(assistant: Json, serial: str) -> list[Json]:
     items: list[Json] = []
-    if said["content"] or not said.get("tool_calls"):
-        part: Json = {"type": "output_text", "text": said["content"] or "", "annotations": []}
-        content = [{"type": "refusal", "refusal": said["refusal"]} if said.get("refusal") else part]
+    if assistant["content"] or not assistant.get("tool_calls"):
+        part: Json = {"type": "output_text", "text": assistant["content"] or "", "annotations": []}
+        content = [{"type": "refusal", "refusal": assistant["refusal"]} if assistant.get("refusal") else part]
         items.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content})
-    for call in said.get("tool_calls", ()):
+    for call in assistant.get("tool_calls", ()):
         items.append(
             {"type": "function_call", "id": f"fc_{call['id']}", "call_id": call["id"], **call["function"]}
         )

@@ -75,7 +75,7 @@ class ControlActivity:
                 self.saw_late_write |= bool(late)
 
     def audit(self, arm: Arm, *, isolated: bool) -> ArmAudit:
-        """Audit one arm. Unless trials are `isolated`, one may recall another's inputs, so no check counts."""
+        """Audit one arm. If trials are not `isolated`, one may recall another, so no check counts."""
         off = switched_off(arm, self._controls)
         trials = [trial for trial in self._finished if trial.arm == arm.name]
         uncut = [trial for trial in self._finished if trial.arm in (ORIGINAL, CONTROL)]

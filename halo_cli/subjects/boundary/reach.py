@@ -25,7 +25,7 @@ def make_product(settings: ProductSettings, folder: Path, where: str, say: Calla
 
 @contextlib.contextmanager
 def open_product(product: Product, settings: ProductSettings, runs: Path) -> Iterator[CleanupJournal]:
-    """Lock the identity and open the product. Yields the journal, with whatever an earlier test left unfinished."""
+    """Lock the identity, open the product and yield the identity's clean-up journal."""
     with lock_identity(settings, product), contextlib.closing(product):
         journal = CleanupJournal(journal_path(runs, settings, product))
         if unlistable := sorted(set(journal.case.get("lists", ())) - product.lists):
