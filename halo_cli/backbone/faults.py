@@ -61,7 +61,7 @@ def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
 
 
 def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
-    """Parse the body of a 200, or raise Fault. Proxies also send that status with an error, half a reply or nothing."""
+    """Parse the body of a 200, or raise Fault. Proxies also send a 200 with an error or half a reply."""
     try:
         body = json.loads(data)
     except ValueError:

@@ -50,8 +50,6 @@ class Gateway:
         self._clients[client.token] = client
         return client
 
-    lane = new_client
-
     def _handle(self, http: Request) -> Response:
         client = self._client_of(http)
         if client is None:

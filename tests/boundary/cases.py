@@ -8,9 +8,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from click.testing import CliRunner
-
-from halo_cli.commands.main import main
+from tests.support.command import Halo
 
 REMOVE = object()
 
@@ -71,9 +69,7 @@ def write_case(url, judge, changes=(), *, items=2):
 
 
 def command(*arguments, status=0, input=None):
-    """The command in this process, which saves starting Python for each."""
-    result = CliRunner().invoke(main, arguments, input=input, catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    result = Halo()(*arguments, status=status, input=input)
     return SimpleNamespace(stdout=result.stdout, said=" ".join(result.output.split()))
 
 

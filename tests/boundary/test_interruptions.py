@@ -38,6 +38,7 @@ def test_the_journal_is_written_before_anything_is_sent(product, judge):
     assert journalled == [True] * 6
 
 
+@pytest.mark.slow
 def test_a_kill_then_cleanup_and_no_second_user_of_the_identity_meanwhile(product, judge, monkeypatch):
     product.remember("alice", "hers")
     monkeypatch.setenv("PRODUCT_URL", product.url)
@@ -62,6 +63,7 @@ def test_a_kill_then_cleanup_and_no_second_user_of_the_identity_meanwhile(produc
     assert "Nothing to clean up" in command("cleanup").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twice", [False, True])
 def test_ctrl_c_cleans_up_unless_it_comes_twice_and_the_run_resumes(product, judge, twice):
     write_case(product.url, judge)

@@ -70,7 +70,7 @@ class Dialect:
         return Untranslatable(f"The gateway cannot translate {what} ({self.name}) for the backbone.")
 
     def check_fields(self, fields: Json, known: Collection[str], tuning: Collection[str] = ()) -> None:
-        """Refuse unknown fields. Those in `tuning` suit one provider only, and are left out with a warning."""
+        """Refuse unknown fields. Those in `tuning` suit one provider, and are left out with a warning."""
         for name in fields:
             if name in tuning:
                 self.left_out.append(name)
