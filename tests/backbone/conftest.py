@@ -46,7 +46,7 @@ def trial(stack, model, monkeypatch):
         monkeypatch.setenv(name, value)
     worker.open({"item": "1", "sample": 1})
     return SimpleNamespace(
-        client=worker, lane=worker, backbone=backbone, gateway=gateway, url=worker.env["OPENAI_BASE_URL"]
+        client=worker, backbone=backbone, gateway=gateway, url=worker.env["OPENAI_BASE_URL"]
     )
 
 

@@ -80,6 +80,13 @@ class BoundarySubject:
     def describe(self) -> Provenance:
         return Provenance(files=self._files)
 
+    def site_names(self) -> list[str]:
+        return list(self._case.settings.controls)
+
+    def selector_for(self, crossing: str) -> str | None:
+        control = crossing.partition("#")[0]
+        return control if control in self._case.settings.controls else None
+
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
         settings, say, stop = self._case.settings, self._context.say, self._run.stop
