@@ -1,7 +1,7 @@
-"""Who may talk to one of HALO's servers: programs on this machine, or anyone with the token.
+"""Decide who may use one of HALO's servers: programs on this machine, or anyone with the token.
 
-A web page can reach a loopback port too. It gives itself away by its Origin or, if it has pointed its
-own name at this machine, by its Host.
+A web page can reach a loopback port too. Its requests are recognised by their Origin header or, if the
+page's own name points at this machine, by their Host header.
 """
 
 import base64
@@ -20,7 +20,7 @@ from halo_cli.base.errors import BadInput
 
 TOKEN_VARIABLE = "HALO_TOKEN"
 
-_HOST = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+_HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Access:
             )
 
     def accepts(self, authorization: str) -> bool:
-        """Whether an Authorization header will do."""
+        """Whether the Authorization header carries the token, or no token is needed."""
         scheme, _, given = authorization.partition(" ")
         secret = given.strip().encode() if scheme.lower() == "bearer" else b""
         if self.for_browsers and scheme.lower() == "basic":
@@ -47,27 +47,24 @@ class Access:
         return not self.token or hmac.compare_digest(secret, self.token.encode())
 
     def refusal(self, headers: Headers) -> tuple[int, str] | None:
-        """The HTTP status and the reason, for a request that may not pass."""
+        """Return the HTTP status and the reason if the request must be refused."""
         host = headers.get("host", "").lower()
         named = _HOST.fullmatch(host)
-        if _is_loopback(self.host) and not (named and _is_loopback(named["six"] or named["name"])):
+        if _is_loopback(self.host) and not (named and _is_loopback(named["ipv6"] or named["name"])):
             return 403, "This server answers only as localhost."
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             return 403, "This server does not answer other sites' pages."
-        if not self.accepts(headers.get("authorization", "")):
-            how = (
-                "Give the token as the password"
-                if self.for_browsers
-                else "Send the header Authorization: Bearer TOKEN"
-            )
-            return 401, f"{how}."
-        return None
+        if self.accepts(headers.get("authorization", "")):
+            return None
+        if self.for_browsers:
+            return 401, "Give the token as the password."
+        return 401, "Send the header Authorization: Bearer TOKEN."
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
     def listen(self, port: int) -> socket.socket:
-        """With port 0, the system picks a free one."""
+        """Open a listening socket. With port 0, the system picks a free port."""
         try:
             family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
             listener = socket.create_server((self.host, port), family=family)

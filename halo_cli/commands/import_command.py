@@ -20,18 +20,20 @@ def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
     from halo_cli.base.wording import count, printable
     from halo_cli.intake.otlp.files import import_file
 
-    problems, daily, stored = [], 0, 0
+    problems = []
+    daily = stored = 0
     for name in files:
         imported = import_file(traces, name, content=content)
         problems += imported.problems
         daily += imported.daily
-        stored += imported.daily + imported.test
-        if total := imported.daily + imported.test:
-            click.echo(
-                printable(f"{name}: {count(total, 'span')}, {imported.daily} daily, {imported.test} test")
-            )
+        total = imported.daily + imported.test
+        stored += total
+        if total:
+            counts = f"{count(total, 'span')}, {imported.daily} daily, {imported.test} test"
+            click.echo(printable(f"{name}: {counts}"))
     if daily and not content:
         click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)
+    if problems and stored:
+        problems.append("The rest was imported. A mended file can be imported again.")
     if problems:
-        rest = ["The rest was imported. A mended file can be imported again."] if stored else []
-        raise BadInput("\n".join(map(printable, problems + rest)))
+        raise BadInput("\n".join(map(printable, problems)))

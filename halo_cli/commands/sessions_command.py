@@ -52,7 +52,7 @@ def command(ctx: click.Context, scope: str | None, label: str | None, form: str,
 
 
 def _store(traces: Path) -> Path:
-    """--traces may also stand before the subcommand."""
+    """Return the store's folder. A --traces before the subcommand counts too."""
     earlier: Path | None = click.get_current_context().obj
     return earlier or traces
 

@@ -1,1 +1,1 @@
-"""The trace store: receive, compact and query spans."""
+"""The trace store: keep, compact and query spans."""

@@ -9,36 +9,38 @@ from pathlib import Path
 import duckdb
 
 from halo_cli.base.errors import BadInput
-from halo_cli.store.layout import KINDS, Shelf
+from halo_cli.store.layout import KINDS, SpanFolder
+from halo_plugin.language.text import valid_text
 
 SPILL_PREFIX = ".spill-"
 _OPEN_AT_ONCE = 64
 
 
 def script(name: str) -> str:
-    """The text of one of the .sql files beside this module."""
+    """Read one of the files in the `sql` folder."""
     return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
 
 
 def literal(value: str | Path | Iterable[str | Path]) -> str:
-    """Text or a list of texts as SQL, for views and COPY, which take no parameters."""
+    """Quote a text or a list of texts as SQL. Views and COPY need this, because they take no parameters."""
     if isinstance(value, str | Path):
-        text = str(value).encode(errors="replace").decode()
+        text = valid_text(str(value))
         return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
     return "[" + ", ".join(map(literal, value)) + "]::VARCHAR[]"
 
 
 def open_engine(traces: Path) -> duckdb.DuckDBPyConnection:
-    """A connection that loads no extension, and spills only inside the private store."""
-    shelves = [folder for folder in (traces / "daily", traces / "test") if folder.is_dir()]
+    """Open a connection that loads no extension, and keeps its temporary files inside the private store."""
+    folders = [traces / kind for kind in KINDS if (traces / kind).is_dir()]
+    spill = str(folders[0] / f"{SPILL_PREFIX}{os.urandom(6).hex()}") if folders else ""
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            # A descriptor's path names another file once it is reused.
+            # Files are read as /dev/fd/N, and a reused N is another file.
             "enable_external_file_cache": False,
-            "temp_directory": str(shelves[0] / f"{SPILL_PREFIX}{os.urandom(6).hex()}") if shelves else "",
+            "temp_directory": spill,
         }
     )
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -47,8 +49,8 @@ def open_engine(traces: Path) -> duckdb.DuckDBPyConnection:
 
 
 @contextlib.contextmanager
-def pinned(paths: Iterable[Path]) -> Iterator[list[str]]:
-    """Names under which files stay readable, whatever a compaction does. Files already gone are left out."""
+def held_open(paths: Iterable[Path]) -> Iterator[list[str]]:
+    """Open the files that still exist, and yield names that stay readable if a compaction moves them."""
     with contextlib.ExitStack() as held:
         names = []
         for path in paths:
@@ -62,20 +64,20 @@ def pinned(paths: Iterable[Path]) -> Iterator[list[str]]:
 def load_segments(db: duckdb.DuckDBPyConnection, table: str, paths: list[Path]) -> None:
     """Add the spans of these segments to `table`."""
     for start in range(0, len(paths), _OPEN_AT_ONCE):
-        with pinned(paths[start : start + _OPEN_AT_ONCE]) as names:
+        with held_open(paths[start : start + _OPEN_AT_ONCE]) as names:
             if names:
                 db.execute(f"INSERT INTO {table} {script('segments').format(files=literal(names))}")
 
 
 def read_parts(names: list[str]) -> str:
-    """A query for the spans in these Parquet files."""
-    return (
-        f"FROM read_parquet({literal(names)}, hive_partitioning = false)" if names else "FROM store.nothing"
-    )
+    """Return a query for the spans in these Parquet files."""
+    if not names:
+        return "FROM store.empty"
+    return f"FROM read_parquet({literal(names)}, hive_partitioning = false)"
 
 
 def drop_repeats(db: duckdb.DuckDBPyConnection, table: str, parts: list[str]) -> None:
-    """Leave in `table` the first copy of each span that `parts` lack."""
+    """Delete from `table` each span that is in `parts` already, and each later copy of a span."""
     first, last = db.execute(
         f"SELECT epoch_us(min(start_time)), epoch_us(max(start_time)) FROM {table}"
     ).fetchall()[0]
@@ -83,35 +85,36 @@ def drop_repeats(db: duckdb.DuckDBPyConnection, table: str, parts: list[str]) ->
         db.execute(script("repeats").format(table=table, parts=read_parts(parts), first=first, last=last))
 
 
-def attach(db: duckdb.DuckDBPyConnection, shelf: Shelf, held: contextlib.ExitStack) -> None:
-    """Make `store.daily` or `store.test`: the shelf as it is now."""
-    kind = shelf.folder.name
+def attach(db: duckdb.DuckDBPyConnection, folder: SpanFolder, held: contextlib.ExitStack) -> None:
+    """Create the view `store.daily` or `store.test`, a snapshot of the folder."""
+    kind = folder.path.name
     fresh = f"store.{kind}_fresh"
-    db.execute(f"CREATE TABLE {fresh} AS FROM store.nothing")
-    # In the order that spans move, so one that leaves a folder meanwhile is met in the next.
-    load_segments(db, fresh, shelf.segments())
-    load_segments(db, fresh, shelf.sealed())
-    parts = held.enter_context(pinned(shelf.parts()))
+    db.execute(f"CREATE TABLE {fresh} AS FROM store.empty")
+    # Read in the order in which spans move, so that a span that moves meanwhile is found in its next place.
+    load_segments(db, fresh, folder.segments())
+    load_segments(db, fresh, folder.sealed())
+    parts = held.enter_context(held_open(folder.parts()))
     drop_repeats(db, fresh, parts)
     db.execute(f"CREATE VIEW store.{kind} AS {read_parts(parts)} UNION ALL FROM {fresh}")
 
 
 @contextlib.contextmanager
-def naming_damage(traces: Path) -> Iterator[None]:
-    """DuckDB knows a part only as a descriptor, which would tell the user nothing."""
+def naming_damaged_part(traces: Path) -> Iterator[None]:
+    """If a query fails on a damaged part, name the file. DuckDB's own error names only /dev/fd/N."""
     try:
         yield
     except duckdb.Error as error:
         # A damaged page gives an error of no particular class.
         if "/dev/fd/" in str(error) or type(error) is duckdb.Error:
             with open_engine(traces) as db:
-                for part in (part for kind in KINDS for part in Shelf(traces / kind).parts()):
-                    _check_part(db, part)
+                for kind in KINDS:
+                    for part in SpanFolder(traces / kind).parts():
+                        _check_part(db, part)
         raise
 
 
 def _check_part(db: duckdb.DuckDBPyConnection, part: Path) -> None:
-    with pinned([part]) as names:
+    with held_open([part]) as names:
         try:
             db.execute(f"SELECT max(hash(part)) FROM ({read_parts(names)}) part").fetchall()
         except duckdb.Error:
@@ -127,16 +130,16 @@ def limit_memory(db: duckdb.DuckDBPyConnection, *, threads: int) -> None:
 
 
 @contextlib.contextmanager
-def rewriting(shelf: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection for writing parts."""
-    with open_engine(shelf.folder.parent) as db, as_os_errors(), naming_damage(shelf.folder.parent):
+def rewriting(folder: SpanFolder) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Open a connection for writing parts."""
+    with open_engine(folder.path.parent) as db, as_os_errors(), naming_damaged_part(folder.path.parent):
         limit_memory(db, threads=1)
         yield db
 
 
 @contextlib.contextmanager
 def as_os_errors() -> Iterator[None]:
-    """Make DuckDB's want of disk or memory an OSError, like anyone else's."""
+    """Raise OSError when DuckDB runs out of disk space or memory."""
     try:
         yield
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:

@@ -12,14 +12,14 @@ from halo_cli.store.compact import compact_locked, locked, write_part
 from halo_cli.store.engine import (
     SPILL_PREFIX,
     as_os_errors,
+    held_open,
     limit_memory,
     literal,
-    naming_damage,
-    pinned,
+    naming_damaged_part,
     read_parts,
     script,
 )
-from halo_cli.store.layout import KINDS, Shelf, check_format
+from halo_cli.store.layout import KINDS, SpanFolder, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
 from halo_plugin.language.replay_names import ORIGIN
@@ -60,7 +60,7 @@ def erase_copies_without_text(traces: Path, rows: Sequence[Row]) -> None:
         if not db.execute(f"SELECT 1 FROM store.daily WHERE {is_copy} LIMIT 1").fetchall():
             return
     with _compacted_and_locked(traces) as db:
-        _erase(db, Shelf(traces / DAILY), is_copy)
+        _erase(db, SpanFolder(traces / DAILY), is_copy)
 
 
 def _forget(db: DuckDBPyConnection, traces: Path, condition: str, forget_derived: ForgetDerived) -> int:
@@ -71,11 +71,11 @@ def _forget(db: DuckDBPyConnection, traces: Path, condition: str, forget_derived
     erased = 0
     if sessions:
         is_replay = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"
-        erased += _erase(db, Shelf(traces / TEST), f"coalesce({is_replay}, false)")
+        erased += _erase(db, SpanFolder(traces / TEST), f"coalesce({is_replay}, false)")
     if orphans := db.execute(script("orphans").format(condition=condition)).fetchall():
         with changing_marks(traces) as marks:
             marks.traces.update(trace for (trace,) in orphans)
-    return erased + sum(_erase(db, Shelf(traces / kind), condition) for kind in KINDS)
+    return erased + sum(_erase(db, SpanFolder(traces / kind), condition) for kind in KINDS)
 
 
 @contextlib.contextmanager
@@ -83,29 +83,29 @@ def _compacted_and_locked(traces: Path) -> Iterator[DuckDBPyConnection]:
     """Move every span into a part, and keep other compactions out while the block runs."""
     check_format(traces)
     with contextlib.ExitStack() as held:
-        for shelf in (Shelf(traces / kind) for kind in KINDS if (traces / kind).is_dir()):
-            held.enter_context(locked(shelf, wait=True))
-            compact_locked(shelf)
+        for folder in (SpanFolder(traces / kind) for kind in KINDS if (traces / kind).is_dir()):
+            held.enter_context(locked(folder, wait=True))
+            compact_locked(folder)
             # A query that was killed may have left text there.
-            for spill in shelf.folder.glob(f"{SPILL_PREFIX}*"):
+            for spill in folder.path.glob(f"{SPILL_PREFIX}*"):
                 shutil.rmtree(spill, ignore_errors=True)
         db = held.enter_context(connect(traces, "test"))
         limit_memory(db, threads=1)
         db.execute("CREATE VIEW store.stored AS FROM store.daily UNION ALL FROM store.test")
-        with as_os_errors(), naming_damage(traces):
+        with as_os_errors(), naming_damaged_part(traces):
             yield db
 
 
-def _erase(db: DuckDBPyConnection, shelf: Shelf, condition: str) -> int:
+def _erase(db: DuckDBPyConnection, folder: SpanFolder, condition: str) -> int:
     erased = 0
-    for part in shelf.parts():
-        with pinned([part]) as names:
+    for part in folder.parts():
+        with held_open([part]) as names:
             counts = f"SELECT count(*) FILTER ({condition}), count(*) FROM ({read_parts(names)})"
             [(matching, total)] = db.execute(counts).fetchall()
         if matching == total:
             part.unlink()
             sync_folder(part.parent)
         elif matching:
-            write_part(db, shelf, part, f"WHERE NOT ({condition})")
+            write_part(db, folder, part, f"WHERE NOT ({condition})")
         erased += matching
     return erased

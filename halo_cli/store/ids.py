@@ -6,15 +6,16 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.wording import printable
+from halo_plugin.language.text import valid_text
 
 _LISTED = 5
-# A name that an agent chose must be given whole, or forgetting "chat-1" twice would take "chat-10".
+# Only generated ids may be shortened. Otherwise, forgetting "chat-1" twice would also forget "chat-10".
 _GENERATED = "[0-9a-fA-F-]{16,}"
 
 
 def resolve(db: DuckDBPyConnection, what: Literal["trace", "span", "session"], given: str) -> str:
-    """The one id in the connection's scope that is `given` or starts with it."""
-    column, typed = f"{what}_id", given.encode(errors="replace").decode()
+    """Return the one id in the connection's scope that equals `given` or starts with it."""
+    column, typed = f"{what}_id", valid_text(given)
     rows = db.execute(
         f"""
         SELECT DISTINCT {column} FROM spans
@@ -28,15 +29,14 @@ def resolve(db: DuckDBPyConnection, what: Literal["trace", "span", "session"], g
     if len(found) == 1 or typed in found:
         return found[0]
     if found:
-        listed = ", ".join(found[:_LISTED]) + (", ..." if len(found) > _LISTED else "")
-        raise BadInput(f'"{typed}" is the start of several {what} ids: {listed}. Give more of it.')
-    lister = "halo sessions --scope all" if what == "session" else "halo trace"
-    raise BadInput(f'There is no {what} "{printable(typed)}". To list them: {lister}')
+        raise BadInput(f'"{typed}" is the start of several {what} ids: {_first_few(found)}. Give more of it.')
+    command = "halo sessions --scope all" if what == "session" else "halo trace"
+    raise BadInput(f'There is no {what} "{printable(typed)}". To list them: {command}')
 
 
 def resolve_any(db: DuckDBPyConnection, given: str) -> tuple[str, str]:
-    """Whether `given` starts a trace, span or session id, and that id. Any id may be shortened here."""
-    typed = given.encode(errors="replace").decode()
+    """Return the kind (trace, span or session) and the id that starts with `given`. Any id may be short."""
+    typed = valid_text(given)
     found: list[tuple[str, str]] = db.execute(
         f"""
         SELECT DISTINCT what, id FROM (
@@ -59,5 +59,9 @@ def resolve_any(db: DuckDBPyConnection, given: str) -> tuple[str, str]:
     # Some exporters give a session the id of its first trace.
     if found[0][1] == typed or len({each for _, each in found}) == 1:
         return found[0]
-    listed = [f"{what} {each}" for what, each in found[:_LISTED]] + ["..."] * (len(found) > _LISTED)
-    raise BadInput(printable(f'"{typed}" is the start of several ids: {", ".join(listed)}. Give more of it.'))
+    listed = _first_few([f"{what} {each}" for what, each in found])
+    raise BadInput(printable(f'"{typed}" is the start of several ids: {listed}. Give more of it.'))
+
+
+def _first_few(ids: list[str]) -> str:
+    return ", ".join(ids if len(ids) <= _LISTED else [*ids[:_LISTED], "..."])

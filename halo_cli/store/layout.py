@@ -1,4 +1,4 @@
-"""Where the store keeps what. A span only ever moves forwards: segments, sealed, parts."""
+"""The store's folders and files. A span moves from `segments` to `sealed` to `parts`, and never back."""
 
 import os
 import tempfile
@@ -15,30 +15,29 @@ SCOPES = (*KINDS, "all")
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """`traces/daily` or `traces/test`."""
+class SpanFolder:
+    """One of the store's two folders of spans: `traces/daily` or `traces/test`."""
 
-    folder: Path
+    path: Path
 
     def segments(self) -> list[Path]:
-        """Files that writers may still append to."""
+        """List the files that writers may still append to."""
         return self._list("segments", ".jsonl")
 
     def sealed(self) -> list[Path]:
-        """Segments that a compaction has taken."""
+        """List the segments that a compaction has taken."""
         return self._list("sealed", ".jsonl")
 
     def parts(self) -> list[Path]:
         return self._list("parts", ".parquet")
 
     def _list(self, name: str, suffix: str) -> list[Path]:
+        folder = self.path / name
         try:
-            names = os.listdir(self.folder / name)
+            names = sorted(os.listdir(folder))
         except FileNotFoundError:
             return []
-        return [
-            self.folder / name / file for file in sorted(names) if file.endswith(suffix) and file[0] != "."
-        ]
+        return [folder / file for file in names if file.endswith(suffix) and not file.startswith(".")]
 
 
 def check_format(traces: Path) -> None:
@@ -53,12 +52,12 @@ def check_format(traces: Path) -> None:
 
 
 def check_writable(traces: Path, kind: str = DAILY) -> None:
-    """Raise OSError now, and not at a server's first request, if nothing can be written."""
+    """Raise OSError if the store cannot be written, so that a server fails before its first request."""
     tempfile.TemporaryFile(dir=ignored_folder(traces / kind)).close()
 
 
 def size_of(path: Path) -> int:
-    """0 for a file that has just been moved on."""
+    """Return the file's size, or 0 if a compaction has just moved it."""
     try:
         return path.stat().st_size
     except FileNotFoundError:
@@ -66,7 +65,7 @@ def size_of(path: Path) -> int:
 
 
 def note_if_empty(traces: Path) -> str | None:
-    """What to tell a user who may be in the wrong folder."""
+    """Return a hint if nothing was ever recorded here, since the user may be in the wrong folder."""
     if any((traces / kind / "format").exists() for kind in KINDS):
         return None
     return f"{traces} holds no traces. Record some with `halo observe`, or name another store with --traces."

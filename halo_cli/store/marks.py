@@ -17,14 +17,14 @@ from halo_plugin.spans.segments import FORMAT, sync_folder
 class Marks:
     sessions: set[str] = field(default_factory=set)
     identities: set[str] = field(default_factory=set)
-    # Tests whose labelled spans have been forgotten.
+    # Traces that remain tests although the span that made them tests has been forgotten.
     traces: set[str] = field(default_factory=set)
     # Session ids that both tests and daily use have carried, and that therefore mark nothing.
     shared: set[str] = field(default_factory=set)
 
 
 def _path(traces: Path) -> Path:
-    # With the spans that it keeps out of daily results, so that it goes wherever they are copied.
+    # It lies beside the spans that it keeps out of daily results, so that it is copied with them.
     return traces / DAILY / "marks.json"
 
 
@@ -45,7 +45,7 @@ def read_marks(traces: Path) -> Marks:
 
 @contextlib.contextmanager
 def changing_marks(traces: Path) -> Iterator[Marks]:
-    """The marks, saved on leaving."""
+    """Yield the marks under a lock, and save them when the block ends."""
     from filelock import FileLock
 
     with FileLock(ignored_folder(traces / DAILY) / ".marks.lock", mode=0o600):

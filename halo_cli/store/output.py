@@ -27,33 +27,34 @@ Rows = Iterable[Sequence[Any]]
 
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
-    """Strict JSON that is safe to show in a terminal too."""
+    """Return strict JSON that is also safe to show in a terminal."""
     text = json.dumps(_plain(value), ensure_ascii=False, indent=indent)
     return UNSAFE_IN_TERMINAL.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
 
 
 def print_result(result: "DuckDBPyConnection", form: str) -> None:
-    """`form` is table, csv or json. Rows are printed as they come."""
-    is_json = [str(column[1]) == "JSON" and form == "json" for column in result.description]
+    """Print a query's rows as they arrive. `form` is table, csv or json."""
     columns = [column[0] for column in result.description]
-
-    def rows() -> Iterator[Sequence[Any]]:
-        while batch := result.fetchmany(_ROWS_AT_ONCE):
-            for row in batch:
-                yield [json.loads(v) if parse and v else v for v, parse in zip(row, is_json, strict=True)]
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files are UTF-8 whatever the locale, and a terminal that lacks a character still shows the rest.
         sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="backslashreplace")
-    # A query that fails at once prints nothing.
-    remaining = rows()
-    first = list(itertools.islice(remaining, 1))
+    rows = _fetch(result, parse_json=form == "json")
+    # Fetch a row before printing the header, so that a query that fails at once prints nothing.
+    first = list(itertools.islice(rows, 1))
     printer = {"table": _print_table, "csv": _print_csv, "json": _print_json}[form]
-    printer(columns, itertools.chain(first, remaining))
+    printer(columns, itertools.chain(first, rows))
+
+
+def _fetch(result: "DuckDBPyConnection", *, parse_json: bool) -> Iterator[Sequence[Any]]:
+    is_json = [parse_json and str(column[1]) == "JSON" for column in result.description]
+    while batch := result.fetchmany(_ROWS_AT_ONCE):
+        for row in batch:
+            cells = zip(row, is_json, strict=True)
+            yield [json.loads(value) if parse and value else value for value, parse in cells]
 
 
 def table_lines(columns: Sequence[str], rows: Rows) -> Iterator[str]:
-    """Aligned columns under a header. Nothing is cut short: a long value just pushes its row out of line."""
+    """Yield a header and aligned rows. A long value is never cut: it pushes its row out of line."""
     texts = ([printable(_text(value)) for value in row] for row in itertools.chain([columns], rows))
     head = list(itertools.islice(texts, _ROWS_AT_ONCE))
     widths = [min(max(map(cell_len, column)), _WIDEST_PADDING) for column in zip(*head, strict=True)]
@@ -95,7 +96,9 @@ def _text(value: Any) -> str:
     if isinstance(value, decimal.Decimal):
         return str(value)
     plain = _plain(value)
-    return "" if plain is None else plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    if plain is None:
+        return ""
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 def _plain(value: Any) -> Any:

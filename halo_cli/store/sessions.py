@@ -23,19 +23,21 @@ def mark(traces: Path, sessions: list[str]) -> None:
 
 
 def unmark(traces: Path, given: Iterable[str], *, force: bool) -> list[str]:
-    """Undo `mark`. With `force`, test spans that carry one of these ids no longer take its session along."""
+    """Undo `mark`. With `force`, a test span with one of these ids stops making that session a test."""
     marked = read_marks(traces).sessions
     with connect(traces, "all") as db:
-        # A mark outlasts its session's spans.
+        # A marked session may have no spans left, and then its id cannot be looked up.
         sessions = [each if each in marked else resolve(db, "session", each) for each in given]
-    if not force and (others := [session for session in sessions if session not in marked]):
+    unmarked = [session for session in sessions if session not in marked]
+    if unmarked and not force:
         raise BadInput(
-            f'Session "{printable(others[0])}" was not marked. If a test carried the id of a daily session,'
+            f'Session "{printable(unmarked[0])}" was not marked. If a test carried the id of a daily session,'
             " --force brings the session's other traces back. Spans labelled as tests always stay tests."
         )
     with changing_marks(traces) as marks:
         marks.sessions.difference_update(sessions)
-        marks.shared.update(sessions if force else ())
+        if force:
+            marks.shared.update(sessions)
     return sessions
 
 

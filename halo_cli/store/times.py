@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from halo_cli.base.errors import BadInput
 
-# No "m": whoever means months by it must not have everything before the last minutes forgotten.
+# "m" is not a unit. If a user meant months and it were read as minutes, too much would be forgotten.
 _UNITS = {
     timedelta(seconds=1): ("s", "sec", "secs", "second", "seconds"),
     timedelta(minutes=1): ("min", "mins", "minute", "minutes"),
@@ -17,8 +17,8 @@ _AGE = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)(?: ago)?")
 
 
 def parse_time(option: str, text: str) -> datetime:
-    """An age such as `7d`, `today`, `yesterday`, or an ISO date or time, which is local unless it says."""
-    text, now = text.strip(), datetime.now()
+    """Parse an age (`7d`), `today`, `yesterday`, or an ISO date or time, local unless it has a zone."""
+    text = text.strip()
     try:
         if age := _AGE.fullmatch(text):
             for unit, names in _UNITS.items():
@@ -26,7 +26,8 @@ def parse_time(option: str, text: str) -> datetime:
                     return datetime.now(UTC) - float(age[1]) * unit
         days_back = {"today": 0, "yesterday": 1}.get(text.lower())
         if days_back is not None:
-            return (datetime(now.year, now.month, now.day) - timedelta(days_back)).astimezone(UTC)
+            midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0)
+            return (midnight - timedelta(days_back)).astimezone(UTC)
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError, OSError):
         raise BadInput(

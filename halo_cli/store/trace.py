@@ -26,7 +26,7 @@ FROM (
 )
 ORDER BY start_time, span_id
 """
-_ALIKE = f"""
+_SIMILAR_IDS = f"""
 SELECT DISTINCT lower(id) FROM (SELECT unnest([span_id, trace_id, session_id]) AS id FROM spans)
 WHERE lower(left(id, {_SHORT})) IN (SELECT unnest(string_split(?, ' ')))
 """
@@ -61,7 +61,7 @@ class Span:
     cut_changed: bool
     is_recorded_turn: bool
     links: list[str]
-    # Those of them that rest only on the order in a session.
+    # The links that rest only on the order of spans in a session.
     guessed_links: list[str]
 
     @property
@@ -70,12 +70,12 @@ class Span:
 
 
 def spans_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
-    """In the order in which they started."""
+    """Return the trace's spans in the order in which they started."""
     return [Span(*row) for row in db.execute(_SPANS, [trace_id]).fetchall()]
 
 
 def depths(parents: Mapping[str, str | None]) -> dict[str, int]:
-    """Every span once, each before its children. An orphan is a root, and so is one span of each cycle."""
+    """Map each span to its depth, in tree order. An orphan is a root, and so is one span of each cycle."""
     children = defaultdict(list)
     for span, parent in parents.items():
         children[parent].append(span)
@@ -99,11 +99,12 @@ def _root_of(span: str, parents: Mapping[str, str | None]) -> str:
 
 
 def short_ids(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, str]:
-    """For each id a prefix that starts no other span, trace or session id in the connection's scope."""
+    """Map each id to a prefix that starts no other span, trace or session id in the connection's scope."""
     lengths = dict.fromkeys(ids, _SHORT)
-    alike = db.execute(_ALIKE, [" ".join(each[:_SHORT] for each in lengths)]).fetchall()
-    for pair in itertools.pairwise(sorted({*lengths, *(row[0] for row in alike)})):
-        shared = next(n for n, (a, b) in enumerate(itertools.zip_longest(*pair)) if a != b)
+    prefixes = " ".join(each[:_SHORT] for each in lengths)
+    similar = {stored for (stored,) in db.execute(_SIMILAR_IDS, [prefixes]).fetchall()}
+    for pair in itertools.pairwise(sorted(similar.union(lengths))):
+        shared = next(place for place, (a, b) in enumerate(itertools.zip_longest(*pair)) if a != b)
         for each in lengths.keys() & pair:
             lengths[each] = max(lengths[each], shared + 1)
     return {each: each[:length] for each, length in lengths.items()}

@@ -7,6 +7,9 @@ checked as well.
 import contextlib
 import json
 import re
+import signal
+import socket
+import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,25 +19,25 @@ import duckdb
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.wording import printable
-from halo_cli.store.engine import naming_damage
-from halo_cli.store.interrupt import interruptible
+from halo_cli.store.engine import naming_damaged_part
 from halo_cli.store.query import open_views
 from halo_plugin.language.suggest import suggest
+from halo_plugin.language.text import valid_text
 
 VIEWS = ("spans", "crossings", "sessions", "model_calls", "links")
 
 _READ_ONLY = "halo sql only reads. Give one SELECT, or DESCRIBE, SUMMARIZE or SHOW TABLES."
 _QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
 _TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
-# These tell of tables that the query does not name.
-_PRYING_FUNCTIONS = ("json_serialize_plan", "pg_get_viewdef", "stats")
-# Out of its scope, a WITH name of another form could stand for a file or a system view.
-_OWN_NAME = re.compile(r"(?!duckdb_|pg_|pragma_|sqlite_)[\w -]+")
+# These functions reveal tables that the query does not name.
+_REFUSED_FUNCTIONS = ("json_serialize_plan", "pg_get_viewdef", "stats")
+# The names allowed for WITH tables. Outside its WITH clause, another name could mean a file or a system view.
+_WITH_NAME = re.compile(r"(?!duckdb_|pg_|pragma_|sqlite_)[\w -]+")
 
 
 def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.DuckDBPyRelation:
-    """The query's result. The store's files stay open until nothing refers to it."""
-    with contextlib.ExitStack() as held, _explained(), naming_damage(traces):
+    """Return the query's result. The store's files stay open until nothing refers to the result."""
+    with contextlib.ExitStack() as held, _errors_as_bad_input(), naming_damaged_part(traces):
         db = open_views(traces, scope, label, held, confined=True)
         _check(db, query)
         result = db.sql(query)
@@ -44,41 +47,68 @@ def relation(traces: Path, query: str, scope: str, label: str | None) -> duckdb.
 
 @contextlib.contextmanager
 def executed(traces: Path, query: str, scope: str, label: str | None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection from which to fetch the query's rows."""
-    with contextlib.ExitStack() as held, _explained(), naming_damage(traces):
+    """Yield a connection from which to fetch the query's rows."""
+    with contextlib.ExitStack() as held, _errors_as_bad_input(), naming_damaged_part(traces):
         db = held.enter_context(open_views(traces, scope, label, held, confined=True))
         _check(db, query)
-        with interruptible(db):
+        with _interruptible(db):
             yield db.execute(query)
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
-    """A query's error is the user's to mend."""
+def _errors_as_bad_input() -> Iterator[None]:
+    """Report DuckDB's errors as mistakes in the user's query."""
     try:
         yield
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
-        # It may quote stored text.
+        # The error may quote stored text, which must not control the terminal.
         raise BadInput("\n".join(map(printable, str(error).split("\n")))) from None
 
 
-def _check(db: duckdb.DuckDBPyConnection, query: str) -> None:
+@contextlib.contextmanager
+def _interruptible(db: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Let Ctrl-C end a query on the main thread. DuckDB does not always check for signals as it waits."""
+    # A signal writes to the wake-up socket even while the main thread cannot run Python code.
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    done = threading.Event()
+
+    def watch() -> None:
+        if reader.recv(1):
+            # DuckDB drops an interrupt that falls between two steps of the query, so repeat it.
+            while not done.wait(0.05):
+                db.interrupt()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    previous = signal.set_wakeup_fd(writer.fileno())
     try:
-        query.encode()
-    except UnicodeEncodeError:
-        raise BadInput("The query is not valid UTF-8.") from None
+        yield
+    finally:
+        # Closing the connection would wait for work that is still under way.
+        db.interrupt()
+        signal.set_wakeup_fd(previous)
+        done.set()
+        writer.close()
+        watcher.join()
+        reader.close()
+
+
+def _check(db: duckdb.DuckDBPyConnection, query: str) -> None:
+    """Raise BadInput unless the query is one statement that only reads the views."""
+    if valid_text(query) != query:
+        raise BadInput("The query is not valid UTF-8.")
     statements = db.extract_statements(query)
     tree = json.loads(db.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
     if len(statements) != 1 or tree["error"]:
-        hint = (
-            " A PIVOT needs its values: ON channel IN ('M->A', 'S->M')." if "pivot" in query.lower() else ""
-        )
-        raise BadInput(_READ_ONLY + hint)
+        if "pivot" in query.lower():
+            raise BadInput(f"{_READ_ONLY} A PIVOT needs its values: ON channel IN ('M->A', 'S->M').")
+        raise BadInput(_READ_ONLY)
     nodes = list(_nodes(tree))
-    own = [entry["key"].lower() for node in nodes for entry in node.get("cte_map", {}).get("map", [])]
-    tables = {*VIEWS, *filter(_OWN_NAME.fullmatch, own)}
+    with_names = [entry["key"].lower() for node in nodes for entry in node.get("cte_map", {}).get("map", [])]
+    tables = {*VIEWS, *filter(_WITH_NAME.fullmatch, with_names)}
     for node in nodes:
         _check_node(node, tables)
 
@@ -96,7 +126,7 @@ def _check_node(node: dict[str, Any], tables: set[str]) -> None:
             f"halo sql reads only the store's views, so {node['function'].get('function_name')}() is refused."
             f" FROM may call: {', '.join(_TABLE_FUNCTIONS)}."
         )
-    if node.get("function_name", "").lower() in _PRYING_FUNCTIONS:
+    if node.get("function_name", "").lower() in _REFUSED_FUNCTIONS:
         raise BadInput(f"halo sql reads only the store's views, so {node['function_name']}() is refused.")
 
 

@@ -11,10 +11,9 @@ import duckdb
 import pytest
 
 import halo_cli
-from halo_cli.store import background
 from halo_cli.store import compact as compaction
 from halo_cli.store.compact import compact, locked
-from halo_cli.store.layout import Shelf
+from halo_cli.store.layout import SpanFolder
 from halo_cli.store.query import connect
 from tests.support.spans import select, span, write
 
@@ -81,7 +80,7 @@ def test_four_writers_a_reader_and_repeated_kills_lose_no_acknowledged_span(trac
                 process.kill()
                 process.communicate()
         reader.result()
-    assert Shelf(traces / "daily").parts()
+    assert SpanFolder(traces / "daily").parts()
     assert read() > 0
     compact(traces, force=True)
     assert read() > 0
@@ -142,22 +141,22 @@ def test_a_reader_keeps_its_view_while_parts_are_replaced(traces):
 
 
 def test_a_query_compacts_when_enough_has_gathered_but_waits_for_no_lock(traces):
-    shelf = Shelf(traces / "daily")
-    write(shelf.folder, span())
-    assert (select(traces, "SELECT count(*) FROM spans"), shelf.parts()) == ([1], [])
+    folder = SpanFolder(traces / "daily")
+    write(folder.path, span())
+    assert (select(traces, "SELECT count(*) FROM spans"), folder.parts()) == ([1], [])
     for _ in range(99):
-        write(shelf.folder, span())
-    with locked(shelf, wait=True):
-        assert (select(traces, "SELECT count(*) FROM spans"), shelf.parts()) == ([100], [])
+        write(folder.path, span())
+    with locked(folder, wait=True):
+        assert (select(traces, "SELECT count(*) FROM spans"), folder.parts()) == ([100], [])
     assert select(traces, "SELECT count(*) FROM spans") == [100]
-    assert (len(shelf.parts()), shelf.segments()) == (1, [])
+    assert (len(folder.parts()), folder.segments()) == (1, [])
 
 
 def test_compaction_goes_on_beside_a_long_running_process(traces, monkeypatch):
-    monkeypatch.setattr(background, "_PAUSE_SECONDS", 0.05)
-    with background.compacting(traces):
+    monkeypatch.setattr(compaction, "_PAUSE_SECONDS", 0.05)
+    with compaction.compacting(traces):
         write(traces / "daily", *(span({"text": "x" * 1_000_000}) for _ in range(5)))
-        while not Shelf(traces / "daily").parts():
+        while not SpanFolder(traces / "daily").parts():
             time.sleep(0.05)
     assert select(traces, "SELECT count(*) FROM spans") == [5]
 
@@ -174,9 +173,9 @@ def test_a_store_with_no_room_for_a_part_can_still_be_read(traces, halo):
         halo(*count, preexec_fn=no_room, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}).stdout
         == "n\n60\n"
     )
-    assert not Shelf(traces / "daily").parts()
+    assert not SpanFolder(traces / "daily").parts()
     assert halo(*count).stdout == "n\n60\n"
-    assert Shelf(traces / "daily").parts()
+    assert SpanFolder(traces / "daily").parts()
 
 
 @pytest.mark.parametrize(

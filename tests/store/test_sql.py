@@ -216,6 +216,6 @@ def test_the_examples_and_columns_in_the_docs_are_right(filled, traces, cli):
         assert cli(*shlex.split(line)[1:]).stdout
     assert "written_at" in cli("sql", blocks["sql"]).stdout
     exec(blocks["python"], {})
-    views = ("spans", "sessions", "model_calls", "links", "store.nothing")
+    views = ("spans", "sessions", "model_calls", "links", "store.empty")
     columns = {row[0] for view in views for row in select(traces, f"DESCRIBE {view}")}
     assert {column for column in columns if f"`{column}`" not in page} == set()

@@ -1,24 +1,25 @@
 """Give a span from another exporter the attributes that the views read."""
 
 import hashlib
+import itertools
 
 from halo_cli.intake.otlp.rows import Row
 from halo_plugin.language import vocabulary as v
 
 _OPERATION = "gen_ai.operation.name"
-# The id that the sender gave to a session for which HALO made another.
+# Holds the sender's session id where HALO has replaced it.
 SENT_SESSION_ID = "halo.session.sent_id"
 
 _FROM_RESOURCE = (v.SESSION_LABEL, v.USER_ID)
 _CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id")
-_OTHER_NAMES = {
+_ALIASES = {
     v.USER_ID: ("enduser.id",),
     "gen_ai.request.model": ("llm.model_name", "embedding.model_name"),
     "gen_ai.usage.input_tokens": ("llm.token_count.prompt", "gen_ai.usage.prompt_tokens"),
     "gen_ai.usage.output_tokens": ("llm.token_count.completion", "gen_ai.usage.completion_tokens"),
     "gen_ai.tool.name": ("tool.name", "tool_name"),
 }
-_USUAL_NAME = {other: usual for usual, others in _OTHER_NAMES.items() for other in others}
+_USUAL_NAME = {other: usual for usual, others in _ALIASES.items() for other in others}
 _OPENINFERENCE = {
     "LLM": "chat",
     "EMBEDDING": "embeddings",
@@ -40,7 +41,7 @@ _IN_API_REQUEST = {
 
 
 def normalise(row: Row) -> None:
-    """Add to `row` in place. Afterwards its `halo.session.kind` is `daily` or `test`."""
+    """Add the attributes to `row` in place. Afterwards its `halo.session.kind` is `daily` or `test`."""
     attributes, resource = row["attributes"], row["resource"]
     row["agent"] = str(
         resource.get("service.name") or attributes.get("gen_ai.agent.name") or "unknown_service"
@@ -75,16 +76,17 @@ def _set_operation(row: Row) -> None:
 
 
 def _set_session(attributes: Row, resource: Row) -> None:
-    """A test takes its whole session out of daily results, so that must be what its sender meant.
+    """Set the span's session id and kind.
 
-    It is when the label and `session.id` stand side by side. Any other id may be one that the agent
-    hard-codes, such as "main", and the test gets an id of its own.
+    A test takes its whole session out of daily results. So a test keeps its `session.id` only if the test
+    label stands beside it. Any other id may be hard-coded, such as "main", and the test gets a new one.
     """
     is_test = _says_test(attributes) or _says_test(resource)
-    for holder, key in ((holder, key) for holder in (attributes, resource) for key in _CONVERSATION_IDS):
+    for holder, key in itertools.product((attributes, resource), _CONVERSATION_IDS):
         if holder.get(key) not in (None, ""):
             session = str(holder[key])
-            if is_test and not (key == v.SESSION_ID and _says_test(holder)):
+            is_beside_label = key == v.SESSION_ID and _says_test(holder)
+            if is_test and not is_beside_label:
                 attributes[SENT_SESSION_ID] = session
                 session = hashlib.sha256(f"test {session}".encode()).hexdigest()[:32]
             attributes[v.SESSION_ID] = session
@@ -95,6 +97,6 @@ def _set_session(attributes: Row, resource: Row) -> None:
 
 
 def _says_test(holder: Row) -> bool:
-    """Any kind but daily, so that "Test" or "eval" does not end up among daily use."""
+    """Treat any kind but daily as a test, so that "Test" or "eval" does not count as daily use."""
     kind = holder.get(v.SESSION_KIND)
     return kind is not None and str(kind).strip().lower() not in ("", v.DAILY)

@@ -1,6 +1,5 @@
 """Import files of OTLP JSON: one request, a list of them, or one on each line."""
 
-import codecs
 import contextlib
 import gzip
 import io
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from halo_cli.intake.otlp.intake import Batch, Intake
-from halo_cli.intake.otlp.wire import JSON, SIGNALS, Malformed, from_document
+from halo_cli.intake.otlp.wire import JSON, SIGNALS, Malformed, Signal, from_document
 from halo_cli.store.compact import compact
 from halo_cli.store.forget import erase_copies_without_text
 
@@ -33,8 +32,10 @@ class Imported:
 
 
 def import_file(traces: Path, name: str, *, content: bool) -> Imported:
-    """Store all that can be read, and say where the rest is. The name - is standard input."""
-    intake, imported, batch = Intake(traces, content=content), Imported(), Batch()
+    """Store what can be read, and list the problems with the rest. The name `-` means standard input."""
+    intake = Intake(traces, content=content)
+    imported = Imported()
+    batch = Batch()
 
     def flush() -> None:
         if content:
@@ -46,7 +47,8 @@ def import_file(traces: Path, name: str, *, content: bool) -> Imported:
 
     for line, document in _documents(name):
         if problem := _read(intake, document, batch):
-            imported.problems.append(f"{name}{f':{line}' if line else ''}: {problem}")
+            place = f"{name}:{line}" if line else name
+            imported.problems.append(f"{place}: {problem}")
         if len(batch.daily) + len(batch.test) >= _SPANS_AT_ONCE:
             flush()
     flush()
@@ -59,10 +61,10 @@ def import_file(traces: Path, name: str, *, content: bool) -> Imported:
 
 
 def _read(intake: Intake, document: Any, batch: Batch) -> str | None:
-    """Add a request to the batch. Returns what is wrong with it."""
+    """Add a request to the batch. Return what is wrong with it, if anything."""
     if isinstance(document, Malformed):
         return str(document)
-    signals = [s for s in SIGNALS if isinstance(document, dict) and document.keys() & s.json_keys]
+    signals = _signals_in(document)
     if not signals and document != {}:
         return _NOT_OTLP
     batch.rejected = 0
@@ -74,8 +76,12 @@ def _read(intake: Intake, document: Any, batch: Batch) -> str | None:
     return f"{batch.rejected} of its records cannot be stored. {batch.reason}" if batch.rejected else None
 
 
+def _signals_in(document: Any) -> list[Signal]:
+    return [signal for signal in SIGNALS if isinstance(document, dict) and document.keys() & signal.json_keys]
+
+
 def _documents(name: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value with its line, or in its place the `Malformed` that says why it is unreadable."""
+    """Yield each JSON value with its line number. A `Malformed` takes the place of an unreadable one."""
     try:
         with _opened(name) as file:
             head = list(itertools.islice(file, 20))
@@ -85,10 +91,7 @@ def _documents(name: str) -> Iterator[tuple[int, Any]]:
             else:
                 yield from _values("".join(head) + file.read(), 1)
     except UnicodeError:
-        yield (
-            0,
-            Malformed("This is not UTF-8 text. Export the spans as OTLP JSON, or save the file as UTF-8."),
-        )
+        yield 0, Malformed("This is not UTF-8 text. Export the spans as OTLP JSON, or save it as UTF-8.")
     except (OSError, EOFError, zlib.error) as error:
         yield 0, Malformed(f"It cannot be read: {getattr(error, 'strerror', None) or error}.")
 
@@ -97,26 +100,22 @@ def _documents(name: str) -> Iterator[tuple[int, Any]]:
 def _opened(name: str) -> Iterator[TextIO]:
     with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        # PowerShell's redirection writes UTF-16.
-        wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        yield io.TextIOWrapper(file, encoding="utf-16" if wide else "utf-8-sig")
+        yield io.TextIOWrapper(file, encoding=json.detect_encoding(file.peek(4)))
 
 
 def _is_json_lines(head: list[str]) -> bool:
-    """Lines are read one by one, so a large file needs little memory and a torn line costs only itself."""
+    """Whether one of the first lines is a whole request. Such a file can be read a line at a time."""
     if "".join(head).lstrip().startswith("["):
         return False
-    return any(
-        isinstance(value, dict) and any(value.keys() & signal.json_keys for signal in SIGNALS)
-        for line in head
-        for _, value in _values(line, 1)
-    )
+    return any(_signals_in(value) for line in head for _, value in _values(line, 1))
 
 
 def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """Yield the JSON values that follow one another in `text`, which starts at line `line`."""
     end = counted = 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+        line += text.count("\n", counted, start)
+        counted = start
         try:
             value, end = JSON.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -126,4 +125,5 @@ def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
         except (ValueError, RecursionError):
             yield line, Malformed("This JSON is nested too deeply, or has a number that is too long.")
             return
-        yield from ((line, member) for member in (value if isinstance(value, list) else [value]))
+        for document in value if isinstance(value, list) else [value]:
+            yield line, document

@@ -1,4 +1,4 @@
-"""OTLP over HTTP."""
+"""Receive OTLP over HTTP."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from halo_cli.intake.otlp.intake import Intake
 from halo_cli.intake.otlp.wire import BODY_BYTES, SIGNALS, Malformed, Signal, from_json, from_protobuf
+from halo_plugin.language.text import valid_text
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -56,7 +57,7 @@ async def _export(intake: Intake, signal: Signal, request: Request) -> Response:
     except OSError as error:
         # Exporters retry a 503.
         status, code, message = 503, code_pb2.UNAVAILABLE, f"Nothing can be stored: {error.strerror or error}"
-    return _respond(status, status_pb2.Status(code=code, message=message.encode(errors="replace")), media)
+    return _respond(status, status_pb2.Status(code=code, message=valid_text(message)), media)
 
 
 def _respond(status: int, message: Message, media: str) -> Response:
@@ -83,7 +84,7 @@ async def _body(request: Request) -> bytes:
 
 
 async def _discard(chunks: AsyncIterator[bytes]) -> None:
-    """A sender that is cut off in mid-body sees a reset and not the refusal, and so sends it all again."""
+    """Read the rest of a refused body. A sender that is cut off would miss the refusal, and send again."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_DISCARD_SECONDS):
             while await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):

@@ -1,4 +1,4 @@
-"""The one way in for other exporters' spans, whether they come by HTTP, by gRPC or in a file."""
+"""Store other exporters' spans, whether they come by HTTP, by gRPC or in a file."""
 
 import functools
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Batch:
 
 
 class Intake:
-    """Safe across threads. With `content`, daily spans keep their text."""
+    """Turns requests into stored spans, from any thread. With `content`, daily spans keep their text."""
 
     def __init__(self, traces: Path, *, content: bool) -> None:
         check_format(traces)
@@ -32,7 +32,7 @@ class Intake:
         self._test = SegmentWriter(traces / TEST, durable=True)
 
     def take(self, request: Request) -> Batch:
-        """Returns once the spans are on the disk. Raises OSError if they may not be."""
+        """Store the request's spans and sync them to the disk. Raise OSError if that may have failed."""
         batch = Batch()
         self.read(request, batch)
         self.write(batch)
@@ -52,6 +52,6 @@ class Intake:
                 batch.daily.append(without_text(row, self._digest) if self._digest else row)
 
     def write(self, batch: Batch) -> None:
-        # Tests first, so that no reader sees the rest of their traces as daily use.
+        # Test spans are written first, so that no reader sees the rest of their traces as daily use.
         self._test.append(batch.test)
         self._daily.append(batch.daily)

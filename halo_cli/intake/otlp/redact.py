@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 
 from halo_cli.intake.otlp.rows import Row
+from halo_plugin.language.secrets import HIDDEN, is_secret_field
 
 _NAMES_AND_IDS = re.compile(
     r"""
@@ -32,7 +33,7 @@ Digest = Callable[[str], str]
 
 
 def without_text(row: Row, digest: Digest) -> Row:
-    """Each other value gives way to KEY.size and KEY.digest. Numbers and booleans stay."""
+    """Return a copy with KEY.size and KEY.digest in place of each text. Numbers and booleans stay."""
     attributes = row["attributes"]
     if row["status_message"]:
         attributes = {**attributes, "status.message": row["status_message"]}
@@ -59,6 +60,9 @@ def _attributes(attributes: Row, digest: Digest) -> Row:
     for key, value in attributes.items():
         if _holds_no_text(key) or not isinstance(value, str | list | dict):
             kept[key] = value
+        elif is_secret_field(key, value):
+            # The digest's key is in the store, so a digest would let its reader guess a password.
+            kept[key] = HIDDEN
         else:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             kept[f"{key}.size"] = len(text)

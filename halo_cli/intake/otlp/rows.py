@@ -40,7 +40,7 @@ def rows_of(request: Request) -> Iterator[Row | Rejected]:
         resource = _attributes(logs.resource.attributes)
         sender = logs.resource.SerializeToString(deterministic=True)
         for record in (record for scope in logs.scope_logs for record in scope.log_records):
-            # A record has no id. One made from its content is the same when it is resent.
+            # A log record has no id. An id made from its content stays the same when it is resent.
             content = hashlib.sha256(sender + record.SerializeToString(deterministic=True)).digest()
             seen[content] += 1
             yield _log(record, resource, hashlib.sha256(b"%b%d" % (content, seen[content])).hexdigest())
@@ -69,15 +69,15 @@ def _span(span: Span, resource: Row) -> Row | Rejected:
             {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _attributes(event.attributes)}
             for event in span.events
         ],
-        "links": [
-            {
-                "trace_id": to.trace_id.hex(),
-                "span_id": to.span_id.hex(),
-                "attributes": _attributes(to.attributes),
-            }
-            for to in span.links
-            if _is_id(to.trace_id, 16) and _is_id(to.span_id, 8)
-        ],
+        "links": [_link(to) for to in span.links if _is_id(to.trace_id, 16) and _is_id(to.span_id, 8)],
+    }
+
+
+def _link(to: Span.Link) -> Row:
+    return {
+        "trace_id": to.trace_id.hex(),
+        "span_id": to.span_id.hex(),
+        "attributes": _attributes(to.attributes),
     }
 
 
@@ -115,7 +115,7 @@ def _is_id(value: bytes, length: int) -> bool:
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> Row:
-    # Most values are text, and this is the receiver's hottest line.
+    # Most values are text, and trying that first makes the receiver faster.
     return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
 
 

@@ -1,4 +1,4 @@
-"""OTLP over gRPC."""
+"""Receive OTLP over gRPC."""
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +11,11 @@ from halo_cli.intake.otlp.wire import BODY_BYTES, SIGNALS, Malformed, Signal, fr
 
 
 def grpc_server(intake: Intake, access: Access) -> grpc.Server:
-    """Not yet bound or started. No web page can speak gRPC, so there is no Host or Origin to check."""
-    handlers = [
-        grpc.method_handlers_generic_handler(
-            signal.service,
-            {
-                "Export": grpc.unary_unary_rpc_method_handler(
-                    functools.partial(_export, intake, access, signal)
-                )
-            },
-        )
-        for signal in SIGNALS
-    ]
+    """Build the server, unbound. A web page cannot speak gRPC, so there is no Host or Origin to check."""
+    handlers = []
+    for signal in SIGNALS:
+        export = grpc.unary_unary_rpc_method_handler(functools.partial(_export, intake, access, signal))
+        handlers.append(grpc.method_handlers_generic_handler(signal.service, {"Export": export}))
     # With a shared port, a second receiver would silently get half of the spans.
     options = [("grpc.max_receive_message_length", BODY_BYTES), ("grpc.so_reuseport", 0)]
     return grpc.server(ThreadPoolExecutor(4), handlers, options=options)
@@ -31,9 +24,7 @@ def grpc_server(intake: Intake, access: Access) -> grpc.Server:
 def _export(
     intake: Intake, access: Access, signal: Signal, body: bytes, context: grpc.ServicerContext
 ) -> bytes:
-    authorization = next(
-        (value for key, value in context.invocation_metadata() if key == "authorization"), ""
-    )
+    authorization = dict(context.invocation_metadata()).get("authorization", "")
     if not access.accepts(str(authorization)):
         context.abort(grpc.StatusCode.UNAUTHENTICATED, "Send the header authorization: Bearer TOKEN.")
     try:

@@ -25,11 +25,13 @@ _HEX = re.compile("([0-9a-fA-F]{2})*")
 
 
 class Malformed(Exception):
-    """The data is no OTLP request."""
+    """The data is not an OTLP request."""
 
 
 @dataclass(frozen=True)
 class Signal:
+    """One kind of OTLP data, traces or logs, with its messages and addresses."""
+
     request: type[Request]
     response: Callable[..., Message]
     rejected_field: str
@@ -71,15 +73,15 @@ def from_protobuf(signal: Signal, body: bytes) -> Request:
     # Protobuf refuses a whole request for one bad character, such as half an emoji that was cut short.
     try:
         lenient = _with_bytes_for_text(signal).FromString(body)
-        _mend_text(lenient, signal.request.DESCRIPTOR)
+        _repair_text(lenient, signal.request.DESCRIPTOR)
         return signal.request.FromString(lenient.SerializeToString())
     except DecodeError:
-        raise Malformed("This is no OTLP protobuf message.") from None
+        raise Malformed("This is not an OTLP protobuf message.") from None
 
 
 def from_json(signal: Signal, body: bytes) -> Request:
     try:
-        document = JSON.decode(body.decode("utf-8-sig", errors="replace")) if body else {}
+        document = JSON.decode(body.decode(json.detect_encoding(body), errors="replace")) if body else {}
     except (ValueError, RecursionError) as error:
         raise Malformed(f"This is not JSON: {error}") from None
     return from_document(signal, document)
@@ -98,7 +100,7 @@ def from_document(signal: Signal, document: Any) -> Request:
 
 
 def _as_protobuf_json(value: Any, message: Descriptor) -> dict[str, Any]:
-    """OTLP writes ids in hex, which protobuf's parser would misread as base64."""
+    """Convert OTLP JSON for protobuf's parser, which would misread the hex ids as base64."""
     if not isinstance(value, dict):
         raise TypeError(f"a {message.name} must be an object")
     mapped: dict[str, Any] = {}
@@ -106,16 +108,17 @@ def _as_protobuf_json(value: Any, message: Descriptor) -> dict[str, Any]:
     for key, member in value.items():
         if key not in fields or member is None:
             continue
-        if inner := fields[key]:
-            many = isinstance(member, list)
-            mapped[key] = (
-                [_as_protobuf_json(m, inner) for m in member] if many else _as_protobuf_json(member, inner)
-            )
+        inner = fields[key]
+        if inner and isinstance(member, list):
+            mapped[key] = [_as_protobuf_json(element, inner) for element in member]
+        elif inner:
+            mapped[key] = _as_protobuf_json(member, inner)
         elif key in _IDS:
-            # No id is one byte long, so a bad id costs its own span and not the request.
+            # A bad id becomes a one-byte id, so that only its span is rejected and not the whole request.
             is_hex = isinstance(member, str) and _HEX.fullmatch(member)
             mapped[key] = base64.b64encode(bytes.fromhex(member) if is_hex else b"?").decode()
         elif isinstance(member, str) and not member.isascii():
+            # Half of a surrogate pair is stored as U+FFFD, as it is when it arrives in protobuf.
             mapped[key] = member.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         else:
             mapped[key] = member
@@ -129,6 +132,7 @@ def _fields(message: Descriptor) -> dict[str, Any]:
 
 @functools.cache
 def _with_bytes_for_text(signal: Signal) -> type[Message]:
+    """Build a copy of the request's class whose text fields are bytes, and so accept invalid UTF-8."""
     pool = descriptor_pool.DescriptorPool()
 
     def add(file: FileDescriptor) -> None:
@@ -145,11 +149,11 @@ def _with_bytes_for_text(signal: Signal) -> type[Message]:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(signal.request.DESCRIPTOR.full_name))
 
 
-def _mend_text(message: Message, strict: Descriptor) -> None:
+def _repair_text(message: Message, strict: Descriptor) -> None:
     for field, value in message.ListFields():
-        meant = strict.fields_by_name[field.name]
-        if meant.message_type:
+        expected = strict.fields_by_name[field.name]
+        if expected.message_type:
             for member in [value] if isinstance(value, Message) else value:
-                _mend_text(member, meant.message_type)
-        elif meant.type == meant.TYPE_STRING and isinstance(value, bytes):
+                _repair_text(member, expected.message_type)
+        elif expected.type == expected.TYPE_STRING and isinstance(value, bytes):
             setattr(message, field.name, value.decode(errors="replace").encode())

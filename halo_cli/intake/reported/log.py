@@ -13,21 +13,22 @@ from typing import Any
 from halo_cli.base.errors import BadInput
 from halo_cli.intake.reported import steps
 from halo_cli.intake.reported.search import Search, find
-from halo_cli.intake.reported.spans import rows_of
-from halo_cli.intake.reported.steps import Step
+from halo_cli.intake.reported.steps import Label, Reference, Step
 from halo_cli.intake.reported.tools import FindSteps, LogStep
 from halo_cli.store.marks import read_marks
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.digests import keyed_digest
 from halo_plugin.spans.recent import Recent
-from halo_plugin.spans.segments import SegmentWriter
+from halo_plugin.spans.segments import Row, SegmentWriter
 from halo_plugin.spans.sessions import Session
 
 # MCP does not say where a conversation ends, and a host may keep one server for weeks.
 _PAUSE_NS = 30 * 60 * 10**9
 _LISTED = 10
-# Any shorter, and an invented id would too often be the start of a real one.
+# With fewer digits, an invented id would too often be the start of a real one.
 _ID = re.compile("[0-9a-f]{6,16}")
+# The text of these steps is the value that crossed. Other steps get their crossings as child spans.
+_ARE_CROSSINGS = ("remembered", "outcome", "revised")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,12 +52,12 @@ class _Conversation:
     session: Session
     trace_id: str = field(default_factory=lambda: os.urandom(16).hex())
     last_ns: int = 0
-    # Its own steps and those that it has found, which most references name.
+    # The steps that it logged or found. Most references name these, and need no search of the store.
     known: Recent[str, Step] = field(default_factory=lambda: Recent(200))
 
 
 class Log:
-    """Safe across threads. Raises BadInput with a reply for the model, and then has stored nothing."""
+    """Stores and finds steps, from any thread. A BadInput holds a reply for the model: nothing was stored."""
 
     def __init__(self, traces: Path, *, content: bool) -> None:
         self._traces = traces
@@ -66,49 +67,62 @@ class Log:
         self._lock = threading.Lock()
 
     def add(self, reporter: Reporter, report: LogStep) -> str:
-        """Returns once the step is on the disk."""
-        reporter, now = self._conversation(reporter, report.user)
-        used = self._resolve(reporter, now, report)
-        step = Step(now.trace_id, os.urandom(8).hex(), report.kind, now.session.id, time.time_ns(), [*used])
+        """Store the step, sync it to the disk, and return the reply for the model."""
+        reporter, conversation = self._current(reporter, report.user)
+        used = self._resolve(reporter, conversation, report)
+        step = Step(
+            conversation.trace_id,
+            os.urandom(8).hex(),
+            report.kind,
+            conversation.session.id,
+            time.time_ns(),
+            [*used],
+        )
         said: dict[str, Any] = {steps.KEYWORDS: self._digests(report.keywords)}
         if report.text:
             said |= {v.VALUE_SIZE: len(report.text), v.VALUE_DIGEST: keyed_digest(report.text, self._traces)}
             said[v.VALUE] = report.text if self._content or reporter.test else None
-        crossings = steps.crossings(step.kind, used, step.session_id)
-        self._writers[now.session.kind].append(rows_of(step, crossings, said, now.session, reporter.name))
-        now.known.put(step.span_id, step)
-        # It does not say which channels were counted, or a model might aim for more of them.
+        rows = _rows(step, used, said, conversation.session, reporter.name)
+        self._writers[conversation.session.kind].append(rows)
+        conversation.known.put(step.span_id, step)
+        # The reply does not say which channels were counted, or a model might aim for more of them.
         return f"Logged as {step.span_id}"
 
     def find(self, reporter: Reporter, wanted: FindSteps) -> str:
-        reporter, now = self._conversation(reporter, wanted.user)
+        reporter, conversation = self._current(reporter, wanted.user)
         keywords = self._digests(wanted.keywords)
         found = self._search(reporter, kind=wanted.kind, keywords=keywords)
         if not found:
             return "No such step was logged. Log yours without naming one."
         matching = [(step, matches) for step, matches in found if matches]
         for step, _ in found:
-            now.known.put(step.span_id, step)
-        title = "Best match first:" if matching else f"{'No keyword matched. ' * bool(keywords)}The latest:"
+            conversation.known.put(step.span_id, step)
+        if matching:
+            title = "Best match first:"
+        else:
+            title = "No keyword matched. The latest:" if keywords else "The latest:"
         advice = "Name one only if you are sure that it is the step that you used."
-        return "\n".join([title, *_lines(matching or found, now), advice])
+        return "\n".join([title, *_lines(matching or found, conversation), advice])
 
-    def _conversation(self, reporter: Reporter, said_user: str) -> tuple[Reporter, _Conversation]:
+    def _current(self, reporter: Reporter, said_user: str) -> tuple[Reporter, _Conversation]:
         # What the model says can turn a step into a test, but never a test's step into daily use.
-        is_test_identity = said_user in read_marks(self._traces).identities
-        reporter = replace(reporter, user=(None if is_test_identity else reporter.user) or said_user or None)
+        if said_user in read_marks(self._traces).identities or not reporter.user:
+            reporter = replace(reporter, user=said_user or None)
         with self._lock:
-            now = self._conversations.get(reporter)
-            if now is None or time.time_ns() - now.last_ns > _PAUSE_NS:
+            conversation = self._conversations.get(reporter)
+            if conversation is None or time.time_ns() - conversation.last_ns > _PAUSE_NS:
                 kind = v.TEST if reporter.test else v.DAILY
-                now = _Conversation(Session(kind=kind, label=reporter.label or None, user=reporter.user))
-            now.last_ns = time.time_ns()
-            self._conversations.put(reporter, now)
-        return reporter, now
+                conversation = _Conversation(
+                    Session(kind=kind, label=reporter.label or None, user=reporter.user)
+                )
+            conversation.last_ns = time.time_ns()
+            self._conversations.put(reporter, conversation)
+        return reporter, conversation
 
-    def _resolve(self, reporter: Reporter, now: _Conversation, report: LogStep) -> list[Step]:
+    def _resolve(self, reporter: Reporter, conversation: _Conversation, report: LogStep) -> list[Step]:
+        """Look up the steps that a report names in `used`."""
         ids = list(dict.fromkeys(each.lower() for each in report.used))
-        known = {each: step for each in ids if (step := now.known.get(each))}
+        known = {each: step for each in ids if (step := conversation.known.get(each))}
         unknown = [each for each in ids if each not in known and _ID.fullmatch(each)]
         stored = self._search(reporter, ids=unknown) if unknown else []
         allowed = steps.may_use(report.kind)
@@ -156,14 +170,54 @@ class Log:
         return find(self._traces, search)
 
     def _digests(self, keywords: list[str]) -> list[str]:
-        """Word by word, so that "diet_notes.md" is found by "Diet"."""
+        """Digest each word apart, so that "diet_notes.md" is found by "Diet"."""
         words = re.findall(r"[^\W_]+", " ".join(keywords).casefold())
         return sorted({keyed_digest(f"keyword {word}", self._traces) for word in words})
 
 
-def _lines(found: list[tuple[Step, int]], now: _Conversation) -> Iterator[str]:
+def _rows(step: Step, used: list[Step], said: Row, session: Session, agent: str) -> list[Row]:
+    """Build the step's own span, which holds `said`, and a child span for each further crossing."""
+
+    def row(span_id: str, label: Label | None, attributes: Row, links: Sequence[Reference]) -> Row:
+        site = f"mcp.{step.kind}"
+        attributes = {**session.attributes(), v.LABELLED_BY: v.REPORTED, **attributes}
+        if label:
+            attributes |= {v.SITE: site, v.CHANNEL: label.channel, v.STEP: label.step}
+            attributes[v.OCCURRENCE] = session.next_occurrence(site)
+        return {
+            "trace_id": step.trace_id,
+            "span_id": span_id,
+            "parent_id": None if span_id == step.span_id else step.span_id,
+            "name": site,
+            "kind": "internal",
+            "start_ns": step.start_ns,
+            "end_ns": step.start_ns,
+            "agent": agent,
+            "status": "unset",
+            "status_message": None,
+            "attributes": {key: value for key, value in attributes.items() if value is not None},
+            "resource": {"service.name": agent},
+            "events": [],
+            "links": [
+                {"trace_id": to.trace_id, "span_id": to.span_id, "attributes": {steps.KIND: to.kind}}
+                for to in {link.span_id: link for link in links}.values()
+            ],
+        }
+
+    crossings = steps.crossings(step.kind, used, step.session_id)
+    own_label = next(iter(crossings), None) if step.kind in _ARE_CROSSINGS else None
+    # A recall gets no operation: the report counts a read where it is used, and would count it twice.
+    operation = {"gen_ai.operation.name": "upsert_memory"} if step.kind == "remembered" else {}
+    rows = [row(step.span_id, own_label, {steps.KIND: step.kind, **operation, **said}, step.used)]
+    for label, links in crossings.items():
+        if label != own_label:
+            rows.append(row(os.urandom(8).hex(), label, {}, links))
+    return rows
+
+
+def _lines(found: list[tuple[Step, int]], conversation: _Conversation) -> Iterator[str]:
     for step, matches in found:
         when = datetime.fromtimestamp(step.start_ns / 1e9, UTC).astimezone()
-        where = "this" if step.session_id == now.session.id else "an earlier"
+        where = "this" if step.session_id == conversation.session.id else "an earlier"
         matched = f", keywords matched: {matches}" if matches else ""
         yield f"{step.span_id} {step.kind}, {when:%a %Y-%m-%d %H:%M %Z}, in {where} session{matched}"

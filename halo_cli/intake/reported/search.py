@@ -32,7 +32,7 @@ ORDER BY score DESC, start_time DESC LIMIT $limit
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """The steps of one agent and user: first those that match the most ids or keywords, then the latest."""
+    """A search of one agent's and user's steps. The best matches come first, and then the latest steps."""
 
     scope: str
     agent: str
@@ -44,7 +44,7 @@ class Search:
 
 
 def find(traces: Path, search: Search) -> list[tuple[Step, int]]:
-    """Each step with its number of matches. Raises Stopped if the store cannot be read."""
+    """Return each step with its number of matches. Raise Stopped if the store cannot be read."""
     # -P keeps the user's own modules, in the working folder, off the import path.
     command = [sys.executable, "-P", "-m", __name__, str(traces)]
     done = subprocess.run(command, input=json.dumps(dataclasses.asdict(search)).encode(), capture_output=True)

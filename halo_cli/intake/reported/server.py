@@ -1,4 +1,4 @@
-"""The log's two tools, on the official MCP SDK."""
+"""Serve the log's two tools with the official MCP SDK, on standard input and output or over HTTP."""
 
 import inspect
 import signal
@@ -12,28 +12,31 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.intake.reported.log import Log, Reporter
 from halo_cli.intake.reported.tools import INSTRUCTION, FindSteps, LogStep
+from halo_plugin.language.suggest import suggest
 
 _VERSION = version("halo-harness")
-_TOOLS = [
-    types.Tool(
-        name=name,
-        description=inspect.getdoc(arguments),
-        # The description would otherwise cost the model its tokens twice.
-        input_schema={
-            key: part for key, part in arguments.model_json_schema().items() if key != "description"
-        },
-        annotations=types.ToolAnnotations(
-            read_only_hint=arguments is FindSteps, destructive_hint=False, open_world_hint=False
-        ),
+_URL_PARAMETERS = ("agent", "label", "user", "test")
+_IS_TEST = {"": True, "1": True, "true": True, "0": False, "false": False}
+
+
+def _tool(name: str, arguments: type[BaseModel], *, read_only: bool) -> types.Tool:
+    schema = arguments.model_json_schema()
+    del schema["description"]  # It repeats the tool's description, at a cost in tokens.
+    hints = types.ToolAnnotations(read_only_hint=read_only, destructive_hint=False, open_world_hint=False)
+    return types.Tool(
+        name=name, description=inspect.getdoc(arguments), input_schema=schema, annotations=hints
     )
-    for name, arguments in (("log_step", LogStep), ("find_steps", FindSteps))
-]
+
+
+_TOOLS = [_tool("log_step", LogStep, read_only=False), _tool("find_steps", FindSteps, read_only=True)]
 
 
 def server(log: Log, reporter: Reporter) -> Server[Any]:
@@ -52,7 +55,7 @@ def server(log: Log, reporter: Reporter) -> Server[Any]:
 
 
 def serve_stdio(log: Log, reporter: Reporter) -> None:
-    """Until the host closes standard input."""
+    """Serve until the host closes standard input."""
 
     async def run() -> None:
         tools = server(log, reporter)
@@ -64,15 +67,34 @@ def serve_stdio(log: Log, reporter: Reporter) -> None:
     anyio.run(run)
 
 
-async def answer_http(log: Log, reporter: Reporter, scope: Scope, receive: Receive, send: Send) -> None:
-    """Each request stands alone, so a host notices no restart."""
+async def answer_http(log: Log, scope: Scope, receive: Receive, send: Send) -> None:
+    """Answer one request. No MCP session is kept, so a host keeps working when the server restarts."""
+    try:
+        reporter = _reporter_from_url(Request(scope).query_params.multi_items())
+    except BadInput as error:
+        await JSONResponse({"message": str(error)}, 400)(scope, receive, send)
+        return
     manager = StreamableHTTPSessionManager(server(log, reporter), json_response=True, stateless=True)
     async with manager.run():
         await manager.handle_request(scope, receive, send)
 
 
+def _reporter_from_url(parameters: list[tuple[str, str]]) -> Reporter:
+    """Read the URL's parameters strictly, since a mistyped `test` would record a test as daily use."""
+    given = dict(parameters)
+    for name in given:
+        if name not in _URL_PARAMETERS:
+            raise BadInput(f'/mcp has no parameter "{name}". {suggest(name, _URL_PARAMETERS)}')
+    if len(given) < len(parameters):
+        raise BadInput("The address of /mcp repeats a parameter. Give each once.")
+    test = _IS_TEST.get(given.get("test", "0").lower())
+    if test is None:
+        raise BadInput(f'/mcp cannot read "test={given["test"]}". Write test=1, or leave it out.')
+    return Reporter(agent=given.get("agent"), label=given.get("label"), user=given.get("user"), test=test)
+
+
 def _answer(log: Log, reporter: Reporter, call: types.CallToolRequestParams) -> tuple[str, bool]:
-    """The reply, and whether it is an error."""
+    """Run a tool. Return its reply, and whether that is an error."""
     # Models write null for an argument that they mean to leave out.
     arguments = {name: value for name, value in (call.arguments or {}).items() if value is not None}
     try:

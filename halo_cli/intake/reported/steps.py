@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["observed", "recalled", "remembered", "did", "outcome", "revised"]
 
-# On a step's own span, and on a link to one.
+# The attribute that gives a step's kind, on its own span and on each link to it.
 KIND = "halo.reported.kind"
-# Keyed digests, by which a step is found again.
+# The attribute that holds keyed digests of the keywords by which a step is found again.
 KEYWORDS = "halo.reported.keywords"
 
 
@@ -37,7 +37,7 @@ class Step(Reference):
 
 _WRITES = ("remembered", "revised")
 _BY_ITSELF: dict[Kind, Label] = {"outcome": Label(step="outcome"), "revised": Label(step="revision")}
-# By the kind of a step and of one that it used. Any other pair is a link, and claims nothing.
+# The key is the kind of a step and the kind of a step that it used. Any other pair is only a link.
 _BY_REFERENCE: dict[tuple[Kind, Kind], Label] = {
     ("did", "observed"): Label("S->A"),
     ("did", "recalled"): Label("M->A"),
@@ -55,7 +55,7 @@ _BY_REFERENCE: dict[tuple[Kind, Kind], Label] = {
 
 
 def crossings(kind: Kind, used: list[Step], session_id: str) -> dict[Label, list[Reference]]:
-    """What a step of this session claims, each with the earlier steps that came through it."""
+    """Return the crossings that a step claims, each with the earlier steps that came through it."""
     found: dict[Label, list[Reference]] = {_BY_ITSELF[kind]: []} if kind in _BY_ITSELF else {}
     for earlier in used:
         # To use a recalled revision is to use that revision.
@@ -68,5 +68,5 @@ def crossings(kind: Kind, used: list[Step], session_id: str) -> dict[Label, list
 
 
 def may_use(kind: Kind) -> tuple[Kind, ...] | None:
-    """None for any. The daily report takes whatever an outcome links to for the action that it is about."""
+    """Return the kinds that a step may name, or None for any. An outcome's link is read as its action."""
     return ("did",) if kind == "outcome" else None

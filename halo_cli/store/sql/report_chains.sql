@@ -8,32 +8,32 @@ feedback AS MATERIALIZED (
 outcomes AS MATERIALIZED (
     SELECT agent, trace_id, span_id, start_time, site, labelled_by FROM counted WHERE step = 'outcome'
 ),
--- An attribution that links to an outcome speaks for that outcome.
-speakers AS (
+-- An outcome's links are its own, and those of any attribution that links to it.
+outcome_spans AS (
     SELECT *, trace_id AS via_trace, span_id AS via_span, false AS guessed FROM outcomes
     UNION ALL
     SELECT o.*, f.trace_id, f.span_id, store.is_guess(f.link)
     FROM outcomes o JOIN feedback f ON f.link.span_id = o.span_id AND f.link.trace_id = o.trace_id
     WHERE f.step = 'attribution'
 ),
-tied AS MATERIALIZED (
+outcome_links AS MATERIALIZED (
     SELECT o.*, f.step, f.link
-    FROM speakers o JOIN feedback f ON f.span_id = o.via_span AND f.trace_id = o.via_trace
+    FROM outcome_spans o JOIN feedback f ON f.span_id = o.via_span AND f.trace_id = o.via_trace
 ),
 acted AS (
     SELECT o.agent, o.trace_id, o.span_id, o.start_time, o.site, o.labelled_by,
         o.guessed OR store.is_guess(o.link) AS guessed,
         {role: 'action', trace_id: a.trace_id, span_id: a.span_id, site: a.site, labelled_by: a.labelled_by, guessed: false} AS action
-    FROM tied o JOIN store.daily_scope a ON a.span_id = o.link.span_id AND a.trace_id = o.link.trace_id
+    FROM outcome_links o JOIN store.daily_scope a ON a.span_id = o.link.span_id AND a.trace_id = o.link.trace_id
     WHERE a.start_time <= o.start_time AND coalesce(a.step, '') NOT IN ('outcome', 'attribution', 'revision')
 ),
 revised AS MATERIALIZED (
     SELECT o.trace_id AS outcome_trace, o.span_id AS outcome_span, r.* EXCLUDE (link),
         o.guessed OR store.is_guess(r.link) AS guessed
-    FROM speakers o JOIN feedback r ON r.link.span_id = o.via_span AND r.link.trace_id = o.via_trace
+    FROM outcome_spans o JOIN feedback r ON r.link.span_id = o.via_span AND r.link.trace_id = o.via_trace
     WHERE r.step = 'revision' AND r.start_time >= o.start_time
 ),
--- A read that reached no prompt is no later action.
+-- A read counts as a later action only if it reached a prompt.
 used AS (
     SELECT r.trace_id, r.span_id,
         max({seen: NOT store.is_guess(u.link), start_time: u.start_time, trace_id: u.trace_id, span_id: u.span_id, site: u.site, labelled_by: u.labelled_by}) AS later

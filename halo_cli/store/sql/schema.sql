@@ -5,7 +5,7 @@ CREATE SCHEMA store;
 CREATE MACRO store.is_guess(link) AS coalesce(json_extract_string(link.attributes, '/halo.link.basis') = 'order', false);
 
 -- An empty table with the columns of a Parquet part.
-CREATE TABLE store.nothing (
+CREATE TABLE store.empty (
     trace_id VARCHAR, span_id VARCHAR, parent_id VARCHAR, name VARCHAR, kind VARCHAR,
     start_time TIMESTAMPTZ, end_time TIMESTAMPTZ, agent VARCHAR, status VARCHAR, status_message VARCHAR,
     session_id VARCHAR, session_kind VARCHAR, session_label VARCHAR, user_id VARCHAR,

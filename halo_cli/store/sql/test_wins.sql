@@ -28,7 +28,7 @@ FROM store.daily ANTI JOIN store.left_out USING (trace_id);
 CREATE VIEW store.test_scope AS
 SELECT * REPLACE ('test' AS session_kind), NULL::VARCHAR AS left_out FROM store.test
 UNION ALL
--- No run wrote these. Saying so lets a query for one run skip the daily folder altogether.
+-- No run wrote these spans. The constant NULLs let a query for one run skip the daily folder.
 SELECT d.* REPLACE ('test' AS session_kind, NULL::VARCHAR AS case_name, NULL::VARCHAR AS run), reason
 FROM store.daily d JOIN store.left_out USING (trace_id)
 WHERE NOT EXISTS (FROM store.test t WHERE t.trace_id = d.trace_id AND t.span_id = d.span_id);

@@ -41,7 +41,7 @@ SELECT
 FROM (
     FROM store.calls WHERE request_digest IS NOT NULL
     UNION ALL
-    -- Runs and the rest are apart here, so that a query for one run need not read daily use.
+    -- Calls inside and outside runs are selected separately, so that a query for one run need not read daily use.
     FROM store.calls
     ANTI JOIN (SELECT session_id FROM store.test WHERE request_digest IS NOT NULL) USING (session_id)
     ANTI JOIN (SELECT trace_id, parent_id AS span_id FROM store.calls WHERE run IS NOT NULL) USING (trace_id, span_id)
