@@ -55,6 +55,7 @@ async def tuesday(agent):
 
 
 @pytest.mark.parametrize("transport", [over_stdio, over_http])
+@pytest.mark.slow
 async def test_a_two_day_story_shows_its_channels_and_its_whole_chain(traces, halo, transport):
     # One day with the older protocol's handshake, and one without.
     async with transport(traces, "legacy") as agent:
@@ -87,6 +88,7 @@ async def test_the_options_of_the_command(traces, halo):
     assert "text: I am vegetarian." in halo("trace", step[:8]).stdout
 
 
+@pytest.mark.slow
 async def test_the_route_is_guarded_and_costs_nothing_until_it_is_used(traces):
     token = {"authorization": "Bearer secret"}
     with Receiver(traces, "--content", env={**os.environ, "HALO_TOKEN": "secret"}) as receiver:

@@ -43,6 +43,7 @@ def acknowledged():
     return {each for line in lines if line.endswith("\n") for each in line.split()}
 
 
+@pytest.mark.slow
 def test_four_writers_a_reader_and_repeated_kills_lose_no_acknowledged_span(traces):
     draw = random.Random(1)
 
@@ -87,6 +88,7 @@ def test_four_writers_a_reader_and_repeated_kills_lose_no_acknowledged_span(trac
 
 
 @pytest.mark.parametrize("step", ["rename", "replace", "unlink"])
+@pytest.mark.slow
 def test_a_kill_at_each_step_leaves_every_span_once(traces, step):
     write(traces / "daily", span())
     compact(traces, force=True)
@@ -181,8 +183,8 @@ def test_a_store_with_no_room_for_a_part_can_still_be_read(traces, halo):
 @pytest.mark.parametrize(
     "command", [["report"], ["sql", "FROM spans"], ["sessions", "forget", "--older-than", "1d"]]
 )
-def test_a_damaged_part_is_named(traces, cli, command):
+def test_a_damaged_part_is_named(traces, halo, command):
     write(traces / "daily", span())
     compact(traces, force=True)
     os.truncate(traces / "daily/parts/00000001.parquet", 100)
-    assert "00000001.parquet: this file is damaged" in cli(*command, status=2).stderr
+    assert "00000001.parquet: this file is damaged" in halo(*command, status=2).stderr

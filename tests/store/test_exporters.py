@@ -94,6 +94,7 @@ def test_python(receiver, monkeypatch, transport, compression):
 
 
 @pytest.mark.parametrize("form", ["http", "proto"])
+@pytest.mark.slow
 def test_node(receiver, node_modules, form):
     command = ["node", "-e", NODE_SCRIPT, form, f"{receiver.url}/v1/traces"]
     trace = subprocess.check_output(command, env=os.environ | {"NODE_PATH": str(node_modules)}, text=True)

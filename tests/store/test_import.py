@@ -17,6 +17,9 @@ FORMS = {
     "lines": "\n".join(LINES).encode(),
     "windows lines": ("\ufeff" + "\r\n\r\n".join(LINES) + "\r\n").encode(),
     "utf-16": "\n".join(LINES).encode("utf-16"),
+    "utf-16 without a mark": "\n".join(LINES).encode("utf-16-le"),
+    "utf-32": "\n".join(LINES).encode("utf-32"),
+    "gzipped utf-16": gzip.compress("\n".join(LINES).encode("utf-16")),
     "gzip": gzip.compress("\n".join(LINES).encode()),
     "list": ("[\n" + ",\n".join(LINES) + "\n]").encode(),
     "files joined": "".join(json.dumps(json.loads(line), indent=1) for line in LINES).encode(),
@@ -29,9 +32,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_gives_the_same_spans_once(traces, cli, form):
+def test_each_form_gives_the_same_spans_once(traces, halo, form):
     Path("spans").write_bytes(FORMS[form])
-    assert cli("import", "spans", "spans").stdout == "spans: 2 spans, 2 daily, 0 test\n" * 2
+    assert halo("import", "spans", "spans").stdout == "spans: 2 spans, 2 daily, 0 test\n" * 2
     assert select(traces, "SELECT name FROM spans ORDER BY start_time") == [FIRST["name"], "two"]
 
 
@@ -40,10 +43,10 @@ def test_standard_input(traces, halo):
     assert select(traces, "SELECT count(*) FROM spans") == [2]
 
 
-def test_bad_lines_are_named_and_cost_only_themselves(traces, cli):
+def test_bad_lines_are_named_and_cost_only_themselves(traces, halo):
     bad_id = json.dumps(otlp_json(span(span_id="xyz")))
     Path("a.jsonl").write_text("\n".join([LINES[0][:50], LINES[0], bad_id, '{"name": 1}', LINES[1]]))
-    said = cli("import", "missing.json", "a.jsonl", status=2).stderr
+    said = halo("import", "missing.json", "a.jsonl", status=2).stderr
     for expected in (
         "missing.json: It cannot be read",
         "a.jsonl:1: This is not JSON",
@@ -67,18 +70,18 @@ def test_bad_lines_are_named_and_cost_only_themselves(traces, cli):
     ],
     ids=range(7),
 )
-def test_a_file_that_is_not_otlp_json_is_refused(cli, data, message):
+def test_a_file_that_is_not_otlp_json_is_refused(halo, data, message):
     Path("bad").write_bytes(data)
-    assert message in cli("import", "bad", status=2).stderr
+    assert message in halo("import", "bad", status=2).stderr
 
 
-def test_importing_again_with_content_brings_the_text(traces, cli):
+def test_importing_again_with_content_brings_the_text(traces, halo):
     Path("spans.json").write_text(json.dumps(ONE))
     said = "SELECT attributes->>'said' FROM spans ORDER BY start_time"
-    assert "--content" in cli("import", "spans.json").stderr
+    assert "--content" in halo("import", "spans.json").stderr
     assert select(traces, said) == [None, None]
-    cli("import", "--content", "spans.json")
-    cli("import", "spans.json")
+    halo("import", "--content", "spans.json")
+    halo("import", "spans.json")
     assert select(traces, said) == ["hello", None]
     compact(traces, force=True)
     assert select(traces, said) == ["hello", None]

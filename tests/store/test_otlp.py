@@ -1,6 +1,5 @@
 """The OTLP reader, and what becomes of other exporters' attributes."""
 
-import contextlib
 import json
 import os
 
@@ -69,31 +68,85 @@ def intake(tmp_path_factory):
     return Intake(tmp_path_factory.mktemp("traces"), content=False)
 
 
-def assert_stored_or_refused(intake, read):
+def read_or_refuse(intake, parse, signal, body):
+    """Return the batch that would be stored, or None if the whole request is refused."""
     batch = Batch()
-    with contextlib.suppress(Malformed):
-        intake.read(read(), batch)
+    try:
+        intake.read(parse(signal, body), batch)
+    except Malformed:
+        return None
     for row in batch.daily + batch.test:
         assert (len(row["trace_id"]), len(row["span_id"])) == (32, 16)
         assert 0 <= row["start_ns"] < 2**63
+    return batch
+
+
+def request_of(signal, *names):
+    """Return a request with a span or log record for each name, and the list of them within it."""
+    attributes = {"session.id": "s", "halo.channel": "M->A", "list": [1, {"a": 0.5}]}
+    if signal is TRACES:
+        document = otlp_json(*(span(attributes, name=name, links=[span()]) for name in names))
+        return document, document["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    records = [
+        {
+            "eventName": name,
+            "timeUnixNano": "5",
+            "body": {"bytesValue": "AA=="},
+            "attributes": pairs(attributes),
+        }
+        for name in names
+    ]
+    return log_request(*records), records
 
 
 @seeded
-@given(st.data(), values | st.none() | st.floats() | st.integers(), st.sampled_from(SIGNALS))
-def test_any_value_in_any_place_is_stored_or_refused(intake, data, value, signal):
-    attributes = {"session.id": "s", "halo.channel": "M->A", "list": [1, {"a": 0.5}]}
-    record = {"timeUnixNano": "5", "body": {"bytesValue": "AA=="}, "attributes": pairs(attributes)}
-    document = otlp_json(span(attributes, links=[span()])) if signal is TRACES else log_request(record)
+@given(st.data(), st.text() | values | st.none() | st.floats() | st.integers(), st.sampled_from(SIGNALS))
+def test_damaged_json_is_refused_whole_or_its_other_spans_are_stored(intake, data, value, signal):
+    document, records = request_of(signal, "before", "damaged", "after")
+    before, _, after = read_or_refuse(intake, from_json, signal, json.dumps(document).encode()).daily
+    in_record = list(places(records[1]))
+    holder, key = data.draw(st.sampled_from(in_record))
+    holder[key] = value
+    batch = read_or_refuse(intake, from_json, signal, json.dumps(document).encode())
+
+    takes_any_text = key in ("name", "eventName", "key", "stringValue")
+    if key in ("traceId", "spanId", "parentSpanId") or (takes_any_text and isinstance(value, str)):
+        assert batch is not None
+    if batch is not None:
+        assert (batch.daily[0], batch.daily[-1]) == (before, after)
+        assert len(batch.daily) + len(batch.test) + batch.rejected == 3
+
+    # Damage outside the records may lose them all, but must not crash the reader either.
     holder, key = data.draw(st.sampled_from(list(places(document))))
     holder[key] = value
-    assert_stored_or_refused(intake, lambda: from_json(signal, json.dumps(document).encode()))
+    read_or_refuse(intake, from_json, signal, json.dumps(document).encode())
 
 
 @seeded
 @given(st.integers(0, 200), st.integers(0, 8), st.binary(max_size=8), st.sampled_from(SIGNALS))
-def test_damaged_protobuf_is_stored_or_refused(intake, at, length, noise, signal):
-    body = from_document(TRACES, otlp_json(span({"a": ["b", 1], "c": {"d": "e"}}))).SerializeToString()
-    assert_stored_or_refused(intake, lambda: from_protobuf(signal, body[:at] + noise + body[at + length :]))
+def test_damaged_protobuf_is_refused_whole_or_its_other_spans_are_stored(intake, at, length, noise, signal):
+    # Protobuf reads messages that follow one another as one message.
+    first, middle, last = (
+        from_document(signal, request_of(signal, name)[0]).SerializeToString()
+        for name in ("before", "damaged!", "after")
+    )
+    before, _, after = read_or_refuse(intake, from_protobuf, signal, first + middle + last).daily
+
+    bad_text = middle.replace(b"damaged!", noise.ljust(8, b"\xff"))
+    assert read_or_refuse(intake, from_protobuf, signal, first + bad_text + last).daily[::2] == [
+        before,
+        after,
+    ]
+
+    bad_anywhere = middle[:at] + noise + middle[at + length :]
+    batch = read_or_refuse(intake, from_protobuf, signal, first + bad_anywhere)
+    assert batch is None or batch.daily[0] == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_a_json_body_may_be_in_any_unicode_encoding(encoding):
+    body = json.dumps(otlp_json(span(name="M→A")), ensure_ascii=False).encode(encoding)
+    assert [row["name"] for row in rows_of(from_json(TRACES, body))] == ["M→A"]
 
 
 def test_a_bare_nan_loses_no_batch(traces):

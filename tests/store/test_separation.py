@@ -114,14 +114,14 @@ def test_an_agents_own_id_marks_nothing(traces, attributes, resource):
     assert (names(traces), names(traces, "test")) == (["real"], ["trial"])
 
 
-def test_a_session_labelled_as_a_test_is_left_out_shown_and_can_be_brought_back(traces, cli):
+def test_a_session_labelled_as_a_test_is_left_out_shown_and_can_be_brought_back(traces, halo):
     trial = span({"session.id": "main", **TEST}, name="trial")
     write(traces / "daily", span({"session.id": "main"}, name="real"), span(name="child", trace=trial))
     imported(traces, trial)
     assert names(traces) == []
-    assert "test span in its session" in cli("sessions").stdout
-    assert "--force" in cli("sessions", "unmark", "main", status=2).stderr
-    cli("sessions", "unmark", "--force", "main")
+    assert "test span in its session" in halo("sessions").stdout
+    assert "--force" in halo("sessions", "unmark", "main", status=2).stderr
+    halo("sessions", "unmark", "--force", "main")
     assert (names(traces), names(traces, "test")) == (["real"], ["child", "trial"])
 
 
@@ -149,6 +149,7 @@ def test_damaged_marks_stop_a_query_rather_than_let_tests_in(traces):
         names(traces)
 
 
+@pytest.mark.slow
 def test_a_real_run_changes_no_byte_of_the_daily_report(traces, tmp_path, halo):
     case = tmp_path / "case"
     case.mkdir()

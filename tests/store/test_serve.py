@@ -37,16 +37,6 @@ def protobuf(*rows):
     return from_document(TRACES, otlp_json(*rows)).SerializeToString()
 
 
-def grpc_status(receiver, body, **options):
-    address = receiver.grpc_url.removeprefix("http://")
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        try:
-            channel.unary_unary(f"/{TRACES.service}/Export")(body, timeout=120, **options)
-        except grpc.RpcError as error:
-            return error.code().name
-    return "OK"
-
-
 @pytest.mark.parametrize(
     ("encoding", "pack"),
     [
@@ -117,12 +107,11 @@ def test_a_sender_that_reads_only_after_sending_still_gets_its_refusal(receiver)
 
 
 def test_grpc_refusals(receiver):
-    assert grpc_status(receiver, b"\xff garbage") == "INVALID_ARGUMENT"
+    assert receiver.send_grpc(b"\xff garbage") == "INVALID_ARGUMENT"
     assert (
-        grpc_status(receiver, bytes(BODY_BYTES + 1), compression=grpc.Compression.Gzip)
-        == "RESOURCE_EXHAUSTED"
+        receiver.send_grpc(bytes(BODY_BYTES + 1), compression=grpc.Compression.Gzip) == "RESOURCE_EXHAUSTED"
     )
-    assert grpc_status(receiver, protobuf(span({"text": "x" * 5_000_000}))) == "OK"
+    assert receiver.send_grpc(protobuf(span({"text": "x" * 5_000_000}))) == "OK"
 
 
 @pytest.mark.parametrize(
@@ -162,7 +151,7 @@ def test_a_token_is_needed_on_both_ports_and_sigterm_ends_the_server(traces):
             over_http = receiver.post(otlp_json(span()), authorization=given)[0]
             assert (
                 over_http,
-                grpc_status(receiver, protobuf(span()), metadata=[("authorization", given)]),
+                receiver.send_grpc(protobuf(span()), metadata=[("authorization", given)]),
             ) == statuses
         receiver.process.send_signal(signal.SIGTERM)
         assert receiver.process.wait() == 0
@@ -181,7 +170,7 @@ def test_what_cannot_be_stored_is_not_acknowledged_and_may_be_sent_again(traces)
     row = span()
     with Receiver(traces) as receiver:
         (traces / "daily/segments").touch()
-        assert (receiver.post(otlp_json(row))[0], grpc_status(receiver, protobuf(row))) == (
+        assert (receiver.post(otlp_json(row))[0], receiver.send_grpc(protobuf(row))) == (
             503,
             "UNAVAILABLE",
         )
@@ -192,6 +181,7 @@ def test_what_cannot_be_stored_is_not_acknowledged_and_may_be_sent_again(traces)
     assert is_stored(receiver, row)
 
 
+@pytest.mark.slow
 def test_killing_the_server_under_four_senders_loses_no_acknowledged_span(traces):
     acknowledged = set()
 

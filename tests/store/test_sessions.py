@@ -14,66 +14,66 @@ from halo_plugin.spans.segments import SegmentWriter
 from tests.support.spans import select, span, stored_text, write
 
 
-def listed(cli, *options):
-    rows = json.loads(cli("sessions", "--format", "json", *options).stdout)
+def listed(halo, *options):
+    rows = json.loads(halo("sessions", "--format", "json", *options).stdout)
     return [(row["session_id"], row["session_kind"], row["spans"], row["left_out"]) for row in rows]
 
 
-def test_a_session_is_marked_and_unmarked(traces, cli):
+def test_a_session_is_marked_and_unmarked(traces, halo):
     write(traces / "daily", *(span({"session.id": name}) for name in ("a", "a", "b")))
     write(traces / "test", span({"session.id": "trial"}))
-    before = cli("report").stdout
-    cli("sessions", "mark", "a")
-    assert listed(cli) == [("a", "test", 2, "marked as a test"), ("b", "daily", 1, None)]
-    assert [row[0] for row in listed(cli, "--scope", "test")] == ["a", "trial"]
-    assert cli("report").stdout != before
-    cli("sessions", "unmark", "a")
-    assert cli("report").stdout == before
+    before = halo("report").stdout
+    halo("sessions", "mark", "a")
+    assert listed(halo) == [("a", "test", 2, "marked as a test"), ("b", "daily", 1, None)]
+    assert [row[0] for row in listed(halo, "--scope", "test")] == ["a", "trial"]
+    assert halo("report").stdout != before
+    halo("sessions", "unmark", "a")
+    assert halo("report").stdout == before
 
 
-def test_one_unknown_id_changes_nothing(traces, cli):
+def test_one_unknown_id_changes_nothing(traces, halo):
     write(traces / "daily", span({"session.id": "a"}))
     for action in ("mark", "forget"):
-        assert 'no session "typo"' in cli("sessions", action, "a", "typo", status=2).stderr
-    cli("sessions", "forget", status=2)
-    cli("sessions", "--label", "x", "forget", "--older-than", "1d", status=2)
-    assert listed(cli) == [("a", "daily", 1, None)]
+        assert 'no session "typo"' in halo("sessions", action, "a", "typo", status=2).stderr
+    halo("sessions", "forget", status=2)
+    halo("sessions", "--label", "x", "forget", "--older-than", "1d", status=2)
+    assert listed(halo) == [("a", "daily", 1, None)]
 
 
-def test_the_store_may_be_named_before_or_after_the_subcommand(tmp_path, cli):
+def test_the_store_may_be_named_before_or_after_the_subcommand(tmp_path, halo):
     write(tmp_path / "other/daily", span({"session.id": "a"}))
-    cli("sessions", "--traces", "other", "mark", "a")
-    cli("sessions", "unmark", "a", "--traces", "other")
-    assert listed(cli, "--traces", "other") == [("a", "daily", 1, None)]
+    halo("sessions", "--traces", "other", "mark", "a")
+    halo("sessions", "unmark", "a", "--traces", "other")
+    assert listed(halo, "--traces", "other") == [("a", "daily", 1, None)]
 
 
-def test_forgetting_removes_the_text_from_the_disk_while_the_agent_runs(traces, cli):
+def test_forgetting_removes_the_text_from_the_disk_while_the_agent_runs(traces, halo):
     agent = SegmentWriter(traces / "daily")
     root = span({"session.id": "it's {odd}", "text": "secret 1"})
     agent.append([root, span({"session.id": "other", "text": "harmless"}, trace=root)])
     compact(traces, force=True)
     agent.append([root, span({"text": "secret 2"}, trace=root), span(name="no session")])
     assert "secret 1" in stored_text(traces)
-    assert cli("sessions", "forget", "it's {odd}").stdout == "Forgot 2 spans.\n"
+    assert halo("sessions", "forget", "it's {odd}").stdout == "Forgot 2 spans.\n"
     agent.append([span(name="later")])
     assert "secret" not in stored_text(traces)
     assert select(traces, "SELECT name FROM spans ORDER BY 1") == ["later", "no session", "work"]
 
 
-def test_forgetting_by_age_takes_daily_and_test_spans(traces, cli):
+def test_forgetting_by_age_takes_daily_and_test_spans(traces, halo):
     write(traces / "daily", span(name="ancient"), span(name="recent", start_ns=time.time_ns()))
     write(traces / "test", span(name="ancient"))
-    assert cli("sessions", "forget", "--older-than", "30d").stdout == "Forgot 2 spans.\n"
+    assert halo("sessions", "forget", "--older-than", "30d").stdout == "Forgot 2 spans.\n"
     assert "ancient" not in stored_text(traces)
     assert select(traces, "SELECT name FROM spans", "all") == ["recent"]
 
 
-def test_forgetting_removes_the_replies_cached_for_a_sessions_replays(traces, tmp_path, cli):
+def test_forgetting_removes_the_replies_cached_for_a_sessions_replays(traces, tmp_path, halo):
     write(traces / "daily", span({"session.id": "a"}), span({"session.id": "b"}))
     cache = ReplyCache(tmp_path / "runs/.cache")
     for origin in "ab":
         cache.put("0" * 64, {"body": {"said": origin}}, (origin,))
-    cli("sessions", "forget", "a")
+    halo("sessions", "forget", "a")
     assert [cache.get("0" * 64, (origin,)) for origin in "ab"] == [None, {"body": {"said": "b"}}]
 
 

@@ -39,8 +39,8 @@ def filled(traces):
         (["--label", "' OR true OR '"], []),
     ],
 )
-def test_a_query_sees_its_scope_and_label(filled, cli, options, names):
-    printed = cli("sql", "SELECT name FROM spans ORDER BY 1", "--format", "json", *options).stdout
+def test_a_query_sees_its_scope_and_label(filled, halo, options, names):
+    printed = halo("sql", "SELECT name FROM spans ORDER BY 1", "--format", "json", *options).stdout
     assert json.loads(printed) == [{"name": name} for name in names]
 
 
@@ -66,12 +66,12 @@ def test_a_query_sees_its_scope_and_label(filled, cli, options, names):
         "",
     ],
 )
-def test_a_query_can_neither_write_nor_read_past_its_scope(filled, cli, query):
+def test_a_query_can_neither_write_nor_read_past_its_scope(filled, halo, query):
     def files():
         return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
     before = files()
-    assert cli("sql", query, status=2).stdout == ""
+    assert halo("sql", query, status=2).stdout == ""
     assert files() == before
 
 
@@ -97,17 +97,17 @@ def test_mistakes_are_explained(filled, halo):
     assert "nmae" in halo("sql", "-", input="SELECT nmae FROM spans", status=2).stderr
 
 
-def test_an_empty_store_answers_and_is_not_created(traces, cli):
-    done = cli("sql", "SELECT count(*) AS n FROM crossings", "--format", "json")
+def test_an_empty_store_answers_and_is_not_created(traces, halo):
+    done = halo("sql", "SELECT count(*) AS n FROM crossings", "--format", "json")
     assert json.loads(done.stdout) == [{"n": 0}]
     assert "holds no traces" in done.stderr
     assert not traces.exists()
 
 
-def test_csv_holds_no_formula(traces, cli):
+def test_csv_holds_no_formula(traces, halo):
     texts = ["=1+1", "+1", "-2", "@x", "\tx", " =1", "a\r=1", 'a,"b"\nc', "fine"]
     write(traces / "daily", *(span(name=text) for text in texts))
-    printed = cli("sql", 'SELECT name AS "=h", -1 AS n FROM spans ORDER BY start_time', "--format", "csv")
+    printed = halo("sql", 'SELECT name AS "=h", -1 AS n FROM spans ORDER BY start_time', "--format", "csv")
     rows = list(csv.reader(io.StringIO(printed.stdout_bytes.decode(), newline="")))
     assert rows == [
         ["'=h", "n"],
@@ -126,11 +126,11 @@ def test_csv_holds_no_formula(traces, cli):
         (["report"], 0),
     ],
 )
-def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, cli, command, status):
+def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, halo, command, status):
     text = "\x1b[2J\x9b1m\r\u202e[red]中文"
     labels = {"session.id": text, "halo.site": text, "halo.channel": "M->A"}
     write(traces / "daily", span(labels, name=text, agent=text))
-    printed = cli(*command, status=status, color=True).output
+    printed = halo(*command, status=status, color=True).output
     assert "[red]中文" in printed
     assert not re.search("[\x1b\x9b\r\u202e]", printed)
 
@@ -138,13 +138,13 @@ def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, cl
 def test_a_narrow_locale_loses_no_row(halo, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert halo("sql", "SELECT '中' AS a", "--format", "csv", encoding="utf-8").stdout == "a\n中\n"
-    assert halo("sql", "SELECT '中' AS a").stdout.endswith("\\u4e2d\n")
+    assert halo.process("sql", "SELECT '中' AS a").stdout.endswith("\\u4e2d\n")
 
 
-def test_json_output_keeps_types(filled, cli):
+def test_json_output_keeps_types(filled, halo):
     query = """SELECT attributes, 1.5 AS n, 2 AS n, 'nan'::DOUBLE AS odd, NULL AS none,
         TIMESTAMPTZ '2026-01-02 03:04:05+01' AS time FROM spans WHERE name = 'work'"""
-    assert json.loads(cli("sql", query, "--format", "json").stdout) == [
+    assert json.loads(halo("sql", query, "--format", "json").stdout) == [
         {
             "attributes": {"session.id": "e", "halo.session.label": "it's"},
             "n": 1.5,
@@ -207,14 +207,14 @@ def test_a_query_for_one_run_reads_no_daily_span(filled, traces, view):
     assert len(found) == (view == "spans")
 
 
-def test_the_examples_and_columns_in_the_docs_are_right(filled, traces, cli):
+def test_the_examples_and_columns_in_the_docs_are_right(filled, traces, halo):
     page = (Path(__file__).parents[2] / "docs/sql.md").read_text()
     blocks = dict.fromkeys(["sh", "sql", "python"], "")
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         blocks[language] += code
     for line in blocks["sh"].splitlines():
-        assert cli(*shlex.split(line)[1:]).stdout
-    assert "written_at" in cli("sql", blocks["sql"]).stdout
+        assert halo(*shlex.split(line)[1:]).stdout
+    assert "written_at" in halo("sql", blocks["sql"]).stdout
     exec(blocks["python"], {})
     views = ("spans", "sessions", "model_calls", "links", "store.empty")
     columns = {row[0] for view in views for row in select(traces, f"DESCRIBE {view}")}

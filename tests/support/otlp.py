@@ -6,6 +6,10 @@ import subprocess
 import sys
 from contextlib import closing
 
+import grpc
+
+from halo_cli.intake.otlp.wire import SIGNALS
+
 
 def any_value(value):
     if isinstance(value, list):
@@ -56,6 +60,16 @@ class Receiver:
     def __exit__(self, *_):
         self.process.kill()
         self.process.communicate()
+
+    def send_grpc(self, body, signal=SIGNALS[0], **options):
+        """Send a protobuf request over gRPC, and return the name of the answer's status."""
+        address = self.grpc_url.removeprefix("http://")
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            try:
+                channel.unary_unary(f"/{signal.service}/Export")(body, timeout=120, **options)
+            except grpc.RpcError as error:
+                return error.code().name
+        return "OK"
 
     def post(self, body, path="/v1/traces", **headers):
         """The status, content type and body of the answer. A dict is sent as JSON."""
