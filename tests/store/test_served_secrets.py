@@ -22,6 +22,11 @@ ATTRIBUTES = FIELDS | {
     "output.value": TEXT,
     "http.request.header.authorization": ["Bearer sesame"],
     "tool.arguments.0.refresh-token": "sesame",
+    "metadata.credentials.github": "sesame",
+    "url.full": "https://example.test/v1?api_key=sesame&page=2",
+    "db.connection_string": "postgres://ada:sesame@example.test/notes",
+    "process.command_args": ["agent", "--api-key=sesame"],
+    "exception.message": "Refused OPENAI_API_KEY=sesame with Authorization: Bearer sesame",
 }
 
 

@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import halo_cli
+from halo_cli.commands.main import main
 from halo_cli.store.compact import compact
 from halo_cli.store.query import connect
 from tests.support.spans import select, span, write
@@ -104,10 +106,13 @@ def test_an_empty_store_answers_and_is_not_created(traces, halo):
     assert not traces.exists()
 
 
-def test_csv_holds_no_formula(traces, halo):
+def test_csv_holds_no_formula(traces):
     texts = ["=1+1", "+1", "-2", "@x", "\tx", " =1", "a\r=1", 'a,"b"\nc', "fine"]
     write(traces / "daily", *(span(name=text) for text in texts))
-    printed = halo("sql", 'SELECT name AS "=h", -1 AS n FROM spans ORDER BY start_time', "--format", "csv")
+    # The `halo` fixture gives text, in which line ends are translated.
+    printed = CliRunner().invoke(
+        main, ["sql", 'SELECT name AS "=h", -1 AS n FROM spans ORDER BY start_time', "--format", "csv"]
+    )
     rows = list(csv.reader(io.StringIO(printed.stdout_bytes.decode(), newline="")))
     assert rows == [
         ["'=h", "n"],
@@ -126,11 +131,14 @@ def test_csv_holds_no_formula(traces, halo):
         (["report"], 0),
     ],
 )
-def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, halo, command, status):
+def test_stored_text_never_reaches_the_terminal_as_an_escape_sequence(traces, command, status):
     text = "\x1b[2J\x9b1m\r\u202e[red]中文"
     labels = {"session.id": text, "halo.site": text, "halo.channel": "M->A"}
     write(traces / "daily", span(labels, name=text, agent=text))
-    printed = halo(*command, status=status, color=True).output
+    # Without `color`, click would strip the escape sequences itself.
+    result = CliRunner().invoke(main, command, color=True, catch_exceptions=False)
+    assert result.exit_code == status
+    printed = result.output
     assert "[red]中文" in printed
     assert not re.search("[\x1b\x9b\r\u202e]", printed)
 
