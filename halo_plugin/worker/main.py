@@ -69,7 +69,7 @@ def main() -> NoReturn:
 
     def run(trial: messages.RunTrial) -> NoReturn:
         repeatable.seed(trial.seed)
-        if clock:
+        if clock and trial.clock is not None:
             clock.restart(trial.clock)
         execute(entry, trial, recorder, report)
 
