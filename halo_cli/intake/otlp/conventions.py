@@ -10,7 +10,6 @@ _OPERATION = "gen_ai.operation.name"
 # Holds the sender's session id where HALO has replaced it.
 SENT_SESSION_ID = "halo.session.sent_id"
 
-_FROM_RESOURCE = (v.SESSION_LABEL, v.USER_ID)
 _CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id")
 _ALIASES = {
     v.USER_ID: ("enduser.id",),
@@ -48,7 +47,7 @@ def normalise(row: Row) -> None:
     )
     for other in sorted(_USUAL_NAME.keys() & attributes.keys()):
         attributes.setdefault(_USUAL_NAME[other], attributes[other])
-    for key in _FROM_RESOURCE:
+    for key in (v.SESSION_LABEL, v.USER_ID):
         if key in resource:
             attributes.setdefault(key, resource[key])
     _set_operation(row)

@@ -15,10 +15,8 @@ def grpc_server(intake: Intake, access: Access) -> grpc.Server:
     handlers = []
     for signal in SIGNALS:
         export = functools.partial(_export, intake, access, signal)
-        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-            "Export": grpc.unary_unary_rpc_method_handler(export)
-        }
-        handlers.append(grpc.method_handlers_generic_handler(signal.service, methods))
+        handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(export)
+        handlers.append(grpc.method_handlers_generic_handler(signal.service, {"Export": handler}))
     # With a shared port, a second receiver would silently get half of the spans.
     options = [("grpc.max_receive_message_length", BODY_BYTES), ("grpc.so_reuseport", 0)]
     return grpc.server(ThreadPoolExecutor(4), handlers, options=options)
