@@ -1,7 +1,9 @@
 """Start a command so that the plugin starts in each of its Python processes."""
 
 import contextlib
+import dataclasses
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -14,8 +16,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.store.compact import compact
 from halo_cli.store.layout import check_format
-from halo_plugin.observing.resource import as_test, says_test
-from halo_plugin.observing.settings import VARIABLE, Settings
+from halo_plugin.observing.settings import VARIABLE, Settings, as_test, says_test
 from halo_plugin.spans.sessions import new_session_id
 
 _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
@@ -47,12 +48,14 @@ def observed_environment(
     )
     own = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
     path = os.pathsep.join([_STARTUP, *(entry for entry in own if entry != _STARTUP)])
-    return {**(as_test(os.environ) if test else os.environ), "PYTHONPATH": path, VARIABLE: settings.to_json()}
+    environment = {**os.environ, "PYTHONPATH": path, VARIABLE: json.dumps(dataclasses.asdict(settings))}
+    return as_test(environment) if test else environment
 
 
 def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
     """Turn this process into the command, so that its signals, terminal and exit status are all its own."""
-    if Path(words[0]).name.startswith("python") and {"-I", "-E", "-S"} & set(_options(words)):
+    options = itertools.takewhile(lambda word: word.startswith("-") and word not in ("-m", "-c"), words[1:])
+    if Path(words[0]).name.startswith("python") and {"-I", "-E", "-S"} & set(options):
         raise BadInput("With -I, -E or -S, Python does not start HALO. Leave that option out.")
     try:
         if os.name == "nt":
@@ -66,10 +69,3 @@ def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
         reason = "there is no such command" if isinstance(error, FileNotFoundError) else str(error.args[-1])
         advice = f" Did you mean: halo observe -- python {words[0]}" if words[0].endswith(".py") else ""
         raise BadInput(f'"{words[0]}" cannot be run: {reason}.{advice}') from None
-
-
-def _options(words: Sequence[str]) -> list[str]:
-    """Return the interpreter's own options, which come before the script or module."""
-    return list(
-        itertools.takewhile(lambda word: word.startswith("-") and word not in ("-m", "-c"), words[1:])
-    )

@@ -1,19 +1,17 @@
 """Wrap Python's file functions, so that a policy decides which path each call really uses.
 
-`state.PrivateCopies` is the policy for a case's `state:`, and `mirror.Mirror` the one for a replay.
 A call that the wrappers miss still meets the guard, which stops the trial before a real file changes.
 """
 
 import abc
 import builtins
-import enum
 import functools
 import io
 import os
 import pathlib
 import shutil  # noqa: F401  (at import it looks `os` functions up by identity, so it must precede the wrappers)
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import wrapt
@@ -21,33 +19,15 @@ import wrapt
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
-
-class Access(enum.Enum):
-    """What a call does with its path."""
-
-    READ = enum.auto()
-    INSPECT = enum.auto()
-    CHANGE = enum.auto()
-    ENTER = enum.auto()
-    DATABASE = enum.auto()
-
+# What a call does with its path.
+Access = Literal["read", "inspect", "change", "enter", "database"]
 
 _TWO_PATHS = ("rename", "replace", "link")
-_OS_FUNCTIONS = {
-    Access.READ: ("listdir", "scandir"),
-    Access.INSPECT: ("stat", "lstat", "access", "readlink", "listxattr", "getxattr"),
-    Access.CHANGE: (
-        "mkdir",
-        "rmdir",
-        "remove",
-        "unlink",
-        "chmod",
-        "utime",
-        "truncate",
-        "setxattr",
-        *_TWO_PATHS,
-    ),
-    Access.ENTER: ("chdir",),
+_OS_FUNCTIONS: dict[Access, tuple[str, ...]] = {
+    "read": ("listdir", "scandir"),
+    "inspect": ("stat", "lstat", "access", "readlink", "listxattr", "getxattr"),
+    "change": ("mkdir", "rmdir", "remove", "unlink", "chmod", "utime", "truncate", "setxattr", *_TWO_PATHS),
+    "enter": ("chdir",),
 }
 
 
@@ -76,7 +56,7 @@ class PathPolicy(abc.ABC):
         def redirected(*args: Any, **kwargs: Any) -> Any:
             if not args and not kwargs:
                 args = (os.curdir,)  # The default of `listdir` and `scandir`.
-            kind = access if isinstance(access, Access) else access(*args[1:], **kwargs)
+            kind = access if isinstance(access, str) else access(*args[1:], **kwargs)
             has_dir_fd = any(name.endswith("dir_fd") and held is not None for name, held in kwargs.items())
             paths = [self._path_for(path, kind, has_dir_fd) for path in args[:path_count]]
             for name in kwargs.keys() & {"file", "path", "src", "dst"}:
@@ -90,7 +70,7 @@ class PathPolicy(abc.ABC):
 
         def redirected(database: Any, *args: Any, **kwargs: Any) -> Any:
             file = database_file(database)
-            if file and (target := self._path_for(file, Access.DATABASE)) != file:
+            if file and (target := self._path_for(file, "database")) != file:
                 database = _database_at(database, target)
             connection = connect(database, *args, **kwargs)
             self.on_connect(connection)
@@ -135,11 +115,11 @@ def _database_at(database: Any, file: str) -> str:
 
 
 def _access_by_mode(mode: str = "r", *args: Any, **kwargs: Any) -> Access:
-    return Access.CHANGE if set(mode) & set("wax+") else Access.READ
+    return "change" if set(mode) & set("wax+") else "read"
 
 
 def _access_by_flags(flags: int, *args: Any, **kwargs: Any) -> Access:
-    return Access.CHANGE if flags & WRITING else Access.READ
+    return "change" if flags & WRITING else "read"
 
 
 def _pathlib_accessor() -> Any:

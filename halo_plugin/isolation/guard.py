@@ -93,9 +93,9 @@ class Guard:
         self._watch_stat()
 
     def permits(self, host: str, port: int) -> bool:
-        """Whether a trial may connect there."""
         name = _host(host)
-        return self._allows(name, port) or (name == "localhost" and self._is_agents_own_port(port))
+        is_allowed = (name, port) in self._hosts or (name, None) in self._hosts
+        return is_allowed or (name == "localhost" and self._is_agents_own_port(port))
 
     def _open(self, event: str, args: tuple[Any, ...]) -> None:
         if isinstance(args[0], int) or (path := os.fsdecode(args[0])) in _DEVICES:
@@ -181,9 +181,6 @@ class Guard:
         known = {"localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts)}
         if host not in known and not _is_address(host):
             self._refuse(host, args[1] if len(args) > 1 else None)
-
-    def _allows(self, host: str, port: Any) -> bool:
-        return (host, port) in self._hosts or (host, None) in self._hosts
 
     def _is_agents_own_port(self, port: int) -> bool:
         for listening in list(self._listening):

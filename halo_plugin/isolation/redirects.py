@@ -60,7 +60,13 @@ def install(permits: Permits = lambda host, port: True) -> None:
 
 def _patch_aiohttp(redirect: Redirect) -> None:
     """Wrap aiohttp's private `_request`, through which each of its public methods goes."""
-    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_request, redirect))
+
+    def send(request: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if len(args) > 1 and (url := redirect(args[1])):
+            args = (args[0], url, *args[2:])
+        return request(*args, **kwargs)
+
+    _patch("aiohttp.client", "ClientSession._request", send)
 
 
 def _patch_google_configuration() -> None:
@@ -73,9 +79,10 @@ def _uses_network(httpx_client: Any) -> bool:
     return type(getattr(httpx_client, "_transport", None)).__name__.endswith("HTTPTransport")
 
 
-def _raw_chunks(google_reply: Any) -> list[Any]:
+async def _raw_chunks(google_reply: Any) -> AsyncIterator[Any]:
     """Read the private `_chunks` of Google's streamed reply."""
-    return list(google_reply._chunks)
+    for chunk in google_reply._chunks:
+        yield chunk
 
 
 def _patch(module_name: str, name: str, wrapper: Wrapped) -> None:
@@ -115,23 +122,13 @@ def _requests_send(redirect: Redirect, send: Wrapped, session: Any, args: Argume
     return send(*args, **kwargs)
 
 
-def _urllib_open(
-    redirect: Redirect, open_url: Wrapped, opener: Any, args: Arguments, kwargs: Keywords
-) -> Any:
+def _urllib_open(redirect: Redirect, send: Wrapped, opener: Any, args: Arguments, kwargs: Keywords) -> Any:
     if args and (url := redirect(getattr(args[0], "full_url", args[0]))):
         if isinstance(args[0], str):
             args = (url, *args[1:])
         else:
             args[0].full_url = url
-    return open_url(*args, **kwargs)
-
-
-def _aiohttp_request(
-    redirect: Redirect, request: Wrapped, session: Any, args: Arguments, kwargs: Keywords
-) -> Any:
-    if len(args) > 1 and (url := redirect(args[1])):
-        args = (args[0], url, *args[2:])
-    return request(*args, **kwargs)
+    return send(*args, **kwargs)
 
 
 def _over_rest(configure: Wrapped, client: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -148,12 +145,7 @@ async def _in_a_thread(_: Wrapped, model: Any, args: Arguments, kwargs: Keywords
     if not kwargs.get("stream"):
         return reply
     await asyncio.to_thread(reply.resolve)
-
-    async def chunks() -> AsyncIterator[Any]:
-        for chunk in _raw_chunks(reply):
-            yield chunk
-
-    return await AsyncGenerateContentResponse.from_aiterator(chunks())
+    return await AsyncGenerateContentResponse.from_aiterator(_raw_chunks(reply))
 
 
 def _as_text(embed: Wrapped, embeddings: Any, args: Arguments, kwargs: Keywords) -> Any:

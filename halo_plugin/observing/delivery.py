@@ -11,21 +11,17 @@ from halo_plugin.gate.gate import warn
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import without_secrets
 from halo_plugin.language.span_names import LINK_BASIS
-from halo_plugin.observing.export.client import ExportClient
-from halo_plugin.observing.export.collector import find_collector
+from halo_plugin.observing.export.client import ExportClient, find_collector
 from halo_plugin.observing.origins import Origins
 from halo_plugin.observing.outbox import Outbox, Row
-from halo_plugin.observing.resource import resource_of
-from halo_plugin.observing.settings import Settings
+from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Lineage
 
 DROPPED = "halo.dropped"
-
 _DISK_SECONDS = 5.0
-_POOL_WORKER_SECONDS = 1.0
 
 
 class Delivery:
@@ -37,7 +33,13 @@ class Delivery:
         self._resource: dict[str, str] = {}
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
-        self._export = _start_export(settings.python)
+        self._export: ExportClient | None = None
+        try:
+            if collector := find_collector():
+                self._export = ExportClient(settings.python, collector.place)
+        except (ValueError, OSError) as error:
+            warn(f"no spans are exported. Check the OTEL_EXPORTER_OTLP variables: {error}")
+        self._outboxes = [self._disk, self._export] if self._export else [self._disk]
         self._drops_recorded = 0
 
     def digest(self, text: str) -> str:
@@ -46,21 +48,20 @@ class Delivery:
     def put(self, span: SpanRecord) -> None:
         self._disk.put(span, self._text_size(span.attributes))
         # A pool kills its workers as soon as it has their results.
-        if span.parent is None and _is_pool_worker():
-            self._disk.flush(_POOL_WORKER_SECONDS)
-            if self._export:
-                self._export.hand_over(_POOL_WORKER_SECONDS)
+        multiprocessing = sys.modules.get("multiprocessing.process")
+        if span.parent is None and multiprocessing and multiprocessing.current_process().daemon:
+            for outbox in self._outboxes:
+                outbox.flush(seconds=1.0)
 
     def after_fork(self) -> None:
         self._drops_recorded = 0
-        self._disk.reset()
-        if self._export:
-            self._export.after_fork()
+        for outbox in self._outboxes:
+            outbox.reset()
 
     def flush(self) -> None:
         self._disk.flush(_DISK_SECONDS)
         if self._export:
-            self._export.flush()
+            self._export.wait_for_collector()
 
     def close(self) -> None:
         """Deliver what waits, and warn of lost spans unless the store has their count."""
@@ -119,24 +120,9 @@ class Delivery:
         records = []
         for row in rows:
             time_ns, keys = self._lineage.kept.pop(int(row["span_id"], 16)) or (0, [])
-            records += [
-                (self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]) for key in keys
-            ]
+            for key in keys:
+                records.append((self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]))
         return records
-
-
-def _start_export(python: str) -> ExportClient | None:
-    try:
-        collector = find_collector()
-        return ExportClient(python, collector.place) if collector else None
-    except (ValueError, OSError) as error:
-        warn(f"no spans are exported. Check the OTEL_EXPORTER_OTLP variables: {error}")
-        return None
-
-
-def _is_pool_worker() -> bool:
-    module = sys.modules.get("multiprocessing.process")
-    return bool(module and module.current_process().daemon)
 
 
 def _resource() -> dict[str, str]:

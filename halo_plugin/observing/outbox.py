@@ -4,8 +4,8 @@ import _thread
 import contextlib
 import queue
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic, sleep  # By name, so that an agent's test which replaces them sees no call.
 from typing import Any
 
 from halo_plugin.gate.gate import warn
@@ -18,8 +18,6 @@ _BATCH_SIZE = 512
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
 _PAUSE_SECONDS = 0.1
 _TICK_SECONDS = 5.0
-# Taken now, so that an agent's test which replaces `time.sleep` sees no call.
-_sleep = time.sleep
 
 
 class Outbox:
@@ -29,15 +27,11 @@ class Outbox:
     """
 
     def __init__(
-        self,
-        send: Callable[[list[Any]], None],
-        place: str,
-        tick: Callable[[], None] = lambda: None,
-        warn: Callable[[str], None] = warn,
+        self, send: Callable[[list[Any]], None], place: str, tick: Callable[[], None] = lambda: None
     ) -> None:
         self._send = send
         self._tick = tick
-        self._warn = warn
+        self.warn: Callable[[str], None] = warn
         self.place = place
         self.reset()
 
@@ -61,7 +55,10 @@ class Outbox:
         self._text_in += text_size
         self._queue.put((row, text_size))
         if waiting > _BATCH_SIZE and waiting % 8 == 0:
-            _yield_to_thread()
+            # Let the thread have the interpreter's lock. Python hands it over only after 5 ms in which it was
+            # never released, so an agent that releases it for each UUID could starve the thread for seconds.
+            with contextlib.suppress(Exception):  # Some asynchronous servers raise on any sleep.
+                sleep(0.0001)
         if self._started.acquire(blocking=False):
             # Not a `threading.Thread`, which an agent that joins all its threads would wait for.
             with contextlib.suppress(RuntimeError):
@@ -91,13 +88,13 @@ class Outbox:
         return lost
 
     def _work(self) -> None:
-        ticked = time.monotonic()
+        ticked = monotonic()
         while True:
             with contextlib.suppress(queue.Empty):
                 if not self._send_batch(self._queue.get(timeout=_TICK_SECONDS)):
                     return
-            if time.monotonic() - ticked >= _TICK_SECONDS:
-                ticked = time.monotonic()
+            if monotonic() - ticked >= _TICK_SECONDS:
+                ticked = monotonic()
                 with contextlib.suppress(Exception):
                     self._tick()
             if self._queue.qsize() < _BATCH_SIZE and self._hurry.wait(_PAUSE_SECONDS):
@@ -127,14 +124,4 @@ class Outbox:
         self.dropped += rows
         if not self._warned:
             self._warned = True
-            self._warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")
-
-
-def _yield_to_thread() -> None:
-    """Let the outbox's thread have the interpreter's lock.
-
-    Python hands the lock over only after 5 ms in which it was never let go. An agent that never waits, but
-    lets go for an instant each time it makes a UUID, keeps another thread waiting for seconds.
-    """
-    with contextlib.suppress(Exception):  # Some asynchronous servers raise on any sleep.
-        _sleep(0.0001)
+            self.warn(f"spans for {self.place} are being dropped: {reason}. The agent is not affected.")

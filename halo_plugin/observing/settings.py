@@ -1,13 +1,19 @@
-"""What to observe, and where the spans go. `halo observe` passes this on in one environment variable."""
+"""What to observe, and where the spans go. Environment variables pass this on to child processes."""
 
 import dataclasses
 import json
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
+
+from halo_plugin.language import vocabulary as v
 
 VARIABLE = "HALO_OBSERVE"
+# This standard variable tells every exporter in a program that it runs a test.
+_RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +30,6 @@ class Settings:
     python: str = sys.executable
     # The id of the command's first process.
     process: int | None = None
-
-    def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
 
     def under(self, command: "Settings | None") -> "Settings":
         """Merge these settings from the agent's code with those of the `halo observe` that runs it."""
@@ -47,3 +50,19 @@ def command_settings() -> Settings | None:
     """Return the settings of the `halo observe` that runs this process, if one does."""
     text = os.environ.get(VARIABLE)
     return Settings(**json.loads(text)) if text else None
+
+
+def resource_of(environment: Mapping[str, str]) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in environment.get(_RESOURCE, "").split(","))
+    return {key.strip(): unquote(value.strip()) for key, _, value in pairs if value}
+
+
+def says_test(environment: Mapping[str, str]) -> bool:
+    return resource_of(environment).get(v.SESSION_KIND, v.DAILY) != v.DAILY
+
+
+def as_test(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return a copy of `environment` that marks a program as a test."""
+    pairs = filter(None, environment.get(_RESOURCE, "").split(","))
+    others = [pair for pair in pairs if pair.partition("=")[0].strip() != v.SESSION_KIND]
+    return {**environment, _RESOURCE: ",".join([*others, f"{v.SESSION_KIND}={v.TEST}"])}

@@ -3,21 +3,24 @@
 import atexit
 import contextlib
 import dataclasses
+import importlib.util
+import json
 import os
+import subprocess
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.declared import Declared, parse_sites
 from halo_plugin.gate.gate import Gate, activate, warn
+from halo_plugin.gate.patches import Patches
 from halo_plugin.integrations.install import install_built_in
 from halo_plugin.language import vocabulary as v
-from halo_plugin.observing import children
 from halo_plugin.observing.delivery import Delivery
-from halo_plugin.observing.resource import says_test
-from halo_plugin.observing.settings import VARIABLE, Settings, command_settings
-from halo_plugin.observing.sites_file import read_sites
+from halo_plugin.observing.settings import VARIABLE, Settings, as_test, command_settings, says_test
 from halo_plugin.spans.sessions import Session, new_session_id
 from halo_plugin.spans.tracing import Recorder
+from halo_plugin.tracking.intercepted import Call, positional_names
 
 _running: "_Observation | None" = None
 
@@ -37,7 +40,7 @@ def instrument(
         label=None if label is None else str(label),
         test=test,
         content=content,
-        sites=read_sites(sites),
+        sites=_read_sites(sites),
     )
     _start(settings.under(command_settings()))
 
@@ -67,6 +70,36 @@ class Instrumentor:
         uninstrument()
 
 
+def _read_sites(given: str | os.PathLike[str] | Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the sites by name. A file that cannot be read is a warning, and the agent runs on."""
+    if given is None or isinstance(given, Mapping):
+        sites = given or {}
+        inner = sites.get("sites")
+        is_whole_document = isinstance(inner, Mapping) and "at" not in inner
+        return dict(sites["sites"] if is_whole_document else sites)
+    try:
+        parse = json.loads if Path(given).suffix.lower() == ".json" else _parse_yaml
+        document = parse(Path(given).read_bytes())
+        if not isinstance(document, Mapping) or not isinstance(document.get("sites"), Mapping):
+            raise ValueError('there is no "sites:" in this file. Put the sites under that key.')
+    except Exception as error:  # Each YAML library has errors of its own.
+        warn(f"{given}: its sites are not observed: {error}")
+        return {}
+    return dict(document["sites"])
+
+
+def _parse_yaml(data: bytes) -> Any:
+    """Use the YAML library that the agent has. HALO brings none into the agent's process."""
+    if importlib.util.find_spec("ruamel") and importlib.util.find_spec("ruamel.yaml"):
+        return importlib.import_module("ruamel.yaml").YAML(typ="safe", pure=True).load(data)
+    if importlib.util.find_spec("yaml"):
+        return importlib.import_module("yaml").safe_load(data)
+    raise ValueError(
+        "this interpreter has no YAML library. "
+        "Use a .json file, install ruamel.yaml, or use `halo observe --sites`."
+    )
+
+
 def _start(settings: Settings) -> None:
     global _running
     if says_test(os.environ) and not settings.test:
@@ -86,11 +119,10 @@ class _Observation:
         self._delivery = Delivery(settings, self._observer.lineage, self._observer.expire)
         recorder = Recorder(lambda row: None, agent="")
         recorder.finish = self._delivery.put  # The rows are made later, in the outbox's thread.
+        kind = v.TEST if settings.test else v.DAILY
         self._gate = Gate(
             recorder=recorder,
-            session=Session(
-                id=settings.session_id, kind=v.TEST if settings.test else v.DAILY, label=settings.label
-            ),
+            session=Session(id=settings.session_id, kind=kind, label=settings.label),
             content=settings.content,
             digest=self._delivery.digest,
             on_declared=self._observer.on_declared,
@@ -99,7 +131,7 @@ class _Observation:
         patches = self._observer.patches
         self._declared = Declared(sites, patches)
         self._declared.install()
-        children.install(patches, self._gate)
+        _mark_children_of_tests(patches, self._gate)
         # These end a process without `atexit`. Every child of `multiprocessing` ends by the first.
         for name in ("_exit", "execv", "execve"):
             patches.wrap(os, name, self._flush_first)
@@ -121,9 +153,7 @@ class _Observation:
         for name, miss in self._gate.misses.items():
             warn(f'site "{name}" did not find its value in some calls, at {miss.partition(": ")[0]}.')
 
-    def _flush_first(
-        self, end: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _flush_first(self, end: Callable[..., Any], _: Any, args: Any, kwargs: Any) -> Any:
         with contextlib.suppress(Exception):
             self._observer.finish()
             self._delivery.flush()
@@ -133,6 +163,24 @@ class _Observation:
         """Stop observing if this process is `halo` itself, whose judge and trials are not daily use."""
         if os.environ.pop(VARIABLE, None):
             uninstrument()
+
+
+def _mark_children_of_tests(patches: Patches, gate: Gate) -> None:
+    """Mark each program that a test starts. Not through `os.environ`, which threads in daily use share."""
+    positional = positional_names(subprocess.Popen.__init__)[1:]
+
+    def start(real: Callable[..., Any], popen: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        call = Call(real, popen, "__init__", positional, args, kwargs)
+        if patches.active and gate.current_session().kind == v.TEST:
+            # An `env` that is not a mapping of strings is left for Popen to refuse.
+            with contextlib.suppress(Exception):
+                given = os.environ if call.get("env") is None else call.get("env")
+                texts = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+                if not says_test(texts):
+                    call.replace("env", as_test(texts))
+        return real(*call.args, **call.kwargs)
+
+    patches.wrap(subprocess.Popen, "__init__", start)
 
 
 def _at_exit() -> None:

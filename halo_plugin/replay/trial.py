@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import contextvars
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import os
 import sys
 import threading
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from halo_plugin.gate.cuts import Cuts
 from halo_plugin.gate.declared import Declared, parse_sites
 from halo_plugin.gate.gate import activate, active_gate
-from halo_plugin.isolation.mirror import Mirror
+from halo_plugin.isolation.policies import Mirror
 from halo_plugin.language.replay_names import PROBE, RECORDING
 from halo_plugin.language.vocabulary import TEST
 from halo_plugin.replay import graphs
 from halo_plugin.replay.answers import Answers, is_harmless_at_start
-from halo_plugin.replay.command import run_main
 from halo_plugin.replay.replies import reply_in
 from halo_plugin.replay.waiting import Waiting
 from halo_plugin.spans.sessions import Session
@@ -115,7 +115,7 @@ class Replay:
     def _start(self) -> None:
         if not self._settings.entry:
             self._starting = True
-            run_main(self._replay.arguments, self._replay.folder)
+            _run_main(self._replay.arguments, self._replay.folder)
             return
         sys.path.insert(1, self._replay.folder)
         made: Any = load_agent(self._settings.entry, {}, takes_an_item=False)
@@ -192,3 +192,38 @@ class Replay:
         key = "entry" if self._settings.entry else "command"
         with self._lock:  # Another thread may have taken over.
             self._report.end("mistaken", mistakes=[((key,), f"the {key} {what}")])
+
+
+def _run_main(arguments: list[str], folder: str) -> None:
+    """Run the script, `-m` module or `-c` code that `arguments` name, as if started in `folder`.
+
+    `runpy` would remove `__main__` at the end, and recorded values may be instances of its classes.
+    """
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    first, rest = arguments[0], arguments[1:]
+    if first == "-c":
+        sys.path.insert(0, folder)
+        sys.argv[:], code = [first, *rest[1:]], compile(rest[0], "<string>", "exec", dont_inherit=True)
+    elif first == "-m":
+        sys.path.insert(0, folder)
+        code = _module_code(rest[0], main)
+        sys.argv[:] = [code.co_filename, *rest[1:]]
+    else:
+        path = main.__file__ = os.path.join(folder, first)
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+        # Servers put "." on the path, and here that is a folder of the mirror.
+        sys.path.insert(1, folder)
+        with open(path, "rb") as file:
+            sys.argv[:], code = arguments, compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, vars(main))
+
+
+def _module_code(name: str, main: ModuleType) -> CodeType:
+    spec: Any = importlib.util.find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(f"{name}.__main__")
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name}")
+    main.__spec__, main.__file__, main.__package__ = spec, spec.origin, spec.parent
+    code: CodeType = spec.loader.get_code(spec.name)
+    return code

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from halo_plugin.integrations.install import install_built_in
 from halo_plugin.isolation import redirects, repeatable
 from halo_plugin.isolation.guard import Guard
-from halo_plugin.isolation.state import PrivateCopies
+from halo_plugin.isolation.policies import PrivateCopies
 from halo_plugin.language.sites import parse_site
 from halo_plugin.replay.trial import Replay
 from halo_plugin.spans.tracing import Recorder

@@ -43,8 +43,7 @@ def test_pathlib_and_sqlite_change_only_copies(version, policy):
         script("kept", f"{folder}/notes")
     text = f"""
         import os, pathlib, sqlite3, sys
-        from halo_plugin.isolation.mirror import Mirror
-        from halo_plugin.isolation.state import PrivateCopies
+        from halo_plugin.isolation.policies import Mirror, PrivateCopies
 
         here, sys.dont_write_bytecode = os.getcwd(), True
         {policy}.install()

@@ -1,4 +1,4 @@
-"""Hand the agent's spans to the export process.
+"""Hand the agent's spans to the export process, if the standard variables name a collector.
 
 OpenTelemetry's exporters need particular versions of protobuf and the SDK, which may not be the agent's.
 So they run in another process, on HALO's interpreter.
@@ -11,8 +11,9 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
-from halo_plugin.gate.gate import warn
 from halo_plugin.language.text import valid_text
 from halo_plugin.observing.outbox import Outbox, Row
 
@@ -31,123 +32,129 @@ if sys.stdin.buffer.peek():
 """
 
 
-class ExportClient:
-    """Queues spans for the export process, and counts those that the collector has not confirmed."""
+class Collector(NamedTuple):
+    """Neither `url` nor `place`, which is the host and port, holds the endpoint's user name or password."""
+
+    url: str
+    place: str
+    timeout_seconds: float
+
+
+def otlp_setting(name: str, default: str = "") -> str:
+    """Read an exporter variable. The one for traces wins over the general one."""
+    for_traces = os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}")
+    return (for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") or default).strip()
+
+
+def find_collector() -> Collector | None:
+    """Return None unless an endpoint is set: HALO sends nothing to a default address. Raises ValueError."""
+    endpoint = otlp_setting("ENDPOINT")
+    is_wanted = "otlp" in os.environ.get("OTEL_TRACES_EXPORTER", "otlp")
+    if not endpoint or not is_wanted or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    if otlp_setting("PROTOCOL") == "grpc":
+        scheme = "http" if otlp_setting("INSECURE").lower() == "true" else "https"
+        endpoint = endpoint if "://" in endpoint else f"{scheme}://{endpoint}"
+    elif not os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        endpoint = f"{endpoint.rstrip('/')}/v1/traces"
+    url = urlsplit(endpoint)
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("the endpoint must start with http:// or https://.")
+    place = url.netloc.rpartition("@")[2]
+    # The specification counts in milliseconds, and Python's exporters in seconds.
+    timeout = float(otlp_setting("TIMEOUT", "10"))
+    seconds = timeout / 1000 if timeout >= 100 else timeout
+    return Collector(url._replace(netloc=place).geturl(), place, seconds)
+
+
+class ExportClient(Outbox):
+    """An outbox that sends to the export process, and counts the spans that the collector has not taken."""
 
     def __init__(self, python: str, place: str) -> None:
-        self.place = place
+        # The write end for requests and the read end for replies, each with the identity of its pipe.
+        self._pipes: dict[int, os.stat_result] = {}
+        super().__init__(self._hand_over, place)
         self._python = python
-        # The agent may change both later.
-        self._environment, self._folder = dict(os.environ), os.getcwd()
-        self._outbox = Outbox(self._send, place)
-        self._queued = self._delivered = 0
-        self._pipes: _Pipes | None = None
-        # Started before the agent's code runs, so that the agent gets no SIGCHLD. `_send` reports a failure.
+        self._environment, self._folder = dict(os.environ), os.getcwd()  # The agent may change both.
+        # Started before the agent's code runs, so that the agent gets no SIGCHLD. A failure is retried later.
         with contextlib.suppress(OSError):
-            self._pipes = self._start_process()
+            self._start_process()
 
-    def put(self, row: Row, text_size: int) -> None:
+    def reset(self) -> None:
+        """A forked child leaves the export process to its parent, and starts its own at its first span."""
+        super().reset()
+        self._disconnect()
+        self._queued = self._delivered = 0
+
+    def put(self, row: Row, text_size: int = 0) -> None:
         self._queued += 1
-        self._outbox.put(row, text_size)
+        super().put(row, text_size)
 
-    def hand_over(self, seconds: float) -> None:
-        """Wait until the export process has every span. It delivers them even if this process is killed."""
-        self._outbox.flush(seconds)
-
-    def flush(self) -> None:
-        """Wait until the collector has every span, or the export process gives up."""
+    def wait_for_collector(self) -> None:
+        """`flush` waits only until the export process has the spans. This waits until it has sent them."""
         if self._queued > self._delivered:
-            self._outbox.put(None)
-            self._outbox.flush(_FLUSH_SECONDS)
+            super().put(None)
+            self.flush(_FLUSH_SECONDS)
 
-    def close(self) -> int:
-        """End the export process, and return how many spans were lost."""
-        self.flush()
-        self._outbox.close(0)
+    def close(self, seconds: float = 0) -> int:
+        self.wait_for_collector()
+        super().close(seconds)
         self._disconnect()
         return self._queued - self._delivered
 
-    def after_fork(self) -> None:
-        """Leave the export process to the parent. This process starts its own at its first span."""
-        self._disconnect()
-        self._outbox.reset()
-        self._queued = self._delivered = 0
-
-    def _send(self, rows: list[Row | None]) -> None:
-        if self._pipes is None or not self._pipes.are_open():
-            self._disconnect()
-            self._pipes = self._start_process()
+    def _hand_over(self, rows: list[Row | None]) -> None:
+        if len(self._open_pipes()) < 2:
+            self._start_process()
+        requests, replies = self._pipes
+        if sys.platform != "win32":
+            # Otherwise a broken pipe would kill an agent that has restored this signal's default action.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         request = valid_text(json.dumps(rows, ensure_ascii=False, default=str))
+        unwritten = memoryview(f"{request}\n".encode())
         try:
-            reply = json.loads(self._pipes.ask(request))
+            while unwritten:
+                written = os.write(requests, unwritten)
+                unwritten = unwritten[written:]
+            reply = json.loads(os.read(replies, 4096))
         except (OSError, ValueError):
             self._disconnect()
             raise OSError("HALO's export process has ended") from None
         self._delivered += reply["delivered"]
         if reply["warning"]:
-            warn(reply["warning"])
+            self.warn(reply["warning"])
 
-    def _start_process(self) -> "_Pipes":
+    def _start_process(self) -> None:
         # In a frozen program or an embedding server, `sys.executable` is the application itself.
         if not Path(self._python).name.lower().startswith(("python", "pypy")):
             raise OSError(f"export needs a Python interpreter, and {self._python!r} is not one")
-        its_input, requests = os.pipe()
-        replies, its_output = os.pipe()
-        pipes = _Pipes(requests, replies)
-        try:
-            launcher = subprocess.Popen(
-                # -E leaves out the agent's PYTHONPATH. The new session keeps Ctrl-C away.
-                [self._python, "-E", "-c", _PROGRAM, self._folder],
-                stdin=its_input,
-                stdout=its_output,
-                stderr=subprocess.DEVNULL,
-                cwd=_IMPORT_ROOT,
-                env=self._environment,
-                start_new_session=True,
-            )
-        except OSError:
-            pipes.close()
-            raise
-        finally:
-            os.close(its_input)
-            os.close(its_output)
+        self._disconnect()
+        # -E leaves out the agent's PYTHONPATH. The new session keeps Ctrl-C away.
+        launcher = subprocess.Popen(
+            [self._python, "-E", "-c", _PROGRAM, self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=_IMPORT_ROOT,
+            env=self._environment,
+            start_new_session=True,
+        )
+        # Keep bare descriptors: a file object has a lock and a buffer, which a fork would copy.
+        for pipe in filter(None, (launcher.stdin, launcher.stdout)):
+            with pipe:
+                self._pipes[os.dup(pipe.fileno())] = os.fstat(pipe.fileno())
         if sys.platform != "win32":
             launcher.wait()
-        return pipes
+
+    def _open_pipes(self) -> list[int]:
+        """An agent may close every descriptor, and then reuse the numbers for its own files."""
+        still_ours = []
+        for descriptor, identity in self._pipes.items():
+            with contextlib.suppress(OSError):
+                if os.path.samestat(os.fstat(descriptor), identity):
+                    still_ours.append(descriptor)
+        return still_ours
 
     def _disconnect(self) -> None:
-        pipes, self._pipes = self._pipes, None
-        if pipes:
-            pipes.close()
-
-
-class _Pipes:
-    """The pipes to the export process. An agent may close them, and reuse their numbers for its files."""
-
-    def __init__(self, requests: int, replies: int) -> None:
-        self._requests, self._replies = requests, replies
-        self._identities = {descriptor: os.fstat(descriptor) for descriptor in (requests, replies)}
-
-    def are_open(self) -> bool:
-        return all(map(self._is_ours, self._identities))
-
-    def ask(self, request: str) -> bytes:
-        """Write one line, and read the one-line reply."""
-        if sys.platform != "win32":
-            # Otherwise a broken pipe would kill an agent that has restored this signal's default action.
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
-        unwritten = memoryview(f"{request}\n".encode())
-        while unwritten:
-            written = os.write(self._requests, unwritten)
-            unwritten = unwritten[written:]
-        return os.read(self._replies, 4096)
-
-    def close(self) -> None:
-        for descriptor in filter(self._is_ours, self._identities):
+        descriptors, self._pipes = self._open_pipes(), {}
+        for descriptor in descriptors:
             os.close(descriptor)
-
-    def _is_ours(self, descriptor: int) -> bool:
-        try:
-            return os.path.samestat(os.fstat(descriptor), self._identities[descriptor])
-        except OSError:
-            return False

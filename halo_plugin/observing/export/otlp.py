@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode
 
-from halo_plugin.observing.export.collector import Collector, otlp_setting
+from halo_plugin.observing.export.client import Collector, otlp_setting
 from halo_plugin.observing.outbox import Row
 
 

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from halo_plugin.observing.export.collector import find_collector
+from halo_plugin.observing.export.client import Collector, find_collector
 from halo_plugin.observing.outbox import Outbox, Row
 
 _FLUSH_SECONDS = 2.0
@@ -21,14 +21,14 @@ _LOADING_SECONDS = 6.0
 
 
 class _Exporting:
-    def __init__(self) -> None:
-        self._collector = find_collector()
-        assert self._collector
-        self._outbox = Outbox(self._send, self._collector.place, warn=self._keep_warning)
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._warnings: list[str] = []
+        self._outbox = Outbox(self._send, collector.place)
+        self._outbox.warn = self._warnings.append
         self._export: Callable[[list[Row]], None] | None = None
         self._loaded = threading.Event()
         self._delivered = self._reported = 0
-        self._warning: str | None = None
 
     def answer(self, request: bytes) -> str:
         rows = json.loads(request)
@@ -38,7 +38,8 @@ class _Exporting:
             self.flush()
         newly_delivered = self._delivered - self._reported
         self._reported += newly_delivered
-        return json.dumps({"delivered": newly_delivered, "warning": self._warning})
+        warning = "".join(self._warnings)[:500]  # The reply must fit into one read.
+        return json.dumps({"delivered": newly_delivered, "warning": warning})
 
     def flush(self) -> None:
         """Wait for the collector. It gets at least half of the time, even if loading was slow."""
@@ -48,7 +49,6 @@ class _Exporting:
         self._outbox.flush(max(remaining, _FLUSH_SECONDS / 2))
 
     def _send(self, rows: list[Row]) -> None:
-        assert self._collector
         try:
             # Imported in the outbox's thread, so that requests are answered while it loads.
             from halo_plugin.observing.export.otlp import Exporter
@@ -61,14 +61,13 @@ class _Exporting:
         self._export(rows)
         self._delivered += len(rows)
 
-    def _keep_warning(self, message: str) -> None:
-        self._warning = message[:500]  # The reply must fit into one read.
-
 
 def main() -> NoReturn:
     with contextlib.suppress(OSError):
         os.chdir(sys.argv[1])  # A certificate's path may be relative to the agent's folder.
-    exporting = _Exporting()
+    collector = find_collector()
+    assert collector
+    exporting = _Exporting(collector)
     with contextlib.suppress(OSError, ValueError):  # The agent was killed in the middle of a request.
         for request in sys.stdin.buffer:
             print(exporting.answer(request), flush=True)

@@ -29,16 +29,13 @@ def _observe():  # type: () -> None
     try:
         if sys.version_info < (3, 10):  # noqa: UP036
             raise RuntimeError("It is Python " + sys.version.split()[0] + ", and HALO needs 3.10 or newer.")
-        import importlib.util
+        import importlib
         import json
+        import runpy
 
         plugin = os.path.dirname(os.path.dirname(_FOLDER))
-        spec = importlib.util.spec_from_file_location("halo_boot", os.path.join(plugin, "worker", "boot.py"))
-        assert spec
-        assert spec.loader
-        boot = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(boot)
-        boot.load_plugin(plugin, json.loads(os.environ["HALO_OBSERVE"])["spare_packages"])
+        boot = runpy.run_path(os.path.join(plugin, "worker", "boot.py"))
+        boot["load_plugin"](plugin, json.loads(os.environ["HALO_OBSERVE"])["spare_packages"])
         importlib.import_module("halo_plugin.observing.start").observe_command()
     except Exception as error:
         sys.stderr.write("HALO: " + sys.executable + " runs unobserved. " + str(error) + "\n")

@@ -1,7 +1,4 @@
-"""The path policy of a replay: the agent reads the user's real files, and changes only copies in a mirror.
-
-The working folder is always in the mirror, so native code finds no real file by a relative path.
-"""
+"""The two path policies: private copies for a case's `state:`, and a mirror for a replay."""
 
 import contextlib
 import hashlib
@@ -11,11 +8,26 @@ import shutil
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from halo_plugin.isolation.copying import copy_at_rest
 from halo_plugin.isolation.files import SQLITE_SIDE_FILES, Access, PathPolicy, database_file, is_within
+
+
+class PrivateCopies(PathPolicy):
+    def __init__(self, copies: Mapping[str, str]) -> None:
+        """`copies` maps each `state:` path, in each spelling, to the trial's copy."""
+        self._copies = dict(copies)
+
+    def redirect(self, path: str, access: Access) -> str | None:
+        if access == "enter":
+            return None  # The working folder keeps its real name, which may go into a prompt.
+        for real, copy in self._copies.items():
+            is_side_file = any(path == real + suffix for suffix in SQLITE_SIDE_FILES)
+            if is_within(path, real) or is_side_file:
+                return copy + path[len(real) :]
+        return None
 
 
 class _Location:
@@ -28,7 +40,11 @@ class _Location:
 
 
 class Mirror(PathPolicy):
-    """`originals` keeps each file as the run first copied it, so that all arms start from the same files."""
+    """Lets the agent read the user's real files, and change only copies under `root`.
+
+    The working folder is always in the mirror, so native code finds no real file by a relative path.
+    `originals` keeps each file as the run first copied it, so that all arms start from the same files.
+    """
 
     def __init__(self, *, root: str, folder: str, originals: str, untouched: Sequence[str]) -> None:
         self._root = root
@@ -58,11 +74,11 @@ class Mirror(PathPolicy):
     def _decide(self, location: _Location, access: Access) -> str | None:
         if any(is_within(location.real, folder) for folder in self._untouched):
             return location.real if location.in_mirror else None
-        if access is Access.INSPECT and location.in_mirror and os.path.lexists(location.copy):
+        if access == "inspect" and location.in_mirror and os.path.lexists(location.copy):
             return None  # A folder of the mirror is a folder, even where the real one is a link.
-        if access in (Access.READ, Access.INSPECT):
+        if access in ("read", "inspect"):
             return self._path_to_read(location)
-        if access is Access.CHANGE and not self._may_change(location):
+        if access == "change" and not self._may_change(location):
             return None
         return self._copy(location)
 
@@ -112,5 +128,5 @@ class Mirror(PathPolicy):
             path = os.path.abspath(file)
             if not is_within(path, self._root):
                 return sqlite3.SQLITE_DENY
-            self.redirect(path, Access.DATABASE)
+            self.redirect(path, "database")
         return sqlite3.SQLITE_OK
