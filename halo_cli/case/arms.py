@@ -1,11 +1,11 @@
 """The arms of a run: from `--cut`, else from the case, else one for each channel and step."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from halo_cli.base.records import Arm
-from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.mistakes import Mistakes, Where
 from halo_cli.case.model import ArmSettings, Published
 from halo_plugin.language.selectors import Selector, arm_name, parse_selectors
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
@@ -25,23 +25,17 @@ class Cuttable:
 
 
 def choose_arms(
-    declared: list[ArmSettings],
-    cuts: tuple[str, ...],
-    cuttable: Cuttable,
-    where: Callable[..., str],
-    mistakes: Mistakes,
+    declared: list[ArmSettings], cuts: tuple[str, ...], cuttable: Cuttable, where: Where, mistakes: Mistakes
 ) -> tuple[Arm, ...]:
     in_case = [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)]
     arms = _parse_arms(in_case, cuttable, mistakes)
+    if not cuts and not declared:
+        return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
     if not cuts:
-        return arms if declared else _default_arms(cuttable)
+        return arms
     in_flags = [(ArmSettings.model_construct(cut=cut), "--cut") for cut in cuts]
     chosen = _parse_arms(in_flags, cuttable, mistakes, arms)
     return tuple(_as_declared(arm, arms) for arm in chosen)
-
-
-def _default_arms(cuttable: Cuttable) -> tuple[Arm, ...]:
-    return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
 
 
 def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
@@ -91,10 +85,8 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
     for selector in selectors:
         declared = selector.name in cuttable.names or selector.name.startswith(BUILT_IN_PREFIXES)
         if selector.kind == "site" and cuttable.complete and not declared:
-            raise ValueError(
-                f'the case has no {cuttable.noun}, channel or step "{selector.name}". '
-                + suggest(selector.name, known)
-            )
+            hint = suggest(selector.name, known)
+            raise ValueError(f'the case has no {cuttable.noun}, channel or step "{selector.name}". {hint}')
     return selectors
 
 
@@ -106,16 +98,12 @@ def _check_distinct(arm: Arm, earlier: list[Arm]) -> None:
             raise ValueError(f'two arms are named "{arm.name}". Give one of them another `name`.')
 
 
-def check_tallies(
-    published: Published, arms: Sequence[Arm], where: Callable[..., str], mistakes: Mistakes
-) -> None:
+def check_tallies(published: Published, arms: Sequence[Arm], where: Where, mistakes: Mistakes) -> None:
     """Report each published tally that names none of `arms`: the case's own arms, whatever `--cut` says."""
     for key in published.tallies:
         if not any(names_arm(key, arm.name, arm.cuts) for arm in arms):
-            hint = suggest(key, [arm.name for arm in arms])
-            mistakes.add(
-                where("published", "tallies", key), f'published: the case has no arm "{key}". {hint}'
-            )
+            problem = f'published: the case has no arm "{key}". {suggest(key, [arm.name for arm in arms])}'
+            mistakes.add(where("published", "tallies", key), problem)
 
 
 def names_arm(key: str, name: str, cuts: Sequence[str]) -> bool:

@@ -4,9 +4,9 @@ import ast
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from halo_cli.case.fields import FieldUse, withheld_fields
 from halo_cli.case.mistakes import Mistakes
@@ -20,8 +20,6 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass
 class Code:
-    """What was found in a case's Python files."""
-
     # The channels and steps of each in-code site.
     sites: dict[str, list[str]] = field(default_factory=dict)
     # Channels and steps marked by sites whose names are computed at run time.
@@ -89,9 +87,8 @@ def _markers(tree: ast.Module) -> set[str]:
     spellings = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            modules = [
-                each.asname or "halo_plugin" for each in node.names if each.name.startswith("halo_plugin")
-            ]
+            imported = [each for each in node.names if each.name.startswith("halo_plugin")]
+            modules = [each.asname or "halo_plugin" for each in imported]
             spellings |= {f"{module}.{name}" for module in modules for name in ("cross", "site")}
         elif isinstance(node, ast.ImportFrom) and node.module == "halo_plugin":
             spellings |= {each.asname or each.name for each in node.names if each.name in ("cross", "site")}
@@ -136,18 +133,13 @@ def _add_site(code: Code, call: ast.Call, function: str | None, where: str, mist
         code.unnamed += labels
         return
     code.sites.setdefault(name, []).extend(labels)
-    withhold = _literal(options.get("withhold"))
+    withhold = None
+    # An expression that is not a literal is only known at run time.
+    with suppress(KeyError, ValueError, TypeError):
+        withhold = ast.literal_eval(options["withhold"])
     code.withheld += withheld_fields(name, withhold, where)
     try:
         build_site(name, {"channel": CHANNELS[0], "withhold": withhold})
     except SiteError as error:
         advice = "" if error.keys else " Pass another name as site=."
         mistakes.add(where, f'site "{name}": {error}{advice}')
-
-
-def _literal(node: ast.expr | None) -> Any:
-    """Return a literal's value, or None for an expression that is only known at run time."""
-    try:
-        return node and ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None

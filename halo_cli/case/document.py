@@ -46,12 +46,12 @@ class _Value:
     parts: "dict[Key, tuple[int, _Value]] | None" = None
 
 
+@dataclass(frozen=True)
 class Document:
-    def __init__(self, path: Path, root: _Value, line: int) -> None:
-        self.path = path
-        self.data = root.data
-        self._root = root
-        self._line = line
+    path: Path
+    data: Any
+    _root: _Value
+    _line: int
 
     def where(self, *keys: Key) -> str:
         """Return the `file:line` of the value at `keys`, or of the nearest one above it."""
@@ -77,7 +77,8 @@ def read_document(path: Path, mistakes: Mistakes, warnings: list[str], max_bytes
         raise BadInput(f"{path}: the file is empty.")
     if len(roots) > 1:
         raise BadInput(f"{path}:{_line(roots[1])}: a second YAML document starts here. Remove the --- above.")
-    return Document(path, _Builder(path, max_bytes, mistakes).build(roots[0]), _line(roots[0]))
+    root = _Builder(path, max_bytes, mistakes).build(roots[0])
+    return Document(path, root.data, root, _line(roots[0]))
 
 
 def texts_in(data: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
@@ -206,9 +207,8 @@ class _Builder:
         try:
             data = _resolve(node.value, tag)
         except ValueError:
-            self._mistakes.add(
-                self._where(node), f"JSON has no such value as {node.value[:40]!r}. Correct or quote it."
-            )
+            problem = f"JSON has no such value as {node.value[:40]!r}. Correct or quote it."
+            self._mistakes.add(self._where(node), problem)
             data = ""
         return _Value(data, len(node.value) + 1, typed=node.value)
 

@@ -1,13 +1,12 @@
 """Work out each role's model, URL and key variable from the case and the command line."""
 
-from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint
 from halo_cli.base.errors import BadInput
 from halo_cli.case.credentials import KEY_IN_URL, url_holds_secret
-from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.mistakes import Mistakes, Where
 from halo_cli.case.model import JudgeSettings, Overrides, Settings
 
 Role = TypeVar("Role", bound=Endpoint)
@@ -15,14 +14,7 @@ Role = TypeVar("Role", bound=Endpoint)
 _HOSTED_ONLY = {"url", "api_key_env", "options", "price"}
 
 
-def check_endpoints(settings: Settings, where: Callable[..., str], mistakes: Mistakes) -> None:
-    for role in ("backbone", "embedder", "judge"):
-        check_endpoint(getattr(settings, role), role, where, mistakes)
-
-
-def check_endpoint(
-    endpoint: Endpoint | None, role: str, where: Callable[..., str], mistakes: Mistakes
-) -> None:
+def check_endpoint(endpoint: Endpoint | None, role: str, where: Where, mistakes: Mistakes) -> None:
     if endpoint is None:
         return
     if endpoint.model == LOCAL_PREFIX:
@@ -40,14 +32,14 @@ def resolve_judge(
         judge = _with_model(judge, overrides.judge, "--judge")
     if not judge.model and backbone:
         inherited = _stated_fields(backbone, {"model", "options", "price", "timeout"})
-        judge = _changed(judge, **inherited | _stated_fields(judge, {*_HOSTED_ONLY, "timeout"}))
+        judge = judge.model_copy(update=inherited | _stated_fields(judge, {*_HOSTED_ONLY, "timeout"}))
     if overrides.judge_url is not None:
         judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
     return judge
 
 
 def resolve_endpoints(
-    settings: Settings, overrides: Overrides, where: Callable[..., str], warnings: list[str]
+    settings: Settings, overrides: Overrides, where: Where, warnings: list[str]
 ) -> Settings:
     """Apply the flags to the settings, and fill in the judge and the embedder from the backbone."""
     backbone = settings.backbone
@@ -68,10 +60,6 @@ def _stated_fields(endpoint: Endpoint, names: set[str]) -> dict[str, object]:
     return {name: getattr(endpoint, name) for name in names & endpoint.model_fields_set}
 
 
-def _changed(endpoint: Role, **changes: object) -> Role:
-    return endpoint.model_copy(update=changes)
-
-
 def _without(endpoint: Role, names: set[str]) -> Role:
     return type(endpoint).model_validate(_stated_fields(endpoint, endpoint.model_fields_set - names))
 
@@ -83,7 +71,7 @@ def _with_model(endpoint: Role, model: str, flag: str) -> Role:
     if model == endpoint.model:
         return endpoint
     dropped = _HOSTED_ONLY if endpoint.is_local or model.startswith(LOCAL_PREFIX) else {"price"}
-    return _without(_changed(endpoint, model=model), dropped)
+    return _without(endpoint.model_copy(update={"model": model}), dropped)
 
 
 def _with_url(endpoint: Role | None, url: str, flag: str, warnings: list[str]) -> Role:
@@ -98,7 +86,7 @@ def _with_url(endpoint: Role | None, url: str, flag: str, warnings: list[str]) -
                 f"{flag}-url is not where the case sends {named}, so that key is not sent. "
                 f"The key is read from {endpoint.api_key_env}."
             )
-    return _changed(endpoint, url=url)
+    return endpoint.model_copy(update={"url": url})
 
 
 def _inherit_host(endpoint: Role, host: Endpoint | None, where: str) -> Role:
@@ -108,13 +96,14 @@ def _inherit_host(endpoint: Role, host: Endpoint | None, where: str) -> Role:
     own_key = "api_key_env" in endpoint.model_fields_set and endpoint.api_key_env != host.api_key_env
     if endpoint.url:
         shares = host.url and _origin(host.url) == _origin(endpoint.url) and not own_key
-        return _changed(endpoint, api_key_env=host.api_key_env) if shares else endpoint
+        return endpoint.model_copy(update={"api_key_env": host.api_key_env}) if shares else endpoint
     if own_key and host.url:
         raise BadInput(
             f"{where} has its own api_key_env but no url, so {endpoint.api_key_env} would be sent to the "
             f"backbone's host, {_origin(host.url)[1]}. Add the url that this key is for."
         )
-    return endpoint if own_key else _changed(endpoint, url=host.url, api_key_env=host.api_key_env)
+    inherited = {"url": host.url, "api_key_env": host.api_key_env}
+    return endpoint if own_key else endpoint.model_copy(update=inherited)
 
 
 def _origin(url: str) -> tuple[str, str | None, int]:

@@ -1,12 +1,12 @@
 """The fields that a case reads from its items, and whether the items have them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from halo_cli.base.records import Item
 from halo_cli.case.document import texts_in
-from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import JudgeSettings, Settings
+from halo_cli.case.mistakes import Mistakes, Where
+from halo_cli.case.model import JudgeSettings
 from halo_plugin.language.suggest import suggest
 
 
@@ -18,17 +18,11 @@ class FieldUse(NamedTuple):
     used_by: str
 
 
-def judged_fields(judge: JudgeSettings | None, where: Callable[..., str]) -> Iterator[FieldUse]:
+def judged_fields(judge: JudgeSettings | None, where: Where) -> Iterator[FieldUse]:
     if judge:
         for key in ("context", "reference"):
             for keys, name in texts_in(getattr(judge, key)):
                 yield FieldUse(name, where("judge", key, *keys), f"judge.{key}")
-
-
-def fields_used(settings: Settings, where: Callable[..., str]) -> Iterator[FieldUse]:
-    yield from judged_fields(settings.judge, where)
-    for site, spec in settings.sites.items():
-        yield from withheld_fields(site, spec.get("withhold"), where("sites", site, "withhold"))
 
 
 def withheld_fields(site: str, withhold: Any, where: str) -> Iterator[FieldUse]:
@@ -47,8 +41,5 @@ def check_fields(uses: list[FieldUse], items: list[tuple[str, Item]], mistakes: 
         elif lacking:
             place, item = lacking[0]
             others = f" (and {len(lacking) - 1} more)" if lacking[1:] else ""
-            mistakes.add(
-                place,
-                f'item "{item.id}"{others} has no field "{name}", which {used_by} uses ({where}). '
-                + suggest(name, item.fields),
-            )
+            problem = f'item "{item.id}"{others} has no field "{name}", which {used_by} uses ({where}).'
+            mistakes.add(place, f"{problem} {suggest(name, item.fields)}")

@@ -44,9 +44,6 @@ class _Reader:
     def __init__(self, text: str, path: Path) -> None:
         self._text = text
         self._path = path
-        self._decoder = json.JSONDecoder(
-            object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite
-        )
         self._counted, self._line = 0, 1
 
     def is_one_value(self) -> bool:
@@ -93,7 +90,7 @@ class _Reader:
     def _value(self, position: int, piece: str, offset: int) -> tuple[Any, int]:
         """Return the value at `position` and its end. `piece` is the part of the text from `offset`."""
         try:
-            value, end = self._decoder.raw_decode(piece, position - offset)
+            value, end = _DECODER.raw_decode(piece, position - offset)
             _check_value(value, 0)
         except json.JSONDecodeError as error:
             found = piece[error.pos : error.pos + 1]
@@ -119,6 +116,9 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"JSON has no such number as {text}. Write null for a missing value.")
     return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite)
 
 
 def _check_value(value: Any, depth: int) -> None:

@@ -11,13 +11,12 @@ from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
-from halo_cli.case.endpoints import check_endpoints, resolve_endpoints
-from halo_cli.case.fields import check_fields, fields_used
+from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
+from halo_cli.case.fields import check_fields, judged_fields, withheld_fields
 from halo_cli.case.items import read_items
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source
+from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
 from halo_cli.case.recorded import notice, origins_of
-from halo_cli.case.surroundings import check_surroundings, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
 from halo_plugin.language.sites import SiteError, parse_site
@@ -48,13 +47,19 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     else:
         settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
     check_credentials(document, mistakes)
-    check_endpoints(settings, document.where, mistakes)
-    check_surroundings(settings, document, mistakes, warnings)
+    for role in ("backbone", "embedder", "judge"):
+        check_endpoint(getattr(settings, role), role, document.where, mistakes)
+    _check_environment(settings, document, mistakes, warnings)
 
     code = scan_code(folder, settings.entry, mistakes)
     # The code of a recorded agent lies elsewhere, and may mark sites of its own.
     code.all_named &= not (settings.command or settings.workdir)
-    cuttable = _cuttable(settings, code, "sites" not in broken, document, mistakes)
+    code_labels = frozenset(code.unnamed).union(*code.sites.values())
+    labels = (*_site_labels(settings.sites, document, mistakes), *code_labels)
+    for name in [name for name in code.sites if name in settings.sites]:
+        mistakes.add(document.where("sites", name), f'site "{name}" is also marked in the code. Rename one.')
+    complete = "sites" not in broken and code.all_named
+    cuttable = Cuttable((*settings.sites, *code.sites), labels, complete)
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
         mistakes.add(document.where("arms"), _NOTHING_TO_CUT)
@@ -83,7 +88,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         items=items[: overrides.items],
         arms=arms,
         in_code_sites={name: labels[0] if labels else "" for name, labels in code.sites.items()},
-        in_code_labels=frozenset(code.unnamed).union(*code.sites.values()),
+        in_code_labels=code_labels,
         warnings=tuple(warnings),
         where=document.where,
     )
@@ -94,27 +99,21 @@ def load_sites(path: Path) -> dict[str, dict[str, Any]]:
     mistakes = Mistakes()
     document = open_case(path, mistakes, [])
     if "sites" not in document.data:
-        raise BadInput(
-            f'{document.where()}: there is no "sites:" in this file. Put the sites under that key.'
-        )
+        raise BadInput(f'{document.where()}: there is no "sites:" in this file. Put the sites under it.')
     sites = validate(_SitesFile, document, mistakes, {"sites": {}})[0].sites
     _site_labels(sites, document, mistakes)
     mistakes.raise_any()
     return sites
 
 
-def _case_file(path: Path) -> Path:
-    if os.path.isdir(path):
-        usual, short = path / "case.yaml", path / "case.yml"
-        return short if os.path.exists(short) and not os.path.exists(usual) else usual
-    if os.path.isfile(path) and path.suffix.lower() in (".py", ".jsonl", ".csv", ".tsv"):
-        raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
-    return path
-
-
 def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
     """Read the YAML file of a case of any kind, and refuse a format that is too new."""
-    document = read_document(_case_file(path), mistakes, warnings)
+    if os.path.isdir(path):
+        usual, short = path / "case.yaml", path / "case.yml"
+        path = short if os.path.exists(short) and not os.path.exists(usual) else usual
+    elif os.path.isfile(path) and path.suffix.lower() in (".py", ".jsonl", ".csv", ".tsv"):
+        raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
+    document = read_document(path, mistakes, warnings)
     if not isinstance(document.data, dict):
         raise BadInput(
             f'{document.where()}: expected "key: value" lines, but this is {described(document.data)}.'
@@ -144,26 +143,16 @@ def _site_labels(sites: dict[str, dict[str, Any]], document: Document, mistakes:
     return labels
 
 
-def _cuttable(
-    settings: Settings, code: Code, sites_valid: bool, document: Document, mistakes: Mistakes
-) -> Cuttable:
-    labels = _site_labels(settings.sites, document, mistakes) + code.unnamed
-    for name, marked in code.sites.items():
-        labels += marked
-        if name in settings.sites:
-            mistakes.add(
-                document.where("sites", name), f'site "{name}" is also marked in the code. Rename one.'
-            )
-    return Cuttable((*settings.sites, *code.sites), tuple(labels), complete=sites_valid and code.all_named)
-
-
 def _items(
     settings: Settings, code: Code, document: Document, mistakes: Mistakes, warnings: list[str]
 ) -> tuple[Item, ...]:
     path = in_case(document.path.parent, settings.inputs)
     if not os.path.exists(path):
         raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
-    uses = [*fields_used(settings, document.where), *code.withheld]
+    uses = list(judged_fields(settings.judge, document.where))
+    for site, spec in settings.sites.items():
+        uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
+    uses += code.withheld
     items = read_items(path, [use.name for use in uses] + code.fields, mistakes, warnings)
     check_fields(uses, items, mistakes)
     return tuple(item for _, item in items)
@@ -184,3 +173,20 @@ def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Setti
         source = source.model_copy(update={"path": in_case(folder, source.path).resolve()})
     changes = {"samples": overrides.samples, "seed": overrides.seed, "source": source}
     return settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
+
+
+def _check_environment(
+    settings: Settings, document: Document, mistakes: Mistakes, warnings: list[str]
+) -> None:
+    for name, value in settings.env.items():
+        where = document.where("env", name)
+        if not re.fullmatch(r"[^\s=]+", name):
+            mistakes.add(where, "env: a variable's name has no space or =. Write NAME: value.")
+        elif re.search(r"\$\{\w+\}|^\$[A-Z_]+\b", value):
+            warnings.append(f"{where}: env.{name} is passed as it is written: HALO expands no variables.")
+    for index, entry in enumerate(settings.state):
+        if not os.path.exists(path := in_case(document.path.parent, entry)):
+            mistakes.add(document.where("state", index), f"state: {no_such_file(path)}")
+    for index, entry in enumerate(settings.allow):
+        if "://" in entry:
+            mistakes.add(document.where("allow", index), "allow takes a path or host:port, not a URL.")

@@ -1,11 +1,13 @@
 """Collect mistakes, so that one run of the command shows them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from halo_cli.base.errors import BadInput
 
 MOST_SHOWN = 20
+# Gives the `file:line` of the value at some keys of a case file.
+Where = Callable[..., str]
 
 
 class Mistakes:

@@ -1,5 +1,6 @@
 """The keys of case.yaml, and the case that results from reading and checking them."""
 
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,17 +17,14 @@ FORMAT = 1
 DEFAULT_RUBRIC = "Prefer the reply that serves the user better."
 
 
+def in_case(folder: Path, path: str | Path) -> Path:
+    """Resolve a path in case.yaml, which is absolute, under `~`, or relative to the case."""
+    return folder / os.path.expanduser(path)
+
+
 def short_for(key: str) -> BeforeValidator:
     """Let a bare text stand for a mapping with that one key, as in `backbone: NAME`."""
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _split_command(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
 
 
 def _check_entry(text: str) -> str:
@@ -52,10 +50,12 @@ def _refuse_bool(value: Any) -> Any:
     return value
 
 
+_as_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_as_words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Seconds = Annotated[float, BeforeValidator(_refuse_bool)]
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], _as_list]
 
 
 class Section(BaseModel):
@@ -117,7 +117,7 @@ class CommonSettings(Section):
     samples: Whole = Field(default=3, ge=1)
     seed: Whole = 0
     judge: Annotated[JudgeSettings | None, short_for("model")] = None
-    arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], BeforeValidator(_as_list)] = []
+    arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], _as_list] = []
     band: float = Field(default=0.2, gt=0, lt=1)
     published: Published | None = None
     # It changes no trial, so it stays out of the manifest and cannot block a resume.
@@ -140,7 +140,7 @@ class Settings(CommonSettings):
     allow: Texts = []
     builtin: bool | None = None
     # For items that are recorded turns: how the agent is started, and in which folder.
-    command: Annotated[list[str], BeforeValidator(_split_command)] = []
+    command: Annotated[list[str], _as_words] = []
     workdir: Text | None = None
 
 

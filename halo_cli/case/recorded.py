@@ -1,11 +1,11 @@
 """Checks and warnings for a case whose items are recorded turns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
+from halo_cli.case.mistakes import Where
 from halo_cli.case.model import Settings
 from halo_plugin.language.replay_names import RECORDING
 
@@ -18,7 +18,7 @@ _GUARD_LIMITS = (
 )
 
 
-def origins_of(settings: Settings, items: Sequence[Item], where: Callable[..., str]) -> tuple[str, ...]:
+def origins_of(settings: Settings, items: Sequence[Item], where: Where) -> tuple[str, ...]:
     """Check each item's recording, and return the sessions that they were recorded in. Raises BadInput."""
     if not (settings.command or settings.workdir or any(RECORDING in item.fields for item in items)):
         return ()
@@ -42,11 +42,11 @@ def notice(settings: Settings) -> list[str]:
     """Return the warnings to show before a recording is run: the guard's limits, and where its text goes."""
     judge = settings.judge.endpoint if settings.judge else None
     roles = {"backbone": settings.backbone, "embedder": settings.embedder, "judge": judge}
-    hosts = [f"{_host(endpoint)} ({role}: {endpoint.model})" for role, endpoint in roles.items() if endpoint]
+    hosts = []
+    for role, each in roles.items():
+        if each:
+            host = "this machine" if each.is_local else urlsplit(each.base_url).netloc.rpartition("@")[2]
+            hosts.append(f"{host} ({role}: {each.model})")
     if not hosts:
         return [_GUARD_LIMITS]
     return [_GUARD_LIMITS, f"The recorded text will be sent to: {'; '.join(hosts)}."]
-
-
-def _host(endpoint: Endpoint) -> str:
-    return "this machine" if endpoint.is_local else urlsplit(endpoint.base_url).netloc.rpartition("@")[2]

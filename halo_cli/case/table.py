@@ -59,7 +59,8 @@ def table_rows(
             mistakes.add(f"{path}:{line}", problem)
         cells += [""] * (len(columns) - len(cells))
         row = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
-        if _TOTAL.fullmatch(next(filter(None, cells))) and _is_summary(row):
+        cells_with_words = sum(any(map(str.isalpha, cell)) for cell in row.values())
+        if _TOTAL.fullmatch(next(filter(None, cells))) and len(row) > 1 and cells_with_words == 1:
             mistakes.add(f"{path}:{line}", "this looks like a row of totals, not an item. Remove it.")
         elif used and not any(row[name] for name in used):
             no_input.append(line)
@@ -69,11 +70,6 @@ def table_rows(
             f"{path}:{no_input[0]}: this row has nothing under {', '.join(used)}, and is run as an item all "
             f"the same. Rows like it: {len(no_input)}."
         )
-
-
-def _is_summary(row: dict[str, str]) -> bool:
-    """Whether only one cell of several has words in it."""
-    return len(row) > 1 and sum(any(map(str.isalpha, cell)) for cell in row.values()) == 1
 
 
 def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tuple[int, list[str]]]:

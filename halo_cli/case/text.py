@@ -27,7 +27,11 @@ def read_text(path: Path, max_bytes: int, warnings: list[str]) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"{path}:{line}: there is a NUL byte, so this is not plain text. {_SAVE_AGAIN}")
-    return _without_code_fence(text)
+    # Text pasted from a chat has ``` lines around it. The other lines keep their numbers.
+    opening = re.match(r"\s*```\w*(?=\n)", text)
+    if opening and text.rstrip().endswith("\n```"):
+        return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
+    return text
 
 
 def no_such_file(path: Path) -> str:
@@ -38,14 +42,6 @@ def no_such_file(path: Path) -> str:
         return f"there is no folder {path.parent}."
     folder = "The working folder" if path.parent == Path() else f"The folder {path.parent}"
     return f'{folder} has no "{path.name}". {suggest(path.name, beside)}'
-
-
-def _without_code_fence(text: str) -> str:
-    """Remove the ``` lines around text pasted from a chat. The other lines keep their numbers."""
-    opening = re.match(r"\s*```\w*(?=\n)", text)
-    if opening and text.rstrip().endswith("\n```"):
-        return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
-    return text
 
 
 def _read_bytes(path: Path, max_bytes: int) -> bytes:

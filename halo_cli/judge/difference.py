@@ -1,11 +1,14 @@
-"""Whether an arm's effect differs between two runs."""
+"""Compare two sets of results: an arm's effect in two runs, or two judges' verdicts on one run."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
 from statistics import fmean, variance
 from typing import NamedTuple
 
+from halo_cli.base.records import Trial
+from halo_cli.judge.pairs import Result
 from halo_cli.judge.statistics import interval, mean, sign_flip_p, t_quantile, t_test_p
 
 
@@ -52,3 +55,28 @@ def _welch_test(before: list[Fraction], after: list[Fraction]) -> tuple[tuple[fl
     # Pseudo-items pull a small run further to zero than a large one, which alone must not count as a change.
     gap = min(abs(centre), abs(mean(after) - mean(before)))
     return (max(centre - margin, -2.0), min(centre + margin, 2.0)), t_test_p(gap / error, degrees)
+
+
+class Agreement(NamedTuple):
+    pairs: int
+    same: int
+    # Pairs in which the judges preferred opposite sides. In the other disagreements, one of them tied.
+    opposite: int
+    # Cohen's kappa. It is None if chance explains all agreement, as when both always give the same answer.
+    kappa: float | None
+
+
+def agreement(one: Mapping[Trial, Result], other: Mapping[Trial, Result]) -> Agreement:
+    """Compare two judges' results on the pairs that both have judged."""
+    both = [(one[trial], other[trial]) for trial in one.keys() & other.keys()]
+    same = sum(first == second for first, second in both)
+    firsts = Counter(first for first, _ in both)
+    seconds = Counter(second for _, second in both)
+    by_chance = sum(firsts[result] * seconds[result] for result in firsts)
+    whole = len(both) ** 2
+    return Agreement(
+        pairs=len(both),
+        same=same,
+        opposite=sum(set(results) == {"original", "cut"} for results in both),
+        kappa=(same * len(both) - by_chance) / (whole - by_chance) if by_chance < whole else None,
+    )

@@ -5,15 +5,14 @@ two outputs for one item and sample are compared, whichever arms gave them. The 
 the sides depend only on the texts.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, combinations
 
 from halo_cli.base.files import digest
 from halo_cli.base.records import Arm
-from halo_cli.judge.judged import CHECK_PAIRS, Pairs, failed_arms, tells_apart
-from halo_cli.judge.pairs import Judgement, Order, Pair, Result, Winner
+from halo_cli.judge.judged import CHECK_PAIRS, Pairs, failed_arms, one_pair_per_item, tells_apart
+from halo_cli.judge.pairs import Judgement, Order, Pair, Winner
 from halo_plugin.language.vocabulary import CONTROL
 
 
@@ -50,7 +49,9 @@ class HumanJudge:
         for pair, texts in _outputs_to_compare(pairs, arms, not_cut | failed_arms(pairs)):
             against_empty += [replace(pair, original=text, cut="") for text in texts]
             asked += [replace(pair, original=one, cut=other) for one, other in combinations(sorted(texts), 2)]
-        self._checks = _checks(sorted(against_empty, key=self._sort_key))
+        # The check pairs come from any arm, so as not to reveal the originals.
+        against_empty.sort(key=self._sort_key)
+        self._checks = [group[:CHECK_PAIRS] for group in one_pair_per_item(against_empty)]
         asked += chain.from_iterable(self._checks)
         questions = map(self._question, sorted(asked, key=self._sort_key))
         self.questions = list({question.id: question for question in questions}.values())
@@ -74,12 +75,8 @@ class HumanJudge:
 
     def works(self) -> bool:
         """Whether the person told outputs from an empty reply in the check questions."""
-
-        def result(pair: Pair) -> Result:
-            order = self.order(pair)
-            return order.result if order else "failed"
-
-        return tells_apart(map(result, each) for each in self._checks)
+        orders = [map(self.order, group) for group in self._checks]
+        return tells_apart([order.result if order else "failed" for order in group] for group in orders)
 
     def _question(self, pair: Pair) -> Question:
         texts = sorted([pair.original, pair.cut])
@@ -106,12 +103,3 @@ def _outputs_to_compare(
             _, texts = groups.setdefault(key, (pair, set()))
             texts.update((pair.original, pair.cut))
     return list(groups.values())
-
-
-def _checks(against_empty: Sequence[Pair]) -> list[list[Pair]]:
-    """Pick a few check pairs for each rubric. They come from any arm, so as not to reveal the originals."""
-    by_rubric: dict[str, dict[str, Pair]] = defaultdict(dict)
-    for pair in against_empty:
-        if pair.original.strip():
-            by_rubric[pair.rubric].setdefault(pair.item, pair)
-    return [list(by_item.values())[:CHECK_PAIRS] for by_item in by_rubric.values()]

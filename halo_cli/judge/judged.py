@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from halo_cli.base.files import Journal
 from halo_cli.base.records import Trial
@@ -46,7 +46,7 @@ def judge_pairs(
         name = {**trial._asdict(), "pair": pair.digest if isinstance(pair, Pair) else None}
         old = saved.get(trial)
         if old is None or old["pair"] != name["pair"] or Judgement.from_record(old) != judgement:
-            journal.append(name | judgement.record())
+            journal.append(name | asdict(judgement))
 
     unusable = not_cut | failed_arms(pairs)
     waiting: list[tuple[Trial, Pair]] = []
@@ -94,7 +94,7 @@ def failed_arms(pairs: Pairs) -> set[str]:
 def _check_judge(
     judge: Judge,
     pairs: Pairs,
-    verdicts: Mapping[Trial, Judgement],
+    verdicts: dict[Trial, Judgement],
     not_cut: frozenset[str],
     checked: bool | None,
 ) -> tuple[bool, list[Judgement]]:
@@ -106,7 +106,11 @@ def _check_judge(
     if checked is not None:
         return checked, []
     open_arms = {name for name, arm in assessed.items() if arm.verdict == "inconclusive"}
-    check_pairs = _check_pairs(pair for trial, pair in pairs.items() if trial.arm in open_arms)
+    open_pairs = [pair for trial, pair in pairs.items() if trial.arm in open_arms and isinstance(pair, Pair)]
+    check_pairs = []
+    for group in one_pair_per_item(open_pairs):
+        stride = max(len(group) // CHECK_PAIRS, 1)
+        check_pairs += [replace(pair, cut="") for pair in group[::stride][:CHECK_PAIRS]]
     judgements: dict[int, Judgement] = {}
     judge.judge(check_pairs, judgements.__setitem__)
     results: dict[str, list[Result]] = defaultdict(list)
@@ -123,14 +127,10 @@ def tells_apart(results: Iterable[Iterable[Result]]) -> bool:
     return bool(passed) and all(passed)
 
 
-def _check_pairs(pairs: Iterable[Pair | Judgement]) -> list[Pair]:
-    """For each rubric, pick a few originals from across the items and set each against an empty reply."""
+def one_pair_per_item(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    """For each rubric, return each item's first pair whose original is not blank."""
     by_rubric: dict[str, dict[str, Pair]] = defaultdict(dict)
     for pair in pairs:
-        if isinstance(pair, Pair) and pair.original.strip():
-            by_rubric[pair.rubric].setdefault(pair.item, replace(pair, cut=""))
-    picked = []
-    for by_item in by_rubric.values():
-        stride = max(len(by_item) // CHECK_PAIRS, 1)
-        picked += list(by_item.values())[::stride][:CHECK_PAIRS]
-    return picked
+        if pair.original.strip():
+            by_rubric[pair.rubric].setdefault(pair.item, pair)
+    return [list(by_item.values()) for by_item in by_rubric.values()]

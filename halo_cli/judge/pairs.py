@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from halo_cli.base.files import digest
@@ -64,9 +64,6 @@ class Judgement:
     # The reference checker's log-odds for each side.
     scores: dict[Side, float] | None = None
     models: tuple[str, ...] = ()
-
-    def record(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Judgement":

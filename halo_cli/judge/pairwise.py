@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any, TypedDict
 
 from halo_cli.backbone.cache import ReplyCache
@@ -14,9 +16,6 @@ from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_o
 
 ATTEMPTS = 3
 _SIDES: tuple[Side, Side] = ("original", "cut")
-_BAD_REQUEST = 400
-# When one call stops the run, the calls in flight are already paid for. They get this long to arrive.
-_GRACE_SECONDS = 5.0
 
 # An order, and the model that answered it if one did.
 _Answer = tuple[Order, str | None]
@@ -29,46 +28,39 @@ class _Form(TypedDict):
     schema: bool
 
 
+@dataclass
 class PairwiseJudge:
+    model: Model
+    cache: ReplyCache
+    seed: int
+    workers: int
+    origins: tuple[str, ...]
     kind = "pairwise"
-
-    def __init__(
-        self, model: Model, cache: ReplyCache, *, seed: int, workers: int, origins: tuple[str, ...]
-    ) -> None:
-        self._model = model
-        self._cache = cache
-        self._seed = seed
-        self._workers = workers
-        self._origins = origins
-        self._takes_schema = True
+    _takes_schema = True
 
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
         """Ask about each pair in both orders. An order is a task, so the workers stay busy to the end."""
         answers: dict[int, dict[Side, _Answer]] = defaultdict(dict)
 
-        def ask(task: tuple[int, Side]) -> _Answer:
-            index, first = task
-            return self._ask(pairs[index], first)
-
-        def answered(task: tuple[int, Side], answer: _Answer) -> None:
-            index, first = task
+        def answered(task: tuple[int, Pair, Side], answer: _Answer) -> None:
+            index, _, first = task
             answers[index][first] = answer
             if len(answers[index]) == len(_SIDES):
                 both = answers.pop(index)
                 done(index, _judgement([both[side] for side in _SIDES]))
 
-        tasks = [(index, first) for index in range(len(pairs)) for first in _SIDES]
-        policy = StopPolicy(wait_seconds=_GRACE_SECONDS)
-        run_parallel(tasks, ask, answered, workers=self._workers, policy=policy)
+        tasks = [(index, pair, first) for index, pair in enumerate(pairs) for first in _SIDES]
+        # When one call stops the run, the calls in flight are already paid for, so they get time to arrive.
+        policy = StopPolicy(wait_seconds=5.0)
+        run_parallel(tasks, lambda task: self._ask(*task[1:]), answered, workers=self.workers, policy=policy)
 
     def _ask(self, pair: Pair, first: Side) -> _Answer:
         prompt = write_prompt(pair, first)
         # Refusals and unreadable answers are never cached. So that a rerun need not pay for them again,
         # the cache also keeps the form of request that was answered, unless that is the usual one.
-        form_key = digest(
-            ["judge's request", self._model.endpoint.model, self._seed, pair.item, pair.sample, prompt]
-        )
-        cached = self._cache.get(form_key, self._origins)
+        request_identity = [self.model.endpoint.model, self.seed, pair.item, pair.sample, prompt]
+        form_key = digest(["judge's request", *request_identity])
+        cached = self.cache.get(form_key, self.origins)
         form: _Form = cached["body"] if cached else _Form(attempt=1, schema=self._takes_schema)
         while True:
             try:
@@ -77,7 +69,7 @@ class PairwiseJudge:
                 return Order(first=first, winner=None, reason=str(error)), None
             if answer := read_answer(text_of(reply.body), pair):
                 if form != _Form(attempt=1, schema=True) and not cached:
-                    self._cache.put(form_key, {"body": form}, self._origins)
+                    self.cache.put(form_key, {"body": form}, self.origins)
                 winner, reason = answer
                 return Order(first=first, winner=winner, reason=reason), reply.model
             if form["attempt"] >= ATTEMPTS:
@@ -96,13 +88,13 @@ class PairwiseJudge:
         if form["schema"]:
             request["response_format"] = RESPONSE_FORMAT
         try:
-            reply = self._model.chat(
+            reply = self.model.chat(
                 request,
                 scope={"judge": form["attempt"], "item": pair.item, "sample": pair.sample},
                 accept=lambda body: read_answer(text_of(body), pair) is not None,
             )
         except ModelError as error:
-            if error.status != _BAD_REQUEST or not form["schema"]:
+            if error.status != HTTPStatus.BAD_REQUEST or not form["schema"]:
                 raise
             # Endpoints word this refusal in many ways: it was the schema if the same request passes without.
             plain = self._send(pair, prompt, form | {"schema": False})

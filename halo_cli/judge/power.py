@@ -51,12 +51,9 @@ def items_to_settle(scores: Sequence[Fraction], *, arms: int, band: float) -> in
 
     candidates = range(len(scores) + 1, _MOST_ITEMS)
     first = bisect_left(candidates, True, key=settles)
-    return _round_up(candidates[first]) if first < len(candidates) else None
-
-
-def _round_up(items: int) -> int:
-    """Round an estimate up, so that it does not look more precise than it is."""
-    if items <= 20:
-        return items
-    step = 5 if items <= 100 else 10 ** (len(str(items)) - 2)
-    return math.ceil(items / step) * step
+    if first == len(candidates):
+        return None
+    # The estimate is rounded up, so that it does not look more precise than it is.
+    needed = candidates[first]
+    step = 5 if needed <= 100 else 10 ** (len(str(needed)) - 2)
+    return needed if needed <= 20 else math.ceil(needed / step) * step

@@ -52,8 +52,7 @@ def write_prompt(pair: Pair, first: Side) -> str:
     if pair.context:
         blocks = {"context": "\n".join(f"{name}: {text}" for name, text in pair.context.items()), **blocks}
     fenced = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in blocks.items()]
-    prompt = "\n\n".join([_TASK.format(rubric=pair.rubric, mark=mark), *fenced, _ANSWER])
-    return valid_text(prompt)
+    return valid_text("\n\n".join([_TASK.format(rubric=pair.rubric, mark=mark), *fenced, _ANSWER]))
 
 
 def text_of(completion: dict[str, Any]) -> str:

@@ -1,19 +1,21 @@
 """The judging stage of a run: choose the judge that the case asks for, and give it the pairs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.backbone.meter import Meter
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.local import checker
+from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
-from halo_cli.base.files import Journal
+from halo_cli.base.files import Journal, digest
 from halo_cli.base.records import Arm, Audit, Item, Outcome, Trial
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
-from halo_cli.judge.pairs import Judge, make_pair
+from halo_cli.judge.pairs import Judgement, Pair, Result, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
-from halo_cli.judge.reference import ReferenceChecker
 from halo_cli.judge.verdicts import was_not_cut
 from halo_plugin.language.vocabulary import CONTROL
 
@@ -69,13 +71,49 @@ def judge_run(
     if endpoint is None:
         raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")
     pairs = make_pairs(settings, items, arms, outcomes, samples)
-    with ExitStack() as stack:
-        judge: Judge
-        if checks_references(settings):
-            judge = ReferenceChecker(endpoint, cache, meter, origins=origins)
+    not_cut = arms_not_cut(audit)
+    use_judge = partial(judge_pairs, pairs=pairs, not_cut=not_cut, journal=journal, progress=progress)
+    if checks_references(settings):
+        return use_judge(ReferenceChecker(endpoint, cache, meter, origins))
+    with Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins) as model:
+        return use_judge(PairwiseJudge(model, cache, seed=seed, workers=workers, origins=origins))
+
+
+@dataclass
+class ReferenceChecker:
+    """A judge that asks a local model whether each reply, taken alone, entails the reference."""
+
+    endpoint: Endpoint
+    cache: ReplyCache
+    meter: Meter
+    origins: tuple[str, ...]
+    kind = "reference"
+
+    def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
+        for index, pair in enumerate(pairs):
+            original, cut = self._score(pair, pair.original), self._score(pair, pair.cut)
+            # Two wrong replies can score far apart, so only a pass against a fail is a win.
+            result: Result = "tie"
+            if (original > 0) != (cut > 0):
+                result = "original" if original > 0 else "cut"
+            models = (self.endpoint.model,)
+            done(index, Judgement(result=result, scores={"original": original, "cut": cut}, models=models))
+
+    def _score(self, pair: Pair, reply: str) -> float:
+        """Return the log-odds that the reply entails the reference. All samples and seeds share it."""
+        # Further context, such as what the user said earlier, could entail the reference whatever the reply.
+        question = next(iter(pair.context.values()), "")
+        texts = (question, reply, pair.reference or "")
+        key = digest(["reference checker", self.endpoint.model, texts])
+        if entry := self.cache.get(key, self.origins):
+            self.meter.count_cached("judge")
         else:
-            model = Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins)
-            judge = PairwiseJudge(
-                stack.enter_context(model), cache, seed=seed, workers=workers, origins=origins
-            )
-        return judge_pairs(judge, pairs, not_cut=arms_not_cut(audit), journal=journal, progress=progress)
+            price = price_of(self.endpoint)
+            with self.meter.admit("judge", price, 0):
+                entry = self.cache.put(key, {"body": {"score": self._entails(*texts)}}, self.origins)
+                self.meter.count_paid("judge", price, 0, 0)
+        return float(entry["body"]["score"])
+
+    @cached_property
+    def _entails(self) -> Callable[[str, str, str], float]:
+        return checker.load(self.endpoint.local_name)

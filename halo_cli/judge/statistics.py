@@ -127,7 +127,6 @@ def _sampled_p(counts: Counter[int], limit: int) -> float:
 
 
 def sign_test_p(wins: int, losses: int) -> float:
-    """Return the two-sided p-value of the sign test."""
     return sign_flip_p([Fraction(1)] * wins + [Fraction(-1)] * losses)
 
 

@@ -10,12 +10,14 @@ from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.statistics import ALPHA, holm, mean, sign_flip_p
 from halo_cli.judge.verdicts import FINDINGS, UNUSABLE, Assessment
 
+Finding = Literal["redundant", "more_together"]
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True)
 class Interaction:
     arms: tuple[str, str]
     joint: str
-    finding: Literal["redundant", "more_together"]
+    finding: Finding
     # The evidence for a `redundant` finding.
     because: Literal["leaks", "negligible"] | None
     contrast: float
@@ -33,27 +35,16 @@ def interactions(
     for (joint, one, other), contrast, p in zip(trios, contrasts, ps, strict=True):
         if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
             because = _why_redundant(one, other, assessed, audits)
-            found.append(
-                Interaction(
-                    arms=(one, other),
-                    joint=joint,
-                    finding="redundant" if because else "more_together",
-                    because=because,
-                    contrast=mean(contrast),
-                    p=p,
-                )
-            )
+            finding: Finding = "redundant" if because else "more_together"
+            found.append(Interaction((one, other), joint, finding, because, mean(contrast), p))
     return found
 
 
 def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
     """Yield each joint arm with two arms that split its cuts, and have the same field and rubric."""
     for joint in [arm for arm in arms if len(arm.cuts) > 1]:
-        parts = [
-            arm
-            for arm in arms
-            if set(arm.cuts) < set(joint.cuts) and (arm.field, arm.rubric) == (joint.field, joint.rubric)
-        ]
+        comparable = [arm for arm in arms if (arm.field, arm.rubric) == (joint.field, joint.rubric)]
+        parts = [arm for arm in comparable if set(arm.cuts) < set(joint.cuts)]
         for one, other in combinations(parts, 2):
             if sorted(one.cuts + other.cuts) == sorted(joint.cuts):
                 yield joint.name, one.name, other.name
@@ -62,11 +53,8 @@ def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
 def _contrast(joint: Assessment, one: Assessment, other: Assessment) -> list[Fraction]:
     if any(arm.verdict in UNUSABLE for arm in (joint, one, other)):
         return []
-    return [
-        score - one.scores[item] - other.scores[item]
-        for item, score in joint.scores.items()
-        if item in one.scores and item in other.scores
-    ]
+    shared = [item for item in joint.scores if item in one.scores and item in other.scores]
+    return [joint.scores[item] - one.scores[item] - other.scores[item] for item in shared]
 
 
 def _why_redundant(

@@ -80,7 +80,7 @@ def assess(
     ps_these_inputs = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
     clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut) for name in arms}
     judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
-    artefacts = _resting_on_unrecorded(arms, clear)
+    artefacts = _lost_findings(arms, clear)
 
     assessed = {}
     for name, pairs in arms.items():
@@ -151,9 +151,7 @@ def _clear_verdict(
     return None
 
 
-def _resting_on_unrecorded(
-    arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None]
-) -> set[str]:
+def _lost_findings(arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None]) -> set[str]:
     """Return the arms whose finding is lost if pairs with unequal numbers of unrecorded calls are ties."""
     if not any(any(pair.unrecorded) for pairs in arms.values() for pair in pairs):
         return set()
@@ -164,10 +162,8 @@ def _resting_on_unrecorded(
 
     scores = {name: item_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
     ps = _adjusted_ps(scores)
-    findings = [name for name in arms if clear[name] in FINDINGS]
-    return {
-        name for name in findings if _clear_verdict(arms[name], scores[name], ps[name], False) != clear[name]
-    }
+    verdicts = {name: _clear_verdict(arms[name], scores[name], ps[name], False) for name in arms}
+    return {name for name in arms if clear[name] in FINDINGS and verdicts[name] != clear[name]}
 
 
 def _doubt(
