@@ -9,7 +9,7 @@ from typing import Any
 import wrapt
 
 from halo_plugin.gate.calls import call_through, signature_of
-from halo_plugin.gate.patching import intercept
+from halo_plugin.gate.patches import intercept
 from halo_plugin.language.sites import Site, SiteError
 from halo_plugin.language.suggest import suggest
 
@@ -20,12 +20,13 @@ def attach(site: Site, module: ModuleType) -> Callable[[], None]:
         owner, name = find_member(module, site.at)
     except LookupError as error:
         raise SiteError(("at",), str(error)) from None
+    dotted = site.at.replace(":", ".")
     member = getattr(owner, name)
     function = _unwrapped(member)
     if not callable(function):
-        raise SiteError(("at",), f"{_dotted(site)} is a {type(member).__name__}, not a function.")
+        raise SiteError(("at",), f"{dotted} is a {type(member).__name__}, not a function.")
     signature = signature_of(function)
-    check_parameters(site, signature, _dotted(site))
+    check_parameters(site, signature, dotted)
     if not isinstance(function, FunctionType):
         return _rebind(site, owner, name, signature)
     receives = _receiver_test(owner, name, member)
@@ -60,10 +61,6 @@ def check_parameters(site: Site, signature: inspect.Signature, function_name: st
     for keys, path in used:
         if path.root == "args" and path.steps and (name := path.steps[0]) not in parameters:
             raise SiteError(keys, f'{function_name} has no parameter "{name}". {suggest(name, parameters)}')
-
-
-def _dotted(site: Site) -> str:
-    return site.at.replace(":", ".")
 
 
 def _members(owner: Any) -> list[str]:
@@ -110,7 +107,6 @@ def _rebind(site: Site, owner: Any, name: str, signature: inspect.Signature) -> 
     try:
         setattr(owner, name, wrapt.FunctionWrapper(native, wrapper))
     except (TypeError, AttributeError):
-        raise SiteError(
-            ("at",), f"{_dotted(site)} is native code. Name a Python function beside it."
-        ) from None
+        message = f"{site.at.replace(':', '.')} is native code. Name a Python function beside it."
+        raise SiteError(("at",), message) from None
     return functools.partial(setattr, owner, name, native)

@@ -20,13 +20,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *args, **kwargs: None)
 
 
-def call_through(
-    site: Site,
-    signature: inspect.Signature,
-    function: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Any:
+def call_through(site: Site, signature: inspect.Signature, function: Any, args: Any, kwargs: Any) -> Any:
     """Call `function` as the agent asked, with `site` on its arguments or its result."""
     gate = active_gate()
     if gate is None:
@@ -46,6 +40,11 @@ class _SiteCall(CallHandler):
     _cross_result: bool = False
     # Set if an argument is withheld. It copies what the function wrote there to the real argument.
     _carry: Callable[[], None] | None = None
+
+    # Set once the call has returned a stream. `leave` or `fail` then runs again at the stream's end.
+    _streaming: bool = False
+    _crossing: Crossing | None = None
+    keeps_elements = True
 
     def run(self) -> Any:
         return self._function(*self._args, **self._kwargs)
@@ -67,23 +66,27 @@ class _SiteCall(CallHandler):
             self._cross_arguments(bound, arguments, rest)
 
     def leave(self, result: Any) -> Any:
-        if not self._cross_result and not self._carry:
+        self._finish()
+        if self._streaming or not (self._cross_result or self._carry):
             return result
-        if self._carry:
-            self._carry()
         # The body of a coroutine or a generator has yet to run, so its end is followed too.
         if inspect.iscoroutine(result):
             return run_coroutine(lambda: result, lambda: self)
-        is_stream = inspect.isgenerator(result) or inspect.isasyncgen(result)
-        if carry := self._carry:
-            return self._follow(result, lambda elements: carry()) if is_stream else result
-        if not is_stream:
+        self._streaming = inspect.isgenerator(result) or inspect.isasyncgen(result)
+        if self._carry:
+            return follow_stream(result, lambda: self) if self._streaming else result
+        if not self._streaming:
             return self._cross(result)[0]
         return self._cross_stream(result) if inspect.isgenerator(result) else self._cross_async_stream(result)
 
     def fail(self, error: BaseException) -> None:
+        self._finish()
+
+    def _finish(self) -> None:
         if self._carry:
             self._carry()
+        elif self._streaming:
+            self._cross(self.elements)
 
     def fault(self, error: Exception) -> None:
         self._gate.fault(self._site, error)
@@ -105,7 +108,7 @@ class _SiteCall(CallHandler):
         self._args, self._kwargs = bound.args, bound.kwargs
         self._carry = carry_back([(arguments[name], value) for name, value in handed.items()])
 
-    def _cross(self, root: Any, crossing: Crossing | None = None) -> tuple[Any, bool]:
+    def _cross(self, root: Any) -> tuple[Any, bool]:
         """Return `root` as it should be handed on, and whether it was cut."""
         paths, parts = [], []
         with self._gate.harmless(self._site):
@@ -116,7 +119,7 @@ class _SiteCall(CallHandler):
                 except Missing as missing:
                     self._gate.misses[self._site.name] = f"{path.text}: {missing}"
             if paths:
-                crossing = crossing or self._gate.open(self._site)
+                crossing = self._crossing or self._gate.open(self._site)
                 handed = iter(crossing.close(parts))
                 if crossing.cut_by and self._site.withhold.how != "skip":
                     for path in paths:
@@ -126,49 +129,24 @@ class _SiteCall(CallHandler):
 
     def _cross_stream(self, stream: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A stream is one crossing, whose value is the list of all that it yields. Uncut, it stays lazy."""
-        crossing = None
         with self._gate.harmless(self._site):
-            crossing = self._gate.open(self._site)
-        if crossing and crossing.cut_by:
-            return (yield from self._withheld_elements(list(stream), crossing))
-        return (yield from self._follow(stream, lambda elements: self._cross(elements, crossing)))
+            self._crossing = self._gate.open(self._site)
+        if self._crossing and self._crossing.cut_by:
+            return (yield from self._withheld_elements(list(stream)))
+        return (yield from follow_stream(stream, lambda: self))
 
     def _cross_async_stream(self, stream: AsyncGenerator[Any, Any]) -> Any:
-        crossing = self._gate.open(self._site)
-
         async def withheld() -> AsyncGenerator[Any, Any]:
-            for element in self._withheld_elements([each async for each in stream], crossing):
+            for element in self._withheld_elements([each async for each in stream]):
                 yield element
 
-        if crossing.cut_by:
-            return withheld()
-        return self._follow(stream, lambda elements: self._cross(elements, crossing))
+        self._crossing = self._gate.open(self._site)
+        return withheld() if self._crossing.cut_by else follow_stream(stream, lambda: self)
 
-    def _withheld_elements(self, elements: list[Any], crossing: Crossing) -> Iterable[Any]:
+    def _withheld_elements(self, elements: list[Any]) -> Iterable[Any]:
         """A replacement for a whole stream may be given as one value."""
-        handed, _ = self._cross(elements, crossing)
+        handed, _ = self._cross(elements)
         return handed if isinstance(handed, list) else [handed]
-
-    def _follow(self, stream: Any, on_end: Callable[[list[Any]], object]) -> Any:
-        return follow_stream(stream, lambda: _StreamEnd(self, on_end))
-
-
-class _StreamEnd(CallHandler):
-    """Calls `on_end` with all that a stream has yielded, however the stream ends."""
-
-    keeps_elements = True
-
-    def __init__(self, call: _SiteCall, on_end: Callable[[list[Any]], object]) -> None:
-        self._call, self._on_end = call, on_end
-
-    def leave(self, result: Any) -> None:
-        self._on_end(self.elements)
-
-    def fail(self, error: BaseException) -> None:
-        self._on_end(self.elements)
-
-    def fault(self, error: Exception) -> None:
-        self._call.fault(error)
 
 
 def _skipped_result(function: Callable[..., Any]) -> Any:

@@ -82,13 +82,13 @@ class Declared:
             path = os.path.abspath(path)
         path = path.removesuffix(".py").replace(os.sep, ".")
         script = getattr(sys.modules.get("__main__"), "__file__", None) == code.co_filename
-        endings = ("", ".__init__", ".__main__")
-        return [
-            site
-            for site in self._sites
-            if path.endswith(tuple(f".{_module(site)}{ending}" for ending in endings))
-            or (script and _module(site) == "__main__")
-        ]
+        module_path = path.removesuffix(".__init__").removesuffix(".__main__")
+        sites = []
+        for site in self._sites:
+            ending = f".{_module(site)}"
+            if path.endswith(ending) or module_path.endswith(ending) or (script and ending == ".__main__"):
+                sites.append(site)
+        return sites
 
     def _follow(self, frame: FrameType) -> bool:
         """Start waiting for the sites that the module running in `frame` will define."""

@@ -16,6 +16,8 @@ class CallHandler:
     # Whether `leave` and `fail` need the elements that a stream has yielded.
     keeps_elements = False
     elements: list[Any]
+    # The context variables during the real call, for `switch`.
+    inside: Any = None
 
     def enter(self) -> None:
         """Prepare for the real call."""
@@ -31,11 +33,8 @@ class CallHandler:
         """Report an error of HALO's own."""
         raise NotImplementedError
 
-    def switch_in(self) -> Any:
-        """Set the context variables for the real call, and return what `switch_out` needs to restore them."""
-
-    def switch_out(self, outside: Any) -> None:
-        """Restore the caller's context variables."""
+    def switch(self, context: Any) -> Any:
+        """Set HALO's context variables, and return their old values."""
 
     def release(self) -> None:
         """Drop references once the call is over."""
@@ -72,7 +71,7 @@ async def run_coroutine(function: Callable[[], Any], start: Start) -> Any:
 def follow_stream(stream: Any, start: Start) -> Any:
     """Wrap `stream`, so that its handler starts at the first element and is left after the last."""
     is_async = hasattr(stream, "__anext__")
-    proxy = _AsyncStream(stream) if is_async else _Stream(stream)
+    proxy: Any = _AsyncStream(stream) if is_async else _Stream(stream)
     proxy._self_driver = _StreamDriver(start, suspends=is_async)
     return proxy
 
@@ -95,24 +94,21 @@ class _Driver:
                 self._handler.elements = []
                 self.answer = self._handler.answer
         if self._handler:
-            self._outside = self._handler.switch_in()
+            self._outside = self._handler.switch(self._handler.inside)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         # The garbage collector closes a coroutine in the middle of other work, whose context must stay.
         collected = self._suspends and kind is GeneratorExit
         if self._handler and not collected:
-            self._handler.switch_out(self._outside)
+            self._handler.switch(self._outside)
         if error is not None:
             self.fail(error)
 
-    def leave(self, result: Any) -> Any:
-        return self._finish(result, failed=False)
-
     def fail(self, error: BaseException) -> None:
-        self._finish(error, failed=True)
+        self.leave(error, failed=True)
 
-    def _finish(self, outcome: Any, failed: bool) -> Any:
+    def leave(self, outcome: Any, failed: bool = False) -> Any:
         handler, self._handler, self._start = self._handler, None, None
         if handler is None:
             return outcome
@@ -129,6 +125,10 @@ class _Driver:
 class _StreamDriver(_Driver):
     """It is entered for each element, so that the reader's own work is no part of the stream's span."""
 
+    def step(self, advance: Callable[..., Any], *args: Any) -> Any:
+        with self:
+            return self.keep(advance(*args))
+
     def keep(self, element: Any) -> Any:
         if self._handler and self._handler.keeps_elements:
             self._handler.elements.append(element)
@@ -143,28 +143,22 @@ class _StreamDriver(_Driver):
     def end(self) -> None:
         self.leave(self._handler.elements if self._handler else [])
 
-    def __del__(self) -> None:
-        self.end()
+    __del__ = end
 
 
 # These are proxies, since a generator around an asynchronous one is finalised separately, which logs errors.
 class _Stream(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    _self_driver: _StreamDriver
-
     def __iter__(self) -> Any:
         return self
 
     def __next__(self) -> Any:
-        with self._self_driver:
-            return self._self_driver.keep(next(self.__wrapped__))
+        return self._self_driver.step(next, self.__wrapped__)
 
     def send(self, value: Any) -> Any:
-        with self._self_driver:
-            return self._self_driver.keep(self.__wrapped__.send(value))
+        return self._self_driver.step(self.__wrapped__.send, value)
 
     def throw(self, *thrown: Any) -> Any:
-        with self._self_driver:
-            return self._self_driver.keep(self.__wrapped__.throw(*thrown))
+        return self._self_driver.step(self.__wrapped__.throw, *thrown)
 
     def close(self) -> None:
         try:
@@ -174,8 +168,6 @@ class _Stream(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class _AsyncStream(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    _self_driver: _StreamDriver
-
     def __aiter__(self) -> Any:
         return self
 

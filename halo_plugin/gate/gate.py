@@ -59,15 +59,8 @@ class Gate:
     def label(self, span: SpanRecord, site: Site, session: Session) -> "Crossing":
         """Make `span` the next crossing of `site`."""
         occurrence = session.next_occurrence(site.name)
-        span.attributes.update(
-            {
-                v.SITE: site.name,
-                v.CHANNEL: site.channel,
-                v.STEP: site.step,
-                v.OCCURRENCE: occurrence,
-                v.LABELLED_BY: site.labelled_by,
-            }
-        )
+        span.attributes |= {v.SITE: site.name, v.CHANNEL: site.channel, v.STEP: site.step}
+        span.attributes |= {v.OCCURRENCE: occurrence, v.LABELLED_BY: site.labelled_by}
         cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
         return Crossing(self, site, span, session, cut_by)
 
@@ -119,28 +112,22 @@ class Crossing:
         if cuts:
             cuts.remember(self.site, parts)
         value = parts[0] if len(parts) == 1 else parts
-        self._record_value(text or (value if type(value) is str else text_of(value)))
-        return handed
-
-    def _record_value(self, text: str) -> None:
+        text = text or (value if type(value) is str else text_of(value))
         self.span.attributes[v.VALUE_SIZE] = len(text)
         if self.gate.keeps_text(self.session):
             self.span.attributes[v.VALUE] = shortened(text)
         if self.gate.digest:
             self.span.attributes[v.VALUE_DIGEST] = self.gate.digest(text)
+        return handed
 
     def _record_cut(self, cuts: Cuts, real: list[Any], handed: list[Any]) -> None:
         withhold = self.site.withhold
         changed = withhold.how == "skip" or text_of(real) != text_of(handed)
         withheld = withhold.withheld(real, handed, cuts.item) if changed else []
-        self.span.attributes.update(
-            {
-                v.CUT: withhold.how,
-                v.CUT_SELECTORS: self.cut_by,
-                v.CUT_CHANGED: changed,
-                v.CUT_WITHHELD: withheld[:_MAX_WITHHELD_SENTENCES],
-            }
-        )
+        self.span.attributes[v.CUT] = withhold.how
+        self.span.attributes[v.CUT_SELECTORS] = self.cut_by
+        self.span.attributes[v.CUT_CHANGED] = changed
+        self.span.attributes[v.CUT_WITHHELD] = withheld[:_MAX_WITHHELD_SENTENCES]
 
 
 _active: Gate | None = None

@@ -8,13 +8,12 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
 from halo_plugin.language.values import texts_of
 from halo_plugin.tracking import texts
-from halo_plugin.tracking.intercepted import InterceptedCall
+from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.models import Message, ModelCall, Reply, text_in
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.scope import Scope
 from halo_plugin.tracking.turns import TurnCall
-from halo_plugin.tracking.watching import watch_methods
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
@@ -24,8 +23,8 @@ class Chain(TurnCall):
     family = "langchain"
     keeps_elements = True
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         return scope.turn is None or scope.turn.over
 
     def enter(self) -> None:
@@ -94,11 +93,7 @@ def _message(message: Any) -> Message:
 
 class Tool(InterceptedCall):
     family = "langchain.tool"
-
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
-        """A tool that calls a tool gives the model one result."""
-        return not isinstance(scope.call, Tool)
+    outermost_only = True  # A tool that calls a tool gives the model one result.
 
     def enter(self) -> None:
         tool = self.call.instance
@@ -167,13 +162,13 @@ def _with_contents(result: Any, contents: list[Any]) -> Any:
 class Retriever(MemoryCall):
     family = "langchain.retriever"
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         return scope.memory is None
 
     def enter(self) -> None:
-        self._place = self.call.instance.name or type(self.call.instance).__name__
-        span = self.start(f"retrieval {self._place}", "retrieval")
+        self.place = self.call.instance.name or type(self.call.instance).__name__
+        span = self.start(f"retrieval {self.place}", "retrieval")
         self.record(span, names.REQUEST, self.call.get("input"))
         self.enclose_memory(span)
 
@@ -181,7 +176,7 @@ class Retriever(MemoryCall):
         [span] = self.spans
         self.record(span, names.RESULT, result)
         pages = [document.page_content for document in result]
-        handed = self.read(span, self.family, pages, [[page] for page in pages], [], self._place)
+        handed = self.read(span, self.family, pages, [[page] for page in pages], [])
         if handed is pages:
             return result
         return [with_fields(old, {"page_content": page}) for old, page in zip(result, handed, strict=False)]

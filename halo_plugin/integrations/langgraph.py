@@ -6,14 +6,14 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of
+from halo_plugin.spans.sessions import Session
 from halo_plugin.tracking import texts
-from halo_plugin.tracking.intercepted import InterceptedCall
-from halo_plugin.tracking.lineage import key_of
+from halo_plugin.tracking.intercepted import InterceptedCall, watch_function, watch_methods
+from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.scope import Node, Scope
 from halo_plugin.tracking.turns import TurnCall
-from halo_plugin.tracking.watching import watch_function, watch_methods
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
 _PREVIOUS = "__previous__"
@@ -21,34 +21,28 @@ _PREVIOUS = "__previous__"
 
 class Graph(TurnCall):
     family = "langgraph"
-    loop: "_Loop | None" = None
+    # Private API: the PregelLoop, which is LangGraph's object for one invocation.
+    loop: Any = None
 
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"))
         span.attributes[names.NODES] = [name for name in graph.nodes if not name.startswith("__")]
 
-    def leave(self, result: Any) -> Any:
-        self._keep_state()
-        return super().leave(result)
-
-    def fail(self, error: BaseException) -> None:
-        self._keep_state()
-        super().fail(error)
-
-    def _keep_state(self) -> None:
+    def end_turn(self) -> None:
         loop, self.loop = self.loop, None
         if loop and self.turn:
-            self.record(self.spans[0], names.RESULT, loop.output())
-        if loop and loop.is_checkpointed():
-            self.observer.lineage.keep(self.spans, [key_of(self.session, "checkpoint", loop.checkpoint_id())])
+            self.record(self.spans[0], names.RESULT, getattr(loop, "output", None))
+        if loop and loop.checkpointer:
+            self.observer.lineage.keep(self.spans, [_checkpoint_key(self.session, loop)])
+        super().end_turn()
 
 
 class NodeRun(InterceptedCall):
     family = "langgraph.node"
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         return getattr(subject, "name", None) != "__start__"
 
     def enter(self) -> None:
@@ -66,77 +60,58 @@ class History(MemoryCall):
 
     family = "langgraph.history"
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         graph = scope.call
         return isinstance(graph, Graph) and (graph.keeps_text or bool(getattr(subject, "checkpointer", None)))
 
     def enter(self) -> None:
         graph = self.scope.call
-        graph.loop = loop = _Loop(self.call.instance)
-        state = loop.saved_state()
+        graph.loop = loop = self.call.instance
+        state = _saved_state(loop)
         if state is None:
             return
         if graph.turn and self.keeps_text:
-            self.record(graph.spans[0], names.HISTORY, loop.checkpoint_with(state))
+            self.record(graph.spans[0], names.HISTORY, _checkpoint_with(loop, state))
         # The state of resumed work is no memory of earlier turns.
-        if not loop.is_resuming() and not self.scope.memory:
+        if not _is_resuming(loop) and not self.scope.memory:
             self._read(loop, state)
 
-    def _read(self, loop: "_Loop", state: dict[str, Any]) -> None:
+    def _read(self, loop: Any, state: dict[str, Any]) -> None:
         self.inner_sources = []
         span = self.start(self.family, "search_memory")
         self.spans.clear()  # `read` ends this span, so `leave` must not.
-        source = key_of(self.session, "checkpoint", loop.checkpoint_id())
         memories = [texts_of(held) for held in state.values()]
-        handed = self.read(span, self.family, state, memories, [source])
-        if handed is not state:
-            loop.replace_state({key: handed[key] for key in state if texts_of(state[key])})
+        handed = self.read(span, self.family, state, memories, [_checkpoint_key(self.session, loop)])
+        for key in state:
+            if handed is not state and texts_of(state[key]):
+                loop.channels[key] = loop.channels[key].from_checkpoint(handed[key])
 
 
-class _Loop:
-    """Private API: the PregelLoop, which is LangGraph's object for one invocation of a graph."""
+def _checkpoint_key(session: Session, loop: Any) -> Key:
+    return key_of(session, "checkpoint", loop.checkpoint["id"])
 
-    def __init__(self, loop: Any) -> None:
-        self._loop = loop
 
-    def output(self) -> Any:
-        return getattr(self._loop, "output", None)
+def _is_resuming(loop: Any) -> bool:
+    resuming = loop.config["configurable"].get("__pregel_resuming")
+    return bool(resuming) or loop.input is None or getattr(loop.input, "resume", None) is not None
 
-    def is_checkpointed(self) -> bool:
-        return bool(self._loop.checkpointer)
 
-    def checkpoint_id(self) -> str:
-        return str(self._loop.checkpoint["id"])
+def _saved_state(loop: Any) -> dict[str, Any] | None:
+    """Private API: the state that was loaded from the thread's checkpoint, or None in a new thread."""
+    if not loop.checkpointer or loop.checkpoint_metadata["step"] < -1:
+        return None
+    keys = [loop.stream_keys] if isinstance(loop.stream_keys, str) else loop.stream_keys
+    if _PREVIOUS in loop.channels:
+        keys = [_PREVIOUS]
+    return {key: loop.channels[key].get() for key in keys if loop.channels[key].is_available()}
 
-    def is_resuming(self) -> bool:
-        given = self._loop.input
-        resuming = self._loop.config["configurable"].get("__pregel_resuming")
-        return bool(resuming) or given is None or getattr(given, "resume", None) is not None
 
-    def saved_state(self) -> dict[str, Any] | None:
-        """The state that was loaded from the thread's checkpoint, or None in a new thread."""
-        loop = self._loop
-        if not loop.checkpointer or loop.checkpoint_metadata["step"] < -1:
-            return None
-        keys = [loop.stream_keys] if isinstance(loop.stream_keys, str) else loop.stream_keys
-        if _PREVIOUS in loop.channels:
-            keys = [_PREVIOUS]
-        return {key: loop.channels[key].get() for key in keys if loop.channels[key].is_available()}
-
-    def replace_state(self, state: dict[str, Any]) -> None:
-        for key, value in state.items():
-            self._loop.channels[key] = self._loop.channels[key].from_checkpoint(value)
-
-    def checkpoint_with(self, state: dict[str, Any]) -> dict[str, Any]:
-        """What a replay needs in order to restore the thread."""
-        loop = self._loop
-        values = {**loop.checkpoint["channel_values"], **state}
-        return {
-            "checkpoint": {**loop.checkpoint, "channel_values": values},
-            "metadata": loop.checkpoint_metadata,
-            "pending_writes": loop.checkpoint_pending_writes,
-        }
+def _checkpoint_with(loop: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """Private API: what a replay needs in order to restore the thread."""
+    checkpoint = {**loop.checkpoint, "channel_values": {**loop.checkpoint["channel_values"], **state}}
+    saved = {"metadata": loop.checkpoint_metadata, "pending_writes": loop.checkpoint_pending_writes}
+    return {"checkpoint": checkpoint, **saved}
 
 
 class Interrupt(InterceptedCall):
@@ -144,8 +119,8 @@ class Interrupt(InterceptedCall):
 
     family = "langgraph.interrupt"
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         return scope.node is not None
 
     def enter(self) -> None:

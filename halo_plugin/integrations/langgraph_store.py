@@ -10,11 +10,10 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language.rebuild import with_fields
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.tracing import SpanRecord
+from halo_plugin.tracking.intercepted import watch_methods
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Scope
-from halo_plugin.tracking.watching import watch_methods
 
 _SINGLE = ("get", "search", "put", "delete")
 _METHODS = [prefix + name for name in ("batch", *_SINGLE) for prefix in ("", "a")]
@@ -23,11 +22,8 @@ _READS = {"GetOp": "get", "SearchOp": "search"}
 
 class StoreCall(MemoryCall):
     family = "langgraph.store"
-
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
-        """One call passes through several methods, and often through a store that wraps another."""
-        return not isinstance(scope.call, StoreCall)
+    # One call passes through several methods, and often through a store that wraps another.
+    outermost_only = True
 
     def enter(self) -> None:
         self.batch = self.call.method.endswith("batch")

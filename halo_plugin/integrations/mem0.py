@@ -6,21 +6,16 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.tracking import texts
+from halo_plugin.tracking.intercepted import watch_methods
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.models import part_of, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Scope
-from halo_plugin.tracking.watching import watch_methods
 
 
 class Mem0Call(MemoryCall):
     family = "mem0"
-
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
-        """Skip the calls that mem0 makes of itself: it reads its memory in order to write it."""
-        return not isinstance(scope.call, Mem0Call)
+    outermost_only = True  # mem0 reads its own memory in order to write it.
 
     def enter(self) -> None:
         user = self.call.get("user_id") or part_of(self.call.get("filters"), "user_id")

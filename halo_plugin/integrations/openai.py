@@ -6,9 +6,9 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.gate.driver import CallHandler, follow_stream
+from halo_plugin.tracking.intercepted import watch_methods
 from halo_plugin.tracking.models import Message, ModelCall, Reply, part_of, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.watching import watch_methods
 
 # Matched at the end of the path, since Azure puts a deployment before it.
 _OPERATIONS = {

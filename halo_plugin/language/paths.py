@@ -1,6 +1,5 @@
 """Value paths such as `args.input.messages[1:]`: find what they name, or put something else there."""
 
-import contextlib
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -69,13 +68,11 @@ def find_field(data: Any, path: str) -> Any:
     """The value in JSON data at `choices[0].text` or `choices.0.text`. Raises Missing, a LookupError."""
     for key in re.findall(r"[^.\[\]]+", path):
         step = _step_for(data, key)
-        is_dict = isinstance(data, dict)
-        if is_dict or isinstance(step, int):
-            with contextlib.suppress(Missing):
-                [data] = _children(data, step)
-                continue
-        hint = f" {suggest(key, data)}" if is_dict else ""
-        raise Missing(f'no field "{path}".{hint}')
+        if isinstance(data, dict) and key not in data:
+            raise Missing(f'no field "{path}". {suggest(key, data)}')
+        if not isinstance(data, dict) and not (isinstance(step, int) and -len(data) <= step < len(data)):
+            raise Missing(f'no field "{path}".')
+        data = data[step]
     return data
 
 

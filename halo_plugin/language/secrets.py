@@ -71,8 +71,6 @@ def is_secret_variable(name: str) -> bool:
 
 def _may_hold_secret(text: str) -> bool:
     """A quick test, which spares most texts a closer look."""
-    if ":" not in text and "=" not in text:
-        return False
     lower = text.lower()
     # Nearly every model call has input_tokens and output_tokens.
     return lower.count("token") > lower.count("put_tokens") or any(clue in lower for clue in _CLUES)
@@ -91,7 +89,7 @@ def needs_filtering(data: Any, depth: int = 0) -> bool:
         if _has_secret_name(tuple(data)):
             return True
         data = data.values()
-    elif not isinstance(data, list | tuple):
+    elif not isinstance(data, (list, tuple)):
         return isinstance(data, Mapping)
     if depth > _MAX_DEPTH:
         return True

@@ -27,12 +27,12 @@ class SiteError(ValueError):
         self.keys = keys
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Site:
     name: str
+    withhold: Withhold
     channel: str | None = None
     step: str | None = None
-    withhold: Withhold
     at: str = ""
     values: tuple[ValuePath, ...] = ()
     when: tuple[Condition, ...] = ()
@@ -52,18 +52,13 @@ def parse_site(name: str, spec: Any) -> Site:
             raise SiteError((key,), f'a site has no key "{key}". {suggest(str(key), _KEYS)}')
     at = spec.get("at")
     if at is None and name.startswith(BUILT_IN_PREFIXES):
-        return _relabelled(name, spec)
-    if not isinstance(at, str) or not re.fullmatch(f"{_DOTTED}:{_DOTTED}", at):
+        # A built-in site keeps its place and its value, and takes the label that the user gives it.
+        for key in ("value", "when"):
+            if key in spec:
+                raise SiteError((key,), f"a built-in site takes no `{key}`. Remove it, or add `at`.")
+    elif not isinstance(at, str) or not re.fullmatch(f"{_DOTTED}:{_DOTTED}", at):
         given = f', not "{at}"' if at else ""
         raise SiteError(("at",), f"`at` must be module:function or module:Class.method{given}.")
-    return build_site(name, spec)
-
-
-def _relabelled(name: str, spec: Mapping[str, Any]) -> Site:
-    """A built-in site keeps its place and its value, and takes the label that the user gives it."""
-    for key in ("value", "when"):
-        if key in spec:
-            raise SiteError((key,), f"a built-in site takes no `{key}`. Remove it, or add `at`.")
     return build_site(name, spec)
 
 
@@ -82,15 +77,8 @@ def build_site(name: str, spec: Mapping[str, Any]) -> Site:
     for subject, wanted in when.items():
         with _at("when", subject):
             conditions.append(parse_condition(str(subject), wanted))
-    return Site(
-        name=name,
-        channel=channel,
-        step=step,
-        withhold=withhold,
-        at=spec.get("at", ""),
-        values=values,
-        when=tuple(conditions),
-    )
+    at = spec.get("at", "")
+    return Site(name, withhold, channel, step, at, values, tuple(conditions))
 
 
 @contextlib.contextmanager

@@ -4,18 +4,18 @@ import contextlib
 import datetime
 import enum
 import json
+import math
 import operator
 import pathlib
 import re
 import uuid
 from collections import UserDict, UserList, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType, ModuleType
 from typing import Any
 
 from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.secrets import is_secret_field
-from halo_plugin.language.traversal import Traversal
 
 # Fields that say what a message or memory is, not what it holds. They are not emptied or searched for.
 STRUCTURAL = frozenset(
@@ -51,12 +51,7 @@ def text_of(value: Any) -> str:
 
 def texts_of(value: Any) -> list[str]:
     """The strings that `value` holds, without blank ones, secrets and structural fields."""
-    if isinstance(value, str):
-        return [value] if value.strip() else []
-    collector = _TextCollector()
-    collector.found = []
-    collector.walk(value)
-    return collector.found
+    return _TextCollector().walk(value) or []
 
 
 def sentences_of(value: Any) -> list[str]:
@@ -65,12 +60,48 @@ def sentences_of(value: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, pieces)))
 
 
-def map_texts(value: Any, change: Callable[[str], str], *, skip: frozenset[str] = frozenset()) -> Any:
-    """A copy of `value` with `change` applied to each string, except in the fields named in `skip`.
+def map_texts(value: Any, replacements: Mapping[str, str], skip: frozenset[str] = frozenset()) -> Any:
+    """A copy of `value` with these pieces of text replaced, except in the fields named in `skip`.
 
     Parts that do not change are shared with `value`. Raises ValueError rather than leave a part unchanged.
     """
-    return _TextMapper(change, skip).walk(value)
+    return _TextMapper(replacements, skip).walk(value)
+
+
+class Traversal:
+    """One walk through one value. A subclass says what becomes of each part, and sets the limits."""
+
+    # The types that hold no other values.
+    leaves: tuple[type, ...] = (str, int, float, type(None))
+    max_depth: int
+    max_parts: float = math.inf
+
+    def __init__(self) -> None:
+        self.parts_seen = 0
+        self._ancestors: list[int] = []
+
+    def walk(self, value: Any) -> Any:
+        self.parts_seen += 1
+        if isinstance(value, self.leaves):
+            return self.leaf(value)
+        ancestors = self._ancestors
+        if id(value) in ancestors or len(ancestors) > self.max_depth or self.parts_seen > self.max_parts:
+            return self.past_limit(value)
+        ancestors.append(id(value))
+        result = self.branch(value)
+        ancestors.pop()
+        return result
+
+    def leaf(self, value: Any) -> Any:
+        return value
+
+    def branch(self, value: Any) -> Any:
+        """The result for a value that is no leaf. It calls `walk` for each part."""
+        raise NotImplementedError
+
+    def past_limit(self, value: Any) -> Any:
+        """The result for a value that holds itself, or lies beyond a limit."""
+        return None
 
 
 class _Plain(Traversal):
@@ -104,37 +135,35 @@ class _Plain(Traversal):
 
 class _TextCollector(Traversal):
     max_depth = 16
-    found: list[str]
 
-    def leaf(self, value: Any) -> None:
-        if isinstance(value, str) and value.strip():
-            self.found.append(value)
+    def leaf(self, value: Any) -> list[str]:
+        return [value] if isinstance(value, str) and value.strip() else []
 
-    def branch(self, value: Any) -> None:
-        if type(value) is not list and type(value) is not dict:
-            value = plain(value)
-        # Lists and dictionaries are copied first, since another thread may change them.
-        if isinstance(value, list):
-            for element in value.copy():
-                self.walk(element)
-        elif isinstance(value, dict):
-            for name, held in list(value.items()):
-                if name not in STRUCTURAL and not is_secret_field(name, held):
-                    self.walk(held)
-        else:
-            self.leaf(value)
+    def branch(self, value: Any) -> list[str]:
+        data = value.copy() if type(value) in (list, dict) else plain(value)
+        if isinstance(data, dict):
+            data = [held for name, held in data.items() if _is_content(name, held)]
+        if not isinstance(data, list):
+            return self.leaf(data)
+        return [text for part in data for text in self.walk(part) or ()]
+
+
+def _is_content(name: object, value: Any) -> bool:
+    return name not in STRUCTURAL and not is_secret_field(name, value)
 
 
 class _TextMapper(Traversal):
     max_depth = 200
 
-    def __init__(self, change: Callable[[str], str], skip: frozenset[str]) -> None:
+    def __init__(self, replacements: Mapping[str, str], skip: frozenset[str]) -> None:
         super().__init__()
-        self._change, self._skip = change, skip
+        self._replacements = sorted(replacements.items(), key=lambda pair: len(pair[0]), reverse=True)
+        self._skip = skip
 
     def leaf(self, value: Any) -> Any:
-        if isinstance(value, str) and (changed := self._change(value)) != value:
-            return changed
+        for old, new in self._replacements:
+            if isinstance(value, str) and old in value:
+                value = value.replace(old, new)
         return value
 
     def branch(self, value: Any) -> Any:

@@ -37,7 +37,7 @@ class Withhold:
             # What the agent adds to one replacement must not come back in the next.
             return copy.deepcopy(self.resolved(item))
         if self.how == "remove":
-            return _remove(value, _removed_texts(self.resolved(item)))
+            return map_texts(value, dict.fromkeys(_removed_texts(self.resolved(item)), ""))
         if self.how == "with":
             return pkgutil.resolve_name(self.operand)(value)
         return None if self.how == "skip" else empty(value)
@@ -115,12 +115,3 @@ def _removed_texts(operand: Any) -> list[str]:
         text = "" if operand is None else str(operand)
         texts = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]} - {""}
     return sorted(texts, key=lambda text: (-len(text), text))
-
-
-def _remove(value: Any, removed: list[str]) -> Any:
-    def remove_from(text: str) -> str:
-        for piece in removed:
-            text = text.replace(piece, "")
-        return text
-
-    return map_texts(value, remove_from)

@@ -17,7 +17,7 @@ from time import time_ns
 from typing import Any
 
 from halo_plugin.language.secrets import needs_filtering, without_secrets
-from halo_plugin.language.traversal import Traversal
+from halo_plugin.language.values import Traversal
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
 Row = Mapping[str, Any]

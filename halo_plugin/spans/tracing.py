@@ -41,7 +41,6 @@ class Recorder:
         start_ns: int | None = None,
     ) -> "SpanRecord":
         """Start a span. Without a parent, it is the root of a new trace."""
-        kind = getattr(kind, "name", kind).lower()
         # OpenTelemetry allows no id of zero.
         trace_id = parent.trace_id if parent else _random.getrandbits(128) or 1
         context = SpanContext(trace_id, _random.getrandbits(64) or 1)
@@ -63,15 +62,6 @@ class SpanRecord:
     status: str = "unset"
     status_message: str | None = None
     links: list[tuple[SpanContext, Mapping[str, Any]]] = field(default_factory=list)
-
-    def get_span_context(self) -> SpanContext:
-        return self.context
-
-    def set_attribute(self, key: str, value: Any) -> None:
-        self.attributes[key] = value
-
-    def set_status(self, code: object, message: str) -> None:
-        self.set_error(message)
 
     def set_error(self, message: str | None = None) -> None:
         self.status = "error"

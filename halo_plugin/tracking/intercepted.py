@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from halo_plugin.gate.driver import UNANSWERED as UNANSWERED
-from halo_plugin.gate.driver import CallHandler
-from halo_plugin.gate.gate import Crossing, Gate, shortened
+from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_coroutine
+from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
+from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
+from halo_plugin.spans.sessions import current_session
 from halo_plugin.spans.tracing import SpanRecord
-from halo_plugin.tracking import chains, recording
+from halo_plugin.tracking import recording
+from halo_plugin.tracking.lineage import chain
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Context, Scope, context, switch
+from halo_plugin.tracking.scope import Context, Scope, context, current_scope, switch
 
 # An interrupt, a handoff to a parent graph, a cancelled task and a stream left early are no errors.
 _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
@@ -60,6 +63,8 @@ class InterceptedCall(CallHandler):
 
     # The start of its sites' names.
     family = ""
+    # Whether to ignore a call that is made directly inside another of its family.
+    outermost_only = False
 
     def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
         self.observer = observer
@@ -72,10 +77,10 @@ class InterceptedCall(CallHandler):
         # HALO's context variables during the real call.
         self.inside: Context = (self.scope, self._parent, self.chosen_session)
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         """False if there is nothing to record. `subject` is the instance, or else the first argument."""
-        return True
+        return not (cls.outermost_only and scope.call and scope.call.family == cls.family)
 
     def leave(self, result: Any) -> Any:
         for span in self.spans:
@@ -93,11 +98,8 @@ class InterceptedCall(CallHandler):
     def fault(self, error: Exception) -> None:
         self.gate.fault(self.site(self.family, None), error)
 
-    def switch_in(self) -> Context:
-        return switch(self.inside)
-
-    def switch_out(self, outside: Context) -> None:
-        switch(outside)
+    def switch(self, context: Context) -> Context:
+        return switch(context)
 
     def release(self) -> None:
         """A thread or task that the call started keeps its scope, but is no longer a part of the call."""
@@ -141,5 +143,50 @@ class InterceptedCall(CallHandler):
                 crossing.cut_by.append(family)
         handed = crossing.hand_on(parts, text)
         if site.step or site.labelled_by == v.DECLARED:
-            chains.chain(self.observer.lineage, crossing, parts, linked=linked)
+            chain(self.observer.lineage, crossing, parts, linked=linked)
         return crossing, handed
+
+
+def watch_methods(observer: Observer, kind: type[InterceptedCall], owner: type, *methods: str) -> None:
+    """Handle each call of these methods of `owner` with a new `kind`."""
+    for method in methods:
+        function = inspect.unwrap(inspect.getattr_static(owner, method))
+        observer.patches.wrap(owner, method, _wrapper(observer, kind, function, method, skip=1))
+
+
+def watch_function(observer: Observer, kind: type[InterceptedCall], function: Any) -> None:
+    """As `watch_methods`, for a function that other modules import by name."""
+    function = inspect.unwrap(function)
+    wrapper = _wrapper(observer, kind, function, function.__name__, skip=0)
+    undo = intercept(function, lambda original, args, kwargs: wrapper(original, None, args, kwargs))
+    observer.patches.on_undo(undo)
+
+
+def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, method: str, skip: int) -> Any:
+    """`skip` is 1 for a method, whose `self` is not among its arguments."""
+    positional = positional_names(function)[skip:]
+    is_coroutine = inspect.iscoroutinefunction(function)
+    is_stream = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+    def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        gate = active_gate()
+        subject = args[0] if instance is None and args else instance
+        if not (gate and observer.patches.active and kind.applies(current_scope.get(), subject)):
+            return wrapped(*args, **kwargs)
+        call = Call(wrapped, instance, method, positional, args, kwargs)
+        if not is_stream:
+            run = run_coroutine if is_coroutine else run_call
+            return run(call.run, lambda: enter(kind(observer, gate, call), observer.on_enter))
+        created_in = current_session.get()
+
+        def start_stream() -> CallHandler | None:
+            # A web framework reads a stream after the code that created it has left its session.
+            read_in = current_session.get()
+            current_session.set(created_in or read_in)
+            handler = kind(observer, gate, call)
+            current_session.set(read_in)
+            return enter(handler, observer.on_enter)
+
+        return follow_stream(call.run(), start_stream)
+
+    return wrapper

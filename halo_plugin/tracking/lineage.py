@@ -2,11 +2,15 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from time import time_ns
+from typing import Any
 
+from halo_plugin.gate.gate import Crossing
 from halo_plugin.language.span_names import LINK_BASIS
+from halo_plugin.language.values import texts_of
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import SpanContext, SpanRecord
+from halo_plugin.tracking.texts import distinctive, sentences
 
 # Strings, numbers and tuples of them, whose `ascii` is the same in every process.
 Key = tuple[Hashable, ...]
@@ -55,3 +59,44 @@ class Lineage:
         if unknown:
             self.wanted.put(own, (self.wanted.get(own) or []) + unknown)
         return bool(found)
+
+
+# For each label: the kind of source that its crossings are, and the kind that they link back to.
+_SOURCE_KIND = {
+    "S->M": "write",
+    "A->M": "write",
+    "record": "record",
+    "outcome": "outcome",
+    "revision": "write",
+}
+_LINKS_TO = {"M->A": "write", "M->S": "write", "later_use": "write"}
+_LINKS_TO |= {"outcome": "record", "attribution": "record", "revision": "outcome"}
+# Feedback seldom quotes its action, nor a new rule its feedback. These link to the latest source instead.
+_BY_ORDER = {"outcome": ("record", "model call"), "revision": ("outcome",)}
+_MAX_KEYS = 200
+
+
+def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: bool = False) -> None:
+    """Link the crossing to its source, unless it is `linked` already, and keep it for later links."""
+    span, session = crossing.span, crossing.session
+    texts = distinctive(texts_of(parts))
+    for label in filter(None, (crossing.site.channel, crossing.site.step)):
+        if label in _LINKS_TO and not linked:
+            # The earlier text must occur here whole: a revised prompt shares most sentences with the old one.
+            lines = [line for text in texts for line in (*text.split("\n\n"), *text.split("\n"))]
+            pieces = distinctive([*texts, *lines, *sentences(texts)])
+            if not lineage.link(span, _keys(session, _LINKS_TO[label], pieces), "content"):
+                for earlier in _BY_ORDER.get(label, ()):
+                    if lineage.link(span, [latest_key(session, earlier)], "order"):
+                        break
+        if label in _SOURCE_KIND:
+            keys = _keys(session, _SOURCE_KIND[label], texts)
+            lineage.keep([span], [*keys, latest_key(session, _SOURCE_KIND[label])])
+
+
+def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
+    return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MAX_KEYS]]
+
+
+def latest_key(session: Session, kind: str) -> Key:
+    return key_of(session, "latest", kind, session.id)

@@ -6,9 +6,8 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
-from halo_plugin.language.values import texts_of
+from halo_plugin.language.values import STRUCTURAL, map_texts, texts_of
 from halo_plugin.spans.tracing import SpanRecord
-from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import Key
 from halo_plugin.tracking.observer import WaitingRead
@@ -20,6 +19,8 @@ SKIPPED: Any = object()
 class MemoryCall(InterceptedCall):
     # The keys of the writes that enclosed reads came from.
     inner_sources: list[Key]
+    # What a read's site is named after, if not the running node.
+    place: str | None = None
 
     def enclose_memory(self, span: SpanRecord | None) -> None:
         self.inner_sources = []
@@ -31,13 +32,7 @@ class MemoryCall(InterceptedCall):
             memory.inner_sources += sources
 
     def read(
-        self,
-        span: SpanRecord,
-        family: str,
-        value: Any,
-        memories: list[list[str]],
-        sources: list[Key],
-        place: str = "",
+        self, span: SpanRecord, family: str, value: Any, memories: list[list[str]], sources: list[Key]
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
         span.end_ns = time_ns()
@@ -45,7 +40,7 @@ class MemoryCall(InterceptedCall):
         sources = sources + self.inner_sources
         self.observer.lineage.link(span, sources, "identity")
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.
-        site = self.site(family, "M->A" if self.gate.cuts else None, place)
+        site = self.site(family, "M->A" if self.gate.cuts else None, self.place)
         text = "\n".join(itertools.chain.from_iterable(memories))
         linked = site.step in (None, "later_use")
         crossing, [handed] = self.cross(span, site, [value], linked=linked, text=text)
@@ -74,4 +69,4 @@ class MemoryCall(InterceptedCall):
             crossing, handed = self.cross(spans[-1], self.site(family, channel), pieces)
             if crossing.cut_by:
                 withheld.update(zip(pieces, handed, strict=True))
-        return spans, texts.replace_texts(value, withheld) if withheld else value
+        return spans, map_texts(value, withheld, skip=STRUCTURAL) if withheld else value

@@ -8,8 +8,9 @@ from typing import Any
 
 from halo_plugin.gate.gate import MAX_TEXT, shortened
 from halo_plugin.language.values import plain, text_of, texts_of
-from halo_plugin.tracking import chains, texts
+from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
+from halo_plugin.tracking.lineage import latest_key
 from halo_plugin.tracking.scope import Scope
 
 
@@ -50,8 +51,8 @@ def text_in(content: Any) -> str:
 class ModelCall(InterceptedCall):
     keeps_elements = True
 
-    @staticmethod
-    def applies(scope: Scope, subject: Any) -> bool:
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
         """A framework's call and that of the client beneath it are one, and their tokens count once."""
         return not isinstance(scope.call, ModelCall)
 
@@ -81,7 +82,7 @@ class ModelCall(InterceptedCall):
             said = [text for message in reply.messages for text in _said(message)]
             self.observer.uttered(self.scope.turn, texts.SAID, said)
             for span in self.spans:
-                chains.note_model_call(self.observer.lineage, span, self.session)
+                self.observer.lineage.keep([span], [latest_key(self.session, "model call")], lasting=False)
         for span in self.spans:
             span.attributes["gen_ai.response.model"] = reply.model
             span.attributes["gen_ai.usage.input_tokens"] = reply.input_tokens

@@ -16,9 +16,9 @@ from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.sessions import Session
-from halo_plugin.tracking import chains, texts
+from halo_plugin.tracking import texts
 from halo_plugin.tracking.labels import Labels
-from halo_plugin.tracking.lineage import Key, Lineage
+from halo_plugin.tracking.lineage import Key, Lineage, chain
 from halo_plugin.tracking.scope import Turn, current_scope
 from halo_plugin.tracking.texts import Utterance
 
@@ -58,9 +58,7 @@ class Observer:
         self._utterances: deque[Utterance] = deque(maxlen=32)
         self._waiting: list[WaitingRead] = []
 
-    def uttered(
-        self, turn: Turn | None, channel: str, said: Iterable[str], *, declared: bool = False
-    ) -> None:
+    def uttered(self, turn: Turn | None, channel: str, said: Iterable[str], declared: bool = False) -> None:
         """Note what was heard or said, to tell later whose words a write holds."""
         utterances = [Utterance(channel, text.strip(), declared) for text in said]
         self._utterances.extend(utterances)
@@ -94,12 +92,11 @@ class Observer:
                 self._end_read(read, channel)
         elif channel.endswith("->M"):
             self.uttered(turn, channel, texts_of(parts), declared=True)
-        chains.chain(self.lineage, crossing, parts)
+        chain(self.lineage, crossing, parts)
 
     def end_turn(self, turn: Turn) -> None:
         turn.over = True
-        if self._waiting:
-            self._end_reads(lambda read: read.turn is turn)
+        self._end_reads(lambda read: read.turn is turn)
 
     def expire(self) -> None:
         oldest = time_ns() - _WAIT_NS
@@ -112,14 +109,10 @@ class Observer:
         """Forget the waiting reads, which the parent process will record."""
         self._waiting = []
 
-    def _reads_in(
-        self, turn: Turn | None, session: Session, text: str, current_input: str
-    ) -> list[WaitingRead]:
-        return [
-            read
-            for read in list(self._waiting)
-            if read.may_reach(turn, session) and texts.reaches(read.memories, text, current_input)
-        ]
+    def _reads_in(self, turn: Turn | None, session: Session, text: str, heard: str) -> list[WaitingRead]:
+        """The waiting reads that `text` holds, other than by repeating `heard`, the turn's input."""
+        candidates = [read for read in list(self._waiting) if read.may_reach(turn, session)]
+        return [read for read in candidates if texts.reaches(read.memories, text, heard)]
 
     def _end_reads(self, chosen: Callable[[WaitingRead], bool]) -> None:
         for read in list(self._waiting):

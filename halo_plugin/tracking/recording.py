@@ -16,8 +16,7 @@ from enum import Enum
 from typing import Any
 
 from halo_plugin.language.secrets import HIDDEN, is_secret_field
-from halo_plugin.language.traversal import Traversal
-from halo_plugin.language.values import fields_of, plain
+from halo_plugin.language.values import Traversal, fields_of, plain
 
 _TAG = "$halo"
 _MAX_LENGTH = 2_000_000

@@ -50,7 +50,7 @@ def context() -> Context:
 
 def switch(new: Context) -> Context:
     """Set HALO's context variables to `new`, and return their old values."""
-    old = current_scope.get(), current_parent.get(), current_session.get()
+    old = context()
     current_scope.set(new[0])
     current_parent.set(new[1])
     if new[2] is not old[2]:

@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from halo_plugin.language.values import STRUCTURAL, map_texts
 from halo_plugin.language.values import texts_of as texts_of
 
 # The channel of a write of what the agent heard, and of what its model said.
@@ -77,14 +76,3 @@ def _sources(text: str, utterances: Sequence[Utterance]) -> list[tuple[str, str]
         return [(author.channel, text)]
     quoted = [each for each in utterances if len(each.text) >= _MIN_DISTINCTIVE and each.text in text]
     return [(each.channel, each.text) for each in quoted]
-
-
-def replace_texts(value: Any, replacements: dict[str, str]) -> Any:
-    """A copy of `value` with each piece of text replaced, longest first. Structural fields stay."""
-
-    def replace_in(text: str) -> str:
-        for old in sorted(replacements, key=len, reverse=True):
-            text = text.replace(old, replacements[old])
-        return text
-
-    return map_texts(value, replace_in, skip=STRUCTURAL)

@@ -48,14 +48,14 @@ class TurnCall(InterceptedCall):
         return span
 
     def leave(self, result: Any) -> Any:
-        self._end_turn()
+        self.end_turn()
         return super().leave(result)
 
     def fail(self, error: BaseException) -> None:
-        self._end_turn()
+        self.end_turn()
         super().fail(error)
 
-    def _end_turn(self) -> None:
+    def end_turn(self) -> None:
         if self.turn:
             self.observer.end_turn(self.turn)
 
@@ -81,9 +81,6 @@ class TurnCall(InterceptedCall):
         if user is not None and self.session.user is None:
             self.session = dataclasses.replace(self.session, user=str(user))
             self.chosen_session = self.session
-
-
-TurnPoint = TurnCall
 
 
 def _by_speaker(given: Any) -> tuple[list[str], list[str]]:

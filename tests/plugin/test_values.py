@@ -30,12 +30,12 @@ def test_a_circular_value_is_read_once():
 
 def test_a_change_that_cannot_reach_every_text_is_refused():
     with pytest.raises(ValueError, match="holds itself"):
-        map_texts(circular(), str.upper)
+        map_texts(circular(), {"hello": ""})
 
 
 def test_a_change_copies_only_what_it_changes():
     value = {"note": Note("a", {"b"}), "id": "c", "numbers": [1], "password": "d"}
-    changed = map_texts(value, str.upper, skip=frozenset({"id"}))
+    changed = map_texts(value, {"a": "A", "b": "B", "c": "C", "d": "D"}, skip=frozenset({"id"}))
     assert changed == {"note": Note("A", {"B"}), "id": "c", "numbers": [1], "password": "D"}
     assert changed["numbers"] is value["numbers"]
     assert value["note"] == Note("a", {"b"})

@@ -123,21 +123,21 @@ def test_a_writer_outlives_the_deletion_of_its_store(traces):
     assert select(traces, "SELECT name FROM spans") == ["kept"]
 
 
-def test_the_store_is_private_and_ignored_by_git(traces, cli):
+def test_the_store_is_private_and_ignored_by_git(traces, halo):
     write(traces / "daily", span({"session.id": "s"}))
     write(traces / "test", span())
     compact(traces, force=True)
     write(traces / "daily", span())
-    cli("sessions", "mark", "s")
+    halo("sessions", "mark", "s")
     assert [path for path in [traces, *traces.rglob("*")] if os.stat(path).st_mode & 0o077] == []
     subprocess.run(["git", "init", "-q"], check=True)
     assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
 
 
 @pytest.mark.parametrize("command", [["sql", "SELECT 1"], ["report"], ["sessions"], ["import", "x.json"]])
-def test_a_newer_format_is_refused(traces, cli, command):
+def test_a_newer_format_is_refused(traces, halo, command):
     write(traces / "daily", span())
     (traces / "daily/format").write_text("2\n")
-    assert "Upgrade HALO" in cli(*command, status=2).stderr
+    assert "Upgrade HALO" in halo(*command, status=2).stderr
     with pytest.raises(FormatError):
         write(traces / "daily", span())
