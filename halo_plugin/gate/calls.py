@@ -20,7 +20,9 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *args, **kwargs: None)
 
 
-def call_through(site: Site, signature: inspect.Signature, function: Any, args: Any, kwargs: Any) -> Any:
+def call_through(
+    site: Site, signature: inspect.Signature, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """Call `function` as the agent asked, with `site` on its arguments or its result."""
     gate = active_gate()
     if gate is None:
