@@ -5,14 +5,7 @@ from pathlib import Path
 import click
 
 from halo_cli.base.errors import BadInput
-from halo_cli.commands.options import (
-    COUNT,
-    PORT,
-    max_calls_option,
-    max_cost_option,
-    runs_option,
-    traces_option,
-)
+from halo_cli.commands import options
 
 
 @click.command("judge")
@@ -22,12 +15,12 @@ from halo_cli.commands.options import (
 @click.option("--rubric", metavar="TEXT", help="Another rubric.")
 @click.option("--human", is_flag=True, help="Judge blind in the browser.")
 @click.option("--name", help="With --human: who judges, if several people do.")
-@click.option("--port", type=PORT, default=0, help="With --human. Default: a free one.")
-@click.option("--workers", type=COUNT, default=1, show_default=True, help="Calls at once.")
-@max_calls_option
-@max_cost_option
-@traces_option
-@runs_option
+@click.option("--port", type=options.PORT, default=0, help="With --human. Default: a free one.")
+@click.option("--workers", type=options.COUNT, default=1, show_default=True, help="Calls at once.")
+@options.max_calls_option
+@options.max_cost_option
+@options.traces_option
+@options.runs_option
 def command(
     given: str,
     judge: str | None,

@@ -23,8 +23,7 @@ def command(label: str | None, since: str | None, form: str, traces: Path) -> No
 
     report = daily.daily_report(traces, label, None if since is None else times.parse_time("--since", since))
     if form == "html":
-        from halo_cli.report.html.page_values import daily_values
-        from halo_cli.report.html.pages import render
+        from halo_cli.report.html.pages import daily_values, render
 
         # The page says that it is UTF-8, whatever the terminal is.
         click.echo(render("daily.html", **daily_values(report)).encode())

@@ -13,7 +13,7 @@ from halo_cli.commands.options import runs_option
 @runs_option
 def command(case: Path | None, form: str, runs: Path) -> None:
     """List runs, finished or not, of every case or of one."""
-    from halo_cli.results.listing import COLUMNS, list_runs
+    from halo_cli.results.saved import COLUMNS, list_runs
     from halo_cli.store.output import table_lines, to_json
 
     rows = list_runs(runs, case.absolute().name if case else None)

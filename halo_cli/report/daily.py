@@ -100,9 +100,8 @@ def daily_report(traces: Path, label: str | None = None, since: datetime | None 
         recent = f"start_time >= {literal(since.isoformat())}::TIMESTAMPTZ" if since else "true"
         db.execute(script("report_views").format(recent=recent))
         groups = _records(db, "report_groups")
-        sessions = dict(
-            db.execute("SELECT agent, count(DISTINCT session_id) FROM counted GROUP BY ALL").fetchall()
-        )
+        counts = db.execute("SELECT agent, count(DISTINCT session_id) FROM counted GROUP BY ALL")
+        sessions = dict(counts.fetchall())
         unread = _records(db, "report_unread") if any(group["is_write"] for group in groups) else []
         chains = _records(db, "report_chains") if any(group["step"] in STEPS for group in groups) else []
     agents = []

@@ -1,27 +1,39 @@
-"""The daily report for a terminal."""
+"""The daily report as text for a terminal. The daily page uses the same sentences."""
 
+import itertools
 from collections.abc import Iterator
 
-from halo_cli.base.wording import printable
-from halo_cli.report import daily_sentences as say
-from halo_cli.report.daily import AgentReport, Chain, DailyReport, Finding, Memory
+from halo_cli.base.wording import count, printable
+from halo_cli.report.daily import AgentReport, Chain, ChainSpan, DailyReport, Finding, Memory
 from halo_cli.store.output import table_lines
 
 _COLUMNS = ("count", "labelled by", "site", "example span")
 _NEXT = "To see a span in its trace: halo trace ID"
+NOT_OBSERVED = "not observed"
+CAVEATS = (
+    '"Not observed" means that no span showed it; the agent may do it where HALO does not look.',
+    "That a channel occurs does not show that it matters: cut it with `halo run` to find out.",
+    "An inferred memory channel rests on comparing text, which can miss a flow or match by chance.",
+)
+
+_MISSING_LINK = {
+    0: "No outcome links to an action.",
+    2: "An outcome links to its action, but no revision links to such an outcome.",
+    3: "A revision links to an action's outcome, but no later action links to such a revision.",
+}
 
 
 def render(report: DailyReport) -> str:
     if not report.agents:
-        return say.nothing(report)
+        return nothing(report)
     sections = ("\n".join(_agent(agent)) for agent in report.agents)
-    return "\n\n".join([say.title(report), *sections, "\n".join([*say.CAVEATS, _NEXT])])
+    return "\n\n".join([title(report), *sections, "\n".join([*CAVEATS, _NEXT])])
 
 
 def _agent(agent: AgentReport) -> Iterator[str]:
-    yield f"{printable(agent.agent)}: {say.extent(agent)}"
+    yield f"{printable(agent.agent)}: {extent(agent)}"
     if agent.dropped:
-        yield f"  {say.dropped(agent)}"
+        yield f"  {dropped(agent)}"
     for lines in (
         _table("channel", agent.channels),
         _table("step", agent.steps),
@@ -38,18 +50,81 @@ def _table(heading: str, findings: dict[str, Finding]) -> Iterator[str]:
         rows += [
             (name, f"{site.count:,}", site.labelled_by or "", site.site or "", site.example.span_id)
             for site in finding.sites
-        ] or [(name, say.NOT_OBSERVED, "", "", "")]
+        ] or [(name, NOT_OBSERVED, "", "", "")]
     return table_lines((heading, *_COLUMNS), rows)
 
 
 def _memory(memory: Memory) -> Iterator[str]:
-    if findings := say.unused(memory):
+    if findings := unused(memory):
         yield from _table("memory", findings)
-    yield from say.of_memory(memory)
+    yield from of_memory(memory)
 
 
 def _chain(chain: Chain) -> Iterator[str]:
-    yield from say.of_chain(chain)
+    yield from of_chain(chain)
     if chain.spans:
-        rows = [(say.role(span), span.labelled_by, span.site, span.span_id) for span in chain.spans]
+        rows = [(role(span), span.labelled_by, span.site, span.span_id) for span in chain.spans]
         yield from table_lines(("link", "labelled by", "site", "span"), rows)
+
+
+def title(report: DailyReport) -> str:
+    return f"Daily use{_chosen(report)}"
+
+
+def nothing(report: DailyReport) -> str:
+    return f"No daily use{_chosen(report)} was observed."
+
+
+def _chosen(report: DailyReport) -> str:
+    labelled = f' labelled "{printable(report.label)}"' if report.label is not None else ""
+    return labelled + (f" since {report.since:%Y-%m-%d %H:%M} UTC" if report.since else "")
+
+
+def extent(agent: AgentReport) -> str:
+    return (
+        f"{count(agent.spans, 'span')} in {count(agent.sessions, 'session')},"
+        f" {agent.first:%Y-%m-%d %H:%M} to {agent.last:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+def dropped(agent: AgentReport) -> str:
+    return f"The plugin had to drop {count(agent.dropped, 'span')}, so what follows is incomplete."
+
+
+def unused(memory: Memory) -> dict[str, Finding]:
+    """Return the writes and the reads that were never used, or nothing if no memory was observed."""
+    if not (memory.writes or memory.reads):
+        return {}
+    return {"written, never read": memory.never_read, "read, never in a prompt": memory.never_in_prompt}
+
+
+def of_memory(memory: Memory) -> Iterator[str]:
+    if not unused(memory):
+        yield f"Memory: {NOT_OBSERVED}."
+        return
+    yield f"Out of {count(memory.writes, 'write')} and {count(memory.reads, 'read')}."
+    if memory.never_read.observed:
+        yield '"Never read" means that no observed read links to the write.'
+    if memory.writes_not_tracked:
+        writes = count(memory.writes_not_tracked, "write")
+        yield f"For {writes} that HALO did not infer, no link shows whether a read followed."
+    if memory.reads_not_tracked:
+        reads = count(memory.reads_not_tracked, "read")
+        yield f"For {reads} that HALO did not infer, nothing shows whether a prompt followed."
+
+
+def of_chain(chain: Chain) -> Iterator[str]:
+    what = "Linked chain from an action, through its outcome and a revision, to a later action"
+    yield f"{what}: {'observed' if chain.observed else NOT_OBSERVED}."
+    if len(chain.spans) in _MISSING_LINK:
+        yield _MISSING_LINK[len(chain.spans)]
+    elif not chain.observed:
+        yield "All four occurred, in this order."
+    for earlier, span in itertools.pairwise(chain.spans):
+        if span.guessed:
+            link = f"The link from the {span.role} to the {earlier.role}".replace("_", " ")
+            yield f"{link} is a guess: it rests only on their order in a session."
+
+
+def role(span: ChainSpan) -> str:
+    return f"{span.role} (guessed link)" if span.guessed else span.role

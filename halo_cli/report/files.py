@@ -1,13 +1,17 @@
-"""Save a summary and its reports."""
+"""Save a run's summary and reports, and gather what its page shows."""
 
 from pathlib import Path
+from typing import Any
 
-from halo_cli.report import markdown
-from halo_cli.report.html.page_values import run_values
+from halo_cli.report import markdown, sentences
+from halo_cli.report.html import marks
 from halo_cli.report.html.pages import render
+from halo_cli.report.html.run_pairs import pair_data
+from halo_cli.report.tables import tables
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.judgings import Judging
 from halo_cli.results.model import Summary
+from halo_plugin.language.vocabulary import CHANNELS, STEPS, TEST
 
 
 def save_reports(folder: RunFolder, summary: Summary, traces: Path, judging: Judging | None = None) -> None:
@@ -16,3 +20,29 @@ def save_reports(folder: RunFolder, summary: Summary, traces: Path, judging: Jud
     target.write("summary.json", summary.model_dump())
     target.write("summary.md", markdown.render(summary))
     target.write("report.html", render("run.html", **run_values(folder, summary, traces, judging)))
+
+
+def run_values(
+    folder: RunFolder, summary: Summary, traces: Path, judging: Judging | None = None
+) -> dict[str, Any]:
+    """Gather what run.html shows, for the run's own judging or for a later one."""
+    manifest = folder.read("manifest.json")
+    assert manifest, "A run writes its manifest before anything else."
+    judge = judging.settings.model_dump() if judging else manifest["settings"]["judge"]
+    verdicts = judging.folder.verdicts if judging else folder.verdicts
+    boundary = manifest["settings"].get("kind") == "boundary"
+    return {
+        "scope": TEST,
+        "summary": summary,
+        "manifest": manifest,
+        "rubric": judge["rubric"] if summary.judge.kind != "reference" else None,
+        "title": sentences.title(summary),
+        "design": sentences.design(summary),
+        "findings": sentences.findings(summary),
+        "background": sentences.background(summary),
+        "tables": tables(summary),
+        "channels": marks.judged(summary, CHANNELS, boundary=boundary),
+        "steps": marks.judged(summary, STEPS, boundary=boundary),
+        "arms": [(arm, marks.of_arm(arm, summary)) for arm in summary.arms_and_control],
+        "data": pair_data(folder, summary, traces, verdicts, judge),
+    }

@@ -23,9 +23,8 @@ def print_overview(run: SavedRun) -> None:
 def save_overview(run: SavedRun) -> None:
     """Write judgings.md beside the run's own summary, which later judgings never change."""
     blocks = [block for table in tables(run) for block in table_blocks(table)]
-    run.folder.write(
-        "judgings.md", "\n\n".join([f"## HALO: judgings of {escape(run.title)}", *blocks]) + "\n"
-    )
+    heading = f"## HALO: judgings of {escape(run.title)}"
+    run.folder.write("judgings.md", "\n\n".join([heading, *blocks]) + "\n")
 
 
 def tables(run: SavedRun) -> list[Table]:

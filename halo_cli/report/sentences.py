@@ -46,10 +46,8 @@ def verdict_label(arm: JudgedArm, summary: Summary) -> str:
 
 def findings(summary: Summary) -> list[Finding]:
     """Return a finding for each cut arm, and then one for each interaction of two cuts."""
-    return [
-        *(_arm_finding(arm, summary) for arm in summary.arms),
-        *(_interaction_finding(found, summary) for found in summary.interactions),
-    ]
+    of_arms = [_arm_finding(arm, summary) for arm in summary.arms]
+    return of_arms + [_interaction_finding(found, summary) for found in summary.interactions]
 
 
 def background(summary: Summary) -> list[str]:
@@ -145,18 +143,12 @@ def _on_one_input(arm: ArmResult) -> list[str]:
         return [f"On this input, cutting {name} did not change the output.", f"It was the same in {same}."]
     changed = f"The output changed in {share(outputs.changed, outputs.compared, 'sample')}."
     if arm.p_these_inputs > ALPHA:
-        return [
-            f"On this input, cutting {name} is inconclusive.",
-            changed,
-            f"{_preference(arm)}, which does not rule out chance.",
-        ]
+        doubt = f"{_preference(arm)}, which does not rule out chance."
+        return [f"On this input, cutting {name} is inconclusive.", changed, doubt]
     side, tally = _lead(arm.distinct_wins)
     result = "worse" if arm.distinct_wins.original > arm.distinct_wins.cut else "better"
-    return [
-        f"On this input, cutting {name} made the output {result}.",
-        changed,
-        f"{side} was preferred ({tally}, {p_is(arm.p_these_inputs)}). This says nothing of other inputs.",
-    ]
+    why = f"{side} was preferred ({tally}, {p_is(arm.p_these_inputs)}). This says nothing of other inputs."
+    return [f"On this input, cutting {name} made the output {result}.", changed, why]
 
 
 def _lead(wins: Wins) -> tuple[str, str]:

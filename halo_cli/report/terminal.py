@@ -41,10 +41,8 @@ def print_summary(summary: Summary) -> None:
 
 
 def conclusions(findings: Sequence[sentences.Finding], warnings: Sequence[str]) -> list[Block]:
-    return [
-        *([Line(claim, "bold"), Line(grounds)] for claim, grounds in findings),
-        *([Line(warning, "bold yellow", "Warning: ")] for warning in warnings),
-    ]
+    blocks: list[Block] = [[Line(claim, "bold"), Line(grounds)] for claim, grounds in findings]
+    return blocks + [[Line(warning, "bold yellow", "Warning: ")] for warning in warnings]
 
 
 def print_blocks(*blocks: Block) -> None:
@@ -76,12 +74,9 @@ def _showable(words: str, console: Console) -> str:
 def _grid(table: Table, columns: list[int], console: Console) -> rich.table.Table:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     for at in columns:
-        grid.add_column(
-            Text(_showable(table.header[at], console)),
-            justify="left" if at < table.text_columns else "right",
-            overflow="fold",
-            no_wrap=at > 0,
-        )
+        header = Text(_showable(table.header[at], console))
+        is_text = at < table.text_columns
+        grid.add_column(header, justify="left" if is_text else "right", overflow="fold", no_wrap=at > 0)
     for row in table.rows:
         grid.add_row(*(Text(_showable(row[at], console)) for at in columns))
     return grid

@@ -26,7 +26,6 @@ GROUP BY trace_id ORDER BY min(start_time), trace_id
 
 
 def latest(db: DuckDBPyConnection) -> Iterator[str]:
-    """The latest traces in the connection's scope."""
     query = f"SELECT trace_id FROM spans GROUP BY ALL ORDER BY min(start_time) DESC, trace_id LIMIT {_LATEST}"
     if traces := [row[0] for row in db.execute(query).fetchall()]:
         yield from _listing(db, "The latest daily traces", traces)

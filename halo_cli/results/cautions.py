@@ -5,20 +5,13 @@ from collections.abc import Iterator
 
 from halo_cli.base.wording import count, failures, listed, p_is, share
 from halo_cli.judge.verdicts import FINDINGS
-from halo_cli.results.model import Summary, TrialCounts
+from halo_cli.results.model import Summary
 
 
-def cautions(summary: Summary) -> list[str]:
-    return [
-        *(f"The test left this in the product: {entry}." for entry in summary.remains),
-        *_about_trials(summary.trials),
-        *_about_models(summary),
-        *_about_control(summary),
-        *_about_judge(summary),
-    ]
-
-
-def _about_trials(trials: TrialCounts) -> Iterator[str]:
+def cautions(summary: Summary) -> Iterator[str]:
+    for entry in summary.remains:
+        yield f"The test left this in the product: {entry}."
+    trials, control, judge = summary.trials, summary.control, summary.judge
     failed = sum(map(Counter[str], trials.failed.values()), Counter[str]())
     if failed:
         arms = listed(f"{arm} ({sum(tally.values()):,})" for arm, tally in trials.failed.items())
@@ -31,19 +24,12 @@ def _about_trials(trials: TrialCounts) -> Iterator[str]:
             f"{share(trials.without_calls, trials.total, 'trial').capitalize()} made no backbone call. "
             "If the agent used a model there, HALO neither pinned it nor saw its prompts."
         )
-
-
-def _about_models(summary: Summary) -> Iterator[str]:
-    for role, models in (("backbone", summary.backbone.models), ("judge", summary.judge.models)):
+    for role, models in (("backbone", summary.backbone.models), ("judge", judge.models)):
         if len(models) > 1:
             yield (
                 f"The {role} changed within the run: {listed(models)} answered. "
                 "A difference between arms may come from that. Pin one version, and run with a new --seed."
             )
-
-
-def _about_control(summary: Summary) -> Iterator[str]:
-    control = summary.control
     pairs = control.pairs
     if control.verdict in FINDINGS:
         yield (
@@ -56,10 +42,6 @@ def _about_control(summary: Summary) -> Iterator[str]:
             f"Control failed ({failures(control.failures)}), "
             "so the run does not show how much outputs differ by chance."
         )
-
-
-def _about_judge(summary: Summary) -> Iterator[str]:
-    judge = summary.judge
     if not judge.works and any(arm.verdict == "inconclusive" for arm in summary.arms):
         check = "the references" if judge.kind == "reference" else "the rubric and the judge"
         yield (

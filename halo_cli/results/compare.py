@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import digest
@@ -32,8 +32,7 @@ class ArmComparison:
         return None if self.difference is None else self.difference.p <= ALPHA
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(NamedTuple):
     runs: list[str]
     arms: list[ArmComparison]
     # The two values of each dotted key in which the manifests differ.
@@ -47,13 +46,7 @@ class Comparison:
             figures = arm.difference._asdict() if arm.difference else {}
             arms.append({"arm": arm.arm, "verdicts": arm.verdicts, "changed": arm.changed, **figures})
         differed = [{"key": key, "values": values} for key, *values in self.differences]
-        return {
-            "format": FORMAT,
-            "runs": self.runs,
-            "arms": arms,
-            "differences": differed,
-            "warnings": self.warnings,
-        }
+        return {"format": FORMAT} | self._asdict() | {"arms": arms, "differences": differed}
 
 
 def compare(first: SavedRun, second: SavedRun) -> Comparison:
@@ -73,12 +66,8 @@ def compare(first: SavedRun, second: SavedRun) -> Comparison:
             tested.append((row, difference(scores_before[old], scores_after[new])))
     for (row, found), adjusted in zip(tested, holm([found.p for _, found in tested]), strict=True):
         row.difference = found._replace(p=adjusted)
-    return Comparison(
-        runs=[first.title, second.title],
-        arms=rows,
-        differences=list(_differences(_made_from(first), _made_from(second))),
-        warnings=list(_warnings(first, second)),
-    )
+    differences = list(_differences(_made_from(first), _made_from(second)))
+    return Comparison([first.title, second.title], rows, differences, list(_warnings(first, second)))
 
 
 def _matched(first: list[Arm], second: list[Arm]) -> list[tuple[str, str]]:
@@ -104,7 +93,7 @@ def _scores(run: SavedRun, samples: int) -> dict[str, dict[str, Fraction]]:
         seen[content] += 1
         keys[item.id] = f"{content} {seen[content]}"
     verdicts, arms = read_verdicts(run.folder.verdicts), defaultdict(list)
-    had = sum(arm.pairs.total for arm in run.summary.arms_and_control)
+    had = sum(sum(dict(arm.pairs).values()) for arm in run.summary.arms_and_control)
     if len(verdicts) < had:
         raise BadInput(f"{run.folder.verdicts.path} lacks verdicts that the run had. Restore it.")
     for trial, verdict in verdicts.items():

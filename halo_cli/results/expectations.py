@@ -42,16 +42,14 @@ def read_expectations(case: BaseCase, flags: Sequence[str], *, own_arms: bool) -
 
 def with_expectations(summary: Summary, expected: Expected) -> Summary:
     """Give each arm its expected verdicts, and put first in the notes whether they were met."""
-    checked = summary.model_copy(deep=True)
-    for arm in checked.arms:
+    for arm in summary.arms:
         if arm.arm in expected:
             arm.expected = list(expected[arm.arm])
-    checked.notes = expectation_notes(checked) + summary.notes
-    return checked
+    summary.notes = expectation_notes(summary) + summary.notes
+    return summary
 
 
 def expectation_notes(summary: Summary) -> list[str]:
-    """A sentence for each unmet expectation, or one sentence if all were met."""
     if summary.unmet_expectations:
         return summary.unmet_expectations
     met = ", ".join(f"{arm.arm} = {arm.verdict}" for arm in summary.arms if arm.expected is not None)

@@ -6,7 +6,7 @@ order in which they are declared. A new field needs a default, so that older sum
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Leak
@@ -20,11 +20,7 @@ Direction = Literal["agrees", "opposite", "both_even", "published_even", "run_ev
 _OMITTED_IF_NONE = Field(exclude_if=lambda value: value is None)
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class Wins(_Part):
+class Wins(BaseModel):
     original: int
     cut: int
 
@@ -33,17 +29,13 @@ class PairCounts(Wins):
     tie: int
     failed: int
 
-    @property
-    def total(self) -> int:
-        return self.original + self.cut + self.tie + self.failed
 
-
-class OutputCounts(_Part):
+class OutputCounts(BaseModel):
     compared: int
     changed: int
 
 
-class PairedMeans(_Part):
+class PairedMeans(BaseModel):
     """The mean of a measure on each side. The difference is the cut arm's mean less the original's."""
 
     original: float
@@ -52,7 +44,7 @@ class PairedMeans(_Part):
     pairs: int
 
 
-class JudgedArm(_Part):
+class JudgedArm(BaseModel):
     """How a cut arm, or control, compares with the original."""
 
     arm: str
@@ -107,25 +99,24 @@ class ArmResult(JudgedArm):
 
     @property
     def unmet_expectation(self) -> str | None:
-        """A sentence on the expectation, if the arm has one and did not meet it."""
         if self.expected is None or self.passed:
             return None
         wanted = " or ".join(f'"{verdict}"' for verdict in self.expected)
         return f'Expectation failed: {self.arm} should get {wanted}, but got "{self.verdict}".'
 
 
-class TrialCounts(_Part):
+class TrialCounts(BaseModel):
     total: int
     # For each arm with failed trials, the number of trials with each status.
     failed: dict[str, dict[str, int]]
     without_calls: int
 
 
-class BackboneSummary(_Part):
+class BackboneSummary(BaseModel):
     models: list[str]
 
 
-class JudgeSummary(_Part):
+class JudgeSummary(BaseModel):
     kind: str
     models: list[str]
     works: bool
@@ -133,7 +124,7 @@ class JudgeSummary(_Part):
     order_flips: int
 
 
-class RankedArm(_Part):
+class RankedArm(BaseModel):
     """The share of the reply's words that one cut changed, in the replay of a single turn."""
 
     arm: str
@@ -143,12 +134,11 @@ class RankedArm(_Part):
 
     @property
     def score(self) -> str:
-        """The change beyond control's, as the reports write it."""
         change = signed(self.beyond_control)
         return f"{change}, with unrecorded calls" if self.unrecorded else change
 
 
-class ReplaySummary(_Part):
+class ReplaySummary(BaseModel):
     unrecorded_reads: int
     unrecorded_tool_calls: int
     ranking: list[RankedArm]
@@ -158,18 +148,18 @@ class ReplaySummary(_Part):
         return 1 + sum(other.change > ranked.change for other in self.ranking)
 
 
-class PublishedArm(_Part):
+class PublishedArm(BaseModel):
     arm: str
     pairs: Tally
     direction: Direction
 
 
-class PublishedComparison(_Part):
+class PublishedComparison(BaseModel):
     credit: str
     arms: list[PublishedArm]
 
 
-class Summary(_Part):
+class Summary(BaseModel):
     """The result of a run, or of a later judging of its outputs."""
 
     format: int

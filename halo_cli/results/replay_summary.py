@@ -24,41 +24,36 @@ _HOW_REPLAYED = (
 )
 
 
-def with_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial, Outcome]) -> Summary:
+def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial, Outcome]) -> None:
     """Add the `replay` section, with its notes and warnings. With one input, the arms are sorted by rank."""
     reads = int(sum(outcome.metrics.get(UNRECORDED_READS, 0) for outcome in outcomes.values()))
     tool_calls = int(sum(outcome.metrics.get(UNRECORDED_TOOL_CALLS, 0) for outcome in outcomes.values()))
     ranking = _ranking(summary.arms, outcomes) if len(items) == 1 else []
     replay = ReplaySummary(unrecorded_reads=reads, unrecorded_tool_calls=tool_calls, ranking=ranking)
-    notes, warnings = [_HOW_REPLAYED], []
+    summary.replay = replay
+    summary.notes.append(_HOW_REPLAYED)
     if reads or tool_calls:
-        warnings.append(
+        summary.warnings.append(
             f"Not recorded, over all trials: {count(reads, 'memory read')} and "
             f"{count(tool_calls, 'tool call')}. "
             "Each got an empty or error result, which can change a reply as a cut does."
         )
     else:
-        notes[0] += " The recording lacked no call."
+        summary.notes[-1] += " The recording lacked no call."
     if hidden := hidden_fields(json.dumps([item.fields for item in items], ensure_ascii=False)):
-        warnings.append(
+        summary.warnings.append(
             f"The recording holds no value for {listed(sorted(hidden))}, since HALO never stores a field "
             "that is named like a secret. Every arm ran with a placeholder there. "
             "If such a field is no secret, rename it and record again."
         )
     if len(ranking) > 1:
         ranks = "; ".join(f"{replay.rank(ranked)}. {ranked.arm} ({ranked.score})" for ranked in ranking)
-        notes.append(
+        summary.notes.append(
             f"Ranked by the share of the reply's words that changed, beyond the control's: {ranks}. "
             "This order is no test of significance, and holds for this input alone."
         )
     places = {ranked.arm: place for place, ranked in enumerate(ranking)}
-    changes = {
-        "arms": sorted(summary.arms, key=lambda arm: places.get(arm.arm, len(places))),
-        "replay": replay,
-        "notes": summary.notes + notes,
-        "warnings": summary.warnings + warnings,
-    }
-    return summary.model_copy(update=changes)
+    summary.arms.sort(key=lambda arm: places.get(arm.arm, len(places)))
 
 
 def _ranking(arms: Sequence[ArmResult], outcomes: Mapping[Trial, Outcome]) -> list[RankedArm]:

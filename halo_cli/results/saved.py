@@ -1,4 +1,4 @@
-"""Find a saved run, and read it back from its folder."""
+"""Find and list saved runs, and read one back from its folder."""
 
 import contextlib
 import shlex
@@ -20,11 +20,11 @@ from halo_cli.results.folder import RunFolder
 from halo_cli.results.model import Summary
 from halo_plugin.language.suggest import suggest
 
+COLUMNS = ("run", "began", "state", "items", "samples", "backbone", "judgings", "verdicts")
+
 
 @dataclass(frozen=True)
 class SavedRun:
-    """A finished run, with the values that its summary was made from."""
-
     folder: RunFolder
     manifest: dict[str, Any]
     summary: Summary
@@ -45,7 +45,6 @@ class SavedRun:
 
 
 def run_folders(runs: Path) -> dict[tuple[str, str], RunFolder]:
-    """Return the folder of every run, by case and name."""
     paths = (manifest.parent for manifest in sorted(runs.glob("*/*/manifest.json")))
     return {(path.parent.name, path.name): RunFolder(path) for path in paths}
 
@@ -71,7 +70,6 @@ def later_judgings(run: RunFolder) -> dict[int, RunFolder]:
 
 
 def open_run(folder: RunFolder) -> SavedRun:
-    """Read a finished run. One that is unfinished or damaged is refused with a clear error."""
     manifest = folder.read("manifest.json")
     summary = read_summary(folder)
     with naming_damage(folder.path):
@@ -94,7 +92,6 @@ def open_run(folder: RunFolder) -> SavedRun:
 
 
 def read_summary(folder: RunFolder) -> Summary | None:
-    """Read the folder's summary.json. The result is None if it is not written yet."""
     stored = folder.read("summary.json")
     try:
         return None if stored is None else Summary.model_validate(stored)
@@ -138,3 +135,43 @@ def _audit(summary: Summary) -> Audit:
     return Audit(
         arms=arms, trials_without_calls=without_calls, site_labels=labels, remains=tuple(summary.remains)
     )
+
+
+def list_runs(runs: Path, case: str | None) -> list[dict[str, Any]]:
+    """List the runs of one case, or of all cases, the oldest first."""
+    folders = run_folders(runs)
+    cases = [name for name, _ in folders]
+    if case is not None and case not in cases:
+        raise BadInput(f'{runs} has no run of a case "{case}". {suggest(case, cases)}')
+    rows = [
+        dict.fromkeys(COLUMNS) | {"run": "/".join(key), **_describe(folder)}
+        for key, folder in folders.items()
+        if case in (None, key[0])
+    ]
+    return sorted(rows, key=lambda row: row["began"] or "")
+
+
+def _describe(folder: RunFolder) -> dict[str, Any]:
+    """Describe a run. Damage becomes its state, so that one damaged run does not hide the others."""
+    try:
+        manifest = folder.read("manifest.json") or {}
+        summary = read_summary(folder)
+        settings = manifest["settings"]
+        items, samples = manifest["inputs"]["items"], settings["samples"]
+        about = {
+            "began": str(manifest["created"]),
+            "items": items,
+            "samples": samples,
+            "backbone": (settings.get("backbone") or {}).get("model"),
+        }
+        if summary is None or not is_finished(manifest, summary):
+            # Every run also has the arms original and control.
+            planned = items * samples * (len(manifest["arms"]) + 2)
+            return about | {"state": f"unfinished: {len(folder.outcomes()):,} of {planned:,} trials"}
+        verdicts = {arm.arm: arm.verdict for arm in summary.arms}
+        judgings = 1 + len(later_judgings(folder))
+        return about | {"state": "finished", "judgings": judgings, "verdicts": verdicts}
+    except (BadInput, OSError) as error:
+        return {"state": f"unreadable: {str(error).replace(f'{folder.path}/', '')}"}
+    except (ValueError, LookupError, TypeError):
+        return {"state": "unreadable: a file is damaged."}

@@ -1,6 +1,6 @@
 """Make a run's summary from its outcomes, its audit and its judged pairs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,12 +12,12 @@ from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.measures import metric_changes, output_changes
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.two_paths import interactions
-from halo_cli.judge.verdicts import Assessment, Scored, assess, blind_spot, items_needed, was_not_cut
+from halo_cli.judge.verdicts import Assessment, assess, blind_spot, items_needed, was_not_cut
 from halo_cli.results import model
 from halo_cli.results.cautions import cautions
 from halo_cli.results.expectations import Expected, with_expectations
 from halo_cli.results.manifest import FORMAT
-from halo_cli.results.replay_summary import with_replay
+from halo_cli.results.replay_summary import add_replay
 from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
@@ -46,8 +46,13 @@ def make_summary(
     """
     audits = {arm.name: audit.arms.get(arm.name, ArmAudit()) for arm in arms}
     scored = scored_pairs(judged.pairs, judged.verdicts)
+    with_unrecorded = {}
+    for arm_name in audits:
+        lacked = [_unrecorded(trial, outcomes) for trial in judged.pairs if trial.arm == arm_name]
+        both = zip(scored[arm_name], lacked, strict=True)
+        with_unrecorded[arm_name] = [pair._replace(unrecorded=calls) for pair, calls in both]
     assessed = assess(
-        {arm: _with_unrecorded(arm, scored[arm], judged, outcomes) for arm in audits},
+        with_unrecorded,
         band=band,
         not_cut=frozenset(arm for arm in audits if was_not_cut(audits[arm])),
         blind_spots={arm: blind_spot(audits[arm], scored[arm]) for arm in audits},
@@ -57,9 +62,14 @@ def make_summary(
     control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
     results = []
     for arm in arms:
-        judged_arm = _judged_arm(arm.name, assessed[arm.name], judged, outcomes)
+        result = _judged_arm(arm.name, assessed[arm.name], judged, outcomes)
+        # The audit's fields keep their names in the summary.
+        found = audits[arm.name]
+        fields: dict[str, Any] = dict(result) | vars(found)
+        fields["sites"] = {site: audit.site_labels.get(site, ()) for site in sorted(found.sites)}
+        fields["leaks"] = sorted(found.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
         needed = items_needed(assessed[arm.name], arms=len(arms), band=band)
-        results.append(_arm_result(arm, judged_arm, needed, audits[arm.name], audit.site_labels))
+        results.append(model.ArmResult(**fields, items_needed=needed, cuts=list(arm.cuts), field=arm.field))
     backbones = {answered for outcome in outcomes.values() for answered in outcome.models}
     summary = model.Summary(
         format=FORMAT,
@@ -81,7 +91,7 @@ def make_summary(
     )
     summary.warnings = list(dict.fromkeys([*warnings, *cautions(summary)]))
     if replayed:
-        summary = with_replay(summary, items, outcomes)
+        add_replay(summary, items, outcomes)
     if published:
         summary.published = compare_with_published(summary.arms, published)
     return with_expectations(summary, expected or {})
@@ -123,16 +133,6 @@ def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, i
     return calls(trial._replace(arm=ORIGINAL)), calls(trial)
 
 
-def _with_unrecorded(
-    arm: str, scored: Sequence[Scored], judged: Judged, outcomes: Mapping[Trial, Outcome]
-) -> list[Scored]:
-    trials = [trial for trial in judged.pairs if trial.arm == arm]
-    return [
-        pair._replace(unrecorded=_unrecorded(trial, outcomes))
-        for trial, pair in zip(trials, scored, strict=True)
-    ]
-
-
 def _judged_arm(
     arm: str, assessed: Assessment, judged: Judged, outcomes: Mapping[Trial, Outcome]
 ) -> model.JudgedArm:
@@ -141,49 +141,24 @@ def _judged_arm(
     pairs = [pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]
     won = Counter(verdict.result for verdict in verdicts)
     original_wins, cut_wins = assessed.distinct_wins
-    measures = {**output_changes(pairs), "metrics": metric_changes(trials, outcomes)}
-    return model.JudgedArm(
-        arm=arm,
-        verdict=assessed.verdict,
-        effect=assessed.effect,
-        interval=assessed.interval,
-        p=assessed.p,
-        p_these_inputs=assessed.p_these_inputs,
-        items_scored=len(assessed.scores),
-        doubt=assessed.doubt,
-        pairs=model.PairCounts(
-            original=won["original"], cut=won["cut"], tie=won["tie"], failed=won["failed"]
-        ),
-        pairs_not_judged=len(trials) - len(verdicts),
-        pairs_unrecorded=sum(any(_unrecorded(trial, outcomes)) for trial in trials),
-        distinct_wins=model.Wins(original=original_wins, cut=cut_wins),
-        failures=_tally(verdict.failure for verdict in verdicts if verdict.failure),
-        **measures,
-    )
-
-
-def _arm_result(
-    arm: Arm,
-    judged: model.JudgedArm,
-    needed: int | None,
-    audit: ArmAudit,
-    labels: Mapping[str, Sequence[str]],
-) -> model.ArmResult:
-    """Join an arm's verdict with its audit, whose fields keep their names."""
-    sites = {site: labels.get(site, ()) for site in sorted(audit.sites)}
-    leaks = sorted(audit.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
-    audited: dict[str, Any] = vars(audit) | {"sites": sites, "leaks": leaks}
-    return model.ArmResult(
-        **dict(judged), items_needed=needed, cuts=list(arm.cuts), field=arm.field, **audited
-    )
+    counted = {
+        "arm": arm,
+        "items_scored": len(assessed.scores),
+        "pairs": {result: won[result] for result in model.PairCounts.model_fields},
+        "pairs_not_judged": len(trials) - len(verdicts),
+        "pairs_unrecorded": sum(any(_unrecorded(trial, outcomes)) for trial in trials),
+        "distinct_wins": model.Wins(original=original_wins, cut=cut_wins),
+        "failures": _tally(verdict.failure for verdict in verdicts if verdict.failure),
+        "metrics": metric_changes(trials, outcomes),
+    }
+    # The verdict, the effect and the other statistics keep the names that they have in the assessment.
+    return model.JudgedArm.model_validate(vars(assessed) | counted | output_changes(pairs))
 
 
 def _count_trials(outcomes: Mapping[Trial, Outcome], audit: Audit) -> model.TrialCounts:
-    statuses = defaultdict(list)
-    for outcome in outcomes.values():
-        if outcome.status != "ok":
-            statuses[outcome.arm].append(outcome.status)
-    failed = {arm: _tally(statuses[arm]) for arm in sorted(statuses)}
+    failures = [outcome for outcome in outcomes.values() if outcome.status != "ok"]
+    arms = sorted({outcome.arm for outcome in failures})
+    failed = {arm: _tally(outcome.status for outcome in failures if outcome.arm == arm) for arm in arms}
     return model.TrialCounts(total=len(outcomes), failed=failed, without_calls=audit.trials_without_calls)
 
 

@@ -27,9 +27,8 @@ from halo_cli.results.summary import make_summary
 def choose_settings(run: SavedRun, overrides: Overrides, rubric: str | None, *, human: bool) -> JudgeSettings:
     """Return the first judge's settings, changed as the same flags of `halo run` would change them."""
     stored = run.manifest["settings"].get("backbone")
-    settings = Settings.model_construct(
-        entry="", inputs="", judge=run.judge, backbone=stored and Endpoint(**stored)
-    )
+    backbone = Endpoint(**stored) if stored else None
+    settings = Settings.model_construct(entry="", inputs="", judge=run.judge, backbone=backbone)
     warnings: list[str] = []
     judge = resolve_endpoints(settings, overrides, lambda *keys: run.title, warnings).judge
     assert judge
@@ -96,7 +95,6 @@ def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
 def conclude(
     run: SavedRun, judging: Judging, judged: Judged, usage: Mapping[str, Usage], traces: Path
 ) -> Summary:
-    """Make the judging's summary, and save it with its reports."""
     first = run.summary
     published = run.manifest["settings"].get("published")
     # These sentences followed from the first judge's verdicts, so they are not carried over.

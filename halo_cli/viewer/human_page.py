@@ -67,15 +67,13 @@ class _JudgingPage:
     async def answer(self, request: Request) -> Response:
         question, winner = (request.query_params.get(name, "") for name in ("question", "winner"))
         if self.finished or question not in self._places or winner not in get_args(Winner):
-            return PlainTextResponse(
-                "That answer is to no open question of this judging. Go back and reload.", 400
-            )
+            problem = "That answer is to no open question of this judging. Go back and reload."
+            return PlainTextResponse(problem, 400)
         try:
             self._journal.append({"question": question, "winner": winner}, durable=True)
         except OSError as error:
-            return PlainTextResponse(
-                f"The answer was not saved: {error.strerror}. Mend that, and reload.", 507
-            )
+            problem = f"The answer was not saved: {error.strerror}. Mend that, and reload."
+            return PlainTextResponse(problem, 507)
         self._human.answers[question] = cast(Winner, winner)
         return RedirectResponse("/", 303)
 

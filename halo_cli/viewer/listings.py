@@ -45,9 +45,8 @@ def list_labels(traces: Path, scope: str, start: int) -> Listing:
         Row(f"/{scope}/sessions?{urlencode({'label': label})}", (label or "(no label)", *rest))
         for label, *rest in _select(traces, scope, _LABELS, start)
     ]
-    return Listing(
-        "Sessions by label", ("Label", "Agent", "Sessions", "Traces", "Crossings", "Latest (UTC)"), rows
-    )
+    columns = ("Label", "Agent", "Sessions", "Traces", "Crossings", "Latest (UTC)")
+    return Listing("Sessions by label", columns, rows)
 
 
 def list_sessions(traces: Path, scope: str, label: str, start: int) -> Listing:

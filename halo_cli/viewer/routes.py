@@ -12,7 +12,8 @@ from starlette.routing import Route
 from halo_cli.base.errors import BadInput
 from halo_cli.report import overview
 from halo_cli.report.daily import daily_report
-from halo_cli.report.html.page_values import daily_values, run_values
+from halo_cli.report.files import run_values
+from halo_cli.report.html.pages import daily_values
 from halo_cli.results.saved import later_judgings, naming_damage, open_run, read_summary, run_folders
 from halo_cli.store.layout import KINDS
 from halo_cli.store.times import parse_time

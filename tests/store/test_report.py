@@ -34,10 +34,10 @@ def story():
     return [action, outcome, revision, crossing("prompt", "later_use", "reported", links=[revision])]
 
 
-def test_channels_are_counted_for_each_agent_site_and_way_of_labelling(traces, cli):
+def test_channels_are_counted_for_each_agent_site_and_way_of_labelling(traces, halo):
     rows = [crossing("notes", "M->A", by) for by in ("inferred", "declared", "reported", "inferred")]
     write(traces / "daily", *rows, crossing("camera", "S->A", agent="other"))
-    helper, other = json.loads(cli("report", "--format", "json").stdout)["agents"]
+    helper, other = json.loads(halo("report", "--format", "json").stdout)["agents"]
     sites = helper["channels"]["M->A"]["sites"]
     assert [(site["labelled_by"], site["count"], site["example"]["span_id"]) for site in sites] == [
         ("declared", 1, rows[1]["span_id"]),
@@ -46,7 +46,7 @@ def test_channels_are_counted_for_each_agent_site_and_way_of_labelling(traces, c
     ]
     assert helper["channels"]["S->A"] == {"observed": False, "count": 0, "sites": []}
     assert (other["agent"], other["channels"]["S->A"]["count"]) == ("other", 1)
-    text = cli("report").stdout
+    text = halo("report").stdout
     lines = [line.split() for line in text.splitlines()]
     assert ["M->A", "2", "inferred", "notes", rows[3]["span_id"]] in lines
     assert ["later_use", "not", "observed"] in lines
@@ -78,23 +78,23 @@ def test_a_read_under_another_label_counts_but_one_in_a_test_does_not(traces):
     assert (agent.spans, counts(agent.memory.never_read)) == (2, [("b", "inferred", 1)])
 
 
-def test_a_whole_chain_is_preferred_to_a_later_broken_one(traces, cli):
+def test_a_whole_chain_is_preferred_to_a_later_broken_one(traces, halo):
     rows = story()
     chain = agent_of(traces, *rows, *story()[:3]).chain
     assert chain.observed
     assert [each.span_id for each in chain.spans] == [row["span_id"] for row in rows]
     assert [each.labelled_by for each in chain.spans] == [None, "inferred", "declared", "reported"]
-    assert "later action: observed." in cli("report").stdout
+    assert "later action: observed." in halo("report").stdout
 
 
 @pytest.mark.parametrize(("place", "reached"), [(1, 0), (2, 2), (3, 3)])
 @pytest.mark.parametrize("fault", [{"links": []}, {"start_ns": 1}])
-def test_all_steps_are_no_chain_without_links_in_order_of_time(traces, cli, place, reached, fault):
+def test_all_steps_are_no_chain_without_links_in_order_of_time(traces, halo, place, reached, fault):
     rows = story()
     rows[place] |= fault
     chain = agent_of(traces, *rows).chain
     assert (chain.observed, len(chain.spans)) == (False, reached)
-    assert "later action: not observed." in cli("report").stdout
+    assert "later action: not observed." in halo("report").stdout
 
 
 def guessing(rows, place):
@@ -106,18 +106,18 @@ def guessing(rows, place):
     ("place", "link"),
     [(1, "outcome to the action"), (2, "revision to the outcome"), (3, "later action to the revision")],
 )
-def test_a_link_by_order_is_called_a_guess(traces, cli, place, link):
+def test_a_link_by_order_is_called_a_guess(traces, halo, place, link):
     rows = guessing(story(), place)
     write(traces / "daily", *rows)
-    chain = json.loads(cli("report", "--format", "json").stdout)["agents"][0]["chain"]
+    chain = json.loads(halo("report", "--format", "json").stdout)["agents"][0]["chain"]
     assert not chain["observed"]
     assert [each["guessed"] for each in chain["spans"]] == [n == place for n in range(4)]
     for form in ("text", "html"):
-        shown = cli("report", "--format", form).stdout
+        shown = halo("report", "--format", form).stdout
         assert "later action: not observed." in shown
         assert f"The link from the {link} is a guess" in shown
         assert shown.count("(guessed link)") == 1
-    assert "(guessed from order)" in cli("trace", rows[place]["span_id"]).stdout
+    assert "(guessed from order)" in halo("trace", rows[place]["span_id"]).stdout
 
 
 @pytest.mark.parametrize("place", [1, 2, 3])
@@ -143,19 +143,19 @@ def test_a_chain_may_run_through_an_attribution(traces):
     ]
 
 
-def test_since_and_dropped_spans(traces, cli):
+def test_since_and_dropped_spans(traces, halo):
     recent = crossing("new", "S->A", more={"halo.dropped": 3}, start_ns=1_800_000_000 * 10**9)
     agent = agent_of(traces, crossing("old", "S->A"), recent, since=datetime(2026, 1, 1, tzinfo=UTC))
     assert counts(agent.channels["S->A"]) == [("new", "inferred", 1)]
-    assert "had to drop 3 spans" in cli("report").stdout
-    assert cli("report", "--label", "none").stdout == 'No daily use labelled "none" was observed.\n'
+    assert "had to drop 3 spans" in halo("report").stdout
+    assert halo("report", "--label", "none").stdout == 'No daily use labelled "none" was observed.\n'
 
 
-def test_tests_and_compaction_change_no_byte_of_the_report(traces, cli):
+def test_tests_and_compaction_change_no_byte_of_the_report(traces, halo):
     write(traces / "daily", *(row | {"start_ns": 5} for row in story() + story()))
-    before = cli("report", "--format", "json").stdout
+    before = halo("report", "--format", "json").stdout
     write(
         traces / "test", *(row | {"attributes": row["attributes"] | {"session.id": "t"}} for row in story())
     )
     compact(traces, force=True)
-    assert cli("report", "--format", "json").stdout == before
+    assert halo("report", "--format", "json").stdout == before

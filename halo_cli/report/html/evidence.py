@@ -64,10 +64,7 @@ def _first_prompts(db: DuckDBPyConnection, room: int) -> dict[str, dict[str, Any
         for span, attributes in _rows(db, "FROM prompts")
     }
     return {
-        pair: {
-            "calls": [first, second],
-            "texts": excerpts(whole.get(one, ""), whole.get(other, ""), room),
-        }
+        pair: {"calls": [first, second], "texts": excerpts(whole.get(one, ""), whole.get(other, ""), room)}
         for pair, one, first, other, second in _rows(db, "FROM first_calls")
     }
 

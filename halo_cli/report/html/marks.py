@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from halo_cli.base.wording import count
 from halo_cli.report.daily import Finding
-from halo_cli.report.daily_sentences import NOT_OBSERVED
+from halo_cli.report.daily_text import NOT_OBSERVED
 from halo_cli.report.sentences import verdict_label
 from halo_cli.report.tables import control_label
 from halo_cli.results.model import ArmResult, JudgedArm, Summary
@@ -29,12 +29,10 @@ class Drawing(NamedTuple):
 
 
 def observed(findings: Mapping[str, Finding]) -> Drawing:
-    marks = {
-        label: Mark("observed", count(found.count, "crossing"))
-        if found.observed
-        else Mark("blank", NOT_OBSERVED)
-        for label, found in findings.items()
-    }
+    marks = dict.fromkeys(findings, Mark("blank", NOT_OBSERVED))
+    for label, found in findings.items():
+        if found.observed:
+            marks[label] = Mark("observed", count(found.count, "crossing"))
     return Drawing(marks, [])
 
 

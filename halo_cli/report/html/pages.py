@@ -12,10 +12,18 @@ from markupsafe import Markup
 
 from halo_cli.base import wording
 from halo_cli.base.wording import printable
+from halo_cli.report import daily_text
+from halo_cli.report.daily import DailyReport
+from halo_cli.report.html import marks
 from halo_plugin.language.text import valid_text
+from halo_plugin.language.vocabulary import DAILY
 
 _HERE = Path(__file__).parent
 _CHANNEL = re.compile(r"\b([SMA])->([SMA])\b")
+
+
+def daily_values(report: DailyReport) -> dict[str, Any]:
+    return {"scope": DAILY, "report": report, "say": daily_text, "observed": marks.observed}
 
 
 def render(template: str, /, **values: Any) -> str:
@@ -27,11 +35,8 @@ def content_policy() -> str:
     """The Content-Security-Policy of every page. It rules out `style=` and `onclick=` attributes too."""
 
     def hashes(suffix: str) -> str:
-        digests = (
-            hashlib.sha256(text.encode()).digest()
-            for name, text in _assets().items()
-            if name.endswith(suffix)
-        )
+        texts = [text for name, text in _assets().items() if name.endswith(suffix)]
+        digests = [hashlib.sha256(text.encode()).digest() for text in texts]
         return " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
 
     return (

@@ -33,19 +33,12 @@ def pair_data(
     evidence = read_evidence(traces, summary.case, summary.name, sessions)
     room = room_among([_longest_output(sides[trial], fields[trial.arm]) for trial in trials])
     names = [*judge["context"], *([judge["reference"]] if summary.judge.kind == "reference" else [])]
-    return {
-        "items": [
-            [item.id, _context(item, names or list(item.fields), room_for(len(items)))] for item in items
-        ],
-        "pairs": [
-            {
-                **trial._asdict(),
-                **_outputs(sides[trial], fields[trial.arm], judged.get(trial), room),
-                **_from_spans(*sides[trial], evidence),
-            }
-            for trial in trials
-        ],
-    }
+    contexts = [[item.id, _context(item, names or list(item.fields), room_for(len(items)))] for item in items]
+    pairs = []
+    for trial in trials:
+        outputs = _outputs(sides[trial], fields[trial.arm], judged.get(trial), room)
+        pairs.append(trial._asdict() | outputs | _from_spans(*sides[trial], evidence))
+    return {"items": contexts, "pairs": pairs}
 
 
 def _context(item: Item, names: list[str], room: int) -> list[tuple[str, str]]:
