@@ -4,7 +4,7 @@ from itertools import combinations
 
 from halo_cli.base.records import Trial
 from halo_cli.base.wording import signed
-from halo_cli.judge.agreement import agreement
+from halo_cli.judge.difference import agreement
 from halo_cli.judge.pairs import Pair, Result
 from halo_cli.judge.stage import checks_references
 from halo_cli.report.markdown import escape, table_blocks

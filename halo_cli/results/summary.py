@@ -139,7 +139,7 @@ def _judged_arm(
     trials = [trial for trial in judged.pairs if trial.arm == arm]
     verdicts = [judged.verdicts[trial] for trial in trials if trial in judged.verdicts]
     pairs = [pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]
-    won = Counter(verdict.result for verdict in verdicts)
+    won = Counter[str](verdict.result for verdict in verdicts)
     original_wins, cut_wins = assessed.distinct_wins
     counted = {
         "arm": arm,

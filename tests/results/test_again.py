@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.judge.agreement import agreement
+from halo_cli.judge.difference import agreement
 from halo_cli.results.folder import RunFolder
 from tests.judge.runs import cut_at, outcome
 from tests.results.saved_runs import later_summary, save_run, words
