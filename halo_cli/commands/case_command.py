@@ -87,9 +87,9 @@ def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
     case = load_case(folder, Overrides(**given))
 
     from halo_cli.base.progress import say
-    from halo_cli.run.check import check_case
-    from halo_cli.run.options import RunOptions
-    from halo_cli.run.span_cuts import resolve_spans
+    from halo_cli.run.cuts import resolve_spans
+    from halo_cli.run.pipeline import RunOptions
+    from halo_cli.run.preview import check_case
 
     context = RunOptions(traces=traces, runs=runs).context("check", say)
     lines, finished = check_case(resolve_spans(case, context), context)

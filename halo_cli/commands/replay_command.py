@@ -71,8 +71,7 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
     from halo_cli.case.model import Overrides
     from halo_cli.case.recorded import notice
     from halo_cli.report.terminal import print_summary
-    from halo_cli.run.options import RunOptions
-    from halo_cli.run.pipeline import run_case
+    from halo_cli.run.pipeline import RunOptions, run_case
     from halo_cli.run.subjects import check_needs, make_subject
     from halo_cli.store.query import connect
     from halo_cli.subjects.replay import one_turn, turns

@@ -74,10 +74,9 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     from halo_cli.base.wording import printable
     from halo_cli.report.terminal import print_summary
     from halo_cli.results.expectations import read_expectations
-    from halo_cli.run.forecast import forecast
-    from halo_cli.run.options import RunOptions
-    from halo_cli.run.pipeline import run_case
-    from halo_cli.run.span_cuts import resolve_spans
+    from halo_cli.run.cuts import resolve_spans
+    from halo_cli.run.pipeline import RunOptions, run_case
+    from halo_cli.run.preview import forecast
     from halo_cli.run.subjects import make_subject
 
     options = RunOptions(**given)

@@ -3,54 +3,93 @@
 import contextlib
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
+from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.meter import Meter
 from halo_cli.base.errors import Stopped
 from halo_cli.base.progress import Progress
+from halo_cli.base.records import Audit, Outcome, Trial, TrialResult
 from halo_cli.case.model import BaseCase
+from halo_cli.judge.judged import Judged
+from halo_cli.judge.power import warn_if_too_few
+from halo_cli.judge.stage import judge_run
 from halo_cli.report.files import save_reports
-from halo_cli.results.folder import claim_folder
+from halo_cli.results.expectations import Expected
+from halo_cli.results.folder import RunFolder, claim_folder
+from halo_cli.results.manifest import make_manifest
 from halo_cli.results.model import Summary
-from halo_cli.run import stages
-from halo_cli.run.execution import ThreadExecutor
-from halo_cli.run.joint_cuts import with_joint_arms
-from halo_cli.run.options import RunOptions
+from halo_cli.results.summary import make_summary
+from halo_cli.run.cuts import choose_joint_arms
+from halo_cli.run.execution import Executor, OneBatch, Schedule, ThreadExecutor
 from halo_cli.run.subjects import check_needs, make_subject
 from halo_cli.store.layout import check_format
+from halo_cli.subjects.base.plan import plan_requests
+from halo_cli.subjects.base.subject import RunContext, Subject
+from halo_cli.subjects.base.trouble import describe_failure, describe_trouble
+from halo_plugin.language.vocabulary import TEST
+from halo_plugin.spans.segments import SegmentWriter
+
+# An outage says nothing about the agent, so a resumed run repeats these trials. A crash is a result.
+_OUTAGES = ("model_failed", "product_failed")
+_UPGRADED = "HALO, Python or the agent's installed packages changed while this run was paused."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How to run a case. Subjects never see these options: they get a RunContext."""
+
+    traces: Path
+    runs: Path
+    name: str | None = None
+    workers: int = 1
+    pairs: bool = False
+    max_calls: int | None = None
+    max_cost: float | None = None
+    expected: Expected = field(default_factory=dict)
+
+    def context(self, name: str, say: Callable[[str], None]) -> RunContext:
+        return RunContext(
+            name=name,
+            traces=self.traces,
+            runs=self.runs,
+            workers=self.workers,
+            cache=ReplyCache(self.runs / ".cache"),
+            meter=Meter(max_calls=self.max_calls, max_cost=self.max_cost),
+            say=say,
+        )
 
 
 def run_case(case: BaseCase, options: RunOptions, progress: Progress) -> Summary:
     """Run or resume the case, and save its results in `runs/<case>/<name>`. It prints nothing itself."""
     with _open_run(case, options, progress) as run:
-        may_add_arms = options.pairs or run.folder.has_added_arms()
-        while True:
-            subject = make_subject(case, run.context)
-            with subject:
-                plan = stages.plan(run, case, subject)
-                outcomes = stages.run_trials(
-                    run, plan, subject, subject if hasattr(subject, "_old") else ThreadExecutor(subject)
-                )
-                evidence = stages.audit(plan, subject, outcomes)
-            # With --pairs, the first audit may call for joint cuts, whose trials take one more round.
-            widened = with_joint_arms(case, evidence.audit, progress.say) if may_add_arms else case
-            if widened.arms == case.arms:
-                break
-            case, may_add_arms = widened, False
-        judged = stages.judge(run, case, evidence)
-        summary = stages.summarise(run, plan, evidence, judged, options.expected)
-        save_reports(run.folder, summary, options.traces)
-    return summary
+        return _run_stages(run, options.expected, pairs=options.pairs or run.folder.has_added_arms())
+
+
+def _run_stages(run: "_Run", expected: Expected, *, pairs: bool) -> Summary:
+    with make_subject(run.case, run.context) as subject:
+        schedule = run.plan(subject)
+        run.run_trials(subject, schedule, ThreadExecutor(subject))
+        audit = run.audit(subject)
+    if pairs and (added := choose_joint_arms(run.case.arms, audit, run.progress.say)):
+        run.case = replace(run.case, arms=(*run.case.arms, *added))
+        return _run_stages(run, expected, pairs=False)
+    judged = run.judge(audit)
+    return run.summarise(audit, judged, expected)
 
 
 @contextlib.contextmanager
-def _open_run(case: BaseCase, options: RunOptions, progress: Progress) -> Iterator[stages.Run]:
+def _open_run(case: BaseCase, options: RunOptions, progress: Progress) -> Iterator["_Run"]:
     """Check that the run can start, and lock its folder. If it ends early, say how to resume it."""
     check_needs(case, make_subject(case, options.context("check", progress.say)))
     check_format(options.traces)
     folder = claim_folder(options.runs, case.name, options.name)
     with folder.locked():
         try:
-            yield stages.Run(folder, options.context(folder.path.name, progress.say), progress)
+            yield _Run(case, folder, options.context(folder.path.name, progress.say), progress)
         except BaseException as error:
             never_began = all(file.name == ".lock" for file in folder.path.iterdir())
             if never_began:
@@ -59,3 +98,121 @@ def _open_run(case: BaseCase, options: RunOptions, progress: Progress) -> Iterat
                 name = shlex.quote(folder.path.name)
                 progress.say(f"Finished work is kept. To resume, run this again with --name {name}")
             raise
+
+
+@dataclass
+class _Run:
+    """One run. Its methods are the stages, and are called in this order."""
+
+    case: BaseCase
+    folder: RunFolder
+    context: RunContext
+    progress: Progress
+    outcomes: dict[Trial, Outcome] = field(default_factory=dict)
+
+    def plan(self, subject: Subject) -> Schedule:
+        """Write the manifest or check that the run can resume, and find the trials that are left."""
+        case, provenance = self.case, subject.describe()
+        current = make_manifest(case, self.context.name, provenance)
+        manifest = self.folder.begin(current, case.items, case.folder)
+        self._versions_changed = manifest["versions"] != current["versions"]
+        self._replayed = provenance.replayed
+        warnings = [*case.warnings, *subject.warnings()]
+        # The replay of one turn claims nothing about other inputs, so it cannot have too few.
+        is_one_turn = provenance.replayed and len(case.items) == 1
+        if not is_one_turn and (too_few := warn_if_too_few(len(case.items), len(case.arms))):
+            warnings.append(too_few)
+        for warning in warnings:
+            self.progress.say(f"Warning: {warning}")
+
+        requests, stored = plan_requests(case), self.folder.outcomes()
+        earlier = [stored[request.trial] for request in requests if request.trial in stored]
+        self.outcomes = {outcome.trial: outcome for outcome in earlier if outcome.status not in _OUTAGES}
+        if stored:
+            self.progress.say(
+                f"{self.context.name}: {len(self.outcomes)} of {len(requests)} trials are done already."
+            )
+        return OneBatch(requests)
+
+    def run_trials(self, subject: Subject, schedule: Schedule, executor: Executor) -> None:
+        """Run the scheduled trials, and save each result as it arrives."""
+        outcomes, total = self.outcomes, len(plan_requests(self.case))
+        statuses_seen = {"ok"}
+        span_writer = SegmentWriter(self.context.traces / TEST)
+
+        def save(show_progress: Callable[[int, int], None], result: TrialResult) -> None:
+            outcome = result.outcome
+            self.folder.record_files(result.files)
+            # The spans go first, so that a trial that counts as finished can always be audited.
+            span_writer.append(result.spans)
+            self.folder.outputs.append(asdict(outcome))
+            outcomes[outcome.trial] = outcome
+            if outcome.status not in statuses_seen:
+                # Tell the user at once, so that nobody waits for a whole run of the same failure.
+                statuses_seen.add(outcome.status)
+                self.progress.say(describe_failure(self.case, outcome))
+            show_progress(len(outcomes), total)
+
+        with contextlib.closing(span_writer):
+            for requests in schedule.batches(outcomes):
+                with (
+                    subject.batch(requests) as batch,
+                    self.progress.bar("Trials", not batch.interactive) as show,
+                ):
+                    show(len(outcomes), total)
+                    executor.run(batch, partial(save, show))
+
+    def audit(self, subject: Subject) -> Audit:
+        """Check that each cut did what its arm claims, and gather the summary's notes and warnings."""
+        audit = subject.audit(self.outcomes)
+        trial_warnings = {warning for outcome in self.outcomes.values() for warning in outcome.warnings}
+        self._notes = subject.notes()
+        self._warnings = [*subject.warnings(), *sorted(trial_warnings)]
+        if self._versions_changed:
+            self._warnings.append(_UPGRADED)
+        return audit
+
+    def judge(self, audit: Audit) -> Judged:
+        """Say which trials give no pair, and have the judge compare the rest with their originals."""
+        case = self.case
+        for line in describe_trouble(case, self.outcomes, audit, self.folder.outputs.path):
+            self.progress.say(line)
+        assert case.settings.judge
+        with self.progress.bar("Judging", True) as show_progress:
+            return judge_run(
+                settings=case.settings.judge,
+                items=case.items,
+                arms=case.arms,
+                outcomes=self.outcomes,
+                samples=case.settings.samples,
+                audit=audit,
+                journal=self.folder.verdicts,
+                cache=self.context.cache,
+                meter=self.context.meter,
+                seed=case.settings.seed,
+                workers=self.context.workers,
+                origins=case.origins,
+                progress=show_progress,
+            )
+
+    def summarise(self, audit: Audit, judged: Judged, expected: Expected) -> Summary:
+        case = self.case
+        summary = make_summary(
+            case_name=case.name,
+            name=self.context.name,
+            items=case.items,
+            samples=case.settings.samples,
+            arms=case.arms,
+            band=case.settings.band,
+            outcomes=self.outcomes,
+            audit=audit,
+            judged=judged,
+            usage=self.context.meter.usage(),
+            warnings=self._warnings,
+            notes=self._notes,
+            replayed=self._replayed,
+            published=case.settings.published,
+            expected=expected,
+        )
+        save_reports(self.folder, summary, self.context.traces)
+        return summary

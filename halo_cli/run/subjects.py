@@ -2,7 +2,6 @@
 
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
-from halo_cli.run.old_boundary import OldBoundary
 from halo_cli.subjects.base.subject import RunContext, Subject
 from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.boundary.model import BoundaryCase
@@ -17,7 +16,7 @@ _NO_JUDGE = (
 
 def make_subject(case: BaseCase, context: RunContext) -> Subject:
     if isinstance(case, BoundaryCase):
-        return (BoundarySubject if hasattr(BoundarySubject, "batch") else OldBoundary)(case, context)
+        return BoundarySubject(case, context)
     assert isinstance(case, Case)
     return make_code_subject(case, context)
 

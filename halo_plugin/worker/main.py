@@ -4,8 +4,11 @@ import contextlib
 import faulthandler
 import gc
 import os
+import shutil
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -17,11 +20,11 @@ from halo_plugin.language.sites import parse_site
 from halo_plugin.replay.trial import Replay
 from halo_plugin.spans.tracing import Recorder
 from halo_plugin.trial import messages
-from halo_plugin.trial.agent import Mistakes, load_agent
+from halo_plugin.trial.agent import ImportWatch, Mistakes, load_agent
 from halo_plugin.trial.execute import Report, execute
-from halo_plugin.worker import lifeline
-from halo_plugin.worker.sharing import ImportWatch
 from halo_plugin.worker.warm import warm_up
+
+_GRACE_SECONDS = 0.3
 
 
 class _Pipes:
@@ -53,7 +56,7 @@ def main() -> NoReturn:
     pipes = _Pipes()
     settings = pipes.receive(messages.WorkerSettings)
     if hasattr(os, "fork"):
-        lifeline.watch(settings.lifeline, pipes.descriptors, settings.folder)
+        _start_watchdog(settings.lifeline, pipes.descriptors, settings.folder)
         faulthandler.register(signal.SIGUSR1)
     report = Report(settings.report)
     recorder = Recorder(report.span, agent=settings.agent)
@@ -80,7 +83,7 @@ def main() -> NoReturn:
     if hasattr(os, "fork"):
         pipes.close()
     else:
-        lifeline.watch_in_thread(pipes.descriptors[0])
+        _watch_in_thread(pipes.descriptors[0])
     run(trial)
 
 
@@ -148,3 +151,34 @@ def _fork_for_each_trial(pipes: _Pipes, run: Callable[[messages.RunTrial], NoRet
         end_trial()
         child = 0
         pipes.send(messages.Exited(os.waitstatus_to_exitcode(status)))
+
+
+def _start_watchdog(lifeline: int, kept: list[int], folder: str) -> None:
+    """End the worker and its trial once HALO's end of the pipe closes, even by kill -9.
+
+    This is a process, since a thread would forbid forking and cannot run while native code holds the GIL.
+    """
+    if os.fork():
+        os.close(lifeline)
+        return
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for descriptor in kept:
+            os.close(descriptor)
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(_GRACE_SECONDS)
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+    finally:
+        os._exit(0)
+
+
+def _watch_in_thread(commands: int) -> None:
+    """Where there is no fork: end the trial when the pipe of commands closes."""
+
+    def wait() -> None:
+        os.read(commands, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait, name="halo-lifeline", daemon=True).start()

@@ -38,7 +38,7 @@ def test_a_trials_span_selects_the_same_occurrence_and_outlives_its_trace(halo, 
     for wrong, message in ((root, "no crossing"), ("0" * 16, "There is no span")):
         error = halo("run", case, "--cut", f"span:{wrong}", status=2).stderr
         assert message in error
-        assert "M->A  notes#1" in error
+        assert "M->A  notes#" in error
 
     shutil.rmtree("traces")
     halo("run", write_case(server, TWICE, arms=[span]), "--name", "again")

@@ -10,8 +10,7 @@ from pydantic import TypeAdapter
 from halo_cli.base.progress import Progress
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.run.options import RunOptions
-from halo_cli.run.pipeline import run_case
+from halo_cli.run.pipeline import RunOptions, run_case
 from halo_cli.run.subjects import make_subject
 from halo_cli.subjects.base.plan import plan_requests
 from halo_plugin.trial import messages

@@ -1,7 +1,9 @@
-"""Which trials a case has, and in which order they run."""
+"""Which trials a case has, in which order they run, and what their model calls would cost."""
 
 import itertools
 
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.meter import cost_of, price_of
 from halo_cli.base.records import Arm, Trial, TrialRequest
 from halo_cli.case.model import BaseCase
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
@@ -9,6 +11,7 @@ from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 # Arms share replies. A block's originals go first, so that the other arms find those replies in the cache
 # and no worker idles while another's call is in flight.
 _BLOCK = 64
+ASSUMED_REPLY_TOKENS = 200
 
 
 def all_arms(case: BaseCase) -> dict[str, Arm]:
@@ -32,3 +35,16 @@ def plan_trials(case: BaseCase) -> list[Trial]:
 def first_request(case: BaseCase) -> TrialRequest:
     """Return the one trial that a check or a rehearsal runs: the first item, uncut."""
     return TrialRequest(arm=Arm(name=ORIGINAL), item=case.items[0], sample=1)
+
+
+def describe_cost(endpoint: Endpoint | None, input_tokens: int, output_tokens: int) -> str:
+    if endpoint is None:
+        return "no model is named, so the cost is unknown"
+    if endpoint.is_local:
+        return f"{endpoint.model} runs here at no cost"
+    price = price_of(endpoint)
+    if price is None:
+        return f"the cost is unknown, since {endpoint.model} has no listed price (set `price:`)"
+    dollars = cost_of(price, input_tokens, output_tokens)
+    amount = f"roughly ${dollars:,.2f}" if dollars >= 0.01 else "under $0.01"
+    return f"{amount} on {endpoint.model}"

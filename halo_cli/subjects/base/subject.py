@@ -11,8 +11,6 @@ from halo_cli.backbone.meter import Meter
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 
-Record = Callable[[Outcome, list[dict[str, Any]]], None]
-
 
 class TrialAbandoned(Exception):
     """The run was stopped during the trial. The trial has no result, and a resumed run repeats it."""
@@ -61,8 +59,7 @@ class Subject(Protocol):
     def forecast(self) -> list[str]:
         """Say what the trials would take, for `--plan`. Works before entering, and calls no model."""
 
-    def __enter__(self) -> object: ...
-
+    def __enter__(self) -> "Subject": ...
     def __exit__(self, *error: Any) -> object: ...
 
     def describe(self) -> Provenance:

@@ -1,15 +1,17 @@
-"""Digests of the agent's own files: the case's code and state, and whatever else a trial reads."""
+"""Identify the code under test: digests of the agent's files, and the commit of its checkout."""
 
 import contextlib
 import importlib.util
 import os
+import subprocess
 import threading
 from collections.abc import Iterable
 from pathlib import Path
 
 from halo_cli.base.files import file_digest
+from halo_cli.base.records import Checkout
 from halo_cli.case.code import case_files
-from halo_cli.case.model import Case
+from halo_cli.case.model import Case, Source
 from halo_cli.subjects.code.environment import permissions
 from halo_cli.subjects.code.scratch import state_places
 
@@ -54,3 +56,41 @@ def _source_of(path: str) -> Path:
         if f"__pycache__{os.sep}" in path:
             return Path(importlib.util.source_from_cache(path))
     return Path(path)
+
+
+def describe_source(source: Source) -> Checkout:
+    """Ask git for the checkout's commit, and for the files that differ from it."""
+    top = _git(source.path, "rev-parse", "--show-toplevel")
+    # An unpacked copy inside some other repository, such as HALO's, must not borrow that one's commit.
+    if not top or not _git(source.path, "ls-files"):
+        return Checkout(commit=None, changed=[])
+    status = _git(source.path, "status", "--porcelain", ".") or ""
+    changed = [line[3:] for line in status.splitlines() if "__pycache__" not in line]
+    commit = (_git(source.path, "rev-parse", "HEAD") or "").strip()
+    return Checkout(commit=commit or None, changed=changed)
+
+
+def source_warnings(source: Source) -> list[str]:
+    found = describe_source(source)
+    warnings = []
+    if source.commit and not found.commit:
+        warnings.append(
+            f"The source is not a git checkout, so it may differ from the pinned {source.commit[:12]}."
+        )
+    elif source.commit and found.commit and not found.commit.startswith(source.commit.lower()):
+        warnings.append(f"The source is at commit {found.commit[:12]}, not the pinned {source.commit[:12]}.")
+    if changed := found.changed:
+        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+        warnings.append(f"The source has changes that are not committed: {', '.join(changed[:3])}{more}.")
+    return warnings
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    # Without this, `git status` rewrites the index.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables["GIT_OPTIONAL_LOCKS"] = "0"
+    try:
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, env=variables)
+    except FileNotFoundError:
+        return None
+    return done.stdout.decode(errors="replace") if done.returncode == 0 else None

@@ -6,8 +6,7 @@ from halo_cli.backbone.client import Call
 from halo_cli.base.records import TrialResult
 from halo_cli.base.wording import count
 from halo_cli.case.model import Case
-from halo_cli.subjects.base.cost import ASSUMED_REPLY_TOKENS, describe_cost
-from halo_cli.subjects.base.plan import plan_trials
+from halo_cli.subjects.base.plan import ASSUMED_REPLY_TOKENS, describe_cost, plan_trials
 from halo_cli.subjects.base.trouble import describe_misses
 
 _CHARACTERS_PER_TOKEN = 4

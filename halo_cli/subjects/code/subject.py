@@ -21,11 +21,10 @@ from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
 from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.code import environment, needs
 from halo_cli.subjects.code.audit import audit_run
-from halo_cli.subjects.code.files import CodeFiles
+from halo_cli.subjects.code.files import CodeFiles, describe_source, source_warnings
 from halo_cli.subjects.code.forecast import describe_rehearsal
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
-from halo_cli.subjects.code.source import describe_source, source_warnings
 from halo_cli.subjects.code.worker import Worker, launch_directly
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.trial.messages import WorkerSettings

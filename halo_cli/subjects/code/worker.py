@@ -9,24 +9,15 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.subjects.code.scratch import Scratch
-from halo_plugin.trial.messages import (
-    ANSWER_PREFIX,
-    AnyMessage,
-    Exited,
-    Message,
-    Ready,
-    RunTrial,
-    Started,
-    TrialEnd,
-    WorkerSettings,
-)
+from halo_plugin.trial import messages
+from halo_plugin.trial.messages import AnyMessage, Ready, RunTrial, TrialEnd, WorkerSettings
 
 # The working folder leaves the import path first, or a file of the agent's could shadow the plugin's imports.
 _BOOT = """import sys
@@ -39,11 +30,8 @@ _NEARLY_FULL_BYTES = 1 << 20
 _POSIX = os.name == "posix"
 
 
-class Launcher(Protocol):
-    def __call__(
-        self, argv: list[str], env: Mapping[str, str], scratch: Scratch, lifeline: int
-    ) -> subprocess.Popen[bytes]:
-        """Start a worker as the leader of a process group, with pipes for input and output."""
+# Starts a worker as the leader of a process group, with pipes for input and output.
+Launcher = Callable[[list[str], Mapping[str, str], Scratch, int], subprocess.Popen[bytes]]
 
 
 def launch_directly(
@@ -122,12 +110,12 @@ class Worker:
         exited = None
         with self._time_limit(timeout):
             self._send(trial)
-            if started := self._receive(Started):
+            if started := self._receive(messages.Started):
                 self._trial_pid = started.process
             if self.killed:
                 self.kill()
             if self.ready.forks:
-                exited = self._receive(Exited)
+                exited = self._receive(messages.Exited)
             else:
                 self._process.wait()
         if exited is None:
@@ -156,7 +144,7 @@ class Worker:
             pass  # Leaving the context closes the pipes.
         return process.wait()
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: messages.Message) -> None:
         assert self._process
         assert self._process.stdin
         if self.killed:
@@ -170,8 +158,8 @@ class Worker:
         assert self._process
         assert self._process.stdout
         for line in self._process.stdout:
-            if line.startswith(ANSWER_PREFIX) and line.endswith(b"\n"):
-                return kind.from_json(line.removeprefix(ANSWER_PREFIX))
+            if line.startswith(messages.ANSWER_PREFIX) and line.endswith(b"\n"):
+                return kind.from_json(line.removeprefix(messages.ANSWER_PREFIX))
         return None
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""`halo case check`: one uncut trial, and what crossed each site in it."""
+"""Look at a case before running it: `halo run --plan` and `halo case check`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,14 +7,51 @@ from typing import Any
 from halo_cli.backbone.model import missing
 from halo_cli.base.records import Outcome
 from halo_cli.base.wording import count, excerpt, listed, printable
-from halo_cli.case.model import Case
+from halo_cli.case.model import BaseCase, Case
+from halo_cli.judge.power import fewest_items, warn_if_too_few
+from halo_cli.judge.stage import CALLS_PER_PAIR
 from halo_cli.run.subjects import make_code_subject
 from halo_cli.store.output import table_lines
-from halo_cli.subjects.base.subject import RunContext
+from halo_cli.subjects.base.plan import ASSUMED_REPLY_TOKENS, all_arms, describe_cost, plan_trials
+from halo_cli.subjects.base.subject import RunContext, Subject
 from halo_cli.subjects.base.trouble import describe_failure, describe_misses
 from halo_plugin.language import vocabulary as v
 
+_JUDGE_PROMPT_TOKENS = 300 + 2 * ASSUMED_REPLY_TOKENS
+_JUDGE_REPLY_TOKENS = 80
 _PLACEHOLDERS = "Placeholders answered in place of a model, so a real trial may cross other sites."
+
+
+def forecast(case: BaseCase, subject: Subject) -> list[str]:
+    """Return the plan as lines to print."""
+    arms = all_arms(case)
+    sizes = f"{count(len(case.items), 'item')} x {count(case.settings.samples, 'sample')} x {len(arms)} arms"
+    return [
+        f"{case.name}: {count(len(plan_trials(case)), 'trial')} ({sizes})",
+        f"Arms: {', '.join(arms)}",
+        *subject.forecast(),
+        _describe_judging(case),
+        _describe_power(case),
+        f"No model was called. Costs assume replies of {ASSUMED_REPLY_TOKENS} tokens, "
+        "none of them shared or cached.",
+    ]
+
+
+def _describe_judging(case: BaseCase) -> str:
+    judge = case.settings.judge
+    assert judge
+    pairs = len(case.items) * case.settings.samples * (len(case.arms) + 1)
+    calls = pairs * CALLS_PER_PAIR
+    cost = describe_cost(judge.endpoint, calls * _JUDGE_PROMPT_TOKENS, calls * _JUDGE_REPLY_TOKENS)
+    return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."
+
+
+def _describe_power(case: BaseCase) -> str:
+    items, arms = len(case.items), len(case.arms)
+    return warn_if_too_few(items, arms) or (
+        f"Items: {items} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "
+        "A weak effect, or showing that there is none, takes many more."
+    )
 
 
 def check_case(case: Case, context: RunContext) -> tuple[list[str], bool]:

@@ -1,5 +1,6 @@
-"""Turn each `span:ID` of a case's arms into a selector that holds for other inputs too."""
+"""Find the cuts that a case does not spell out: those of `span:ID`, and those that `--pairs` adds."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Arm, Audit
 from halo_cli.case.model import BaseCase
 from halo_cli.results.folder import RunFolder
 from halo_cli.run.subjects import make_subject
@@ -52,3 +54,45 @@ def _find_crossing(db: DuckDBPyConnection, span: str, earlier_runs: Path) -> str
         raise
     # The occurrences of one trial line up with another's. Those of a daily session do not.
     return f"{found.site}#{found.occurrence}" if found.in_trial and found.occurrence else found.site
+
+
+def choose_joint_arms(arms: Sequence[Arm], audit: Audit, say: Callable[[str], None]) -> list[Arm]:
+    """For each single cut that leaked through another site, add their joint cut and that site's own."""
+    singles = [arm for arm in arms if len(arm.cuts) == 1]
+    added: list[Arm] = []
+
+    def add(like: Arm, *parts: Arm) -> None:
+        cuts = tuple(cut for part in parts for cut in part.cuts)
+        taken = [*arms, *added]
+        if not any(set(arm.cuts) == set(cuts) and _judged_alike(arm, like) for arm in taken):
+            name = "+".join(cuts)
+            while any(arm.name == name for arm in taken):
+                name += "'"
+            added.append(replace(like, name=name, cuts=cuts, added=True))
+
+    for arm in singles:
+        found = audit.arms[arm.name]
+        for site in sorted({leak.through for leak in found.leaks if leak.through} - set(found.sites)):
+            other = _narrowest_cut_of(site, arm, singles, audit)
+            if other is None:
+                other = Arm(name=site, cuts=(site,))
+                add(arm, other)
+            add(arm, arm, other)
+    names = ", ".join(arm.name for arm in added)
+    say(f"--pairs adds {names}." if added else "--pairs finds no joint cut to add: no leak calls for one.")
+    return added
+
+
+def _narrowest_cut_of(site: str, leaking: Arm, singles: list[Arm], audit: Audit) -> Arm | None:
+    """Find the arm that cuts the site with the fewest others, and none of the leaking arm's sites."""
+    leaking_sites = set(audit.arms[leaking.name].sites)
+    candidates = []
+    for arm in singles:
+        sites = audit.arms[arm.name].sites
+        if site in sites and leaking_sites.isdisjoint(sites) and _judged_alike(arm, leaking):
+            candidates.append(arm)
+    return min(candidates, key=lambda arm: len(audit.arms[arm.name].sites), default=None)
+
+
+def _judged_alike(one: Arm, other: Arm) -> bool:
+    return (one.field, one.rubric) == (other.field, other.rubric)
