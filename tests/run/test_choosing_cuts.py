@@ -35,7 +35,7 @@ def test_a_trials_span_selects_the_same_occurrence_and_outlives_its_trace(halo, 
     assert json.loads(Path("runs/case/r/manifest.json").read_text())["spans"] == {span: "notes#2"}
 
     root = span_id(halo, "name = 'trial'")
-    for wrong, message in ((root, "no crossing"), ("0" * 16, "There is no span")):
+    for wrong, message in ((root, "not a crossing"), ("0" * 16, "There is no span")):
         error = halo("run", case, "--cut", f"span:{wrong}", status=2).stderr
         assert message in error
         assert "M->A  notes#" in error
