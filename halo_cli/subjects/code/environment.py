@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from halo_cli.case.model import Case
-from halo_cli.case.surroundings import in_case
+from halo_cli.case.model import Case, in_case
 from halo_plugin.language.secrets import is_secret_variable
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import parse_site

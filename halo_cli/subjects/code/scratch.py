@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from halo_cli.case.model import Case
-from halo_cli.case.surroundings import in_case
+from halo_cli.case.model import Case, in_case
 from halo_plugin.isolation.copying import SIDE_FILES, copy_at_rest
 
 _ATTEMPTS = 20

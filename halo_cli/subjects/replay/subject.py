@@ -6,8 +6,7 @@ from pathlib import Path
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item, Provenance
-from halo_cli.case.model import Case
-from halo_cli.case.surroundings import in_case
+from halo_cli.case.model import Case, in_case
 from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.code.environment import find_python
 from halo_cli.subjects.code.needs import missing_checkout
