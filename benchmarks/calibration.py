@@ -19,8 +19,7 @@ from pathlib import Path
 from halo_cli.base.progress import ON_STDERR
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
-from halo_cli.run.options import RunOptions
-from halo_cli.run.pipeline import run_case
+from halo_cli.run.pipeline import RunOptions, run_case
 from tests.support.cases import outputs_in, verdict, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
