@@ -44,22 +44,9 @@ class Call:
     error: str | None = None
     stopped: Stopped | None = None
 
-    def answered_by(self, reply: Reply) -> "Call":
-        usage = reply.body["usage"]
-        return replace(
-            self,
-            response=reply.body,
-            model=reply.model,
-            cached=reply.cached,
-            input_tokens=usage["prompt_tokens"],
-            output_tokens=usage["completion_tokens"],
-        )
-
 
 @dataclass
 class CallAttempt:
-    """One attempt of the agent's at a call."""
-
     call: Call
     # The trial's part of the cache key, and `repeat`, which counts equal requests in the trial from 1.
     scope: dict[str, Any]
@@ -94,7 +81,6 @@ class TrialCalls:
             return attempt
 
     def record(self, attempt: CallAttempt, call: Call) -> None:
-        """End an attempt. `call` holds its reply or its error."""
         with self._lock:
             if call.error is None and attempt.failed:
                 call = replace(call, error=UNANSWERED)
@@ -112,10 +98,7 @@ class TrialCalls:
 
 
 class GatewayClient:
-    """One worker, which runs one trial at a time between `open` and `close`.
-
-    `answer` gives the reply to each of its calls. `env` points the agent's model clients at the gateway.
-    """
+    """One worker, which runs one trial at a time. `answer` gives the reply to each of its calls."""
 
     def __init__(self, gateway_url: str, answer: Callable[[CallAttempt], Reply]) -> None:
         self.answer = answer
@@ -135,7 +118,6 @@ class GatewayClient:
         }
 
     def open(self, scope: dict[str, Any]) -> None:
-        """Start a trial. `scope` is its part of each cache key."""
         self.trial = TrialCalls(scope)
 
     def close(self) -> list[Call]:

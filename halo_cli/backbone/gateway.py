@@ -21,14 +21,12 @@ _OUTSIDE_A_TRIAL = "A model was called outside a trial, as at import. Move the c
 
 
 class Gateway:
-    """Translates each request to OpenAI's form, has its client answer it, and records it in the trial.
-
-    With no backbone it rehearses: each call gets a placeholder, and no model is called.
-    """
+    """With no backbone, the gateway rehearses: each call gets a placeholder, and no model is called."""
 
     def __init__(self, backbone: Model | None, embedder: Model | None) -> None:
-        self._model_name = backbone.endpoint.model if backbone else rehearsal.MODEL
-        self._answer = _Models(backbone, embedder).answer if backbone else rehearsal.answer
+        self._backbone, self._embedder = backbone, embedder
+        self._default_embedders: dict[str, Model] = {}
+        self._lock = threading.Lock()
         self._clients: dict[str, GatewayClient] = {}
 
     def __enter__(self) -> Self:
@@ -45,7 +43,6 @@ class Gateway:
         self.server.close()
 
     def new_client(self) -> GatewayClient:
-        """Register a client for one worker."""
         client = GatewayClient(f"http://127.0.0.1:{self.port}", self._answer)
         self._clients[client.token] = client
         return client
@@ -63,7 +60,6 @@ class Gateway:
         return _serve_call(http, client, trial)
 
     def _client_of(self, http: Request) -> GatewayClient | None:
-        """Find the client by its token, which is in the path, a key header or the query."""
         in_path = http.path.lstrip("/").partition("/")[0]
         in_headers = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
         for token in (in_path, *in_headers, http.query.get("key", "")):
@@ -74,12 +70,38 @@ class Gateway:
     def _list_models(self, http: Request) -> Response:
         if not http.path.endswith("/models"):
             return Dialect.failure(404, "There is no such page.")
-        model = {"id": self._model_name, "object": "model", "created": CREATED, "owned_by": "halo"}
+        name = self._backbone.endpoint.model if self._backbone else rehearsal.MODEL
+        model = {"id": name, "object": "model", "created": CREATED, "owned_by": "halo"}
         return as_json({"object": "list", "data": [model]})
+
+    def _answer(self, attempt: CallAttempt) -> Reply:
+        if self._backbone is None:
+            return rehearsal.answer(attempt)
+        call, connected = attempt.call, attempt.client_connected
+        if call.operation == "chat":
+            reply = self._backbone.chat(call.request, scope=attempt.scope, client_connected=connected)
+        else:
+            embedder = self._embedder or self._default_embedder(self._backbone, call.asked_model)
+            reply = embedder.embed(call.request, client_connected=connected)
+        for field in call.left_out:
+            self._backbone.warn(
+                f"The agent's `{field}` ({call.dialect}) has no match at the backbone and was left out."
+            )
+        return reply
+
+    def _default_embedder(self, backbone: Model, name: str) -> Model:
+        if backbone.endpoint.is_local or not name:
+            raise Stopped(
+                "The agent asks for embeddings, and the backbone makes none. Add `embedder:` to case.yaml, "
+                'such as `embedder: {model: "local:all-MiniLM-L6-v2"}`.'
+            )
+        with self._lock:
+            if name not in self._default_embedders:
+                self._default_embedders[name] = backbone.embedder_at_same_url(name)
+            return self._default_embedders[name]
 
 
 def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Response:
-    """Translate, answer and record one model call."""
     dialect_class = dialect_for(http.path)
     call = Call(operation=dialect_class.operation, dialect=dialect_class.name, start_ns=time_ns())
     try:
@@ -100,7 +122,9 @@ def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Resp
     attempt = trial.begin(call, http.client_connected)
     try:
         reply = client.answer(attempt)
-        call = call.answered_by(reply)
+        usage = reply.body["usage"]
+        call = replace(call, response=reply.body, model=reply.model, cached=reply.cached)
+        call = replace(call, input_tokens=usage["prompt_tokens"], output_tokens=usage["completion_tokens"])
         response = dialect.respond(reply.body)
     except (Stopped, BadInput) as error:
         call = replace(call, error=str(error), stopped=Stopped(str(error)))
@@ -113,38 +137,3 @@ def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Resp
         response = Dialect.failure(500, repr(error))
     trial.record(attempt, call)
     return response
-
-
-class _Models:
-    """Answers chat calls with the backbone, and embedding calls with an embedder."""
-
-    def __init__(self, backbone: Model, embedder: Model | None) -> None:
-        self._backbone = backbone
-        self._embedder = embedder
-        self._default_embedders: dict[str, Model] = {}
-        self._lock = threading.Lock()
-
-    def answer(self, attempt: CallAttempt) -> Reply:
-        call, connected = attempt.call, attempt.client_connected
-        if call.operation == "chat":
-            reply = self._backbone.chat(call.request, scope=attempt.scope, client_connected=connected)
-        else:
-            embedder = self._embedder or self._default_embedder(call.asked_model)
-            reply = embedder.embed(call.request, client_connected=connected)
-        for field in call.left_out:
-            self._backbone.warn(
-                f"The agent's `{field}` ({call.dialect}) has no match at the backbone and was left out."
-            )
-        return reply
-
-    def _default_embedder(self, name: str) -> Model:
-        """Return the model that the agent asked for, at the backbone's URL."""
-        if self._backbone.endpoint.is_local or not name:
-            raise Stopped(
-                "The agent asks for embeddings, and the backbone makes none. Add `embedder:` to case.yaml, "
-                'such as `embedder: {model: "local:all-MiniLM-L6-v2"}`.'
-            )
-        with self._lock:
-            if name not in self._default_embedders:
-                self._default_embedders[name] = self._backbone.embedder_at_same_url(name)
-            return self._default_embedders[name]

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from halo_cli.backbone.adapt import Adapter, warning_for
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.completions import estimate_tokens, normalise_reply, request_digest, usage_of
 from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint
-from halo_cli.backbone.faults import ModelError
+from halo_cli.backbone.faults import Adapter, ModelError, warning_for
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 Role = Literal["backbone", "judge", "embedder"]
 Body = dict[str, Any]
+Accept = Callable[[Body], bool] | None
 
 
 @dataclass(frozen=True)
@@ -104,28 +104,18 @@ class Model:
     def embedder_at_same_url(self, name: str) -> "Model":
         """Make the embedding model `name` at this model's URL. It is closed with this model."""
         endpoint = Endpoint(model=name, **self.endpoint.model_dump(include={"url", "api_key_env", "timeout"}))
-        embedder = Model(
-            endpoint,
-            role="embedder",
-            cache=self._cache,
-            meter=self._meter,
-            seed=self._seed,
-            origins=self._origins,
-        )
-        return self._resources.enter_context(embedder)
+        shared: dict[str, Any] = {"cache": self._cache, "meter": self._meter, "origins": self._origins}
+        return self._resources.enter_context(Model(endpoint, role="embedder", seed=self._seed, **shared))
 
     def chat(
         self,
         request: Body,
         *,
         scope: Body,
-        accept: Callable[[Body], bool] | None = None,
+        accept: Accept = None,
         client_connected: Callable[[], bool] = lambda: True,
     ) -> Reply:
-        """Answer a chat request from the cache or the model. `scope` is the rest of the cache key.
-
-        A body that `accept` refuses is returned but not cached.
-        """
+        """`scope` is the rest of the cache key. A body that `accept` refuses is returned but not cached."""
         request = self._with_settings(request)
         key = digest([self._identity, self._seed, scope, request_digest(request)])
         if self.endpoint.options.get("seed", 0) is not None:
@@ -153,7 +143,6 @@ class Model:
         return reply
 
     def _with_settings(self, request: Body) -> Body:
-        """Apply the case's settings for this model to the agent's request."""
         endpoint = self.endpoint
         request = dict(request)
         # Servers that do not know the newer name ignore it, whereas those that refuse the older one say so.
@@ -168,13 +157,7 @@ class Model:
             request["cache_prompt"] = False  # With llama.cpp's prompt cache, one seed's replies vary.
         return {name: value for name, value in request.items() if value is not None}
 
-    def _answer(
-        self,
-        key: str,
-        request: Body,
-        accept: Callable[[Body], bool] | None,
-        client_connected: Callable[[], bool],
-    ) -> Reply:
+    def _answer(self, key: str, request: Body, accept: Accept, client_connected: Callable[[], bool]) -> Reply:
         with self._cache.lock(key):
             entry = self._cache.get(key, self._origins)
             cached = entry is not None

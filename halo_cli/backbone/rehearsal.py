@@ -52,55 +52,50 @@ def _message(request: dict[str, Any], text: str) -> dict[str, Any]:
         # An agent that must call a tool on every turn needs its final tool, so call each in turn.
         turn = sum(message["role"] == "assistant" for message in request["messages"])
         tool = tools[turn % len(tools)]
-        arguments = json.dumps(_Example(tool.get("parameters") or {"type": "object"}, text).value())
+        arguments = json.dumps(_example(tool.get("parameters") or {"type": "object"}, text))
         return {"tool_calls": [{"function": {"name": tool["name"], "arguments": arguments}}]}
     form = request.get("response_format", {})
     if form.get("type") == "json_schema":
-        return {"content": json.dumps(_Example(form["json_schema"].get("schema", {}), text).value())}
+        return {"content": json.dumps(_example(form["json_schema"].get("schema", {}), text))}
     return {"content": "{}" if form.get("type") == "json_object" else text}
 
 
-class _Example:
-    """Makes a value that a JSON schema accepts. It ignores `pattern`."""
+def _example(root: dict[str, Any], text: str) -> Any:
+    """Make a value that the JSON schema `root` accepts. It ignores `pattern`."""
 
-    def __init__(self, root: dict[str, Any], text: str) -> None:
-        self._root = root
-        self._text = text
-
-    def value(self) -> Any:
-        return self._of(self._root, 0)
-
-    def _of(self, schema: Any, depth: int) -> Any:
+    def value_of(schema: Any, depth: int) -> Any:
         if not isinstance(schema, dict) or depth > 5 * _FULL_DEPTH:
             return None
         if "$ref" in schema:
-            target = self._root
+            target = root
             for name in schema["$ref"].split("/")[1:]:
                 target = target.get(name, {})
-            return self._of(target, depth + 1)
+            return value_of(target, depth + 1)
         if "const" in schema or schema.get("enum"):
             return schema["const"] if "const" in schema else schema["enum"][0]
         if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-            return self._of(options[0 if depth < _FULL_DEPTH else -1], depth + 1)
+            return value_of(options[0 if depth < _FULL_DEPTH else -1], depth + 1)
         kind = schema.get("type", "object" if "properties" in schema else "string")
-        return self._of_type(kind[0] if isinstance(kind, list) else kind, schema, depth)
+        return value_of_type(kind[0] if isinstance(kind, list) else kind, schema, depth)
 
-    def _of_type(self, kind: str, schema: dict[str, Any], depth: int) -> Any:
+    def value_of_type(kind: str, schema: dict[str, Any], depth: int) -> Any:
         full = depth < _FULL_DEPTH
         if kind == "object":
             properties = schema.get("properties", {})
             names = [*(properties if full else ()), *schema.get("required", ())]
-            return {name: self._of(properties.get(name, {}), depth + 1) for name in dict.fromkeys(names)}
+            return {name: value_of(properties.get(name, {}), depth + 1) for name in dict.fromkeys(names)}
         if kind == "array":
             count = min(max(schema.get("minItems", 0), int(full)), schema.get("maxItems", math.inf))
             items = schema.get("prefixItems") or [schema.get("items", {})] * count
-            return [self._of(item, depth + 1) for item in items]
+            return [value_of(item, depth + 1) for item in items]
         if kind in ("integer", "number"):
             return _number(schema, whole=kind == "integer")
         if kind == "string":
-            text = self._text.ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
-            return _FORMATS.get(schema.get("format", ""), text)
+            fitted = text.ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
+            return _FORMATS.get(schema.get("format", ""), fitted)
         return True if kind == "boolean" else None
+
+    return value_of(root, 0)
 
 
 def _number(schema: dict[str, Any], *, whole: bool) -> float:

@@ -2,15 +2,15 @@
 
 import asyncio
 import contextlib
-import queue
+import math
 import select
 import socket
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+import anyio.to_thread
 import starlette.requests
 import starlette.responses
 import uvicorn
@@ -20,7 +20,6 @@ from uvicorn.server import ServerState
 
 from halo_cli.backbone.dialects.base import Request, Response
 
-_BACKLOG = 512
 _HEADERS = {
     # A connection that stayed open would be inherited by the worker's next trial.
     "Connection": "close",
@@ -30,11 +29,7 @@ _HEADERS = {
 
 
 class Server:
-    """Serves any number of listening sockets from a background thread.
-
-    It runs its own event loop, because `uvicorn.Server` takes no new socket once it has started,
-    and needs 0.2 s to stop.
-    """
+    """Runs its own event loop, since `uvicorn.Server` takes no new socket once started and stops slowly."""
 
     def __init__(self, answer: Callable[[Request], Response]) -> None:
         self._config = uvicorn.Config(
@@ -42,35 +37,32 @@ class Server:
         )
         self._config.load()
         self._state = ServerState()
-        self._threads = _AnsweringThreads(answer)
+        self._answer = answer
+        self._no_limit = anyio.CapacityLimiter(math.inf)
+        self._stop = asyncio.Event()
         self._listeners: list[asyncio.Server] = []
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def listen(self, listener: socket.socket) -> None:
         """Accept connections on a bound socket. The server closes the socket when it stops."""
         new_connection = partial(_Connection, self._config, self._state, {})
-        starting = self._loop.create_server(new_connection, sock=listener, backlog=_BACKLOG)
+        starting = self._loop.create_server(new_connection, sock=listener, backlog=512)
         self._listeners.append(asyncio.run_coroutine_threadsafe(starting, self._loop).result())
 
     def close(self) -> None:
         """Stop at once, and drop the connections of calls that are still in flight."""
-        asyncio.run_coroutine_threadsafe(self._drop_connections(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
-        self._loop.close()
-        self._threads.close()
 
-    async def _drop_connections(self) -> None:
-        for listener in self._listeners:
-            listener.close()
-        for connection in list(self._state.connections):
-            connection.transport.abort()
-        tasks = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._stop.wait())
+            for listener in self._listeners:
+                listener.close()
+            for connection in list(self._state.connections):
+                connection.transport.abort()
 
     async def _app(self, scope: Scope, receive: Receive, send: Send) -> None:
         http = starlette.requests.Request(scope, receive)
@@ -84,49 +76,12 @@ class Server:
                 body=await http.body(),
                 client_connected=http.state.client_connected,
             )
-            answer = await self._threads.answer(request)
+            answer = await anyio.to_thread.run_sync(self._answer, request, limiter=self._no_limit)
             headers = {**_HEADERS, "Content-Type": answer.content_type}
             await starlette.responses.Response(answer.body, answer.status, headers)(scope, receive, send)
 
 
-class _AnsweringThreads:
-    """One daemon thread for each request in flight. Those of a `ThreadPoolExecutor` would delay Ctrl-C."""
-
-    def __init__(self, answer: Callable[[Request], Response]) -> None:
-        self._answer = answer
-        self._jobs: queue.SimpleQueue[tuple[Request, Future[Response]] | None] = queue.SimpleQueue()
-        self._started = 0
-        self._busy = 0
-
-    async def answer(self, request: Request) -> Response:
-        if self._busy == self._started:
-            threading.Thread(target=self._work, daemon=True).start()
-            self._started += 1
-        future: Future[Response] = Future()
-        future.set_running_or_notify_cancel()
-        self._jobs.put((request, future))
-        self._busy += 1
-        try:
-            return await asyncio.wrap_future(future)
-        finally:
-            self._busy -= 1
-
-    def close(self) -> None:
-        for _ in range(self._started):
-            self._jobs.put(None)
-
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            request, future = job
-            try:
-                future.set_result(self._answer(request))
-            except Exception as error:
-                future.set_exception(error)
-
-
 class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
-    """Uvicorn's HTTP connection, which also lets any thread ask whether the client is still connected."""
-
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self.app_state = {"client_connected": partial(_is_connected, transport)}

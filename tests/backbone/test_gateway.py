@@ -211,6 +211,8 @@ def test_the_gateway_stops_quietly_without_waiting_for_a_call_in_flight(model, s
             worker.open({})
             late = pool.submit(say, worker)
             assert arrived.wait(60)
+            # A thread that is no daemon would keep the process alive after Ctrl-C.
+            assert {thread.daemon for thread in threading.enumerate() if "AnyIO" in thread.name} == {True}
         with pytest.raises(ConnectionError):
             late.result()
     release.set()

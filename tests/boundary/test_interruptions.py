@@ -95,7 +95,7 @@ def test_an_unanswered_message_keeps_a_trials_identity_in_the_journal(product, j
 
 
 def test_an_outage_of_the_list_stops_the_run_and_keeps_the_journal(product, judge, monkeypatch):
-    monkeypatch.setattr("halo_cli.subjects.boundary.transport.PAUSES", (0,))
+    monkeypatch.setattr("halo_cli.subjects.boundary.over_http.PAUSES", (0,))
     product.before = lambda request: request.method == "GET" and product.texts() and (503, b"down")
     write_case(product.url, judge)
     assert "Run `halo cleanup`" in run(status=1).said

@@ -214,7 +214,7 @@ def test_what_a_wrong_list_missed_is_removed_once_the_case_is_corrected(product,
 
 
 def test_a_delete_is_not_repeated_on_an_id_that_has_gone_to_someone_else(product, judge, monkeypatch):
-    monkeypatch.setattr("halo_cli.subjects.boundary.transport.PAUSES", (0, 0))
+    monkeypatch.setattr("halo_cli.subjects.boundary.over_http.PAUSES", (0, 0))
 
     def reuse_the_id(request):
         if request.method == "DELETE" and "memories" in request.path and "hers" not in product.texts():

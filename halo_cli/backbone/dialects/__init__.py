@@ -2,9 +2,8 @@
 
 from halo_cli.backbone.dialects.anthropic import Anthropic
 from halo_cli.backbone.dialects.base import Dialect, Unknown
-from halo_cli.backbone.dialects.chat import Chat
-from halo_cli.backbone.dialects.embeddings import Embeddings
 from halo_cli.backbone.dialects.gemini import Gemini, GeminiEmbeddings
+from halo_cli.backbone.dialects.openai import Chat, Embeddings
 from halo_cli.backbone.dialects.responses import Responses
 
 # Providers differ in how a path begins, so only its end counts.

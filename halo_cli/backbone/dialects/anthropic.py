@@ -55,11 +55,6 @@ class Anthropic(Dialect):
             raise self.cannot("a prefilled reply, that is, a last message from the assistant")
         return messages
 
-    def _parts(self, content: str | list[Json]) -> list[Json]:
-        if isinstance(content, str):
-            return [base.text_part(content)]
-        return [self._part(block) for block in content]
-
     def _part(self, block: Json) -> Json:
         kind, source = block["type"], block.get("source", {})
         match kind, source.get("type"):

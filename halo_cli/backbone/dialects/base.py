@@ -59,6 +59,12 @@ class Dialect:
         """Translate a reply in OpenAI's form to this dialect."""
         raise NotImplementedError
 
+    def _parts(self, content: str | list[Json]) -> list[Json]:
+        return [text_part(content)] if isinstance(content, str) else [self._part(part) for part in content]
+
+    def _part(self, part: Json, /) -> Json:
+        raise NotImplementedError
+
     @classmethod
     def failure(cls, status: int, message: str) -> Response:
         """Make an error response. Every provider's SDK finds its own fields in this one body."""
@@ -166,7 +172,6 @@ def messages_of(role: str, parts: list[Json]) -> list[Json]:
 
 
 def arguments_of(call: Json) -> Json:
-    """Parse a tool call's arguments, for dialects that carry them as an object."""
     function = call["function"]
     try:
         arguments = json.loads(function["arguments"])

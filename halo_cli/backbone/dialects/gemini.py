@@ -3,12 +3,12 @@
 import base64
 import contextlib
 import json
+import re
 from typing import Any
 
 from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
-from halo_cli.backbone.dialects.embeddings import Embeddings
-from halo_cli.backbone.dialects.gemini_schema import WRAPPER, camel, json_schema, wrapped
+from halo_cli.backbone.dialects.openai import Embeddings
 
 _TRANSLATED = ("model", "contents", "systemInstruction", "generationConfig", "tools", "toolConfig", "labels")
 _SETTINGS = {
@@ -29,6 +29,11 @@ _RETURNED = ("response", "responseJsonSchema")
 _MODES = {"ANY": "required", 2: "required", "NONE": "none", 3: "none"}
 _FINISH_REASONS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _SOUNDS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
+# The older client sends an enum as its number.
+_TYPES = (None, "string", "number", "integer", "boolean", "array", "object", "null")
+# Protobuf's JSON writes a 64-bit integer as a string.
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_WRAPPER_KEY = "value"
 
 
 class Gemini(Dialect):
@@ -36,10 +41,10 @@ class Gemini(Dialect):
 
     def read(self) -> Json:
         self.asked_model = _model_in(self.http.path)
-        body = {name: value for name, value in camel(self.body).items() if value}
+        body = {name: value for name, value in _camel(self.body).items() if value}
         self.check_fields(body, _TRANSLATED, tuning=("safetySettings",))
         config = {
-            name: value for name, value in camel(body.get("generationConfig", {})).items() if value != []
+            name: value for name, value in _camel(body.get("generationConfig", {})).items() if value != []
         }
         self.check_fields(config, (*_SETTINGS, *_FORMATS), tuning=("thinkingConfig", "mediaResolution"))
         if any(kind not in ("TEXT", "Text", 1) for kind in config.get("responseModalities", ())):
@@ -60,7 +65,7 @@ class Gemini(Dialect):
         messages = []
         for turn in turns + _listed(body["contents"]):
             role = {"model": "assistant", "system": "system"}.get(turn.get("role", ""), "user")
-            messages += base.messages_of(role, [self._part(camel(part)) for part in _listed(turn["parts"])])
+            messages += base.messages_of(role, [self._part(_camel(part)) for part in _listed(turn["parts"])])
         return messages
 
     def _part(self, part: Json) -> Json:
@@ -69,7 +74,7 @@ class Gemini(Dialect):
         if "text" in part:
             return base.text_part(part["text"])
         if "inlineData" in part:
-            return self._inline(camel(part["inlineData"]))
+            return self._inline(_camel(part["inlineData"]))
         if call := part.get("functionCall"):
             # Gemini pairs a call with its result by name and order, where chat needs an id.
             self._calls += 1
@@ -87,7 +92,7 @@ class Gemini(Dialect):
         call = next((call for call in calls if call[0] == result.get("id")), calls[0])
         self._unanswered.remove(call)
         text = base.text_part(json.dumps(result.get("response", {}), ensure_ascii=False))
-        media = [self._part(camel(part)) for part in result.get("parts") or ()]
+        media = [self._part(_camel(part)) for part in result.get("parts") or ()]
         return {"type": "tool_result", "id": call[0], "parts": [text, *media]}
 
     def _inline(self, blob: Json) -> Json:
@@ -111,15 +116,15 @@ class Gemini(Dialect):
         schema = _schema_in(config, "responseSchema", "responseJsonSchema")
         self._wrapped = schema is not None and schema.get("type") != "object"
         if schema is not None:
-            return base.schema_format(wrapped(schema) if self._wrapped else schema)
+            return base.schema_format(_wrap_in_object(schema) if self._wrapped else schema)
         return {"type": "json_object"} if self._mime_type == "application/json" else None
 
     def _tools(self, body: Json) -> Json:
-        config = camel(camel(body.get("toolConfig", {})).get("functionCallingConfig", {}))
+        config = _camel(_camel(body.get("toolConfig", {})).get("functionCallingConfig", {}))
         allowed, tools = config.get("allowedFunctionNames"), []
-        for group in map(camel, _listed(body.get("tools", []))):
+        for group in map(_camel, _listed(body.get("tools", []))):
             self.check_fields(group, ("functionDeclarations",))
-            for function in map(camel, group.get("functionDeclarations", ())):
+            for function in map(_camel, group.get("functionDeclarations", ())):
                 self.check_fields(function, (*_DECLARED, *_RETURNED))
                 # Named in full, or the warning would seem to be about structured output.
                 self.left_out += [f"functionDeclarations.{name}" for name in _RETURNED if name in function]
@@ -152,7 +157,7 @@ class Gemini(Dialect):
         if self._wrapped:
             # Text that does not fit the schema reaches the agent as the model wrote it.
             with contextlib.suppress(ValueError, LookupError, TypeError):
-                value = json.loads(text)[WRAPPER]
+                value = json.loads(text)[_WRAPPER_KEY]
                 text = (
                     str(value) if self._mime_type == "text/x.enum" else json.dumps(value, ensure_ascii=False)
                 )
@@ -172,7 +177,7 @@ class GeminiEmbeddings(Embeddings):
 
     def read(self) -> Json:
         self.asked_model = _model_in(self.http.path)
-        requests = [camel(request) for request in self.body.get("requests", [self.body])]
+        requests = [_camel(request) for request in self.body.get("requests", [self.body])]
         texts = []
         for request in requests:
             self.check_fields(request, ("model", "content", "outputDimensionality"), ("taskType", "title"))
@@ -197,4 +202,48 @@ def _listed(value: Any) -> list[Json]:
 
 
 def _schema_in(fields: Json, own_form: str, json_form: str) -> Json | None:
-    return json_schema(fields[own_form]) if fields.get(own_form) else fields.get(json_form)
+    return _json_schema(fields[own_form]) if fields.get(own_form) else fields.get(json_form)
+
+
+def _camel(fields: Json) -> Json:
+    """Rename the fields to camelCase, since Gemini also accepts snake_case, and drop nulls."""
+    return {
+        re.sub(r"_([a-z])", lambda found: found[1].upper(), name).rstrip("_"): value
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _json_schema(gemini: Json) -> Json:
+    schema = _camel(gemini)
+    kind = schema.pop("type", 0)
+    kind = _TYPES[kind] if isinstance(kind, int) else kind.lower()
+    order, nullable = schema.pop("propertyOrdering", ()), schema.pop("nullable", False)
+    if schema.get("format") == "enum":
+        del schema["format"]
+    schema = dict(_keyword(name, value) for name, value in schema.items())
+    if kind in _TYPES[1:]:
+        schema = {"type": kind, **schema}
+    if kind == "object":
+        properties = schema.get("properties", {})
+        schema["properties"] = {name: properties[name] for name in (*order, *properties)}
+    return {"anyOf": [schema, {"type": "null"}]} if nullable else schema
+
+
+def _keyword(name: str, value: Any) -> tuple[str, Any]:
+    if name in ("properties", "defs"):
+        return name.replace("defs", "$defs"), {key: _json_schema(inner) for key, inner in value.items()}
+    if name == "ref":
+        return "$ref", value.replace("#/defs/", "#/$defs/")
+    if name == "anyOf":
+        return name, [_json_schema(inner) for inner in value]
+    if name in ("items", "additionalProperties") and isinstance(value, dict):
+        return name, _json_schema(value)
+    return name, int(value) if name in _COUNTS else value
+
+
+def _wrap_in_object(schema: Json) -> Json:
+    """Wrap a list's or an enum's schema in an object, as OpenAI's structured output requires."""
+    shared: Json = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
+    inner = {name: value for name, value in schema.items() if name not in shared}
+    return {"type": "object", "properties": {_WRAPPER_KEY: inner}, "required": [_WRAPPER_KEY], **shared}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
-from halo_cli.backbone.dialects.chat import BOOKKEEPING
+from halo_cli.backbone.dialects.openai import BOOKKEEPING
 
 _PASSED_ON = ("temperature", "top_p")
 _TRANSLATED = (
@@ -89,11 +89,6 @@ class Responses(Dialect):
                 case kind:
                     raise self.cannot(f"a `{kind}` item")
         return messages
-
-    def _parts(self, content: str | list[Json]) -> list[Json]:
-        if isinstance(content, str):
-            return [base.text_part(content)]
-        return [self._part(part) for part in content]
 
     def _part(self, part: Json) -> Json:
         kind = part["type"]

@@ -10,12 +10,12 @@ from halo_cli.base.errors import Stopped
 from halo_cli.base.files import digest
 from halo_cli.subjects.boundary.model import KINDS, ByHand, Kind
 from halo_cli.subjects.boundary.placeholders import as_text
-from halo_cli.subjects.boundary.product import Entry, Message, Reply
+from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply
 
 _END = "then a line with only a full stop"
 
 
-class HandProduct:
+class HandProduct(Product):
     def __init__(self, settings: ByHand, name: str, say: Callable[[str], None]) -> None:
         self.lists = self.deletes = frozenset(settings.lists)
         self._name, self._say = name, say
@@ -31,9 +31,6 @@ class HandProduct:
             if sys.stdin.isatty():
                 import readline  # noqa: F401
         self._say("To stop at any prompt, press Ctrl-D. Finished trials are kept.")
-
-    def close(self) -> None:
-        pass
 
     def switch(self, user: str, controls: Mapping[str, Any]) -> None:
         self._sign_in(user)

@@ -95,11 +95,15 @@ class Cleaner:
             self.on_late_write(user)
         stuck = False
         for _ in range(_MAX_ROUNDS):
-            if not (deletable := [entry for entry in found if self._may_delete(entry, user)]):
+            deletable = [each for each in found if each.owner == user and each.kind in self._product.deletes]
+            if not deletable:
                 break
             # Last first: where an id is a place in the list, a delete moves the later entries up.
             for entry in reversed(deletable):
-                self._delete(entry, user)
+                try:
+                    self._product.delete(entry, user)
+                except Stopped as error:
+                    self._delete_errors[entry] = self._hidden(str(error))
             # Some products take a while to forget.
             if stuck:
                 time.sleep(self._settle)
@@ -156,15 +160,6 @@ class Cleaner:
     def _made_by_test(self, user: str, kinds: Iterable[Kind]) -> list[Entry]:
         own = self._drop_other_owners(self._list(user, kinds), user)
         return [entry for entry in own if self._journal.claims[user].covers(entry)]
-
-    def _may_delete(self, entry: Entry, user: str) -> bool:
-        return entry.owner == user and entry.kind in self._product.deletes
-
-    def _delete(self, entry: Entry, user: str) -> None:
-        try:
-            self._product.delete(entry, user)
-        except Stopped as error:
-            self._delete_errors[entry] = self._hidden(str(error))
 
     def _why_it_remains(self, entry: Entry) -> str:
         if entry.owner is None:

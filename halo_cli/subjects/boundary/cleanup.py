@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.subjects.boundary.cleaner import Cleaner
-from halo_cli.subjects.boundary.journal import CleanupJournal, journal_path, journal_paths
+from halo_cli.subjects.boundary.journal import FOLDER, CleanupJournal, journal_path, open_product
 from halo_cli.subjects.boundary.messages import OTHER_OWNERS
 from halo_cli.subjects.boundary.model import KINDS, BoundaryCase, ProductSettings
 from halo_cli.subjects.boundary.product import Product
-from halo_cli.subjects.boundary.reach import make_product, open_product
+from halo_cli.subjects.boundary.subject import make_product
 
 Say = Callable[[str], None]
 
 
 def clean_all(runs: Path, say: Say, report: Say) -> bool:
     """Clean up after each unfinished test, even if one fails. Return whether nothing remains."""
-    paths, clean = journal_paths(runs), True
+    paths, clean = sorted((runs / FOLDER).glob("*.jsonl")), True
     if not paths:
         report(f"Nothing to clean up in {runs}.")
     for path in paths:
@@ -43,12 +41,9 @@ def _clean_from_journal(path: Path, runs: Path, say: Say, report: Say) -> bool:
     if not (case := CleanupJournal(path).case):
         return True  # The run ended before it wrote the journal's first line.
     try:
-        name, folder, settings = (
-            case["name"],
-            Path(case["folder"]),
-            ProductSettings.model_validate(case["reach"]),
-        )
-    except (ValidationError, KeyError, TypeError):
+        name, folder = case["name"], Path(case["folder"])
+        settings = ProductSettings.model_validate(case["reach"])
+    except (ValueError, KeyError, TypeError):
         raise BadInput(f"{path} does not say how to reach the product. Run `halo cleanup CASE`.") from None
     product = make_product(settings, folder, str(folder), say)
     if journal_path(runs, settings, product) != path:

@@ -36,7 +36,6 @@ def switched_off(arm: Arm, controls: dict[str, Control]) -> list[str]:
 
 
 def controls_with_turns(scripts: dict[str, Script]) -> set[str | None]:
-    """Return the controls that have turns of their own in a script."""
     return {turn.control for script in scripts.values() for turns in script for turn in turns}
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
 
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
 from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Listing, Request
 from halo_cli.subjects.boundary.placeholders import placeholders
-from halo_cli.subjects.boundary.transport import url_problem
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.suggest import suggest
 
@@ -31,7 +33,7 @@ def http_problems(
     if http.switch:
         yield from _request_problems(("switch",), http.switch, ["user", *controls])
     for kind in KINDS:
-        if requests := http.requests_for(kind):
+        if requests := getattr(http, kind):
             yield from _request_problems((kind, "list"), requests.list, ["user", "page", "offset", "cursor"])
             yield from _paging_problems((kind, "list"), requests.list)
         if requests and requests.delete:
@@ -113,3 +115,15 @@ def _unquoted_placeholder(template: Any, known: list[str]) -> str | None:
         return None
     [name] = template
     return name if name in known or name.startswith("env.") else None
+
+
+def url_problem(url: str) -> str | None:
+    """Say what is wrong with a base URL, without quoting it, since it may hold a secret."""
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.port != 0 and httpx2.URL(url).host
+    except (ValueError, httpx2.InvalidURL):
+        is_valid = False
+    if not is_valid or parts.query or parts.fragment or " " in url:
+        return "this is not a base URL such as https://HOST/v1 or http://localhost:7777."
+    return None

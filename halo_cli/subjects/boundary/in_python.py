@@ -5,14 +5,14 @@ import importlib
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.subjects.boundary.model import KINDS, Kind
 from halo_cli.subjects.boundary.placeholders import hide_secrets
-from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
+from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, TurnFailed
 from halo_plugin.language.suggest import suggest
 
 _PARAMETERS = {
@@ -22,9 +22,8 @@ _PARAMETERS = {
 }
 
 
-class PythonProduct:
+class PythonProduct(Product):
     def __init__(self, target: str, folder: Path, where: str) -> None:
-        """Import and check the class that `target` names. Raises BadInput."""
         self._target, self._folder, self._where = target, folder, f"{where}: python"
         self._class = self._load(folder)
         for name, parameters in _PARAMETERS.items():
@@ -45,9 +44,6 @@ class PythonProduct:
         if hasattr(self._instance, "close"):
             with self._stop_on_error("close"):
                 self._instance.close()
-
-    def switch(self, user: str, controls: Mapping[str, Any]) -> None:
-        """The class gets the controls with each message."""
 
     def send(self, message: Message) -> Reply:
         try:
@@ -110,7 +106,6 @@ class PythonProduct:
 
 
 def _describe_error(error: BaseException) -> str:
-    """Give the error and the line that raised it, with secrets hidden."""
     frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
     own = [each for each in frames if each.filename != __file__]
     place = f"{own[0].filename}:{own[0].lineno}: " if own else ""

@@ -18,6 +18,7 @@ from halo_plugin.spans.private import ignored_folder, private_folder
 from halo_plugin.spans.segments import sync_folder
 
 FORMAT = 1
+FOLDER = ".cleanup"
 
 
 def _entry_digest(entry: Entry) -> str:
@@ -27,8 +28,6 @@ def _entry_digest(entry: Entry) -> str:
 
 @dataclass
 class Claim:
-    """One test identity's part of the journal."""
-
     # What was there before the test.
     before: set[str] = field(default_factory=set)
     # What an earlier clean-up could not remove.
@@ -105,28 +104,31 @@ class CleanupJournal:
             self.claims[event["user"]] = Claim(left=set(event["left"]))
 
 
-def journal_paths(runs: Path) -> list[Path]:
-    return sorted((runs / ".cleanup").glob("*.jsonl"))
-
-
 def journal_path(runs: Path, settings: ProductSettings, product: Product) -> Path:
-    return runs / ".cleanup" / f"{digest([product.address(), settings.identity.user])[:24]}.jsonl"
+    return runs / FOLDER / f"{digest([product.address(), settings.identity.user])[:24]}.jsonl"
 
 
 @contextlib.contextmanager
-def lock_identity(settings: ProductSettings, product: Product) -> Iterator[None]:
-    """Lock the test identity against other processes, whatever their runs folder. A kill frees the lock."""
+def open_product(product: Product, settings: ProductSettings, runs: Path) -> Iterator[CleanupJournal]:
+    """Lock the test identity against other processes, open the product, and yield the identity's journal."""
+    user = settings.identity.user
     # Two classes, or two cases run by hand, may well lead to one product.
-    key = digest([product.address() if settings.http else None, settings.identity.user])[:24]
+    key = digest([product.address() if settings.http else None, user])[:24]
     folder = private_folder(platformdirs.user_state_path("halo") / "locks")
     lock = filelock.FileLock(folder / f"{key}.lock", mode=0o600, blocking=False)
     try:
-        lock.acquire()
+        held = lock.acquire()
     except filelock.Timeout:
         raise BadInput(
-            f'The test identity "{settings.identity.user}" is in use by another run or clean-up. Wait for it.'
+            f'The test identity "{user}" is in use by another run or clean-up. Wait for it.'
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    with held:
+        journal = CleanupJournal(journal_path(runs, settings, product))
+        if unlistable := sorted(set(journal.case.get("lists", ())) - product.lists):
+            raise BadInput(
+                f'An earlier test left work under "{user}", and this case cannot list '
+                f"{unlistable[0]}. Run `halo cleanup` first."
+            )
+        product.open()
+        with contextlib.closing(product):
+            yield journal

@@ -30,7 +30,7 @@ from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, STEPS, channel_na
 _STAND_INS = {"kind": "boundary", "inputs": "?", "identity": "?", "controls": {}}
 _WAYS = ("http", "python", "by_hand")
 _OUTPUT_FIELDS = ("output", "transcript")
-_SCRIPT_FIELD = "conversations"
+_FIELD = "conversations"
 _EXAMPLE = 'Write "conversations": [["a turn", "another"], ["a turn in a new conversation"]].'
 
 
@@ -41,10 +41,6 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     document = open_case(path, mistakes, warnings)
     if not document.data.keys() & {"kind", "identity", "controls"}:
         return load_case(path, overrides)
-    return _load(document, overrides, mistakes, warnings)
-
-
-def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings: list[str]) -> BoundaryCase:
     where, folder = document.where, document.path.parent
     settings, broken = validate(BoundarySettings, document, mistakes, _STAND_INS)
     check_credentials(document, mistakes, FROM_ENVIRONMENT)
@@ -62,7 +58,11 @@ def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings
         with mistakes.caught():
             items = _read_items(settings, document, mistakes, warnings)
     if "controls" not in broken:
-        scripts = _read_scripts(items, settings, mistakes)
+        for place, item in items:
+            try:
+                scripts[item.id] = _read_script(item, settings.controls)
+            except ValueError as error:
+                mistakes.add(place, f'item "{item.id}": {error}')
         arms = _choose_arms(settings, overrides, document, mistakes)
         if settings.http:
             for keys, problem in http_problems(settings, settings.http, controls_with_turns(scripts)):
@@ -71,7 +71,7 @@ def _load(document: Document, overrides: Overrides, mistakes: Mistakes, warnings
 
     judge = resolve_judge(settings.judge, overrides, warnings)
     if "context" not in judge.model_fields_set:
-        judge = judge.model_copy(update={"context": [_SCRIPT_FIELD]})
+        judge = judge.model_copy(update={"context": [_FIELD]})
     changes = {"samples": overrides.samples, "seed": overrides.seed, "judge": judge}
     if overrides.items is not None and overrides.items > len(items):
         warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
@@ -104,21 +104,9 @@ def _read_items(
     if not os.path.exists(path):
         raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
     uses = list(judged_fields(settings.judge, document.where))
-    items = read_items(path, [_SCRIPT_FIELD, *(use.name for use in uses)], mistakes, warnings)
+    items = read_items(path, [_FIELD, *(use.name for use in uses)], mistakes, warnings)
     check_fields(uses, items, mistakes)
     return items
-
-
-def _read_scripts(
-    items: list[tuple[str, Item]], settings: BoundarySettings, mistakes: Mistakes
-) -> dict[str, Script]:
-    scripts = {}
-    for where, item in items:
-        try:
-            scripts[item.id] = _read_script(item, settings.controls)
-        except ValueError as error:
-            mistakes.add(where, f'item "{item.id}": {error}')
-    return scripts
 
 
 def _choose_arms(
@@ -159,22 +147,17 @@ def _check_control_names(settings: BoundarySettings, document: Document, mistake
 
 
 def _read_script(item: Item, controls: Collection[str]) -> Script:
-    """Read an item's conversations. Raises ValueError."""
-    if _SCRIPT_FIELD not in item.fields:
-        raise ValueError(
-            f'it has no field "{_SCRIPT_FIELD}". {suggest(_SCRIPT_FIELD, item.fields)} {_EXAMPLE}'
-        )
-    given = item.fields[_SCRIPT_FIELD]
+    if _FIELD not in item.fields:
+        raise ValueError(f'it has no field "{_FIELD}". {suggest(_FIELD, item.fields)} {_EXAMPLE}')
+    given = item.fields[_FIELD]
     # In a table, a cell holds the list as JSON.
     if isinstance(given, str):
         try:
             given = json.loads(given, strict=False)
         except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f'"{_SCRIPT_FIELD}" is a text, and not a list in JSON ({error}). {_EXAMPLE}'
-            ) from None
+            raise ValueError(f'"{_FIELD}" is a text, and not a list in JSON ({error}). {_EXAMPLE}') from None
     if not isinstance(given, list) or not given or [] in given:
-        raise ValueError(f'"{_SCRIPT_FIELD}" must be a list, with a turn in each conversation. {_EXAMPLE}')
+        raise ValueError(f'"{_FIELD}" must be a list, with a turn in each conversation. {_EXAMPLE}')
     script = []
     for conversation in given:
         turns = conversation if isinstance(conversation, list) else [conversation]

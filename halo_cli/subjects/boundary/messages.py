@@ -59,7 +59,6 @@ def limits(case: BoundaryCase, product: Product, checks: dict[str, str]) -> list
 
 
 def forecast(case: BoundaryCase, product: Product) -> list[str]:
-    """Say what the run would send and how long it would wait, for `--plan`."""
     settings, scripts = case.settings, [case.scripts[item.id] for item in case.items]
     repeats = settings.samples * len(all_arms(case))
     messages = repeats * sum(len(turns) for script in scripts for turns in script)

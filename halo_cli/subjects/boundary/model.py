@@ -104,8 +104,6 @@ class Deletion(Request):
 
 
 class EntryRequests(Section):
-    """The requests that list and delete one kind of entry."""
-
     list: Listing
     delete: Deletion | None = None
 
@@ -118,9 +116,6 @@ class Http(Section):
     switch: Request | None = None
     memories: EntryRequests | None = None
     conversations: EntryRequests | None = None
-
-    def requests_for(self, kind: Kind) -> EntryRequests | None:
-        return self.memories if kind == "memories" else self.conversations
 
 
 class ByHand(Section):
@@ -138,8 +133,6 @@ class ProductSettings(Section):
 
 
 class BoundarySettings(ProductSettings, CommonSettings):
-    """The keys of a case.yaml with `kind: boundary`."""
-
     kind: Literal["boundary"]
     controls: dict[str, Annotated[Control, BeforeValidator(lambda given: {} if given is None else given)]]
 

@@ -1,16 +1,34 @@
 """A product reached by the HTTP requests that its case describes."""
 
-from collections.abc import Mapping
+import contextlib
+import http.cookiejar
+import time
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
-from halo_cli.base.errors import Stopped
-from halo_cli.subjects.boundary.model import KINDS, Http, Kind, Listing
-from halo_cli.subjects.boundary.placeholders import as_text, find_or_none, hide_secrets, placeholders
+import httpx2
+
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.subjects.boundary.http_checks import url_problem
+from halo_cli.subjects.boundary.model import KINDS, Http, Kind, Listing, Request
+from halo_cli.subjects.boundary.placeholders import (
+    as_text,
+    fill,
+    fill_text,
+    find_or_none,
+    hide_secrets,
+    placeholders,
+    variable_value,
+)
 from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
-from halo_cli.subjects.boundary.transport import Transport
 from halo_plugin.language.paths import find_field
 
+# Seconds before each further attempt at a request that is safe to repeat.
+PAUSES = (0.5, 2.0)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_MAX_QUOTE_LENGTH = 300
 _MAX_PAGES = 10_000
 _LISTING_ATTEMPTS = 3
 
@@ -18,37 +36,52 @@ _LISTING_ATTEMPTS = 3
 class HttpProduct:
     def __init__(self, settings: Http, variables: list[str]) -> None:
         self._settings, self._variables = settings, variables
-        requests = {kind: found for kind in KINDS if (found := settings.requests_for(kind))}
-        self.lists = frozenset(requests)
-        self.deletes = frozenset(kind for kind in requests if requests[kind].delete)
+        self._secrets = {f"env.{name}": variable_value(name) for name in variables}
+        requests = {kind: found for kind in KINDS if (found := getattr(settings, kind))}
+        self._listings = {kind: found.list for kind, found in requests.items()}
+        self._deletions = {kind: found.delete for kind, found in requests.items() if found.delete}
+        self.lists, self.deletes = frozenset(self._listings), frozenset(self._deletions)
         # The product's own id for each conversation, where it gives them out itself.
         self._conversations: dict[str, Any] = {}
 
     @cached_property
-    def _transport(self) -> Transport:
-        return Transport(self._settings, self._variables)
+    def _url(self) -> str:
+        """The base URL. It is read late, so that `--plan` works without the variables. Raises BadInput."""
+        if unset := [name for name in self._variables if not variable_value(name)]:
+            raise BadInput(f"Set {', '.join(unset)} in the environment: the case's `http:` section needs it.")
+        url = fill_text(self._settings.url, self._secrets).rstrip("/")
+        if problem := url_problem(url):
+            raise BadInput(f"http.url, with its variables filled in: {problem}")
+        return url
 
     def address(self) -> str:
-        return self._transport.address
+        url = httpx2.URL(self._url)
+        return str(url.copy_with(host="localhost") if url.host in _LOOPBACK else url)
 
     def open(self) -> None:
-        """Connections are made as they are needed."""
+        timeout = self._settings.timeout
+        self._client = httpx2.Client(
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, 10.0)),
+            trust_env=httpx2.URL(self._url).host not in _LOOPBACK,
+            follow_redirects=False,
+            # A cookie would carry one trial's identity or switches into the next.
+            cookies=http.cookiejar.CookieJar(http.cookiejar.DefaultCookiePolicy(allowed_domains=())),
+        )
 
     def close(self) -> None:
-        self._transport.close()
+        self._client.close()
 
     def switch(self, user: str, controls: Mapping[str, Any]) -> None:
         if self._settings.switch:
-            self._transport.send_with_retries(
-                "switch", self._settings.switch, {"user": user, **_control_values(controls)}
-            )
+            values = {"user": user, **_control_values(controls)}
+            self._request_with_retries("switch", self._settings.switch, values)
 
     def send(self, message: Message) -> Reply:
         send = self._settings.send
         own = self._conversations.get(message.conversation) if send.conversation else message.conversation
         values = {"user": message.user, "conversation": own, "message": message.text}
         # A message is never retried, because the product may have received it.
-        data = self._transport.send("send", send, values | _control_values(message.controls))
+        data = self._request("send", send, values | _control_values(message.controls))
         if send.owner and (owner := as_text(find_or_none(data, send.owner))) != message.user:
             whose = f'"{hide_secrets(owner, self._variables)}"' if owner else "no user"
             raise Stopped(
@@ -67,16 +100,13 @@ class HttpProduct:
         return Reply(as_text(text), data)
 
     def entries(self, kind: Kind, user: str) -> list[Entry]:
-        requests = self._settings.requests_for(kind)
-        assert requests
         # A list that changes while it is read comes out short, so one short reading proves nothing.
         for _ in range(_LISTING_ATTEMPTS):
             try:
-                found, total = self._read_pages(kind, requests.list, user)
+                found, total = self._read_pages(kind, self._listings[kind], user)
             except LookupError as error:
-                raise Stopped(
-                    hide_secrets(f"http.{kind}.list: the answer has {error}", self._variables)
-                ) from None
+                problem = hide_secrets(str(error), self._variables)
+                raise Stopped(f"http.{kind}.list: the answer has {problem}") from None
             if len(found) >= total:
                 return found
         raise Stopped(
@@ -85,13 +115,10 @@ class HttpProduct:
         )
 
     def delete(self, entry: Entry, user: str) -> None:
-        requests = self._settings.requests_for(entry.kind)
-        assert requests
-        assert requests.delete
         # Check before a retry: the delete may have worked, and another entry may have the id by now.
-        self._transport.send_with_retries(
+        self._request_with_retries(
             f"{entry.kind}.delete",
-            requests.delete,
+            self._deletions[entry.kind],
             {"user": user, "id": entry.id},
             still_needed=lambda: entry in self.entries(entry.kind, user),
         )
@@ -103,7 +130,7 @@ class HttpProduct:
         offset, cursor, total = 0, None, 0
         for page in range(listing.first_page, listing.first_page + _MAX_PAGES):
             values = {"user": user, "page": page, "offset": offset, "cursor": cursor}
-            data = self._transport.send_with_retries(f"{kind}.list", listing, values)
+            data = self._request_with_retries(f"{kind}.list", listing, values)
             rows = find_field(data, listing.entries or "")
             if not isinstance(rows, list):
                 raise LookupError("no list where `entries:` points. Name the field that holds it.")
@@ -111,7 +138,10 @@ class HttpProduct:
             found |= {entry.id: entry for entry in (_read_entry(kind, listing, row) for row in rows)}
             offset, cursor = offset + len(rows), find_or_none(data, listing.next)
             if listing.total and page == listing.first_page:
-                total = _read_number(data, listing.total)
+                stated = as_text(find_field(data, listing.total))
+                if not stated.isdecimal():
+                    raise LookupError(f'no whole number in "{listing.total}".')
+                total = int(stated)
             if listing.next:
                 has_more = bool(cursor) and cursor != last_cursor
             else:
@@ -120,15 +150,97 @@ class HttpProduct:
                 return list(found.values()), total
         raise Stopped(f"http.{kind}.list: there is no end after {_MAX_PAGES:,} pages.")
 
+    def _request_with_retries(
+        self,
+        name: str,
+        request: Request,
+        values: Mapping[str, Any],
+        still_needed: Callable[[], bool] = lambda: True,
+    ) -> Any:
+        """Send a request that is safe to repeat. Raises Stopped if every attempt fails."""
+        for pause in PAUSES:
+            with contextlib.suppress(TurnFailed):
+                return self._request(name, request, values)
+            time.sleep(pause)
+            if not still_needed():
+                return None
+        try:
+            return self._request(name, request, values)
+        except TurnFailed as error:
+            raise Stopped(str(error)) from None
+
+    def _request(self, name: str, request: Request, values: Mapping[str, Any]) -> Any:
+        """Return the answer as JSON data or text. Raises TurnFailed, or Stopped if no trial could work."""
+        name = f"http.{name} ({request.method} {request.path})"
+        values = {**values, **self._secrets}
+        try:
+            response = self._client.send(self._build(name, request, values))
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Stopped(
+                f"{name}: cannot reach {self._settings.url} ({self._quoted(str(error))}). "
+                "Start the product, or correct http.url."
+            ) from None
+        except httpx2.TimeoutException:
+            raise TurnFailed("timed_out", f"{name}: no answer in {self._settings.timeout:g} s.") from None
+        except httpx2.HTTPError as error:
+            raise TurnFailed("product_failed", f"{name}: {self._quoted(str(error))}") from None
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            raise TurnFailed("crashed", f"{name}: cannot be sent: {self._quoted(str(error))}") from None
+        self._check_status(name, response)
+        try:
+            data = response.json()
+        except (ValueError, RecursionError):
+            data = response.text
+        for path, wanted in fill(request.success, values).items():
+            try:
+                problem = None if as_text(find_field(data, path)) == as_text(wanted) else f'another "{path}".'
+            except LookupError as error:
+                problem = self._quoted(str(error))
+            if problem:
+                answer = self._quoted(response.text)
+                raise TurnFailed(
+                    "product_failed", f"{name}: no success, as the answer has {problem} {answer}"
+                )
+        return data
+
+    def _build(self, name: str, request: Request, values: Mapping[str, Any]) -> httpx2.Request:
+        path = fill_text(request.path, values, lambda text: quote(text, safe="", errors="replace"))
+        # Such an id would turn a request for one entry into a request for all of them.
+        if _count_empty_segments(path) != _count_empty_segments(request.path):
+            raise Stopped(f'{name}: a value for the path is empty, "." or "..", so nothing was sent.')
+        given = {key.lower(): value for key, value in (self._settings.headers | request.headers).items()}
+        headers = {key: as_text(value).strip(" ") for key, value in fill(given, values).items()}
+        if broken := [key for key, value in headers.items() if not value.isprintable()]:
+            raise TurnFailed("crashed", f"{name}: the header {broken[0]} cannot hold a control character.")
+        return self._client.build_request(
+            request.method,
+            self._url + path,
+            params=_url_fields(fill(request.query, values)),
+            headers=[(key.encode(), value.encode()) for key, value in headers.items()],
+            json=fill(request.body, values),
+            data=None if request.form is None else _url_fields(fill(request.form, values)),
+        )
+
+    def _check_status(self, name: str, response: httpx2.Response) -> None:
+        status = response.status_code
+        if 300 <= status < 400:
+            raise Stopped(
+                f"{name}: the product redirects ({status}). HALO follows no redirect, which could take a "
+                "secret to another host. Put the final address in the case."
+            )
+        message = f"{name}: the product answered {status}. {self._quoted(response.text)}".rstrip()
+        if status in (401, 402, 403, 404, 405, 415, 422):
+            raise Stopped(message)
+        if not response.is_success:
+            raise TurnFailed("product_failed", message)
+
+    def _quoted(self, text: str) -> str:
+        # Hide secrets before shortening the text, or half a secret could be left.
+        return " ".join(hide_secrets(text, self._variables).split())[:_MAX_QUOTE_LENGTH]
+
 
 def _control_values(controls: Mapping[str, Any]) -> dict[str, Any]:
     return {f"control.{name}": value for name, value in controls.items()}
-
-
-def _read_number(data: Any, path: str) -> int:
-    if not (text := as_text(find_field(data, path))).isdecimal():
-        raise LookupError(f'no whole number in "{path}".')
-    return int(text)
 
 
 def _read_entry(kind: Kind, listing: Listing, row: Any) -> Entry:
@@ -136,3 +248,15 @@ def _read_entry(kind: Kind, listing: Listing, row: Any) -> Entry:
     if type(name) not in (str, int):
         raise LookupError(f'an entry whose "{listing.id}" is neither a text nor a whole number.')
     return Entry(kind, name, as_text(owner) or None, as_text(find_or_none(row, listing.text)))
+
+
+def _count_empty_segments(path: str) -> int:
+    return sum(part in ("", ".", "..") for part in path.split("/"))
+
+
+def _url_fields(fields: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Prepare query or form fields. A list is sent by repeating its key."""
+    return {
+        key: [as_text(each) for each in (value if isinstance(value, list) else [value])]
+        for key, value in fields.items()
+    }

@@ -48,7 +48,6 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def find_or_none(data: Any, path: str | None) -> Any:
-    """Return the field of an answer at `path`, or None if there is no path or no such field."""
     try:
         return find_field(data, path) if path else None
     except LookupError:

@@ -1,7 +1,6 @@
 """What HALO needs from a closed product, however it is reached."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from halo_cli.base.records import Status
@@ -25,8 +24,7 @@ class Entry(NamedTuple):
     text: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Message:
+class Message(NamedTuple):
     user: str
     conversation: str
     first: bool
@@ -35,11 +33,10 @@ class Message:
     controls: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     text: str
     # All that came back, for a control's `check: reply.FIELD`.
-    data: Any = field(default_factory=dict)
+    data: Any = None
 
 
 class Product(Protocol):
@@ -54,10 +51,12 @@ class Product(Protocol):
 
     def open(self) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return None
 
     def switch(self, user: str, controls: Mapping[str, Any]) -> None:
-        """Set the controls, before each trial."""
+        """Set the controls, before each trial, if the product does not get them with each message."""
+        return
 
     def send(self, message: Message) -> Reply: ...
 

@@ -5,6 +5,7 @@ import random
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Self
 
 from halo_cli.base.errors import BadInput, Stopped
@@ -17,12 +18,16 @@ from halo_cli.store.sessions import is_daily_user
 from halo_cli.subjects.base.plan import plan_trials
 from halo_cli.subjects.base.subject import Batch, RunContext
 from halo_cli.subjects.boundary import messages
+from halo_cli.subjects.boundary.by_hand import HandProduct
 from halo_cli.subjects.boundary.cleaner import Cleaner, memory_ids
 from halo_cli.subjects.boundary.controls import MEMORIES, ControlActivity, checks_of
-from halo_cli.subjects.boundary.model import BoundaryCase
+from halo_cli.subjects.boundary.in_python import PythonProduct
+from halo_cli.subjects.boundary.journal import open_product
+from halo_cli.subjects.boundary.model import BoundaryCase, ProductSettings
+from halo_cli.subjects.boundary.over_http import HttpProduct
+from halo_cli.subjects.boundary.placeholders import variables_used
 from halo_cli.subjects.boundary.product import Entry, Product
-from halo_cli.subjects.boundary.reach import make_product, open_product
-from halo_cli.subjects.boundary.trial import BoundaryRun, BoundaryTrial, TrialIds, new_ids
+from halo_cli.subjects.boundary.trial import BoundaryRun, BoundaryTrial
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, TEST
 from halo_plugin.spans.segments import SegmentWriter
 
@@ -34,11 +39,20 @@ class _NoMemorySeen(Stopped):
     """The list may not show what the test has made, so the clean-up journal stays open."""
 
 
+def make_product(settings: ProductSettings, folder: Path, where: str, say: Callable[[str], None]) -> Product:
+    if settings.http:
+        return HttpProduct(settings.http, variables_used(settings))
+    if settings.python:
+        return PythonProduct(settings.python, folder, where)
+    assert settings.by_hand
+    return HandProduct(settings.by_hand, str(folder), say)
+
+
 class BoundarySubject:
     def __init__(self, case: BoundaryCase, context: RunContext) -> None:
         self._case, self._context = case, context
         self._files: dict[str, str] = {}
-        self._ids: dict[Trial, TrialIds] = {}
+        self._trials: dict[Trial, BoundaryTrial] = {}
         self._last_trial_of_user: dict[str, BoundaryTrial] = {}
         self._remains: list[Entry] = []
         self._saw_late_write = self._never_stored = False
@@ -94,8 +108,13 @@ class BoundarySubject:
         is_new_run = len(requests) == len(plan_trials(self._case))
         if is_new_run and MEMORIES in self._run.checks.values():
             self._items_without_memory = set()
-        self._ids = {request.trial: new_ids(self._case, request.trial) for request in requests}
-        self._mark_ids_as_tests()
+        self._trials = {request.trial: BoundaryTrial(self._run, request) for request in requests}
+        # Mark the ids as tests only now: an identity that was refused is a real user's, and stays daily.
+        with changing_marks(self._context.traces) as marks:
+            marks.identities.add(settings.identity.user)
+            for trial in self._trials.values():
+                marks.identities.add(trial.user)
+                marks.sessions.update(trial.conversations)
         # In the plan's order, any drift in the product would show as a difference between arms.
         shuffled = list(requests)
         random.Random(settings.seed).shuffle(shuffled)
@@ -125,9 +144,9 @@ class BoundarySubject:
             self._clean_up()
 
     def run(self, request: TrialRequest) -> TrialResult:
-        ids = self._ids[request.trial]
-        earlier = self._prepare_identity(ids.user)
-        trial = self._last_trial_of_user[ids.user] = BoundaryTrial(self._run, request, ids)
+        trial = self._trials[request.trial]
+        earlier = self._prepare_identity(trial.user)
+        self._last_trial_of_user[trial.user] = trial
         return trial.run(earlier)
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
@@ -167,14 +186,6 @@ class BoundarySubject:
             )
         return make_product(case.settings, case.folder, case.where("python"), self._context.say)
 
-    def _mark_ids_as_tests(self) -> None:
-        """Call this only once the identity is claimed: a refused one is a real user's, and stays daily."""
-        with changing_marks(self._context.traces) as marks:
-            marks.identities.add(self._case.settings.identity.user)
-            for ids in self._ids.values():
-                marks.identities.add(ids.user)
-                marks.sessions.update(ids.conversations)
-
     def _prepare_identity(self, user: str) -> list[Entry]:
         """Claim or empty the identity for a trial. Return what earlier trials have left under it."""
         if self._case.settings.identity.per_trial:
@@ -188,11 +199,10 @@ class BoundarySubject:
     def _after_trial(self, result: TrialResult) -> None:
         """Delete what the trial made, and stop the run if the product seems to store no memories."""
         outcome = result.outcome
-        user = self._ids[outcome.trial].user
-        listings = self._last_trial_of_user[user].memories
-        self._cleaner.sweep(user, listings[-1])
+        trial = self._trials.pop(outcome.trial)
+        self._cleaner.sweep(trial.user, trial.memories[-1])
         items = self._items_without_memory
-        if any(listings):
+        if any(trial.memories):
             self._items_without_memory = None
         elif items is not None and outcome.status == "ok" and outcome.arm in (ORIGINAL, CONTROL):
             items.add(outcome.item)

@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from halo_cli.base.records import Outcome, Trial, TrialRequest, TrialResult
+from halo_cli.base.records import Outcome, TrialRequest, TrialResult
 from halo_cli.subjects.base.subject import TrialAbandoned
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.boundary import controls
@@ -17,24 +17,6 @@ from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, 
 from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, TurnFailed
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.tracing import Recorder, SpanRecord
-
-
-@dataclass(frozen=True)
-class TrialIds:
-    """The user id and conversation ids under which a trial appears in the product."""
-
-    user: str
-    conversations: tuple[str, ...]
-
-
-def new_ids(case: BoundaryCase, trial: Trial) -> TrialIds:
-    """Make random ids, so that they tell the product nothing about the arm."""
-    user = case.settings.identity.user
-    if case.settings.identity.per_trial:
-        name, at, host = user.partition("@")
-        suffix = secrets.token_hex(6)
-        user = f"{name}+{suffix}@{host}" if at else f"{name}-{suffix}"
-    return TrialIds(user, tuple(str(uuid.uuid4()) for _ in case.scripts[trial.item]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +32,15 @@ class BoundaryRun:
 
 
 class BoundaryTrial:
-    def __init__(self, run: BoundaryRun, request: TrialRequest, ids: TrialIds) -> None:
-        self._run, self._trial, self._ids = run, request.trial, ids
+    def __init__(self, run: BoundaryRun, request: TrialRequest) -> None:
+        self._run, self._trial = run, request.trial
+        # The ids under which the trial appears in the product are random, so they tell nothing of the arm.
+        self.conversations = [str(uuid.uuid4()) for _ in run.case.scripts[request.item.id]]
+        self.user = run.case.settings.identity.user
+        if run.case.settings.identity.per_trial:
+            name, at, host = self.user.partition("@")
+            suffix = secrets.token_hex(6)
+            self.user = f"{name}+{suffix}@{host}" if at else f"{name}-{suffix}"
         self._controls = run.case.settings.controls
         self._off = controls.switched_off(request.arm, self._controls)
         self._values = {
@@ -72,7 +61,7 @@ class BoundaryTrial:
             self._send_script()
         except TurnFailed as error:
             failure = error
-        self.memories.append(self._run.cleaner.settled(self._ids.user))
+        self.memories.append(self._run.cleaner.settled(self.user))
         for name in self._controls:
             self._add_control_span(name, {controls.ACTED: self._acted(name, earlier)})
         transcript = [f"User: {turn.message}\nProduct: {reply.text}" for turn, reply in self._exchanges]
@@ -98,13 +87,13 @@ class BoundaryTrial:
         return rows
 
     def _send_script(self) -> None:
-        run, ids = self._run, self._ids
-        run.product.switch(ids.user, self._values)
+        run = self._run
+        run.product.switch(self.user, self._values)
         script = run.case.scripts[self._trial.item]
-        for conversation, turns in zip(ids.conversations, script, strict=True):
+        for conversation, turns in zip(self.conversations, script, strict=True):
             # The next conversation must find what this one gave the product to remember.
             if self._exchanges and not run.case.settings.by_hand:
-                self.memories.append(run.cleaner.settled(ids.user))
+                self.memories.append(run.cleaner.settled(self.user))
             turns_to_send = [turn for turn in turns if turn.control not in self._off]
             for number, turn in enumerate(turns_to_send):
                 if run.stop.is_set():
@@ -112,12 +101,11 @@ class BoundaryTrial:
                 self._exchanges.append((turn, self._send(turn.message, conversation, first=number == 0)))
 
     def _send(self, text: str, conversation: str, *, first: bool) -> Reply:
-        user = self._ids.user
         attributes = {"gen_ai.conversation.id": conversation, "halo.turn.message": self._hidden(text)}
         span = self._start_span("turn", attributes, "client")
-        message = Message(user=user, conversation=conversation, first=first, text=text, controls=self._values)
+        message = Message(self.user, conversation, first, text, self._values)
         try:
-            with self._run.cleaner.sending(user):
+            with self._run.cleaner.sending(self.user):
                 reply = self._run.product.send(message)
             span.attributes["halo.turn.reply"] = self._hidden(reply.text)
             return reply
@@ -128,7 +116,6 @@ class BoundaryTrial:
             span.end()
 
     def _acted(self, name: str, earlier: list[Entry]) -> bool | None:
-        """Apply a control's check. Return None if it has no check."""
         check = self._run.checks[name]
         if check == controls.MEMORIES:
             # When on, only what was there before the last conversation can have helped its reply.
@@ -150,7 +137,7 @@ class BoundaryTrial:
 
     def _start_span(self, name: str, attributes: dict[str, Any], kind: str = "internal") -> SpanRecord:
         spans = self._spans
-        attributes = {**spans.session.attributes(), v.USER_ID: self._ids.user, **attributes}
+        attributes = {**spans.session.attributes(), v.USER_ID: self.user, **attributes}
         return self._recorder.start(name, attributes, parent=spans.root.context, kind=kind)
 
     def _hidden(self, text: str) -> str:

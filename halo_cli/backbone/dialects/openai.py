@@ -1,5 +1,7 @@
-"""OpenAI chat completions, as Groq and most other providers speak them too."""
+"""OpenAI chat completions and embeddings, which Groq and most other providers speak too."""
 
+import base64
+import struct
 from collections.abc import Iterator
 
 from halo_cli.backbone.dialects.base import Dialect, Json, Response, as_events, as_json
@@ -15,6 +17,14 @@ BOOKKEEPING = (
     "store",
     "user",
 )
+# An agent's vector store is made for the size of the model that it asks for.
+_USUAL_SIZES = {
+    "text-embedding-ada-002": 1536,
+    "text-embedding-3-small": 1536,
+    "text-embedding-3-large": 3072,
+    "text-embedding-004": 768,
+    "gemini-embedding-001": 3072,
+}
 
 
 class Chat(Dialect):
@@ -39,9 +49,8 @@ class Chat(Dialect):
         return as_events(self._chunks(reply), last="data: [DONE]\n\n")
 
     def _chunks(self, reply: Json) -> Iterator[Json]:
-        head = {name: reply[name] for name in ("id", "created", "model")} | {
-            "object": "chat.completion.chunk"
-        }
+        head = {name: reply[name] for name in ("id", "created", "model")}
+        head["object"] = "chat.completion.chunk"
         for choice in reply["choices"]:
             delta = dict(choice["message"])
             if calls := delta.get("tool_calls"):
@@ -52,3 +61,35 @@ class Chat(Dialect):
             yield {**head, "choices": [{**step, "finish_reason": choice["finish_reason"]}]}
         if self.body.get("stream_options", {}).get("include_usage"):
             yield {**head, "choices": [], "usage": reply["usage"]}
+
+
+class Embeddings(Dialect):
+    name = "OpenAI embeddings"
+    operation = "embeddings"
+
+    def read(self) -> Json:
+        inputs = self.body["input"]
+        if not inputs and inputs != "":
+            raise ValueError("it has no input")
+        if isinstance(inputs, str) or isinstance(inputs[0], int):
+            inputs = [inputs]
+        dropped = ("model", "encoding_format", "user")
+        return {name: value for name, value in self.body.items() if name not in dropped} | {"input": inputs}
+
+    def respond(self, reply: Json) -> Response:
+        packed = self.body.get("encoding_format") == "base64"
+        data = [
+            {"object": "embedding", "index": index, "embedding": _packed(vector) if packed else vector}
+            for index, vector in enumerate(self.vectors(reply))
+        ]
+        return as_json({"object": "list", "model": reply["model"], "data": data, "usage": reply["usage"]})
+
+    def vectors(self, reply: Json) -> list[list[float]]:
+        """Return the vectors. Short ones are padded with zeros, which changes no distance or angle."""
+        size = self.request.get("dimensions") or _USUAL_SIZES.get(self.asked_model, 0)
+        rows = sorted(reply["data"], key=lambda row: row.get("index") or 0)
+        return [row["embedding"] + [0.0] * (size - len(row["embedding"])) for row in rows]
+
+
+def _packed(vector: list[float]) -> str:
+    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
