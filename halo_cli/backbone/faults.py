@@ -18,15 +18,8 @@ _NO_MODEL = re.compile(
     re.I,
 )
 # These only tune the sampling, so a model that refuses one can still give a fair answer.
-_TUNING = (
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "presence_penalty",
-    "frequency_penalty",
-    "reasoning_effort",
-)
+_PENALTIES = ("presence_penalty", "frequency_penalty")
+_TUNING = ("temperature", "top_p", "top_k", "seed", *_PENALTIES, "reasoning_effort")
 _REFUSAL = re.compile(
     r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|enabled)"
     r"|extra.(input|field|forbidden)|deprecated|only .{0,20}(allowed|supported)|cannot both",

@@ -62,10 +62,8 @@ class Gateway:
     def _client_of(self, http: Request) -> GatewayClient | None:
         in_path = http.path.lstrip("/").partition("/")[0]
         in_headers = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
-        for token in (in_path, *in_headers, http.query.get("key", "")):
-            if token in self._clients:
-                return self._clients[token]
-        return None
+        tokens = (in_path, *in_headers, http.query.get("key", ""))
+        return next((self._clients[token] for token in tokens if token in self._clients), None)
 
     def _list_models(self, http: Request) -> Response:
         if not http.path.endswith("/models"):

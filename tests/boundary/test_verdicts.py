@@ -30,6 +30,7 @@ def test_memory_matters_and_nothing_stays(product, judge, per_trial):
     assert not any("memory" in prompt_of(request) for request in judge.requests)
 
 
+@pytest.mark.slow
 def test_trials_are_shuffled_by_the_seed(product, judge):
     write_case(product.url, judge, items=4)
     orders = []

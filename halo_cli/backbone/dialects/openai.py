@@ -6,17 +6,9 @@ from collections.abc import Iterator
 
 from halo_cli.backbone.dialects.base import Dialect, Json, Response, as_events, as_json
 
+_CACHE_HINTS = ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention")
 # These fields do not affect the reply, and often hold an id that would defeat the cache.
-BOOKKEEPING = (
-    "metadata",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "service_tier",
-    "store",
-    "user",
-)
+BOOKKEEPING = ("metadata", "safety_identifier", "service_tier", "store", "user", *_CACHE_HINTS)
 # An agent's vector store is made for the size of the model that it asks for.
 _USUAL_SIZES = {
     "text-embedding-ada-002": 1536,

@@ -41,25 +41,22 @@ class Responses(Dialect):
         text, reasoning = (base.without_nulls(body.get(name, {})) for name in ("text", "reasoning"))
         self.check_fields(text, ("format",), tuning=("verbosity",))
         self.check_fields(reasoning, ("effort",), tuning=("summary", "generate_summary"))
+        previous = body.get("previous_response_id")
+        if previous and previous not in self.conversations:
+            raise self.cannot("a `previous_response_id` from outside this trial")
+        earlier_turns = self.conversations[previous] if previous else []
         # Instructions are not part of the conversation that a later call may go on with.
-        self._conversation = self._earlier_turns() + self._messages(body.get("input", []))
-        instructions = (
-            [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-        )
+        self._conversation = earlier_turns + self._messages(body.get("input", []))
+        instructions = body.get("instructions")
+        system = [{"role": "system", "content": instructions}] if instructions else []
         return {
-            "messages": instructions + self._conversation,
+            "messages": system + self._conversation,
             **{name: body.get(name) for name in _PASSED_ON},
             "max_tokens": body.get("max_output_tokens"),
             "reasoning_effort": reasoning.get("effort"),
             "response_format": _format(text.get("format", {"type": "text"})),
             **self._tools(),
         }
-
-    def _earlier_turns(self) -> list[Json]:
-        earlier = self.body.get("previous_response_id")
-        if earlier and earlier not in self.conversations:
-            raise self.cannot("a `previous_response_id` from outside this trial")
-        return self.conversations[earlier] if earlier else []
 
     def _messages(self, items: str | list[Json]) -> list[Json]:
         messages: list[Json] = []

@@ -9,7 +9,7 @@ import httpx2
 
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
-from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Listing, Request
+from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Request
 from halo_cli.subjects.boundary.placeholders import placeholders
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.suggest import suggest
@@ -17,6 +17,7 @@ from halo_plugin.language.suggest import suggest
 Problem = tuple[Keys, str]
 
 FROM_ENVIRONMENT = "Put it in an environment variable, and write {env.NAME} here."
+_CURSOR_PROBLEM = "{cursor} and `next:`, the field that holds the next cursor, go together. Add the other."
 _TEMPLATE_KEYS = {"path", "query", "headers", "body", "form", "success"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -35,7 +36,9 @@ def http_problems(
     for kind in KINDS:
         if requests := getattr(http, kind):
             yield from _request_problems((kind, "list"), requests.list, ["user", "page", "offset", "cursor"])
-            yield from _paging_problems((kind, "list"), requests.list)
+            uses_cursor = "cursor" in placeholders(requests.list.model_dump(include=_TEMPLATE_KEYS))
+            if uses_cursor != bool(requests.list.next):
+                yield (kind, "list"), _CURSOR_PROBLEM
         if requests and requests.delete:
             yield from _request_problems((kind, "delete"), requests.delete, ["user", "id"])
             if "id" not in _placeholders_sent(http, requests.delete):
@@ -84,11 +87,6 @@ def _header_problems(keys: Keys, headers: dict[str, Any]) -> Iterator[Problem]:
     for name in headers:
         if not _HEADER_NAME.fullmatch(name):
             yield (*keys, name), "this cannot be the name of a header."
-
-
-def _paging_problems(keys: Keys, listing: Listing) -> Iterator[Problem]:
-    if ("cursor" in placeholders(listing.model_dump(include=_TEMPLATE_KEYS))) != bool(listing.next):
-        yield keys, "{cursor} and `next:`, the field that holds the next cursor, go together. Add the other."
 
 
 def _template_problems(keys: Keys, template: Any, known: list[str]) -> Iterator[Problem]:

@@ -16,8 +16,7 @@ from halo_cli.case.fields import check_fields, judged_fields
 from halo_cli.case.items import read_items
 from halo_cli.case.load import check_counts, load_case, open_case
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import ArmSettings, Case, Overrides
-from halo_cli.case.surroundings import in_case
+from halo_cli.case.model import ArmSettings, Case, Overrides, in_case
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, dotted, validate
 from halo_cli.subjects.boundary.controls import controls_with_turns, selected
