@@ -1,1 +1,0 @@
-from halo_cli.case.model import in_case as in_case

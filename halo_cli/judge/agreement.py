@@ -1,1 +1,0 @@
-from halo_cli.judge.difference import agreement as agreement
