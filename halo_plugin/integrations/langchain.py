@@ -5,8 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.language import span_names as names
-from halo_plugin.language.rebuild import with_fields
-from halo_plugin.language.values import texts_of
+from halo_plugin.language.values import texts_of, with_fields
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
 from halo_plugin.tracking.memory import MemoryCall

@@ -7,8 +7,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from halo_plugin.language import span_names as names
-from halo_plugin.language.rebuild import with_fields
-from halo_plugin.language.values import texts_of
+from halo_plugin.language.values import texts_of, with_fields
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.intercepted import watch_methods
 from halo_plugin.tracking.lineage import Key, key_of

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
-from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.suggest import suggest
-from halo_plugin.language.values import fields_of
+from halo_plugin.language.values import fields_of, like, with_fields
 
 # A name, an index, a slice, or `...` for `[*]`.
 Step = str | int | slice | EllipsisType

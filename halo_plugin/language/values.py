@@ -1,6 +1,7 @@
-"""Read an agent's value as data or text, without running its code or consuming it."""
+"""Read an agent's value, or make a changed copy of it, without running its code or consuming it."""
 
 import contextlib
+import copy
 import datetime
 import enum
 import json
@@ -14,7 +15,6 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType, ModuleType
 from typing import Any
 
-from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.secrets import is_secret_field
 
 # Fields that say what a message or memory is, not what it holds. They are not emptied or searched for.
@@ -37,6 +37,27 @@ def fields_of(value: Any) -> dict[str, Any]:
             with contextlib.suppress(AttributeError):
                 stored[name] = object.__getattribute__(value, name)
     return {name: held for name, held in stored.items() if not name.startswith("_")}
+
+
+def like(sequence: Any, elements: list[Any]) -> Any:
+    """`elements` in the type of `sequence`."""
+    if isinstance(sequence, deque):
+        return deque(elements, sequence.maxlen)
+    return getattr(type(sequence), "_make", type(sequence))(elements)
+
+
+def with_fields(value: Any, fields: dict[Any, Any]) -> Any:
+    """A shallow copy of a mapping or object with some fields set, even if it is frozen."""
+    if isinstance(value, tuple):
+        return value._replace(**fields)  # type: ignore[attr-defined]
+    if isinstance(value, Mapping):
+        mapping = copy.copy(value) if isinstance(value, dict) else dict(value)
+        mapping.update(fields)
+        return mapping
+    changed = copy.copy(value)
+    for name, held in fields.items():
+        object.__setattr__(changed, name, held)
+    return changed
 
 
 def plain(value: Any) -> Any:

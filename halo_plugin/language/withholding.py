@@ -8,9 +8,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.suggest import suggest
-from halo_plugin.language.values import COLLECTIONS, STRUCTURAL, fields_of, map_texts, sentences_of
+from halo_plugin.language.values import (
+    COLLECTIONS,
+    STRUCTURAL,
+    fields_of,
+    like,
+    map_texts,
+    sentences_of,
+    with_fields,
+)
 
 _BARE = ("empty", "previous", "skip", "first")
 _WITH_OPERAND = ("replace", "remove", "with")

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from halo_plugin.gate.driver import UNANSWERED as UNANSWERED
 from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_coroutine
 from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
 from halo_plugin.gate.patches import intercept

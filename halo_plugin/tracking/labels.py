@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from halo_plugin.language.rebuild import like, with_fields
 from halo_plugin.language.sites import Site
-from halo_plugin.language.values import STRUCTURAL, fields_of
+from halo_plugin.language.values import STRUCTURAL, fields_of, like, with_fields
 from halo_plugin.language.vocabulary import INFERRED
 from halo_plugin.language.withholding import Withhold, empty
 

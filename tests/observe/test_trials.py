@@ -1,7 +1,6 @@
 """A case cuts built-in sites without declaring them, through the real `halo run`."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -71,7 +70,6 @@ def cut_counts():
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["newest", "0.3"])
 def test_each_kind_of_built_in_site_can_be_cut(halo, version):
-    python = sys.executable if version == "newest" else old_langchain_python()
     expected = {
         "M->A": [2, "", "|looked", "edit:shorter"],
         "S->M": [4, "", "|looked", "edit:shorter"],
@@ -83,7 +81,9 @@ def test_each_kind_of_built_in_site_can_be_cut(halo, version):
     }
     with ModelServer(recalling) as server:
         case = write_case(server, AGENT, items=1, sites=None, arms=list(expected))
-        halo("run", case, "--name", "r", "--python", python)
+        if version == "0.3":
+            (case / ".venv").symlink_to(old_langchain_python().parents[1])
+        halo("run", case, "--name", "r")
     expected.update(original=WHOLE, control=WHOLE)
     assert outputs() == {arm: repr(seen) for arm, seen in expected.items()}
     assert list(cut_counts().values()) == [4, 2, 1, 1, 1, 1, 2]
