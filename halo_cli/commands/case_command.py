@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from halo_cli.base.errors import BadInput
-from halo_cli.commands.options import entry_option, runs_option, sites_option, traces_option
+from halo_cli.commands import options
 from halo_cli.commands.printing import echo_lines
 
 _PERSONAL = (
@@ -27,9 +27,9 @@ def command() -> None:
 @click.option("--quickstart", is_flag=True, help="Write the demo's case, which runs on local models.")
 @click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
 @click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
-@entry_option
-@sites_option
-@traces_option
+@options.entry_option
+@options.sites_option
+@options.traces_option
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def init(
     folder: Path, quickstart: bool, label: str | None, session: str | None, traces: Path, **agent: Any
@@ -73,12 +73,12 @@ def init(
 
 
 @command.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR", type=options.PATH)
 @click.option("--backbone", metavar="MODEL", help="The model that answers. With none, placeholders do.")
 @click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
-@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
-@traces_option
-@runs_option
+@click.option("--source", metavar="DIR", type=options.PATH, help="Your checkout of the system.")
+@options.traces_option
+@options.runs_option
 def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
     """Run the first item uncut, and list what crossed each site."""
     from halo_cli.case.load import load_case

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import runs_option
+from halo_cli.commands import options
 
 
 @click.command("cleanup")
-@click.argument("case_path", metavar="[CASE]", type=click.Path(path_type=Path), required=False)
-@runs_option
+@click.argument("case_path", metavar="[CASE]", type=options.PATH, required=False)
+@options.runs_option
 def command(case_path: Path | None, runs: Path) -> None:
     """Remove what an interrupted boundary test left in a product.
 

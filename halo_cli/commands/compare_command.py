@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import runs_option
+from halo_cli.commands import options
 
 
 @click.command("compare")
 @click.argument("given", metavar="RUN RUN", nargs=2)
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@runs_option
+@options.format_option("text", "json")
+@options.runs_option
 def command(given: tuple[str, str], form: str, runs: Path) -> None:
     """Show which effects changed between two runs, and what else differed.
 

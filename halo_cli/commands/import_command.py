@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 
 from halo_cli.base.errors import BadInput
-from halo_cli.commands.options import traces_option
+from halo_cli.commands import options
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
-@traces_option
+@options.traces_option
 def command(files: tuple[str, ...], content: bool, traces: Path) -> None:
     """Import traces and logs from OTLP JSON or JSON Lines files.
 

@@ -30,10 +30,10 @@ def command(
     name: str | None,
     port: int,
     workers: int,
-    max_calls: int | None,
-    max_cost: float | None,
     traces: Path,
     runs: Path,
+    max_calls: int | None,
+    max_cost: float | None,
 ) -> None:
     """Judge a run's outputs again, and show how far its judges agree.
 

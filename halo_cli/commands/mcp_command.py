@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import content_option, label_option, test_option, traces_option
+from halo_cli.commands import options
 
 
 @click.command()
 @click.option("--agent", metavar="NAME", help="The agent's name in reports. Default: mcp.")
-@label_option
+@options.label_option
 @click.option("--user", metavar="ID", help="The user id of the steps, such as a test identity.")
-@test_option
-@content_option
-@traces_option
+@options.test_option
+@options.content_option
+@options.traces_option
 def command(
     agent: str | None, label: str | None, user: str | None, test: bool, content: bool, traces: Path
 ) -> None:

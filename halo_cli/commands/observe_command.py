@@ -4,20 +4,15 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import content_option, label_option, test_option, traces_option
+from halo_cli.commands import options
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@label_option
-@test_option
-@content_option
-@click.option(
-    "--sites",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="A YAML file with `sites:`. A case will do.",
-)
-@traces_option
+@options.label_option
+@options.test_option
+@options.content_option
+@click.option("--sites", metavar="FILE", type=options.PATH, help="A YAML file with `sites:`. A case will do.")
+@options.traces_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
     label: str | None, test: bool, content: bool, sites: Path | None, traces: Path, words: tuple[str, ...]

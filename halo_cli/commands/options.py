@@ -1,12 +1,24 @@
 """Options that several commands take, with one meaning."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+SCOPE = click.Choice(["daily", "test", "all"])
 COUNT = click.IntRange(min=1)
 PORT = click.IntRange(0, 65535)
+PATH = click.Path(path_type=Path)
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+
+
+def format_option(*forms: str) -> Callable[[Command], Command]:
+    """The first form is the default."""
+    return click.option("--format", "form", type=click.Choice(forms), default=forms[0], show_default=True)
+
 
 traces_option = click.option(
     "--traces",
@@ -53,6 +65,4 @@ seed_option = click.option("--seed", type=int, help="A new seed repeats the expe
 entry_option = click.option(
     "--entry", metavar="MODULE:FUNCTION", help="A function that returns the graph, in COMMAND's place."
 )
-sites_option = click.option(
-    "--sites", metavar="FILE", type=click.Path(path_type=Path), help="As for `halo observe`."
-)
+sites_option = click.option("--sites", metavar="FILE", type=PATH, help="As for `halo observe`.")

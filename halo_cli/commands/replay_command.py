@@ -6,18 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from halo_cli.base.errors import BadInput
-from halo_cli.commands.options import (
-    COUNT,
-    entry_option,
-    max_calls_option,
-    max_cost_option,
-    name_option,
-    runs_option,
-    seed_option,
-    sites_option,
-    traces_option,
-    workers_option,
-)
+from halo_cli.commands import options
 from halo_cli.commands.printing import echo_lines
 
 if TYPE_CHECKING:
@@ -37,21 +26,21 @@ _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url
     help="An arm: span:ID (that one crossing), M2A, a step, SITE, SITE#2, or several joined by +.",
 )
 @click.option("--each", is_flag=True, help="Cut every crossing in turn, and rank them.")
-@entry_option
-@sites_option
+@options.entry_option
+@options.sites_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@click.option("--samples", type=COUNT, help="Repeats of the turn in each arm. Default: 3.")
-@seed_option
-@workers_option
-@name_option
+@click.option("--samples", type=options.COUNT, help="Repeats of the turn in each arm. Default: 3.")
+@options.seed_option
+@options.workers_option
+@options.name_option
 @click.option("--backbone", metavar="MODEL", help="The model that answers. Default: the recorded one.")
 @click.option("--backbone-url", metavar="URL", help="Its endpoint. Default: OPENAI_BASE_URL, else OpenAI's.")
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs. Default: the backbone.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
-@max_calls_option
-@max_cost_option
-@traces_option
-@runs_option
+@options.max_calls_option
+@options.max_cost_option
+@options.traces_option
+@options.runs_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: Any) -> None:
     """Run one recorded turn again, uncut and cut, apart from your real state.
@@ -77,12 +66,12 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
     from halo_cli.subjects.replay import one_turn, turns
 
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
-    options = RunOptions(**given)
-    with connect(options.traces, "all") as db:
+    run_options = RunOptions(**given)
+    with connect(run_options.traces, "all") as db:
         turn = turns.find_turn(db, trace)
-        case = one_turn.replay_case(turn, overrides, runs=options.runs, **agent)
+        case = one_turn.replay_case(turn, overrides, runs=run_options.runs, **agent)
         case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
-    check_needs(case, make_subject(case, options.context("check", say)))
+    check_needs(case, make_subject(case, run_options.context("check", say)))
     lines = [f"{span} is {selector}" for span, selector in case.spans.items()]
     if each:
         lines += one_turn.left_uncut(turn)
@@ -90,11 +79,11 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
         say(line)
     if not yes:
         _ask()
-    summary = run_case(case, options, ON_STDERR)
+    summary = run_case(case, run_options, ON_STDERR)
     print_summary(summary)
     if each:
         _print_ranking(summary, turn)
-    say(f"Saved in {options.runs / summary.case / summary.name}")
+    say(f"Saved in {run_options.runs / summary.case / summary.name}")
     if not summary.passed:
         raise click.exceptions.Exit(1)
 

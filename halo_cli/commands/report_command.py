@@ -4,16 +4,14 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
+from halo_cli.commands import options
 
 
 @click.command()
 @click.option("--label", metavar="GLOB", help="Only spans whose session label matches.")
 @click.option("--since", metavar="WHEN", help="An age (12h, 7d), today, yesterday, or an ISO date or time.")
-@click.option(
-    "--format", "form", type=click.Choice(["text", "json", "html"]), default="text", show_default=True
-)
-@traces_option
+@options.format_option("text", "json", "html")
+@options.traces_option
 def command(label: str | None, since: str | None, form: str, traces: Path) -> None:
     """Show which channels and evidence steps occur in daily use."""
     import dataclasses

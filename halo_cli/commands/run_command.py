@@ -5,24 +5,15 @@ from typing import Any
 
 import click
 
-from halo_cli.commands.options import (
-    COUNT,
-    max_calls_option,
-    max_cost_option,
-    name_option,
-    runs_option,
-    seed_option,
-    traces_option,
-    workers_option,
-)
+from halo_cli.commands import options
 
 _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_API_KEY."
 
 
 @click.command("run")
-@click.argument("case_path", metavar="CASE", type=click.Path(path_type=Path))
-@workers_option
-@name_option
+@click.argument("case_path", metavar="CASE", type=options.PATH)
+@options.workers_option
+@options.name_option
 @click.option(
     "--cut",
     "cuts",
@@ -31,17 +22,17 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
     help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, span:ID, or several joined by +.",
 )
 @click.option("--pairs", is_flag=True, help="Add a joint cut wherever one cut leaks through another site.")
-@click.option("--items", type=COUNT, help="Use only the first N items.")
-@click.option("--samples", type=COUNT, help="Repeats of each item.")
-@seed_option
+@click.option("--items", type=options.COUNT, help="Use only the first N items.")
+@click.option("--samples", type=options.COUNT, help="Repeats of each item.")
+@options.seed_option
 @click.option("--plan", is_flag=True, help="Print the trials, likely calls and cost. Call no model.")
 @click.option("--backbone", metavar="MODEL", help="The model that answers every call of the agent's.")
 @click.option("--backbone-url", metavar="URL", help=f"Its OpenAI-compatible endpoint. {_OTHER_HOST}")
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
-@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Your checkout of the system.")
-@max_calls_option
-@max_cost_option
+@click.option("--source", metavar="DIR", type=options.PATH, help="Your checkout of the system.")
+@options.max_calls_option
+@options.max_cost_option
 @click.option(
     "--expect",
     metavar="ARM=VERDICT",
@@ -51,8 +42,8 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
 @click.option(
     "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write the result as JUnit XML."
 )
-@traces_option
-@runs_option
+@options.traces_option
+@options.runs_option
 def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | None, **given: Any) -> None:
     """Cut parts of an agent's loop, and judge whether that matters.
 
@@ -79,8 +70,8 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
     from halo_cli.run.preview import forecast
     from halo_cli.run.subjects import make_subject
 
-    options = RunOptions(**given)
-    planning = options.context("plan", say)
+    run_options = RunOptions(**given)
+    planning = run_options.context("plan", say)
     case = resolve_spans(case, planning)
     for span, selector in case.spans.items():
         say(f"{span} is {selector}")
@@ -92,11 +83,11 @@ def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | 
         lines = forecast(case, make_subject(case, planning))
         click.echo("\n".join(map(printable, lines)))
         return
-    summary = run_case(case, replace(options, expected=expected), ON_STDERR)
+    summary = run_case(case, replace(run_options, expected=expected), ON_STDERR)
     if junit:
         write_junit(junit, summary)
     print_summary(summary)
-    say(f"Saved in {options.runs / summary.case / summary.name}")
+    say(f"Saved in {run_options.runs / summary.case / summary.name}")
     for failure in summary.unmet_expectations:
         say(failure)
     if not summary.passed:

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import runs_option
+from halo_cli.commands import options
 
 
 @click.command("runs")
-@click.argument("case", required=False, type=click.Path(path_type=Path))
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
-@runs_option
+@click.argument("case", required=False, type=options.PATH)
+@options.format_option("table", "json")
+@options.runs_option
 def command(case: Path | None, form: str, runs: Path) -> None:
     """List runs, finished or not, of every case or of one."""
     from halo_cli.results.saved import COLUMNS, list_runs

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import PORT, traces_option
+from halo_cli.commands import options
 
 
 @click.command()
-@click.option("--port", type=PORT, default=4318, show_default=True, help="For HTTP. 0 picks a free one.")
-@click.option("--grpc-port", type=PORT, help="For gRPC. Default: 4317, if it is free.")
+@click.option(
+    "--port", type=options.PORT, default=4318, show_default=True, help="For HTTP. 0 picks a free one."
+)
+@click.option("--grpc-port", type=options.PORT, help="For gRPC. Default: 4317, if it is free.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs HALO_TOKEN.")
 @click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
-@traces_option
+@options.traces_option
 def command(port: int, grpc_port: int | None, host: str, content: bool, traces: Path) -> None:
     """Receive OTLP traces and logs over HTTP and gRPC, and steps over MCP.
 

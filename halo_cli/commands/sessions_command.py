@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.wording import count, printable
-from halo_cli.commands.options import runs_option, traces_option
+from halo_cli.commands import options
 
 _LISTING = """
 SELECT session_id, session_kind, session_label, agent, date_trunc('second', start_time) AS start_time,
@@ -21,14 +21,12 @@ FROM sessions WHERE {shown} ORDER BY sessions.start_time, session_id, session_ki
 @click.group(invoke_without_command=True)
 @click.option(
     "--scope",
-    type=click.Choice(["daily", "test", "all"]),
+    type=options.SCOPE,
     help="Default: daily sessions, and those that were left out of daily results.",
 )
 @click.option("--label", metavar="GLOB", help="Only sessions whose label matches.")
-@click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
-)
-@traces_option
+@options.format_option("table", "csv", "json")
+@options.traces_option
 @click.pass_context
 def command(ctx: click.Context, scope: str | None, label: str | None, form: str, traces: Path) -> None:
     """List sessions, mark them as tests, or forget them."""
@@ -59,7 +57,7 @@ def _store(traces: Path) -> Path:
 
 @command.command()
 @click.argument("ids", metavar="SESSION...", nargs=-1, required=True)
-@traces_option
+@options.traces_option
 def mark(ids: tuple[str, ...], traces: Path) -> None:
     """Make sessions tests, which leaves them out of daily results."""
     from halo_cli.store import sessions
@@ -73,7 +71,7 @@ def mark(ids: tuple[str, ...], traces: Path) -> None:
 @command.command()
 @click.argument("ids", metavar="SESSION...", nargs=-1, required=True)
 @click.option("--force", is_flag=True, help="Also bring back daily use whose session id a test has carried.")
-@traces_option
+@options.traces_option
 def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
     """Undo mark."""
     from halo_cli.store import sessions
@@ -88,8 +86,8 @@ def unmark(ids: tuple[str, ...], force: bool, traces: Path) -> None:
     "--older-than", metavar="WHEN", help="All spans, daily and test, before an age (30d) or a date."
 )
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@traces_option
-@runs_option
+@options.traces_option
+@options.runs_option
 def forget(ids: tuple[str, ...], older_than: str | None, yes: bool, traces: Path, runs: Path) -> None:
     """Remove spans from the disk, by session or by age."""
     from halo_cli.run.forget import forget_derived

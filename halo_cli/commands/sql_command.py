@@ -5,23 +5,17 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
+from halo_cli.commands import options
 
 
 @click.command()
 @click.argument("query")
 @click.option(
-    "--scope",
-    type=click.Choice(["daily", "test", "all"]),
-    default="daily",
-    show_default=True,
-    help="Which spans the views hold.",
+    "--scope", type=options.SCOPE, default="daily", show_default=True, help="Which spans the views hold."
 )
 @click.option("--label", metavar="GLOB", help="Only spans whose session label matches.")
-@click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
-)
-@traces_option
+@options.format_option("table", "csv", "json")
+@options.traces_option
 def command(query: str, scope: str, label: str | None, form: str, traces: Path) -> None:
     """Query the traces with DuckDB's SQL.
 

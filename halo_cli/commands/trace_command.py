@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import traces_option
+from halo_cli.commands import options
 from halo_cli.commands.printing import echo_lines
 
 
 @click.command()
 @click.argument("given", metavar="[ID]", required=False)
 @click.option("--full", is_flag=True, help="Print texts whole. With a span's id, only that span's.")
-@traces_option
+@options.traces_option
 def command(given: str | None, full: bool, traces: Path) -> None:
     """Print one trace as a tree, with its crossings and how to cut them.
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from halo_cli.commands.options import PORT, runs_option, traces_option
+from halo_cli.commands import options
 
 
 @click.command()
-@click.option("--port", type=PORT, default=4320, show_default=True, help="0 picks a free one.")
+@click.option("--port", type=options.PORT, default=4320, show_default=True, help="0 picks a free one.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs HALO_TOKEN.")
-@traces_option
-@runs_option
+@options.traces_option
+@options.runs_option
 def command(port: int, host: str, traces: Path, runs: Path) -> None:
     """Browse daily use, runs and traces on a local web page.
 
