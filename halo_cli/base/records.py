@@ -1,5 +1,6 @@
 """The values that pass between the stages of a run."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -146,3 +147,17 @@ class Audit:
     site_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # What a boundary test made in the product and could not remove. It quotes no user text.
     remains: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A run's finished trials and their audit: all that a judge and a summary are made from."""
+
+    items: Sequence[Item]
+    arms: Sequence[Arm]
+    samples: int
+    outcomes: Mapping[Trial, Outcome]
+    audit: Audit
+    seed: int = 0
+    # The daily sessions that the items were recorded in.
+    origins: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """The judging stage of a run: choose the judge that the case asks for, and give it the pairs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,7 +11,7 @@ from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
-from halo_cli.base.records import Arm, Audit, Item, Outcome, Trial
+from halo_cli.base.records import Arm, Audit, Evidence, Trial
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
 from halo_cli.judge.pairs import Judgement, Pair, Result, make_pair
@@ -31,47 +31,37 @@ def arms_not_cut(audit: Audit) -> frozenset[str]:
     return frozenset(name for name, found in audit.arms.items() if was_not_cut(found))
 
 
-def make_pairs(
-    settings: JudgeSettings,
-    items: Sequence[Item],
-    arms: Sequence[Arm],
-    outcomes: Mapping[Trial, Outcome],
-    samples: int,
-) -> Pairs:
+def make_pairs(settings: JudgeSettings, evidence: Evidence) -> Pairs:
     """Pair each output of the cut arms and of control with the original's."""
+    rubric, context = settings.rubric, settings.context
     reference = settings.reference if checks_references(settings) else None
     return {
         Trial(arm.name, item.id, sample): make_pair(
-            arm, item, sample, outcomes, rubric=settings.rubric, context=settings.context, reference=reference
+            arm, item, sample, evidence.outcomes, rubric=rubric, context=context, reference=reference
         )
-        for arm in [*arms, Arm(name=CONTROL)]
-        for item in items
-        for sample in range(1, samples + 1)
+        for arm in [*evidence.arms, Arm(name=CONTROL)]
+        for item in evidence.items
+        for sample in range(1, evidence.samples + 1)
     }
 
 
 def judge_run(
-    *,
     settings: JudgeSettings,
-    items: Sequence[Item],
-    arms: Sequence[Arm],
-    outcomes: Mapping[Trial, Outcome],
-    samples: int,
-    audit: Audit,
+    evidence: Evidence,
     journal: Journal,
+    *,
     cache: ReplyCache,
     meter: Meter,
-    seed: int,
     workers: int,
-    origins: tuple[str, ...] = (),
     progress: Callable[[int, int], None],
 ) -> Judged:
-    """Judge the cut arms in `arms` and control, resuming from the journal."""
+    """Judge the cut arms and control, resuming from the journal."""
     endpoint = settings.endpoint
     if endpoint is None:
         raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")
-    pairs = make_pairs(settings, items, arms, outcomes, samples)
-    not_cut = arms_not_cut(audit)
+    pairs = make_pairs(settings, evidence)
+    not_cut = arms_not_cut(evidence.audit)
+    seed, origins = evidence.seed, evidence.origins
     use_judge = partial(judge_pairs, pairs=pairs, not_cut=not_cut, journal=journal, progress=progress)
     if checks_references(settings):
         return use_judge(ReferenceChecker(endpoint, cache, meter, origins))

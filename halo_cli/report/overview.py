@@ -68,7 +68,7 @@ def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Summary | 
         return f"{label} ({signed(arm.effect)})" if arm.has_result and arm.effect is not None else label
 
     header = ["Arm", *(f"Judging {judging.number}" for judging in judgings)]
-    rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.arms]
+    rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.evidence.arms]
     legend = (
         "Verdict (effect). Each judging is one more chance of a false finding, "
         "so report all of them or the first, not the one that suits."

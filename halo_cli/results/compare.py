@@ -1,7 +1,7 @@
 """Two runs compared: which effects changed, and what else differed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -59,7 +59,7 @@ def compare(first: SavedRun, second: SavedRun) -> Comparison:
     before, after = ({arm.arm: arm.verdict for arm in run.summary.arms} for run in (first, second))
     rows = []
     tested = []
-    for old, new in _matched(first.arms, second.arms):
+    for old, new in _matched(first.evidence.arms, second.evidence.arms):
         row = ArmComparison(arm=new or old, verdicts=[before.get(old), after.get(new)])
         rows.append(row)
         if scores_before.get(old) and scores_after.get(new):
@@ -70,7 +70,7 @@ def compare(first: SavedRun, second: SavedRun) -> Comparison:
     return Comparison([first.title, second.title], rows, differences, list(_warnings(first, second)))
 
 
-def _matched(first: list[Arm], second: list[Arm]) -> list[tuple[str, str]]:
+def _matched(first: Sequence[Arm], second: Sequence[Arm]) -> list[tuple[str, str]]:
     """Pair the names of arms that have the same cuts and field. An arm with no match is paired with ""."""
     matches: dict[str, str] = {}
     # Among several such arms, prefer one with the same name, and then one with the same rubric.
@@ -88,7 +88,7 @@ def _matched(first: list[Arm], second: list[Arm]) -> list[tuple[str, str]]:
 def _scores(run: SavedRun, samples: int) -> dict[str, dict[str, Fraction]]:
     """Score the items of each arm that has a result. Items go by content, since their ids may change."""
     seen, keys = Counter[str](), {}
-    for item in run.items:
+    for item in run.evidence.items:
         content = digest(item.fields)
         seen[content] += 1
         keys[item.id] = f"{content} {seen[content]}"
@@ -126,8 +126,8 @@ def _warnings(first: SavedRun, second: SavedRun) -> Iterator[str]:
     )
     # A judge that had nothing to decide was never asked, and so names no model.
     answered = {tuple(models) for run in (first, second) if (models := run.summary.judge.models)}
-    rubrics = {arm.name: arm.rubric for arm in first.arms}
-    rubric_changed = any(rubrics.get(arm.name, arm.rubric) != arm.rubric for arm in second.arms)
+    rubrics = {arm.name: arm.rubric for arm in first.evidence.arms}
+    rubric_changed = any(rubrics.get(arm.name, arm.rubric) != arm.rubric for arm in second.evidence.arms)
     if one != other or len(answered) > 1 or rubric_changed:
         yield (
             "The runs were not judged alike, so a change may be the judge's and not the agent's. "

@@ -35,14 +35,14 @@ class Judging:
         return Journal(self.folder.path / "answers.jsonl")
 
     def pairs(self, run: SavedRun) -> Pairs:
-        return make_pairs(self.settings, run.items, run.arms, run.outcomes, run.summary.samples)
+        return make_pairs(self.settings, run.evidence)
 
     def human(self, run: SavedRun) -> HumanJudge:
         assert self.person
         with naming_damage(self.answers.path):
             answers = {line["question"]: line["winner"] for line in self.answers}
-        not_cut = arms_not_cut(run.audit)
-        return HumanJudge(self.pairs(run), run.arms, not_cut, person=self.person, answers=answers)
+        not_cut = arms_not_cut(run.evidence.audit)
+        return HumanJudge(self.pairs(run), run.evidence.arms, not_cut, person=self.person, answers=answers)
 
     def summary(self, run: SavedRun) -> Summary | None:
         """Return None if the judging is unfinished, or if a resumed run has replaced its trials."""

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
-from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
+from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Trial
 from halo_cli.base.wording import Json
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.pairs import last_verdicts
@@ -29,10 +29,7 @@ class SavedRun:
     manifest: dict[str, Any]
     summary: Summary
     judge: JudgeSettings
-    arms: list[Arm]
-    items: list[Item]
-    outcomes: dict[Trial, Outcome]
-    audit: Audit
+    evidence: Evidence
 
     @property
     def title(self) -> str:
@@ -41,7 +38,7 @@ class SavedRun:
 
     @cached_property
     def outputs_digest(self) -> str:
-        return digest(sorted((*trial, outcome.trace_id) for trial, outcome in self.outcomes.items()))
+        return digest(sorted((*trial, outcome.trace_id) for trial, outcome in self.evidence.outcomes.items()))
 
 
 def run_folders(runs: Path) -> dict[tuple[str, str], RunFolder]:
@@ -80,6 +77,7 @@ def open_run(folder: RunFolder) -> SavedRun:
             )
         judge = JudgeSettings.model_validate(manifest["settings"]["judge"])
         arms = TypeAdapter(list[Arm]).validate_python(manifest["arms"])
+        seed, origins = manifest["settings"]["seed"], tuple(manifest.get("origins", ()))
     with naming_damage(folder.path / "inputs.jsonl"):
         items = folder.items()
     with naming_damage(folder.outputs.path):
@@ -88,7 +86,8 @@ def open_run(folder: RunFolder) -> SavedRun:
         raise BadInput(f"{folder.path / 'inputs.jsonl'} lacks items that the run had. Restore it.")
     if len(outcomes) < summary.trials.total:
         raise BadInput(f"{folder.outputs.path} lacks trials that the run had. Restore it.")
-    return SavedRun(folder, manifest, summary, judge, arms, items, outcomes, _audit(summary))
+    evidence = Evidence(items, arms, summary.samples, outcomes, _audit(summary), seed, origins)
+    return SavedRun(folder, manifest, summary, judge, evidence)
 
 
 def read_summary(folder: RunFolder) -> Summary | None:

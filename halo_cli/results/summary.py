@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from halo_cli.backbone.meter import Usage
-from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Outcome, Trial
+from halo_cli.base.records import ArmAudit, Audit, Evidence, Outcome, Trial
 from halo_cli.case.arms import names_arm
 from halo_cli.case.model import Published, Tally
 from halo_cli.judge.judged import Judged, scored_pairs
@@ -23,16 +23,12 @@ from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
 
 def make_summary(
+    evidence: Evidence,
+    judged: Judged,
     *,
     case_name: str,
     name: str,
-    items: Sequence[Item],
-    samples: int,
-    arms: Sequence[Arm],
     band: float,
-    outcomes: Mapping[Trial, Outcome],
-    audit: Audit,
-    judged: Judged,
     usage: Mapping[str, Usage],
     warnings: Sequence[str],
     notes: Sequence[str],
@@ -44,6 +40,7 @@ def make_summary(
 
     Only `usage` depends on what was cached, and nothing depends on the order in which the work was done.
     """
+    arms, outcomes, audit = evidence.arms, evidence.outcomes, evidence.audit
     audits = {arm.name: audit.arms.get(arm.name, ArmAudit()) for arm in arms}
     scored = scored_pairs(judged.pairs, judged.verdicts)
     with_unrecorded = {}
@@ -75,8 +72,8 @@ def make_summary(
         format=FORMAT,
         case=case_name,
         name=name,
-        items=len(items),
-        samples=samples,
+        items=len(evidence.items),
+        samples=evidence.samples,
         band=band,
         arms=results,
         control=_judged_arm(CONTROL, control, judged, outcomes),
@@ -91,7 +88,7 @@ def make_summary(
     )
     summary.warnings = list(dict.fromkeys([*warnings, *cautions(summary)]))
     if replayed:
-        add_replay(summary, items, outcomes)
+        add_replay(summary, evidence.items, outcomes)
     if published:
         summary.published = compare_with_published(summary.arms, published)
     return with_expectations(summary, expected or {})

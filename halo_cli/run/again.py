@@ -39,7 +39,7 @@ def choose_settings(run: SavedRun, overrides: Overrides, rubric: str | None, *, 
             raise BadInput(
                 f"--rubric: {judge.model} checks references and reads no rubric. Add --judge MODEL."
             )
-        if own := [arm.name for arm in run.arms if arm.rubric]:
+        if own := [arm.name for arm in run.evidence.arms if arm.rubric]:
             warnings.append(f"--rubric does not replace the rubric that the case gave to {listed(own)}.")
         judge = judge.model_copy(update={"rubric": rubric.strip()})
     if not human and (problem := missing(judge)):
@@ -58,20 +58,9 @@ def repeats_the_first(run: SavedRun, settings: JudgeSettings) -> bool:
 
 def ask_model(run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, workers: int) -> Judged:
     with progress_bar("Judging") as progress:
+        settings, journal = judging.settings, judging.folder.verdicts
         return judge_run(
-            settings=judging.settings,
-            items=run.items,
-            arms=run.arms,
-            outcomes=run.outcomes,
-            samples=run.summary.samples,
-            audit=run.audit,
-            journal=judging.folder.verdicts,
-            cache=cache,
-            meter=meter,
-            seed=run.manifest["settings"]["seed"],
-            workers=workers,
-            origins=tuple(run.manifest.get("origins", ())),
-            progress=progress,
+            settings, run.evidence, journal, cache=cache, meter=meter, workers=workers, progress=progress
         )
 
 
@@ -85,7 +74,7 @@ def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
     return judge_pairs(
         human,
         judging.pairs(run),
-        not_cut=arms_not_cut(run.audit),
+        not_cut=arms_not_cut(run.evidence.audit),
         journal=judging.folder.verdicts,
         progress=lambda done, total: None,
         checked=human.works(),
@@ -101,15 +90,11 @@ def conclude(
     outdated = {*cautions(first), *expectation_notes(first)}
     notes = [note for note in first.notes if note not in outdated]
     summary = make_summary(
+        run.evidence,
+        judged,
         case_name=first.case,
         name=first.name,
-        items=run.items,
-        samples=first.samples,
-        arms=run.arms,
         band=first.band,
-        outcomes=run.outcomes,
-        audit=run.audit,
-        judged=judged,
         usage=usage,
         warnings=[warning for warning in first.warnings if warning not in outdated],
         notes=[*_notes_on_other_judgings(run, judging), *notes],

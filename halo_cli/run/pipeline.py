@@ -12,7 +12,7 @@ from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
 from halo_cli.base.errors import Stopped
 from halo_cli.base.progress import Progress
-from halo_cli.base.records import Audit, Outcome, Trial, TrialResult
+from halo_cli.base.records import Evidence, Outcome, Trial, TrialResult
 from halo_cli.case.model import BaseCase
 from halo_cli.judge.judged import Judged
 from halo_cli.judge.power import warn_if_too_few
@@ -73,12 +73,12 @@ def _run_stages(run: "_Run", expected: Expected, *, pairs: bool) -> Summary:
     with make_subject(run.case, run.context) as subject:
         schedule = run.plan(subject)
         run.run_trials(subject, schedule, ThreadExecutor(subject))
-        audit = run.audit(subject)
-    if pairs and (added := choose_joint_arms(run.case.arms, audit, run.progress.say)):
+        evidence = run.audit(subject)
+    if pairs and (added := choose_joint_arms(run.case.arms, evidence.audit, run.progress.say)):
         run.case = replace(run.case, arms=(*run.case.arms, *added))
         return _run_stages(run, expected, pairs=False)
-    judged = run.judge(audit)
-    return run.summarise(audit, judged, expected)
+    judged = run.judge(evidence)
+    return run.summarise(evidence, judged, expected)
 
 
 @contextlib.contextmanager
@@ -162,7 +162,7 @@ class _Run:
                     show(len(outcomes), total)
                     executor.run(batch, partial(save, show))
 
-    def audit(self, subject: Subject) -> Audit:
+    def audit(self, subject: Subject) -> Evidence:
         """Check that each cut did what its arm claims, and gather the summary's notes and warnings."""
         audit = subject.audit(self.outcomes)
         trial_warnings = {warning for outcome in self.outcomes.values() for warning in outcome.warnings}
@@ -170,43 +170,36 @@ class _Run:
         self._warnings = [*subject.warnings(), *sorted(trial_warnings)]
         if self._versions_changed:
             self._warnings.append(_UPGRADED)
-        return audit
+        case, settings = self.case, self.case.settings
+        return Evidence(
+            case.items, case.arms, settings.samples, self.outcomes, audit, settings.seed, case.origins
+        )
 
-    def judge(self, audit: Audit) -> Judged:
+    def judge(self, evidence: Evidence) -> Judged:
         """Say which trials give no pair, and have the judge compare the rest with their originals."""
         case = self.case
-        for line in describe_trouble(case, self.outcomes, audit, self.folder.outputs.path):
+        for line in describe_trouble(case, self.outcomes, evidence.audit, self.folder.outputs.path):
             self.progress.say(line)
         assert case.settings.judge
         with self.progress.bar("Judging", True) as show_progress:
             return judge_run(
-                settings=case.settings.judge,
-                items=case.items,
-                arms=case.arms,
-                outcomes=self.outcomes,
-                samples=case.settings.samples,
-                audit=audit,
-                journal=self.folder.verdicts,
+                case.settings.judge,
+                evidence,
+                self.folder.verdicts,
                 cache=self.context.cache,
                 meter=self.context.meter,
-                seed=case.settings.seed,
                 workers=self.context.workers,
-                origins=case.origins,
                 progress=show_progress,
             )
 
-    def summarise(self, audit: Audit, judged: Judged, expected: Expected) -> Summary:
+    def summarise(self, evidence: Evidence, judged: Judged, expected: Expected) -> Summary:
         case = self.case
         summary = make_summary(
+            evidence,
+            judged,
             case_name=case.name,
             name=self.context.name,
-            items=case.items,
-            samples=case.settings.samples,
-            arms=case.arms,
             band=case.settings.band,
-            outcomes=self.outcomes,
-            audit=audit,
-            judged=judged,
             usage=self.context.meter.usage(),
             warnings=self._warnings,
             notes=self._notes,

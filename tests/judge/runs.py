@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from halo_cli.base.files import Journal
-from halo_cli.base.records import Arm, ArmAudit, Audit, Item, Leak, Outcome, Trial
+from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Item, Leak, Outcome, Trial
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import Judgement, make_pair
 from halo_cli.judge.verdicts import was_not_cut
@@ -78,9 +78,7 @@ def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, wi
     )
     audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels={"notes": ("M->A",)})
     fixed = {"case_name": "demo", "name": "first", "band": 0.2, "usage": {}, "warnings": [], "notes": []}
-    return make_summary(
-        items=items, samples=samples, arms=arms, outcomes=outcomes, audit=audit, judged=judged, **fixed | more
-    )
+    return make_summary(Evidence(items, arms, samples, outcomes, audit), judged, **fixed | more)
 
 
 def _fresh_path():

@@ -12,7 +12,7 @@ from halo_cli.backbone.local import checker
 from halo_cli.backbone.meter import Meter
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import Journal
-from halo_cli.base.records import Arm, Audit, Item, Trial
+from halo_cli.base.records import Arm, Audit, Evidence, Item, Trial
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.prompt import read_answer, write_prompt
@@ -45,9 +45,12 @@ def trials(cut="poor", samples=1):
 def judge(server=None, *, journal="verdicts.jsonl", settings=None, **changes):
     endpoint = {"model": "referee", "url": server.url} if server else {}
     given = {"items": ITEMS, "arms": [ARM], "outcomes": trials(), "samples": 1, "audit": AUDIT}
-    given |= {"meter": Meter(), "seed": 0, "workers": 1, "progress": lambda done, total: None}
+    given |= {"seed": 0, "origins": ()}
+    evidence = Evidence(**{name: changes.pop(name, usual) for name, usual in given.items()})
+    given = {"meter": Meter(), "workers": 1, "progress": lambda done, total: None}
     return judge_run(
         settings=JudgeSettings(**endpoint | {"context": ["question"]} | (settings or {})),
+        evidence=evidence,
         journal=Journal(Path(journal)),
         cache=ReplyCache(Path("cache")),
         **given | changes,
@@ -66,15 +69,12 @@ def summary(judged):
     fixed = {
         "case_name": "c",
         "name": "n",
-        "samples": 1,
         "band": 0.2,
         "usage": {},
         "warnings": [],
         "notes": [],
     }
-    return make_summary(
-        items=ITEMS, arms=[ARM], outcomes=trials(), audit=AUDIT, judged=judged, **fixed
-    ).model_dump()
+    return make_summary(Evidence(ITEMS, [ARM], 1, trials(), AUDIT), judged, **fixed).model_dump()
 
 
 def test_both_orders_are_judged_blind_and_saved():
