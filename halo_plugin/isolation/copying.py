@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 # SQLite's side files, without `-shm`, which it rebuilds.
@@ -17,15 +18,13 @@ def copy_at_rest(source: str, target: str) -> None:
         return
     for _ in range(_ATTEMPTS):
         before = _versions(source)
-        try:
+        with suppress(FileNotFoundError):
             for suffix in ("", *SIDE_FILES):
                 Path(target + suffix).unlink(missing_ok=True)
                 if suffix in before:
                     shutil.copy2(source + suffix, target + suffix)
-        except FileNotFoundError:
-            continue
-        if _versions(source) == before:
-            return
+            if _versions(source) == before:
+                return
     advice = "It kept changing while it was copied. Pause what writes to it, and try again."
     raise OSError(errno.EBUSY, advice, source)
 
@@ -33,9 +32,7 @@ def copy_at_rest(source: str, target: str) -> None:
 def _versions(path: str) -> dict[str, tuple[int, int]]:
     versions = {}
     for suffix in ("", *SIDE_FILES):
-        try:
+        with suppress(FileNotFoundError):
             status = os.stat(path + suffix)
-        except FileNotFoundError:
-            continue
-        versions[suffix] = (status.st_size, status.st_mtime_ns)
+            versions[suffix] = (status.st_size, status.st_mtime_ns)
     return versions

@@ -42,7 +42,8 @@ class PathPolicy(abc.ABC):
     def install(self) -> None:
         """Apply this policy for the rest of the process's life."""
         builtins.open = io.open = self._wrap(io.open, _access_by_mode)
-        if accessor := _pathlib_accessor():
+        # In this private class, Python 3.10's pathlib keeps its own references to `os` functions.
+        if accessor := getattr(pathlib, "_NormalAccessor", None):
             accessor.open = builtins.open
         for owner in filter(None, (os, accessor)):
             for access, names in _OS_FUNCTIONS.items():
@@ -120,8 +121,3 @@ def _access_by_mode(mode: str = "r", *args: Any, **kwargs: Any) -> Access:
 
 def _access_by_flags(flags: int, *args: Any, **kwargs: Any) -> Access:
     return "change" if flags & WRITING else "read"
-
-
-def _pathlib_accessor() -> Any:
-    """Return the private class in which Python 3.10's pathlib keeps its own references to `os` functions."""
-    return getattr(pathlib, "_NormalAccessor", None)

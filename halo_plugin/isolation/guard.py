@@ -51,25 +51,20 @@ class Seen:
     absent: set[str] = field(default_factory=set)
 
 
+@dataclass(kw_only=True, eq=False)
 class Guard:
-    """Calls `stop`, which must end the process, when the agent goes beyond `paths` and `hosts`.
+    """Calls `stop`, which must end the process, when the agent goes beyond `paths` and `hosts`."""
 
-    The first of `paths` is the trial's scratch folder.
-    """
+    # The first is the trial's scratch folder.
+    paths: Sequence[str]
+    hosts: Sequence[tuple[str, int | None]]
+    seen: Seen
+    stop: Callable[[str], NoReturn]
 
-    def __init__(
-        self,
-        *,
-        paths: Sequence[str],
-        hosts: Sequence[tuple[str, int | None]],
-        seen: Seen,
-        stop: Callable[[str], NoReturn],
-    ) -> None:
-        self._paths = [os.path.realpath(path) for path in paths]
-        self._hosts = {(_host(host), port) for host, port in hosts}
-        self._stop = stop
+    def __post_init__(self) -> None:
+        self._paths = [os.path.realpath(path) for path in self.paths]
+        self._hosts = {(_host(host), port) for host, port in self.hosts}
         self._listening: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-        self.seen = seen
 
     def install(self) -> None:
         """Guard the rest of the process's life. An audit hook cannot be removed."""
@@ -158,7 +153,7 @@ class Guard:
             if not _is_installed(path):
                 raise PermissionError(path)
             return
-        self._stop(
+        self.stop(
             f"The agent tried to {action} {path}, which is outside the trial's scratch folder. "
             "List it under `state:` to give each trial a private copy, or under `allow:` to let it through."
         )
@@ -191,7 +186,7 @@ class Guard:
 
     def _refuse(self, host: str, port: Any) -> None:
         target = f"{host}:{port}" if port else host
-        self._stop(
+        self.stop(
             f"The agent tried to connect to {target}. A trial may reach only the model gateway. "
             "If that server holds nothing of real use, list it under `allow:`."
         )

@@ -49,29 +49,14 @@ def install(permits: Permits = lambda host, port: True) -> None:
         _patch(library, "AsyncClient.send", functools.partial(_httpx_send, redirect))
     _patch("requests.sessions", "Session.send", functools.partial(_requests_send, redirect))
     _patch("urllib.request", "OpenerDirector.open", functools.partial(_urllib_open, redirect))
-    _patch_aiohttp(redirect)
+    _patch("aiohttp.client", "ClientSession._request", functools.partial(_aiohttp_send, redirect))
     # Google's older client speaks gRPC unless told otherwise. Its REST calls go through `requests`.
-    _patch_google_configuration()
+    # The private `_ClientManager` configures Google's clients even if the agent does not.
+    _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
     _patch(_GOOGLE_CLIENT, "GenerativeServiceClient.__init__", _over_rest)
     _patch("google.generativeai.generative_models", "GenerativeModel.generate_content_async", _in_a_thread)
     for method in ("embed_documents", "aembed_documents"):
         _patch("langchain_openai.embeddings.base", f"OpenAIEmbeddings.{method}", _as_text)
-
-
-def _patch_aiohttp(redirect: Redirect) -> None:
-    """Wrap aiohttp's private `_request`, through which each of its public methods goes."""
-
-    def send(request: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
-        if len(args) > 1 and (url := redirect(args[1])):
-            args = (args[0], url, *args[2:])
-        return request(*args, **kwargs)
-
-    _patch("aiohttp.client", "ClientSession._request", send)
-
-
-def _patch_google_configuration() -> None:
-    """Wrap Google's private `_ClientManager`, which configures its clients even if the agent does not."""
-    _patch("google.generativeai.client", "_ClientManager.configure", _over_rest)
 
 
 def _uses_network(httpx_client: Any) -> bool:
@@ -119,6 +104,13 @@ def _requests_send(redirect: Redirect, send: Wrapped, session: Any, args: Argume
     if url := redirect(request.url):
         request.url = url
         kwargs["proxies"] = {}  # they were chosen for the provider's address
+    return send(*args, **kwargs)
+
+
+def _aiohttp_send(redirect: Redirect, send: Wrapped, session: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Wraps aiohttp's private `_request`, through which each of its public methods goes."""
+    if len(args) > 1 and (url := redirect(args[1])):
+        args = (args[0], url, *args[2:])
     return send(*args, **kwargs)
 
 

@@ -46,10 +46,8 @@ class Answers:
         """Give `intercepted` an answer, if it is a call that a replay must not make."""
         numbers: dict[str, list[int]] = defaultdict(list)
         with self._lock:
-            answer = (
-                self._answer(intercepted, numbers) if intercepted.answer is UNANSWERED else intercepted.answer
-            )
-        intercepted.answer = answer
+            if intercepted.answer is UNANSWERED:
+                intercepted.answer = self._answer(intercepted, numbers)
         # A crossing keeps its recorded number, in whatever order parallel calls finish.
         counters = intercepted.session.occurrences
         own: dict[str, Iterator[int]] = {
@@ -117,9 +115,9 @@ class Answers:
 
 
 def is_harmless_at_start(intercepted: InterceptedCall) -> bool:
-    return isinstance(intercepted, StoreCall) and type(intercepted.call.instance).__module__.startswith(
-        _PRIVATE_STORES
-    )
+    if not isinstance(intercepted, StoreCall):
+        return False
+    return type(intercepted.call.instance).__module__.startswith(_PRIVATE_STORES)
 
 
 def _key(name: str, request: str) -> tuple[str, str]:

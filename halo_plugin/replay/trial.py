@@ -74,9 +74,8 @@ class Replay:
         assert gate
         # What crosses while the agent starts is not recorded, counted or cut.
         unrecorded = Recorder(lambda row: None, agent="")
-        activate(
-            dataclasses.replace(gate, recorder=unrecorded, session=Session(kind=TEST), cuts=Cuts([], item))
-        )
+        idle = dataclasses.replace(gate, recorder=unrecorded, session=Session(kind=TEST), cuts=Cuts([], item))
+        activate(idle)
         self._observer.on_enter = self._on_enter
         self._observer.patches.when_imported("langgraph.pregel", self._keep_graphs)
         self._mirror.install()
@@ -135,13 +134,12 @@ class Replay:
         return fields
 
     def _on_enter(self, intercepted: InterceptedCall) -> None:
+        invoked = intercepted.call.instance
         if self._answers:
             self._answers.answer(intercepted)
-        elif isinstance(intercepted, TurnCall) and graphs.is_recorded(
-            intercepted.call.instance, self._recording
-        ):
-            self._take_over_if_built(intercepted.call.instance)
-            self._take_over(intercepted.call.instance)
+        elif isinstance(intercepted, TurnCall) and graphs.is_recorded(invoked, self._recording):
+            self._take_over_if_built(invoked)
+            self._take_over(invoked)
         elif not is_harmless_at_start(intercepted):
             Answers([]).answer(intercepted)
 

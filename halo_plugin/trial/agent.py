@@ -87,9 +87,8 @@ def _module(reference: str) -> ModuleType:
         return importlib.import_module(name)
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise LookupError(
-                f'there is no module "{error.name}". {_nearby_modules(str(error.name))}'
-            ) from None
+            nearby = _nearby_modules(str(error.name))
+            raise LookupError(f'there is no module "{error.name}". {nearby}') from None
         raise LookupError(f"importing {name} failed.\n{agents_traceback(error)}") from None
 
 

@@ -112,9 +112,8 @@ def _read_result(returned: Any) -> dict[str, Any]:
     metrics = returned.get("metrics") or {}
     if not isinstance(metrics, Mapping):
         raise ValueError("The entry's `metrics` must be a dict of numbers.")
-    fields = {
-        str(name): _text(value) for name, value in returned.items() if name != "metrics" and value is not None
-    }
+    given = {str(name): value for name, value in returned.items() if value is not None}
+    fields = {name: _text(value) for name, value in given.items() if name != "metrics"}
     return {
         "output": fields.pop("output"),
         "fields": fields,

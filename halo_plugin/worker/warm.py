@@ -61,9 +61,8 @@ def warm_up() -> None:
 
 def _warm_urllib(request: Any, url: str) -> None:
     for _ in range(_ROUNDS):
-        with request.urlopen(
-            request.Request(url, b"{}", {"Content-Type": "application/json"}), timeout=5
-        ) as reply:
+        post = request.Request(url, b"{}", {"Content-Type": "application/json"})
+        with request.urlopen(post, timeout=5) as reply:
             json.load(reply)
 
 
@@ -71,9 +70,8 @@ def _warm_openai(openai: Any, url: str) -> None:
     with openai.OpenAI(base_url=url, api_key="none", max_retries=0, timeout=5) as client:
         for _ in range(_ROUNDS):
             client.chat.completions.create(model="", messages=_MESSAGES)
-            client.chat.completions.with_raw_response.create(
-                model="", messages=_MESSAGES
-            ).parse().model_dump()
+            raw = client.chat.completions.with_raw_response.create(model="", messages=_MESSAGES)
+            raw.parse().model_dump()
 
 
 def _warm_gate() -> None:

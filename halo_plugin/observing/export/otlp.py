@@ -97,14 +97,12 @@ def _as_json(protobuf: bytes) -> bytes:
 def _span(row: Row, resource: Resource) -> ReadableSpan:
     return ReadableSpan(
         name=row["name"],
-        context=_context(row["trace_id"], row["span_id"]),
-        parent=_context(row["trace_id"], row["parent_id"]) if row["parent_id"] else None,
+        context=_context(row),
+        parent=_context(row, "parent_id") if row["parent_id"] else None,
         resource=resource,
         attributes=row["attributes"],
         events=[Event(event["name"], event["attributes"], event["time_ns"]) for event in row["events"]],
-        links=[
-            Link(_context(link["trace_id"], link["span_id"]), link["attributes"]) for link in row["links"]
-        ],
+        links=[Link(_context(link), link["attributes"]) for link in row["links"]],
         kind=SpanKind[row["kind"].upper()],
         status=Status(StatusCode[row["status"].upper()], row["status_message"]),
         start_time=row["start_ns"],
@@ -113,5 +111,5 @@ def _span(row: Row, resource: Resource) -> ReadableSpan:
     )
 
 
-def _context(trace_id: str, span_id: str) -> SpanContext:
-    return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False)
+def _context(ids: Row, span_key: str = "span_id") -> SpanContext:
+    return SpanContext(int(ids["trace_id"], 16), int(ids[span_key], 16), is_remote=False)
