@@ -34,12 +34,12 @@ def _agent(agent: AgentReport) -> Iterator[str]:
     yield f"{printable(agent.agent)}: {extent(agent)}"
     if agent.dropped:
         yield f"  {dropped(agent)}"
-    for lines in (
-        _table("channel", agent.channels),
-        _table("step", agent.steps),
-        _memory(agent.memory),
-        _chain(agent.chain),
-    ):
+    findings = unused(agent.memory)
+    memory = [*(_table("memory", findings) if findings else ()), *of_memory(agent.memory)]
+    chain = list(of_chain(agent.chain))
+    if rows := [(role(span), span.labelled_by, span.site, span.span_id) for span in agent.chain.spans]:
+        chain += table_lines(("link", "labelled by", "site", "span"), rows)
+    for lines in (_table("channel", agent.channels), _table("step", agent.steps), memory, chain):
         yield ""
         yield from (f"  {line}" for line in lines)
 
@@ -52,19 +52,6 @@ def _table(heading: str, findings: dict[str, Finding]) -> Iterator[str]:
             for site in finding.sites
         ] or [(name, NOT_OBSERVED, "", "", "")]
     return table_lines((heading, *_COLUMNS), rows)
-
-
-def _memory(memory: Memory) -> Iterator[str]:
-    if findings := unused(memory):
-        yield from _table("memory", findings)
-    yield from of_memory(memory)
-
-
-def _chain(chain: Chain) -> Iterator[str]:
-    yield from of_chain(chain)
-    if chain.spans:
-        rows = [(role(span), span.labelled_by, span.site, span.span_id) for span in chain.spans]
-        yield from table_lines(("link", "labelled by", "site", "span"), rows)
 
 
 def title(report: DailyReport) -> str:

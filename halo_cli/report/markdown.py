@@ -21,14 +21,13 @@ _GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[
 
 def render(summary: Summary) -> str:
     verdicts, changes, *published = tables(summary)
+    findings = sentences.findings(summary)
     blocks = [
         f"## HALO: {escape(sentences.title(summary))}",
         escape(sentences.design(summary)),
         *map(escape, summary.notes),
         *table_blocks(verdicts),
-        "\n".join(
-            f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in sentences.findings(summary)
-        ),
+        "\n".join(f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in findings),
         *(f"> **Warning:** {escape(warning)}" for warning in summary.warnings),
         *(["### Beside the published tallies", *table_blocks(published[0])] if published else []),
         "### Outputs",

@@ -92,11 +92,8 @@ def _agreements(run: SavedRun, judgings: list[Judging]) -> Table:
 
 
 def _decided(run: SavedRun, judging: Judging) -> dict[Trial, Result]:
-    pairs = {
-        trial: pair
-        for trial, pair in judging.pairs(run).items()
-        if isinstance(pair, Pair) and pair.original != pair.cut
-    }
+    every = judging.pairs(run).items()
+    pairs = {trial: pair for trial, pair in every if isinstance(pair, Pair) and pair.original != pair.cut}
     if judging.person:
         human = judging.human(run)
         return {trial: order.result for trial, pair in pairs.items() if (order := human.order(pair))}

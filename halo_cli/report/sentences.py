@@ -108,11 +108,8 @@ def _verdict(arm: ArmResult, summary: Summary) -> list[str]:
     if arm.verdict == "harms":
         return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm.p)})."]
     if arm.verdict == "negligible":
-        return [
-            f"The effect of cutting {name} is smaller than {band}.",
-            f"{_preference(arm)}.",
-            *_on_these_inputs(arm),
-        ]
+        claim = f"The effect of cutting {name} is smaller than {band}."
+        return [claim, f"{_preference(arm)}.", *_on_these_inputs(arm)]
     if arm.doubt == "unrecorded":
         doubt = "That may come from calls that the recording lacked. A case with its own entry would tell."
         return [f"{name} is inconclusive.", f"{_preference(arm)}.", doubt]
@@ -205,11 +202,9 @@ def _interaction_finding(found: Interaction, summary: Summary) -> Finding:
     beyond = f"Cutting both costs more than the two single cuts add up to ({p_is(found.p)})."
     if found.finding == "more_together":
         acts_alone = any(arm.arm in found.arms and arm.verdict in FINDINGS for arm in summary.arms)
-        caveat = (
-            "at least one has an effect alone"
-            if acts_alone
-            else "two small effects can add up to a visible one"
-        )
+        caveat = "two small effects can add up to a visible one"
+        if acts_alone:
+            caveat = "at least one has an effect alone"
         grounds = f"{beyond} This does not show them redundant: {caveat}."
         return Finding(f"{one} and {other} matter more together.", grounds)
     if found.because == "leaks":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Viewer:
             views[f"/{scope}/traces"] = self.trace_list
             views[f"/{scope}/traces/{{trace}}"] = self.trace
         views["/{rest:path}"] = _not_found
-        return [Route(path, _showing_errors(view)) for path, view in views.items()]
+        return [Route(path, partial(_answer, view)) for path, view in views.items()]
 
     def home(self, request: Request) -> Response:
         only_runs = run_folders(self.runs) and not (self.traces / DAILY).exists()
@@ -84,15 +85,12 @@ class Viewer:
         return page("trace.html", scope=scope, served="Traces", title=title, timeline=found, **links)
 
 
-def _showing_errors(view: View) -> View:
-    def answer(request: Request) -> Response:
-        try:
-            return view(request)
-        except (BadInput, OSError) as error:
-            status = 404 if request.path_params else 400
-            return page("problem.html", status=status, scope=_scope(request), served="", message=str(error))
-
-    return answer
+def _answer(view: View, request: Request) -> Response:
+    try:
+        return view(request)
+    except (BadInput, OSError) as error:
+        status = 404 if request.path_params else 400
+        return page("problem.html", status=status, scope=_scope(request), served="", message=str(error))
 
 
 def _not_found(request: Request) -> Response:

@@ -27,12 +27,9 @@ def serve_pages(
         "Referrer-Policy": "same-origin",
         "X-Content-Type-Options": "nosniff",
     }
+    app = Guarded(Starlette(routes=routes), access)
     config = uvicorn.Config(
-        Guarded(Starlette(routes=routes), access),
-        headers=list(headers.items()),
-        log_level="warning",
-        ws="none",
-        timeout_graceful_shutdown=5,
+        app, headers=list(headers.items()), log_level="warning", ws="none", timeout_graceful_shutdown=5
     )
     with access.listen(port) as listener:
         say(f"http://{access.address(listener.getsockname()[1])}/")

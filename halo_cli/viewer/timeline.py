@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from halo_cli.report.html.evidence import prompt_text
 from halo_cli.report.html.excerpts import excerpt
@@ -26,8 +26,7 @@ _NARROWEST = 0.6
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-@dataclass(frozen=True)
-class TimelineRow:
+class TimelineRow(NamedTuple):
     """`left` and `width` are percentages of the trace's duration."""
 
     span: Span
@@ -39,8 +38,7 @@ class TimelineRow:
     facts: list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(NamedTuple):
     """`rows` are one page, from row `start` of all `spans`."""
 
     first: Span

@@ -42,9 +42,8 @@ _IN_API_REQUEST = {
 def normalise(row: Row) -> None:
     """Add the attributes to `row` in place. Afterwards its `halo.session.kind` is `daily` or `test`."""
     attributes, resource = row["attributes"], row["resource"]
-    row["agent"] = str(
-        resource.get("service.name") or attributes.get("gen_ai.agent.name") or "unknown_service"
-    )
+    agent = resource.get("service.name") or attributes.get("gen_ai.agent.name")
+    row["agent"] = str(agent or "unknown_service")
     for other in sorted(_USUAL_NAME.keys() & attributes.keys()):
         attributes.setdefault(_USUAL_NAME[other], attributes[other])
     for key in (v.SESSION_LABEL, v.USER_ID):

@@ -12,6 +12,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -29,12 +30,6 @@ _SILENCE_SECONDS = 1
 _TOO_LARGE = f"A request may hold {BODY_BYTES >> 20} MiB, also once it is decompressed. Send smaller batches."
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 def routes(intake: Intake) -> list[Route]:
     return [Route(s.path, functools.partial(_export, intake, s), methods=["POST"]) for s in SIGNALS]
 
@@ -48,10 +43,10 @@ async def _export(intake: Intake, signal: Signal, request: Request) -> Response:
 
     try:
         if media not in _READERS:
-            raise _Refusal(415, f"Set Content-Type to {_PROTOBUF} or {_JSON}.")
+            raise HTTPException(415, f"Set Content-Type to {_PROTOBUF} or {_JSON}.")
         return _respond(200, await run_in_threadpool(take, await _body(request)), media)
-    except _Refusal as refusal:
-        status, code, message = refusal.status, code_pb2.INVALID_ARGUMENT, str(refusal)
+    except HTTPException as refusal:
+        status, code, message = refusal.status_code, code_pb2.INVALID_ARGUMENT, refusal.detail
     except (Malformed, zlib.error, ClientDisconnect) as error:
         status, code, message = 400, code_pb2.INVALID_ARGUMENT, str(error)
     except OSError as error:
@@ -69,17 +64,17 @@ def _respond(status: int, message: Message, media: str) -> Response:
 async def _body(request: Request) -> bytes:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", *_COMPRESSIONS):
-        raise _Refusal(415, "Set Content-Encoding to gzip, or leave it out.")
+        raise HTTPException(415, "Set Content-Encoding to gzip, or leave it out.")
     chunks, body = request.stream(), bytearray()
     if int(request.headers.get("content-length", 0)) > BODY_BYTES:
         if "expect" not in request.headers:
             await _discard(chunks)
-        raise _Refusal(413, _TOO_LARGE)
+        raise HTTPException(413, _TOO_LARGE)
     async for chunk in chunks:
         body += chunk
         if len(body) > BODY_BYTES:
             await _discard(chunks)
-            raise _Refusal(413, _TOO_LARGE)
+            raise HTTPException(413, _TOO_LARGE)
     return await run_in_threadpool(_inflate, body, encoding) if encoding in _COMPRESSIONS else bytes(body)
 
 
@@ -103,5 +98,5 @@ def _inflate(body: bytearray, encoding: str) -> bytes:
         except (gzip.BadGzipFile, EOFError) as error:
             raise Malformed(f"The body is not gzip: {error}") from None
     if len(plain) > BODY_BYTES:
-        raise _Refusal(413, _TOO_LARGE)
+        raise HTTPException(413, _TOO_LARGE)
     return plain

@@ -29,10 +29,8 @@ _NAMES_AND_IDS = re.compile(
 )
 _EVENT_NAME = re.compile(r"[\w.:/-]{1,100}", re.ASCII)
 
-Digest = Callable[[str], str]
 
-
-def without_text(row: Row, digest: Digest) -> Row:
+def without_text(row: Row, digest: Callable[[str], str]) -> Row:
     """Return a copy with KEY.size and KEY.digest in place of each text. Numbers and booleans stay."""
     attributes = row["attributes"]
     if row["status_message"]:
@@ -55,7 +53,7 @@ def without_text(row: Row, digest: Digest) -> Row:
     }
 
 
-def _attributes(attributes: Row, digest: Digest) -> Row:
+def _attributes(attributes: Row, digest: Callable[[str], str]) -> Row:
     kept = {}
     for key, value in attributes.items():
         if _holds_no_text(key) or not isinstance(value, str | list | dict):

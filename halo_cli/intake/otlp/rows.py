@@ -74,11 +74,8 @@ def _span(span: Span, resource: Row) -> Row | Rejected:
 
 
 def _link(to: Span.Link) -> Row:
-    return {
-        "trace_id": to.trace_id.hex(),
-        "span_id": to.span_id.hex(),
-        "attributes": _attributes(to.attributes),
-    }
+    attributes = _attributes(to.attributes)
+    return {"trace_id": to.trace_id.hex(), "span_id": to.span_id.hex(), "attributes": attributes}
 
 
 def _log(record: LogRecord, resource: Row, digest: str) -> Row | Rejected:

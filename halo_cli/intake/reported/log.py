@@ -24,7 +24,6 @@ from halo_plugin.spans.sessions import Session
 
 # MCP does not say where a conversation ends, and a host may keep one server for weeks.
 _PAUSE_NS = 30 * 60 * 10**9
-_LISTED = 10
 # With fewer digits, an invented id would too often be the start of a real one.
 _ID = re.compile("[0-9a-f]{6,16}")
 # The text of these steps is the value that crossed. Other steps get their crossings as child spans.
@@ -70,14 +69,8 @@ class Log:
         """Store the step, sync it to the disk, and return the reply for the model."""
         reporter, conversation = self._current(reporter, report.user)
         used = self._resolve(reporter, conversation, report)
-        step = Step(
-            conversation.trace_id,
-            os.urandom(8).hex(),
-            report.kind,
-            conversation.session.id,
-            time.time_ns(),
-            [*used],
-        )
+        span_id, now = os.urandom(8).hex(), time.time_ns()
+        step = Step(conversation.trace_id, span_id, report.kind, conversation.session.id, now, [*used])
         said: dict[str, Any] = {steps.KEYWORDS: self._digests(report.keywords)}
         if report.text:
             said |= {v.VALUE_SIZE: len(report.text), v.VALUE_DIGEST: keyed_digest(report.text, self._traces)}
@@ -91,7 +84,7 @@ class Log:
     def find(self, reporter: Reporter, wanted: FindSteps) -> str:
         reporter, conversation = self._current(reporter, wanted.user)
         keywords = self._digests(wanted.keywords)
-        found = self._search(reporter, kind=wanted.kind, keywords=keywords)
+        found = self._search(reporter, Search(kind=wanted.kind, keywords=keywords))
         if not found:
             return "No such step was logged. Log yours without naming one."
         matching = [(step, matches) for step, matches in found if matches]
@@ -112,9 +105,8 @@ class Log:
             conversation = self._conversations.get(reporter)
             if conversation is None or time.time_ns() - conversation.last_ns > _PAUSE_NS:
                 kind = v.TEST if reporter.test else v.DAILY
-                conversation = _Conversation(
-                    Session(kind=kind, label=reporter.label or None, user=reporter.user)
-                )
+                session = Session(kind=kind, label=reporter.label or None, user=reporter.user)
+                conversation = _Conversation(session)
             conversation.last_ns = time.time_ns()
             self._conversations.put(reporter, conversation)
         return reporter, conversation
@@ -124,18 +116,18 @@ class Log:
         ids = list(dict.fromkeys(each.lower() for each in report.used))
         known = {each: step for each in ids if (step := conversation.known.get(each))}
         unknown = [each for each in ids if each not in known and _ID.fullmatch(each)]
-        stored = self._search(reporter, ids=unknown) if unknown else []
-        allowed = steps.may_use(report.kind)
+        stored = self._search(reporter, Search(ids=unknown)) if unknown else []
         used, faults = [], []
         for each in ids:
             started = [step for step, _ in stored if each in unknown and step.span_id.startswith(each)]
             match [known[each]] if each in known else started:
                 case []:
                     faults.append(f'"{each}" is not the id of a step that you logged.')
-                case [step] if allowed and step.kind not in allowed:
+                # An outcome's link is read as its action.
+                case [step] if report.kind == "outcome" and step.kind != "did":
                     faults.append(
-                        f'"{each}" is a step of kind {step.kind}, but {report.kind} may name only'
-                        f" the action that it is about, of kind {' or '.join(allowed)}."
+                        f'"{each}" is a step of kind {step.kind}, but outcome may name only'
+                        " the action that it is about, of kind did."
                     )
                 case [step]:
                     used.append(step)
@@ -149,25 +141,9 @@ class Log:
             )
         return used
 
-    def _search(
-        self,
-        reporter: Reporter,
-        *,
-        kind: str | None = None,
-        ids: Sequence[str] = (),
-        keywords: Sequence[str] = (),
-    ) -> list[tuple[Step, int]]:
+    def _search(self, reporter: Reporter, search: Search) -> list[tuple[Step, int]]:
         is_test = reporter.test or reporter.user in read_marks(self._traces).identities
-        search = Search(
-            scope=v.TEST if is_test else v.DAILY,
-            agent=reporter.name,
-            user=reporter.user,
-            kind=kind,
-            ids=ids,
-            keywords=keywords,
-            limit=_LISTED + len(ids),
-        )
-        return find(self._traces, search)
+        return find(self._traces, v.TEST if is_test else v.DAILY, reporter.name, reporter.user, search)
 
     def _digests(self, keywords: list[str]) -> list[str]:
         """Digest each word apart, so that "diet_notes.md" is found by "Diet"."""

@@ -1,17 +1,16 @@
 """Find earlier steps in the store. A child process does it, so that a server never holds DuckDB's memory."""
 
-import dataclasses
 import json
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.intake.reported.steps import KEYWORDS, KIND, Reference, Step
 
+_LISTED = 10
 _QUERY = f"""
 WITH steps AS (
     SELECT *, attributes ->> '{KIND}' AS step_kind,
@@ -30,24 +29,20 @@ ORDER BY score DESC, start_time DESC LIMIT $limit
 """
 
 
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    """A search of one agent's and user's steps. The best matches come first, and then the latest steps."""
+class Search(NamedTuple):
+    """What to look for. The best matches come first, and then the latest steps."""
 
-    scope: str
-    agent: str
-    user: str | None
-    kind: str | None
-    ids: Sequence[str]
-    keywords: Sequence[str]
-    limit: int
+    kind: str | None = None
+    ids: Sequence[str] = ()
+    keywords: Sequence[str] = ()
 
 
-def find(traces: Path, search: Search) -> list[tuple[Step, int]]:
-    """Return each step with its number of matches. Raise Stopped if the store cannot be read."""
+def find(traces: Path, scope: str, agent: str, user: str | None, search: Search) -> list[tuple[Step, int]]:
+    """Return one agent's and user's steps, each with its number of matches. Raises Stopped."""
     # -P keeps the user's own modules, in the working folder, off the import path.
-    command = [sys.executable, "-P", "-m", __name__, str(traces)]
-    done = subprocess.run(command, input=json.dumps(dataclasses.asdict(search)).encode(), capture_output=True)
+    command = [sys.executable, "-P", "-m", __name__, str(traces), scope]
+    parameters = {**search._asdict(), "agent": agent, "user": user, "limit": _LISTED + len(search.ids)}
+    done = subprocess.run(command, input=json.dumps(parameters).encode(), capture_output=True)
     if done.returncode:
         raise Stopped(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
     return [
@@ -56,17 +51,17 @@ def find(traces: Path, search: Search) -> list[tuple[Step, int]]:
     ]
 
 
-def _rows(traces: Path, search: dict[str, Any]) -> list[tuple[Any, ...]]:
+def _rows(traces: Path, scope: str, parameters: dict[str, Any]) -> list[tuple[Any, ...]]:
     from halo_cli.store.engine import limit_memory
     from halo_cli.store.query import connect
 
-    with connect(traces, search.pop("scope")) as db:
+    with connect(traces, scope) as db:
         limit_memory(db, threads=2)
-        return db.execute(_QUERY, search).fetchall()
+        return db.execute(_QUERY, parameters).fetchall()
 
 
 if __name__ == "__main__":
     try:
-        json.dump(_rows(Path(sys.argv[1]), json.load(sys.stdin)), sys.stdout)
+        json.dump(_rows(Path(sys.argv[1]), sys.argv[2], json.load(sys.stdin)), sys.stdout)
     except (BadInput, OSError) as error:
         sys.exit(str(error))

@@ -8,7 +8,6 @@ from typing import Any
 import anyio
 import anyio.to_thread
 from mcp import types
-from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -31,21 +30,18 @@ def _tool(name: str, arguments: type[BaseModel], *, read_only: bool) -> types.To
     schema = arguments.model_json_schema()
     del schema["description"]  # It repeats the tool's description, at a cost in tokens.
     hints = types.ToolAnnotations(read_only_hint=read_only, destructive_hint=False, open_world_hint=False)
-    return types.Tool(
-        name=name, description=inspect.getdoc(arguments), input_schema=schema, annotations=hints
-    )
+    description = inspect.getdoc(arguments)
+    return types.Tool(name=name, description=description, input_schema=schema, annotations=hints)
 
 
 _TOOLS = [_tool("log_step", LogStep, read_only=False), _tool("find_steps", FindSteps, read_only=True)]
 
 
 def server(log: Log, reporter: Reporter) -> Server[Any]:
-    async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_TOOLS)
 
-    async def call_tool(
-        _: ServerRequestContext[Any], call: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         text, failed = await anyio.to_thread.run_sync(_answer, log, reporter, call)
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 

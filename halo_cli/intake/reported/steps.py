@@ -65,8 +65,3 @@ def crossings(kind: Kind, used: list[Step], session_id: str) -> dict[Label, list
         if label and (label.channel != "S->A" or earlier.session_id == session_id):
             found.setdefault(label, []).extend([earlier, *earlier.sources])
     return found
-
-
-def may_use(kind: Kind) -> tuple[Kind, ...] | None:
-    """Return the kinds that a step may name, or None for any. An outcome's link is read as its action."""
-    return ("did",) if kind == "outcome" else None

@@ -3,9 +3,8 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -22,8 +21,7 @@ _MOST_CROSSINGS = 20
 _ROWS_AT_ONCE = 200
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """Sessions are named by their ids, and a pair by the session of its cut side."""
 
     stored: set[str]
@@ -51,10 +49,8 @@ def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str
                 text = excerpt("\n".join(sentences or ()), 0, room // crossings[session])
                 withheld[session].append({"site": site, "how": how, "changed": changed, "text": text})
         prompts = _first_prompts(db, room)
-        stored, with_calls = (
-            {session for (session,) in _rows(db, f"SELECT DISTINCT session_id FROM {table}")}
-            for table in ("run_spans", "numbered")
-        )
+        stored = {session for (session,) in _rows(db, "SELECT DISTINCT session_id FROM run_spans")}
+        with_calls = {session for (session,) in _rows(db, "SELECT DISTINCT session_id FROM numbered")}
     return Evidence(stored, with_calls, crossings, withheld, prompts)
 
 

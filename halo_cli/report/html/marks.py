@@ -1,7 +1,6 @@
 """How each channel and step is drawn. A drawing may claim no more than the sentences do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from halo_cli.base.wording import count
@@ -12,8 +11,7 @@ from halo_cli.report.tables import control_label
 from halo_cli.results.model import ArmResult, JudgedArm, Summary
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """`style` is a class in figures.css, and `words` say the same. `see` are numbers of footnotes."""
 
     style: str

@@ -11,7 +11,6 @@ import jinja2
 from markupsafe import Markup
 
 from halo_cli.base import wording
-from halo_cli.base.wording import printable
 from halo_cli.report import daily_text
 from halo_cli.report.daily import DailyReport
 from halo_cli.report.html import marks
@@ -47,7 +46,7 @@ def content_policy() -> str:
 
 def shown(text: str) -> str:
     """Make text safe for one line, and draw its channels with arrows, as in M→A."""
-    return _CHANNEL.sub(r"\1→\2", printable(text))
+    return _CHANNEL.sub(r"\1→\2", wording.printable(text))
 
 
 def _inline(name: str) -> Markup:
