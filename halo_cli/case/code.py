@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from halo_cli.case.fields import FieldUse, withheld_fields
+from halo_cli.case.items import FieldUse, withheld_fields
 from halo_cli.case.mistakes import Mistakes
 from halo_plugin.language.sites import SiteError, build_site
 from halo_plugin.language.suggest import suggest

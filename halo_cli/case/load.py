@@ -12,8 +12,7 @@ from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
-from halo_cli.case.fields import check_fields, judged_fields, withheld_fields
-from halo_cli.case.items import read_items
+from halo_cli.case.items import check_fields, judged_fields, read_items, withheld_fields
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
 from halo_cli.case.recorded import notice, origins_of
@@ -115,9 +114,8 @@ def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
         raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
     document = read_document(path, mistakes, warnings)
     if not isinstance(document.data, dict):
-        raise BadInput(
-            f'{document.where()}: expected "key: value" lines, but this is {described(document.data)}.'
-        )
+        found = described(document.data)
+        raise BadInput(f'{document.where()}: expected "key: value" lines, but this is {found}.')
     for keys, text in texts_in(document.data):
         if "\0" in text:
             raise BadInput(f"{document.where(*keys)}: in double quotes, \\0 is a NUL. Use single quotes.")

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
@@ -20,8 +20,7 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d][\w ./()#%-]{0,60}")
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     """A row that may be the header. `known` counts its cells that name a field which the case uses."""
 
     delimiter: str
@@ -114,9 +113,7 @@ def _find_header(
     above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
     if above and (not header.known or any(row.width >= header.width for row in above)):
         warnings.append(f"{path}:{header.line}: took this row for the header, and what is above for a title.")
-    if len(header.cells) == 1:
-        return _Header(_NO_DELIMITER, header.line, header.cells, header.known)
-    return header
+    return header._replace(delimiter=_NO_DELIMITER) if len(header.cells) == 1 else header
 
 
 def _guess_header(first: _Header, rows: list[_Header], path: Path) -> _Header:

@@ -35,11 +35,8 @@ def validate(
 
     `stand_ins` fill in for required keys that were left out, so that the caller can check the rest.
     """
-    data = {
-        key: value
-        for key, value in document.data.items()
-        if value is not None or key not in model.model_fields
-    }
+    known = model.model_fields
+    data = {key: value for key, value in document.data.items() if value is not None or key not in known}
     # Where a text is expected, a number is taken as it was typed.
     for error in _errors(model, data):
         if error["type"] in ("string_type", "path_type") and isinstance(error["input"], int | float):

@@ -72,13 +72,11 @@ def _compact_in_child(traces: Path, cancelled: threading.Event) -> None:
                 child.kill()
 
 
-@contextlib.contextmanager
-def locked(folder: SpanFolder, *, wait: bool) -> Iterator[None]:
-    """Hold the lock for changing the folder's parts. Readers and writers of spans do not take it."""
+def locked(folder: SpanFolder, *, wait: bool) -> contextlib.AbstractContextManager[object]:
+    """Return the lock for changing the folder's parts. Readers and writers of spans do not take it."""
     from filelock import FileLock
 
-    with FileLock(folder.path / ".compact.lock", mode=0o600, blocking=wait):
-        yield
+    return FileLock(folder.path / ".compact.lock", mode=0o600, blocking=wait)
 
 
 def compact_locked(folder: SpanFolder) -> None:
@@ -98,7 +96,7 @@ def compact_locked(folder: SpanFolder) -> None:
             with engine.held_open(folder.parts()) as parts:
                 engine.drop_repeats(db, "store.fresh", parts)
             if db.execute("FROM store.fresh LIMIT 1").fetchall():
-                _add_fresh(db, folder)
+                write_part(db, folder, _part_to_grow(db, folder), "UNION ALL FROM store.fresh")
         for segment in batch:
             segment.unlink()
 
@@ -125,26 +123,21 @@ def write_part(db: "DuckDBPyConnection", folder: SpanFolder, part: Path, change:
         unfinished.unlink(missing_ok=True)
 
 
-def _add_fresh(db: "DuckDBPyConnection", folder: SpanFolder) -> None:
-    """Grow the last part until it is full, so that small compactions do not leave many small files."""
-    numbered = [part for part in folder.parts() if part.stem.isdecimal()]
-    if numbered and not _is_full(db, numbered[-1]):
-        part = numbered[-1]
-    else:
-        last_number = int(numbered[-1].stem) if numbered else 0
-        part = folder.path / "parts" / f"{last_number + 1:08}.parquet"
-    write_part(db, folder, part, "UNION ALL FROM store.fresh")
-
-
-def _is_full(db: "DuckDBPyConnection", part: Path) -> bool:
+def _part_to_grow(db: "DuckDBPyConnection", folder: SpanFolder) -> Path:
+    """Choose the last part until it is full, so that small compactions do not leave many small files."""
     from halo_cli.store import engine
 
-    with engine.held_open([part]) as names:
-        spans, size = db.execute(
-            "SELECT sum(row_group_num_rows), sum(row_group_bytes)"
-            f" FROM parquet_metadata({engine.literal(names)}) WHERE column_id = 0"
-        ).fetchall()[0]
-    return bool((spans or 0) >= _FULL_PART_SPANS or (size or 0) >= _FULL_PART_BYTES)
+    numbered = [part for part in folder.parts() if part.stem.isdecimal()]
+    if numbered:
+        with engine.held_open(numbered[-1:]) as names:
+            spans, size = db.execute(
+                "SELECT sum(row_group_num_rows), sum(row_group_bytes)"
+                f" FROM parquet_metadata({engine.literal(names)}) WHERE column_id = 0"
+            ).fetchall()[0]
+        if (spans or 0) < _FULL_PART_SPANS and (size or 0) < _FULL_PART_BYTES:
+            return numbered[-1]
+    last_number = int(numbered[-1].stem) if numbered else 0
+    return folder.path / "parts" / f"{last_number + 1:08}.parquet"
 
 
 def _is_due(folder: SpanFolder) -> bool:

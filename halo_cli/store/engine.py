@@ -78,9 +78,8 @@ def read_parts(names: list[str]) -> str:
 
 def drop_repeats(db: duckdb.DuckDBPyConnection, table: str, parts: list[str]) -> None:
     """Delete from `table` each span that is in `parts` already, and each later copy of a span."""
-    first, last = db.execute(
-        f"SELECT epoch_us(min(start_time)), epoch_us(max(start_time)) FROM {table}"
-    ).fetchall()[0]
+    extent = f"SELECT epoch_us(min(start_time)), epoch_us(max(start_time)) FROM {table}"
+    [(first, last)] = db.execute(extent).fetchall()
     if first is not None:
         db.execute(script("repeats").format(table=table, parts=read_parts(parts), first=first, last=last))
 

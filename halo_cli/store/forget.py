@@ -8,17 +8,9 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.store import engine
 from halo_cli.store.compact import compact_locked, locked, write_part
-from halo_cli.store.engine import (
-    SPILL_PREFIX,
-    as_os_errors,
-    held_open,
-    limit_memory,
-    literal,
-    naming_damaged_part,
-    read_parts,
-    script,
-)
+from halo_cli.store.engine import literal
 from halo_cli.store.layout import KINDS, SpanFolder, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
@@ -72,7 +64,7 @@ def _forget(db: DuckDBPyConnection, traces: Path, condition: str, forget_derived
     if sessions:
         is_replay = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"
         erased += _erase(db, SpanFolder(traces / TEST), f"coalesce({is_replay}, false)")
-    if orphans := db.execute(script("orphans").format(condition=condition)).fetchall():
+    if orphans := db.execute(engine.script("orphans").format(condition=condition)).fetchall():
         with changing_marks(traces) as marks:
             marks.traces.update(trace for (trace,) in orphans)
     return erased + sum(_erase(db, SpanFolder(traces / kind), condition) for kind in KINDS)
@@ -87,20 +79,20 @@ def _compacted_and_locked(traces: Path) -> Iterator[DuckDBPyConnection]:
             held.enter_context(locked(folder, wait=True))
             compact_locked(folder)
             # A query that was killed may have left text there.
-            for spill in folder.path.glob(f"{SPILL_PREFIX}*"):
+            for spill in folder.path.glob(f"{engine.SPILL_PREFIX}*"):
                 shutil.rmtree(spill, ignore_errors=True)
         db = held.enter_context(connect(traces, "test"))
-        limit_memory(db, threads=1)
+        engine.limit_memory(db, threads=1)
         db.execute("CREATE VIEW store.stored AS FROM store.daily UNION ALL FROM store.test")
-        with as_os_errors(), naming_damaged_part(traces):
+        with engine.as_os_errors(), engine.naming_damaged_part(traces):
             yield db
 
 
 def _erase(db: DuckDBPyConnection, folder: SpanFolder, condition: str) -> int:
     erased = 0
     for part in folder.parts():
-        with held_open([part]) as names:
-            counts = f"SELECT count(*) FILTER ({condition}), count(*) FROM ({read_parts(names)})"
+        with engine.held_open([part]) as names:
+            counts = f"SELECT count(*) FILTER ({condition}), count(*) FROM ({engine.read_parts(names)})"
             [(matching, total)] = db.execute(counts).fetchall()
         if matching == total:
             part.unlink()

@@ -12,6 +12,9 @@ from halo_plugin.language.vocabulary import DAILY
 from halo_plugin.spans.private import ignored_folder
 from halo_plugin.spans.segments import FORMAT, sync_folder
 
+# It lies beside the spans that it keeps out of daily results, so that it is copied with them.
+_FILE = Path(DAILY, "marks.json")
+
 
 @dataclass(frozen=True)
 class Marks:
@@ -23,22 +26,17 @@ class Marks:
     shared: set[str] = field(default_factory=set)
 
 
-def _path(traces: Path) -> Path:
-    # It lies beside the spans that it keeps out of daily results, so that it is copied with them.
-    return traces / DAILY / "marks.json"
-
-
 def read_marks(traces: Path) -> Marks:
     try:
-        stored = json.loads(_path(traces).read_bytes())
+        stored = json.loads((traces / _FILE).read_bytes())
         if stored["format"] != FORMAT:
-            raise BadInput(f"{_path(traces)}: this file has format {stored['format']}. Upgrade HALO.")
+            raise BadInput(f"{traces / _FILE}: this file has format {stored['format']}. Upgrade HALO.")
         return Marks(**{name: set(map(str, stored[name])) for name in vars(Marks())})
     except FileNotFoundError:
         return Marks()
     except (ValueError, KeyError, TypeError):
         raise BadInput(
-            f"{_path(traces)}: this file is damaged, so tests cannot be told from daily use."
+            f"{traces / _FILE}: this file is damaged, so tests cannot be told from daily use."
             " Restore it, or delete it and mark the sessions again."
         ) from None
 
@@ -52,5 +50,5 @@ def changing_marks(traces: Path) -> Iterator[Marks]:
         marks = read_marks(traces)
         yield marks
         stored = {"format": FORMAT, **{name: sorted(ids) for name, ids in vars(marks).items()}}
-        replace_file(_path(traces), json.dumps(stored, indent=1) + "\n")
+        replace_file(traces / _FILE, json.dumps(stored, indent=1) + "\n")
         sync_folder(traces / DAILY)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
+from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
 from halo_cli.store.compact import compact
@@ -17,9 +17,7 @@ from halo_plugin.language.vocabulary import TEST
 
 
 @contextlib.contextmanager
-def connect(
-    traces: Path, scope: str = "daily", label: str | None = None
-) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(traces: Path, scope: str = "daily", label: str | None = None) -> Iterator[DuckDBPyConnection]:
     """Yield a connection to a snapshot of the store. Later changes to the store do not affect it."""
     with (
         contextlib.ExitStack() as held,
@@ -31,7 +29,7 @@ def connect(
 
 def open_views(
     traces: Path, scope: str, label: str | None, held: contextlib.ExitStack, *, confined: bool = False
-) -> duckdb.DuckDBPyConnection:
+) -> DuckDBPyConnection:
     """Open a connection that works until `held` is closed. If `confined`, it can reach only the parts."""
     if scope not in SCOPES:
         raise BadInput(f'There is no scope "{scope}". {suggest(scope, SCOPES)}')

@@ -59,9 +59,8 @@ def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> di
     prompts = {arm: rest for arm, *rest in db.execute("FROM changed_prompts").fetchall()}
     saw_prompts = _count(db, "SELECT count(*) FROM calls")
     leaks = defaultdict(list)
-    for arm, site, through, leaked, telling in db.execute(
-        "FROM leaks ORDER BY trials DESC, site, through"
-    ).fetchall():
+    rows = db.execute("FROM leaks ORDER BY trials DESC, site, through").fetchall()
+    for arm, site, through, leaked, telling in rows:
         leaks[arm].append(Leak(site=site, through=through, trials=leaked, telling_trials=telling))
     audits = {}
     for arm in case.arms:

@@ -1,5 +1,6 @@
 """Find what a case with code needs and this machine lacks, and say how to get it."""
 
+import contextlib
 import importlib.metadata
 import os
 import shlex
@@ -54,10 +55,8 @@ def _read_requirements(requirements: Path) -> list[Requirement]:
         return []
     listed = []
     for line in requirements.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-        try:
+        with contextlib.suppress(InvalidRequirement):  # A blank line, an option or a path.
             listed.append(Requirement(line.partition("#")[0].strip()))
-        except InvalidRequirement:
-            continue  # A blank line, an option or a path.
     return [each for each in listed if each.marker is None or each.marker.evaluate()]
 
 
@@ -73,9 +72,8 @@ def _has_none(environment: Path, wanted: list[Requirement]) -> bool:
     settings = environment / "pyvenv.cfg"
     if not settings.exists() or "include-system-site-packages = true" in settings.read_text(errors="replace"):
         return False
-    installed = {
-        canonicalize_name(each.rpartition("-")[0]) for each in installed_packages(python_in(environment))
-    }
+    packages = installed_packages(python_in(environment))
+    installed = {canonicalize_name(each.rpartition("-")[0]) for each in packages}
     return installed.isdisjoint(canonicalize_name(each.name) for each in wanted)
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +91,7 @@ def snapshot_state(places: dict[Path, Path], folder: Path) -> None:
 def remove(folder: Path) -> None:
     """Remove the folder, even if the agent has made parts of it read-only."""
 
-    def unlock(_: Callable[..., Any], path: str, __: Any) -> None:
+    def unlock(_: Any, path: str, __: Any) -> None:
         for each in (os.path.dirname(path), path):
             if Path(each).is_relative_to(folder) and os.path.exists(each) and not os.path.islink(each):
                 os.chmod(each, stat.S_IRWXU)

@@ -63,8 +63,7 @@ class CodeSubject:
     def __enter__(self) -> "CodeSubject":
         with self._stack:
             self._start(placeholders=False)
-            started = self._stack.pop_all()
-        self._stack = started
+            self._stack = self._stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -135,14 +134,9 @@ class CodeSubject:
     def _open_model(self, endpoint: Endpoint | None, role: Literal["backbone", "embedder"]) -> Model | None:
         if endpoint is None:
             return None
-        case, context = self._case, self._context
+        case, cache, meter = self._case, self._context.cache, self._context.meter
         model = Model(
-            endpoint,
-            role=role,
-            cache=context.cache,
-            meter=context.meter,
-            seed=case.settings.seed,
-            origins=case.origins,
+            endpoint, role=role, cache=cache, meter=meter, seed=case.settings.seed, origins=case.origins
         )
         self._models.append(self._stack.enter_context(model))
         return model
@@ -158,12 +152,11 @@ class CodeSubject:
         scratch.fill(self._shared_folder / "snapshot")
         self._files.ignore(scratch.folder)
         client = self._gateway.new_client()
+        variables = environment.trial_variables(self._case, self._inherited(), client.env, scratch.temporary)
         worker = Worker(
             launcher=launch_directly,
             python=self._python(),
-            variables=environment.trial_variables(
-                self._case, self._inherited(), client.env, scratch.temporary
-            ),
+            variables=variables,
             settings=self._worker_settings(scratch),
             scratch=scratch,
             secrets=environment.real_keys(self._case),

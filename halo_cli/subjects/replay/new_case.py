@@ -15,14 +15,15 @@ from halo_cli.case.load import load_sites
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
 from halo_cli.subjects.replay.command import find_program
-from halo_cli.subjects.replay.items import CONTEXT, RUBRIC, item_of
-from halo_cli.subjects.replay.turns import NO_CONTENT, Turn, read_turns
+from halo_cli.subjects.replay.turns import CONTEXT, NO_CONTENT, RUBRIC, Turn, item_of, read_turns
 from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS
 from halo_plugin.spans.private import ignored_folder
 
 _MOST_TURNS = 200
+# JSON is valid YAML, and is always quoted safely.
+_yaml = json.JSONEncoder(ensure_ascii=False).encode
 _TURNS = f"""
 SELECT trace_id, json_exists(attributes, '/{names.REQUEST}') FROM spans
 WHERE json_exists(attributes, '/{names.TURN}') AND run IS NULL AND status IS DISTINCT FROM 'error'
@@ -144,8 +145,3 @@ def _graph(turn: Turn) -> str:
 def _input(turn: Turn) -> tuple[str, str]:
     fields = item_of(turn).fields
     return fields["message"] or turn.root["span_id"], fields["known"]
-
-
-def _yaml(value: Any) -> str:
-    """Write the value as JSON, which is valid YAML and always quoted safely."""
-    return json.dumps(value, ensure_ascii=False)

@@ -16,10 +16,9 @@ from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.load import load_sites
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
-from halo_cli.store.crossings import find_crossing
+from halo_cli.store.ids import find_crossing
 from halo_cli.store.output import table_lines
-from halo_cli.subjects.replay.items import CONTEXT, RUBRIC, item_of, recorded_model
-from halo_cli.subjects.replay.turns import Crossing, Turn
+from halo_cli.subjects.replay.turns import CONTEXT, RUBRIC, Crossing, Turn, item_of, recorded_model
 from halo_plugin.language.selectors import parse_selectors
 
 NAME = "replay"
@@ -103,9 +102,9 @@ def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
 
 
 def left_uncut(turn: Turn) -> Iterator[str]:
-    return (
-        f"{each.selector} is left uncut: {why}." for each in turn.crossings if (why := _why_not_cut(each))
-    )
+    for crossing in turn.crossings:
+        if why := _why_not_cut(crossing):
+            yield f"{crossing.selector} is left uncut: {why}."
 
 
 def _why_not_cut(crossing: Crossing) -> str | None:

@@ -1,23 +1,30 @@
-"""Read recorded turns from the trace store."""
+"""Read recorded turns from the trace store, and make them items of a case."""
 
 import json
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.backbone.endpoint import OPENAI_URL
 from halo_cli.base.errors import BadInput
-from halo_cli.base.wording import printable
+from halo_cli.base.records import Item
+from halo_cli.base.wording import Json, printable
+from halo_cli.case.recorded import RECORDING_FORMAT
 from halo_cli.store.ids import resolve_any
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.replay_names import RECORDING
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
-
-Json = dict[str, Any]
+from halo_plugin.tracking.texts import texts_of
 
 NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
+RUBRIC = "Prefer the reply that serves this user better, given their message and what is known."
+CONTEXT = ["message", "known"]
+_LONGEST_KNOWN = 2000
 _WRITES = ("create_memory", "update_memory", "upsert_memory", "delete_memory")
 _ANSWERED = ("execute_tool", "retrieval", "search_memory")
 _SPANS = """
@@ -27,22 +34,20 @@ FROM spans WHERE trace_id IN (SELECT unnest(?::TEXT[])) ORDER BY start_time, spa
 """
 
 
-@dataclass(frozen=True, kw_only=True)
 class Crossing:
-    span_id: str
-    site: str
-    # This counts within the turn, whereas the store counts within the session.
-    occurrence: int
-    channel: str | None
-    step: str | None
-    text: str
-    is_declared: bool
-    is_write: bool
-    is_empty: bool
-
-    @property
-    def selector(self) -> str:
-        return f"{self.site}#{self.occurrence}"
+    def __init__(self, span: Json, occurrence: int) -> None:
+        self.span_id: str = span["span_id"]
+        self.site: str = span["site"]
+        # This counts within the turn, whereas the store counts within the session.
+        self.occurrence = occurrence
+        self.selector = f"{self.site}#{occurrence}"
+        self.channel: str | None = span["channel"]
+        self.step: str | None = span["step"]
+        self.text: str = span["attributes"].get(v.VALUE, "")
+        self.is_declared = span["labelled_by"] == v.DECLARED and not self.site.startswith(BUILT_IN_PREFIXES)
+        self.is_write = span["operation"] in _WRITES
+        found_nothing = span["attributes"].get(names.RECORD_COUNT) == 0
+        self.is_empty = found_nothing or self.text in ("", "null", "[]", "{}")
 
 
 class ModelCall(NamedTuple):
@@ -121,6 +126,68 @@ def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
     return turn
 
 
+def item_of(turn: Turn) -> Item:
+    """Make an item of the turn. Its `known` field lets the judge tell a real memory from an invented one."""
+    root, attributes = turn.root, turn.root["attributes"]
+    read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty)]
+    fields = {
+        "id": root["span_id"],
+        "message": _message(json.loads(attributes[names.REQUEST], object_hook=_untagged)),
+        "known": "\n".join(dict.fromkeys(_excerpt(text) for text in read)),
+        RECORDING: {
+            "format": RECORDING_FORMAT,
+            "session": root["session_id"],
+            "trace": root["trace_id"],
+            "time": root["start_us"] // 10**6,
+            "name": attributes.get(names.GRAPH, ""),
+            "parts": attributes.get(names.NODES, []),
+            "method": attributes.get("code.function.name", "invoke"),
+            "libraries": _libraries(turn),
+            "request": attributes[names.REQUEST],
+            "history": attributes.get(names.HISTORY),
+            "answers": list(turn.calls()),
+        },
+    }
+    return Item(root["span_id"], fields)
+
+
+def recorded_model(turns: Sequence[Turn]) -> str | None:
+    """Return the model that the agent used most, unless that would send to OpenAI what went elsewhere."""
+    asked = Counter(
+        call.model
+        for turn in turns
+        for call in turn.models()
+        if call.model and (call.host == urlsplit(OPENAI_URL).hostname or os.environ.get("OPENAI_BASE_URL"))
+    )
+    return asked.most_common(1)[0][0] if asked else None
+
+
+def _libraries(turn: Turn) -> list[str]:
+    providers = {"openai", "anthropic"}.intersection(call.provider for call in turn.models())
+    libraries = ["langchain_core.runnables.base"]
+    if turn.root["attributes"][names.TURN] == "langgraph":
+        libraries += ["langgraph.graph", "langgraph.prebuilt"]
+    return libraries + [f"langchain_{name}" for name in sorted(providers)]
+
+
+def _untagged(data: Json) -> Any:
+    return data.get("value") if "$halo" in data else data
+
+
+def _message(request: Any) -> str:
+    given = request["input"] if request else None
+    last = given.get("messages", given) if isinstance(given, dict) else given
+    if isinstance(last, list) and last:
+        last = last[-1]
+    if isinstance(last, list) and len(last) == 2:  # A role and a text.
+        last = last[1]
+    return "\n".join(texts_of(last.get("content", last) if isinstance(last, dict) else last))
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= _LONGEST_KNOWN else f"{text[:_LONGEST_KNOWN]} ..."
+
+
 def _replayed(root: Json, children: dict[str, list[Json]]) -> Iterator[Json]:
     waiting = [root]
     while waiting:
@@ -135,20 +202,7 @@ def _crossings(spans: list[Json]) -> list[Crossing]:
     for span in sorted(spans, key=lambda span: span["occurrence"] or 0):
         counts[span["site"]] += 1
         numbers[span["span_id"]] = counts[span["site"]]
-    return [
-        Crossing(
-            span_id=span["span_id"],
-            site=span["site"],
-            occurrence=numbers[span["span_id"]],
-            channel=span["channel"],
-            step=span["step"],
-            text=(text := span["attributes"].get(v.VALUE, "")),
-            is_declared=span["labelled_by"] == v.DECLARED and not span["site"].startswith(BUILT_IN_PREFIXES),
-            is_write=span["operation"] in _WRITES,
-            is_empty=text in ("", "null", "[]", "{}") or span["attributes"].get(names.RECORD_COUNT) == 0,
-        )
-        for span in spans
-    ]
+    return [Crossing(span, numbers[span["span_id"]]) for span in spans]
 
 
 def _is_json(text: Any) -> bool:
