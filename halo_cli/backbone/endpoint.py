@@ -1,11 +1,20 @@
 """A model's settings in a case: its name, URL, key and price."""
 
 import os
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 LOCAL_PREFIX = "local:"
 OPENAI_URL = "https://api.openai.com/v1"
+
+
+def is_http_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and " " not in text
+    except ValueError:
+        return False
 
 
 class Price(BaseModel):

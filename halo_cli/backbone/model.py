@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.completions import estimate_tokens, normalise_reply, request_digest, usage_of
-from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint
+from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint, is_http_url
 from halo_cli.backbone.faults import Adapter, ModelError, warning_for
+from halo_cli.backbone.local import runtime
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
@@ -35,10 +35,8 @@ class Reply:
 def missing(endpoint: Endpoint) -> str | None:
     """Say what must be fixed before this endpoint can be called, if anything. This makes no call."""
     if endpoint.is_local:
-        from halo_cli.backbone import local
-
-        return local.missing()
-    if not _is_url(endpoint.base_url):
+        return runtime.missing()
+    if not is_http_url(endpoint.base_url):
         return f'The URL of "{endpoint.model}" is not valid. It should look like {OPENAI_URL}.'
     key, variable = endpoint.api_key, endpoint.api_key_env
     if not (key.isascii() and key.isprintable()):
@@ -47,14 +45,6 @@ def missing(endpoint: Endpoint) -> str | None:
     if not key and (endpoint.base_url == OPENAI_URL or variable != "OPENAI_API_KEY"):
         return f'"{endpoint.model}" needs an API key: set {variable}.'
     return None
-
-
-def _is_url(text: str) -> bool:
-    try:
-        address = urlsplit(text)
-        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
-    except ValueError:
-        return False
 
 
 class Model:

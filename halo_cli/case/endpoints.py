@@ -3,7 +3,7 @@
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint
+from halo_cli.backbone.endpoint import LOCAL_PREFIX, Endpoint, is_http_url
 from halo_cli.base.errors import BadInput
 from halo_cli.case.credentials import KEY_IN_URL, url_holds_secret
 from halo_cli.case.mistakes import Mistakes, Where
@@ -115,13 +115,9 @@ def _url_problem(url: str, endpoint: Endpoint) -> str | None:
     """Say what is wrong with a URL, if anything. The message does not quote it, as it may hold a key."""
     if endpoint.is_local:
         return f"{endpoint.model} runs inside HALO and has no URL. Remove the URL, or use a hosted model."
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
-    except ValueError:
-        valid = False
-    if not valid:
+    if not is_http_url(url):
         return "this is not a URL such as https://HOST/v1 or http://localhost:8000/v1."
-    if route := next((end for end in ("/chat/completions", "/embeddings") if parts.path.endswith(end)), None):
-        return f'give the base URL, without "{route}".'
+    for route in ("/chat/completions", "/embeddings"):
+        if urlsplit(url).path.endswith(route):
+            return f'give the base URL, without "{route}".'
     return None

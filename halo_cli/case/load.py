@@ -8,11 +8,11 @@ from typing import Any
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
-from halo_cli.case.code import Code, scan_code
+from halo_cli.case.code import scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
-from halo_cli.case.items import check_fields, judged_fields, read_items, withheld_fields
+from halo_cli.case.items import FieldUse, check_fields, judged_fields, read_items, withheld_fields
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
 from halo_cli.case.recorded import notice, origins_of
@@ -66,25 +66,25 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         own_arms = choose_arms(settings.arms, (), cuttable, document.where, Mistakes())
         check_tallies(settings.published, own_arms, document.where, mistakes)
 
-    items: tuple[Item, ...] = ()
+    uses = [*judged_fields(settings.judge, document.where), *code.withheld]
+    for site, spec in settings.sites.items():
+        uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
     if "inputs" not in broken:
         with mistakes.caught():
-            items = _items(settings, code, document, mistakes, warnings)
-    with mistakes.caught():
-        settings = _overridden(settings, overrides, folder)
+            rows = read_inputs(settings.inputs, uses, code.fields, document, mistakes, warnings)
     mistakes.raise_any()
+    settings = _overridden(settings, overrides, folder)
     settings = resolve_endpoints(settings, overrides, document.where, warnings)
 
-    if overrides.items is not None and overrides.items > len(items):
-        warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
-    if origins := origins_of(settings, items[: overrides.items], document.where):
+    items = first_items(rows, overrides.items, warnings)
+    if origins := origins_of(settings, items, document.where):
         warnings += notice(settings)
     return Case(
         origins=origins,
         name=Path(os.path.abspath(folder)).name,
         folder=folder.resolve(),
         settings=settings,
-        items=items[: overrides.items],
+        items=items,
         arms=arms,
         in_code_sites={name: labels[0] if labels else "" for name, labels in code.sites.items()},
         in_code_labels=code_labels,
@@ -141,29 +141,30 @@ def _site_labels(sites: dict[str, dict[str, Any]], document: Document, mistakes:
     return labels
 
 
-def _items(
-    settings: Settings, code: Code, document: Document, mistakes: Mistakes, warnings: list[str]
-) -> tuple[Item, ...]:
-    path = in_case(document.path.parent, settings.inputs)
+def read_inputs(
+    inputs: str,
+    uses: list[FieldUse],
+    names: list[str],
+    document: Document,
+    mistakes: Mistakes,
+    warnings: list[str],
+) -> list[tuple[str, Item]]:
+    """Return each item with its `file:line`. Every item needs the fields in `uses`, and may have `names`."""
+    path = in_case(document.path.parent, inputs)
     if not os.path.exists(path):
         raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
-    uses = list(judged_fields(settings.judge, document.where))
-    for site, spec in settings.sites.items():
-        uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
-    uses += code.withheld
-    items = read_items(path, [use.name for use in uses] + code.fields, mistakes, warnings)
+    items = read_items(path, [use.name for use in uses] + names, mistakes, warnings)
     check_fields(uses, items, mistakes)
-    return tuple(item for _, item in items)
+    return items
 
 
-def check_counts(overrides: Overrides) -> None:
-    for flag, count in (("--items", overrides.items), ("--samples", overrides.samples)):
-        if count is not None and count < 1:
-            raise BadInput(f"{flag} must be at least 1, but is {count}.")
+def first_items(items: list[tuple[str, Item]], wanted: int | None, warnings: list[str]) -> tuple[Item, ...]:
+    if wanted is not None and wanted > len(items):
+        warnings.append(f"--items asks for {wanted} items, and the case has {len(items)}.")
+    return tuple(item for _, item in items[:wanted])
 
 
 def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
-    check_counts(overrides)
     source = settings.source
     if overrides.source is not None:
         source = (source or Source()).model_copy(update={"path": in_case(Path(), overrides.source).resolve()})

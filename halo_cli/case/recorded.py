@@ -7,7 +7,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.mistakes import Where
 from halo_cli.case.model import Settings
-from halo_plugin.language.replay_names import RECORDING
+from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
 _KEYS = {"format", "session", "time", "name", "parts", "method", "libraries", "request", "history", "answers"}

@@ -9,7 +9,6 @@ import click
 
 from halo_cli.base.errors import BadInput
 from halo_cli.commands import options
-from halo_cli.commands.printing import echo_lines
 
 _PERSONAL = (
     "Warning: the inputs are personal. {inputs} holds your messages, history, memories and tool results. "
@@ -17,7 +16,7 @@ _PERSONAL = (
 )
 
 
-@click.group()
+@click.group("case")
 def command() -> None:
     """Write a case, or check one."""
 
@@ -58,10 +57,11 @@ def init(
     from halo_cli.base.wording import count
     from halo_cli.case.credentials import url_holds_secret
     from halo_cli.judge.power import warn_if_too_few
-    from halo_cli.subjects.replay import items, new_case
+    from halo_cli.subjects.replay import new_case
+    from halo_cli.subjects.replay.turns import recorded_model
 
     turns = new_case.chosen_turns(traces, label, session, say)
-    model, url = items.recorded_model(turns), os.environ.get("OPENAI_BASE_URL")
+    model, url = recorded_model(turns), os.environ.get("OPENAI_BASE_URL")
     # Written down, so that a later run without that variable does not send the text elsewhere.
     place = {"url": url} if url and not url_holds_secret(url) else {}
     arms = new_case.write_case(folder, turns, backbone={"model": model, **place} if model else {}, **agent)
@@ -93,6 +93,6 @@ def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:
 
     context = RunOptions(traces=traces, runs=runs).context("check", say)
     lines, finished = check_case(resolve_spans(case, context), context)
-    echo_lines(lines)
+    print(*lines, sep="\n")
     if not finished:
         raise click.exceptions.Exit(1)

@@ -1,29 +1,30 @@
-"""The `halo` command."""
+"""The `halo` command. Its subcommands import nothing heavy until they run, so that it starts quickly."""
 
 import atexit
 import errno
 import gc
-import importlib
-from pathlib import Path
+import io
+import sys
 from typing import Any
 
 import click
 
 from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.commands import case_command, replay_command, run_command, sessions_command
+from halo_cli.commands.intake_commands import import_command, mcp_command, observe_command, serve_command
+from halo_cli.commands.result_commands import cleanup_command, compare_command, judge_command, runs_command
+from halo_cli.commands.store_commands import report_command, sql_command, trace_command, view_command
+
+_COMMANDS = [
+    *(case_command.command, run_command.command, replay_command.command, sessions_command.command),
+    *(observe_command, serve_command, import_command, mcp_command),
+    *(report_command, trace_command, sql_command, view_command),
+    *(runs_command, compare_command, judge_command, cleanup_command),
+]
 
 
 class _Commands(click.Group):
-    """Each `NAME_command.py` beside this file holds `command`, and imports nothing heavy until it runs."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        files = Path(__file__).parent.glob("*_command.py")
-        return sorted(file.name.removesuffix("_command.py") for file in files)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}_command").command
-        return command
+    """Turns errors into a message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -49,10 +50,12 @@ def _explain(error: OSError) -> str:
     return f"{where}{error.strerror or error}"
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="halo-harness", prog_name="halo")
 def main() -> None:
     """Find out whether a part of an LLM agent's loop really matters."""
     # Looking for garbage among the libraries' objects, as they load and at exit, slows a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For characters that the terminal lacks.

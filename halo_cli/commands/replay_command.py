@@ -7,7 +7,6 @@ import click
 
 from halo_cli.base.errors import BadInput
 from halo_cli.commands import options
-from halo_cli.commands.printing import echo_lines
 
 if TYPE_CHECKING:
     from halo_cli.results.model import Summary
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
 
 
-@click.command()
+@click.command("replay")
 @click.argument("trace", metavar="TRACE_ID")
 @click.option(
     "--cut",
@@ -107,4 +106,6 @@ def _print_ranking(summary: "Summary", turn: "Turn") -> None:
         rank = summary.replay.rank(ranked)
         rows.append((rank, ranked.score, crossing.span_id[:8], crossing.selector, excerpt(crossing.text)))
     if rows:
-        echo_lines(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])
+        click.echo(
+            "\n".join(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])
+        )

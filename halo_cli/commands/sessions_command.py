@@ -18,7 +18,7 @@ FROM sessions WHERE {shown} ORDER BY sessions.start_time, session_id, session_ki
 """
 
 
-@click.group(invoke_without_command=True)
+@click.group("sessions", invoke_without_command=True)
 @click.option(
     "--scope",
     type=options.SCOPE,

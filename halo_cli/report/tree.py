@@ -9,7 +9,7 @@ from halo_cli.base.wording import count, printable
 from halo_cli.store.ids import resolve_any
 from halo_cli.store.output import table_lines
 from halo_cli.store.trace import Span, depths, short_ids, spans_of
-from halo_plugin.language.replay_names import is_dropped_write
+from halo_plugin.language.span_names import is_dropped_write
 from halo_plugin.language.vocabulary import DAILY, REPORTED
 
 _EXCERPT = 100

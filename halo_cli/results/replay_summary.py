@@ -9,8 +9,8 @@ from statistics import fmean
 from halo_cli.base.records import Item, Outcome, Trial
 from halo_cli.base.wording import count, listed
 from halo_cli.results.model import ArmResult, RankedArm, ReplaySummary, Summary
-from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.secrets import hidden_fields
+from halo_plugin.language.span_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
 # In scripts without spaces, each character counts as a word.

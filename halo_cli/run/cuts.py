@@ -12,7 +12,7 @@ from halo_cli.base.records import Arm, Audit
 from halo_cli.case.model import BaseCase
 from halo_cli.results.folder import RunFolder
 from halo_cli.run.subjects import make_subject
-from halo_cli.store.crossings import UnknownSpan, find_crossing
+from halo_cli.store.ids import UnknownSpan, find_crossing
 from halo_cli.store.query import connect
 from halo_cli.subjects.base.subject import RunContext
 from halo_plugin.language.suggest import suggest

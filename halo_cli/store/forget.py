@@ -14,7 +14,7 @@ from halo_cli.store.engine import literal
 from halo_cli.store.layout import KINDS, SpanFolder, check_format
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
-from halo_plugin.language.replay_names import ORIGIN
+from halo_plugin.language.span_names import ORIGIN
 from halo_plugin.language.vocabulary import DAILY, TEST
 from halo_plugin.spans.segments import Row, sync_folder
 

@@ -1,22 +1,54 @@
 """The one path for observing and cutting: a value passes, a span records it, and a cut may withhold it."""
 
 import contextlib
+import copy
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from halo_plugin.gate.cuts import Cuts
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.selectors import Selector
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
+from halo_plugin.language.withholding import empty
 from halo_plugin.spans.sessions import Session, current_session
 from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, current_parent
 
 MAX_TEXT = 1_000_000
 _ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
 _MAX_WITHHELD_SENTENCES = 500
+
+
+class Cuts:
+    def __init__(self, selectors: Sequence[Selector], item: Mapping[str, Any]) -> None:
+        self.selectors = selectors
+        self.item = item
+        self._remembered: dict[str, list[Any]] = {}
+
+    def matching(self, site: Site, occurrence: int) -> list[str]:
+        return [
+            str(selector)
+            for selector in self.selectors
+            if selector.matches(site=site.name, channel=site.channel, step=site.step, occurrence=occurrence)
+        ]
+
+    def withhold(self, site: Site, parts: list[Any]) -> list[Any]:
+        """What to hand on in place of `parts`."""
+        how = site.withhold.how
+        if how not in ("previous", "first"):
+            return [site.withhold.apply(part, self.item) for part in parts]
+        if how == "first" and site.name not in self._remembered:
+            return parts
+        earlier = _snapshot(self._remembered.get(site.name, []))[: len(parts)]
+        return earlier + [empty(part) for part in parts[len(earlier) :]]
+
+    def remember(self, site: Site, parts: list[Any]) -> None:
+        """Keep the value for a later `previous` or `first` cut. Uncut crossings count too."""
+        how = site.withhold.how
+        if how == "previous" or (how == "first" and site.name not in self._remembered):
+            self._remembered[site.name] = _snapshot(parts)
 
 
 @dataclass(kw_only=True)
@@ -155,3 +187,11 @@ def warn(message: str) -> None:
         _warned.add(message)
         with contextlib.suppress(Exception):
             warnings.showwarning(RuntimeWarning(f"HALO: {message}"), RuntimeWarning, "halo_plugin", 0)
+
+
+def _snapshot(parts: list[Any]) -> list[Any]:
+    """Copy the values, since the agent may go on to change them in place."""
+    try:
+        return copy.deepcopy(parts)
+    except (TypeError, copy.Error):
+        return list(parts)

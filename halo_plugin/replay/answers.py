@@ -14,8 +14,8 @@ from halo_plugin.integrations import mem0
 from halo_plugin.integrations.langchain import Retriever, Tool
 from halo_plugin.integrations.langgraph_store import StoreCall
 from halo_plugin.language import span_names as names
-from halo_plugin.language.replay_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.secrets import HIDDEN, without_secrets
+from halo_plugin.language.span_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.values import with_fields
 from halo_plugin.spans.sessions import Counters
 from halo_plugin.spans.tracing import SpanRecord

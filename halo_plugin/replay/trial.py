@@ -12,11 +12,10 @@ import threading
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from halo_plugin.gate.cuts import Cuts
 from halo_plugin.gate.declared import Declared, parse_sites
-from halo_plugin.gate.gate import activate, active_gate
+from halo_plugin.gate.gate import Cuts, activate, active_gate
 from halo_plugin.isolation.policies import Mirror
-from halo_plugin.language.replay_names import PROBE, RECORDING
+from halo_plugin.language.span_names import PROBE, RECORDING
 from halo_plugin.language.vocabulary import TEST
 from halo_plugin.replay import graphs
 from halo_plugin.replay.answers import Answers, is_harmless_at_start

@@ -13,8 +13,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from halo_plugin.gate.cuts import Cuts
-from halo_plugin.gate.gate import Gate, activate, active_gate
+from halo_plugin.gate.gate import Cuts, Gate, activate, active_gate
 from halo_plugin.isolation.guard import Seen
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site

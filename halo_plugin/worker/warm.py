@@ -14,8 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from halo_plugin.gate.calls import call_through, signature_of
-from halo_plugin.gate.cuts import Cuts
-from halo_plugin.gate.gate import Gate, activate
+from halo_plugin.gate.gate import Cuts, Gate, activate
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import build_site
 from halo_plugin.language.vocabulary import TEST

@@ -270,7 +270,7 @@ def test_a_local_model_starts_on_the_first_miss_only(model, server, monkeypatch,
             started.append("ended")
 
     monkeypatch.setattr("halo_cli.backbone.local.chat.serve", Serve)
-    monkeypatch.setattr("halo_cli.backbone.local.missing", lambda: None)
+    monkeypatch.setattr("halo_cli.backbone.local.runtime.missing", lambda: None)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     for _ in range(2):
         with model(model="local:tiny") as backbone:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.backbone.local import chat, checker, embedder, missing
-from halo_cli.backbone.local.cache import build_once
+from halo_cli.backbone.local import chat, checker, embedder
+from halo_cli.backbone.local.runtime import missing
+from halo_cli.backbone.local.source import build_once
 from halo_cli.base.errors import BadInput, Stopped
 
 FILL = """
 import sys
 from pathlib import Path
-from halo_cli.backbone.local.cache import build_once
+from halo_cli.backbone.local.source import build_once
 
 def fill(draft):
     (draft / sys.argv[1]).touch()

@@ -26,7 +26,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import halo_plugin
-from halo_plugin.observing.origins import Origins
+from halo_plugin.observing.delivery import Origins
 from halo_plugin.observing.outbox import Outbox
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.recording import NotRecorded, freeze, revive

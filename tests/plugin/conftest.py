@@ -4,8 +4,7 @@ import types
 import pytest
 
 from halo_plugin.gate.attach import attach
-from halo_plugin.gate.cuts import Cuts
-from halo_plugin.gate.gate import Gate, activate
+from halo_plugin.gate.gate import Cuts, Gate, activate
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import parse_site
 from halo_plugin.spans.sessions import Session

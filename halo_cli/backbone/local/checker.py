@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from halo_cli.backbone.local.runtime import prepare, replace_surrogates, thread_count
+from halo_cli.backbone.local.runtime import prepare, thread_count
 from halo_cli.backbone.local.source import find_source
 from halo_cli.base.errors import Stopped
+from halo_plugin.language.text import valid_text
 
 _PROMPT = (
     "Premise: Q: {question} A: {reply}\nHypothesis: {reference}\n"
@@ -50,7 +51,7 @@ class _Checker:
         import numpy as np
 
         with self._lock:
-            token_ids = self._tokenizer.encode(replace_surrogates(prompt)).ids
+            token_ids = self._tokenizer.encode(valid_text(prompt)).ids
             tokens = self._tokenizer.decode_tokens(token_ids)
             [result] = self._model.translate_batch(
                 [tokens], beam_size=1, max_decoding_length=1, return_logits_vocab=True

@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from halo_cli.backbone.local.runtime import prepare, replace_surrogates, thread_count
+from halo_cli.backbone.local.runtime import prepare, thread_count
 from halo_cli.backbone.local.source import Source, find_source
 from halo_cli.base.errors import BadInput
+from halo_plugin.language.text import valid_text
 
 _WEIGHTS = "onnx/model.onnx"
 # Mirrors of the hub often leave the ONNX file out of this model's own repository.
@@ -71,7 +72,7 @@ class _Embedder:
 
     def _embed(self, text: str) -> list[float]:
         with self._lock:
-            tokens = self._tokenizer.encode(replace_surrogates(text))
+            tokens = self._tokenizer.encode(valid_text(text))
             columns = {
                 "input_ids": tokens.ids,
                 "attention_mask": tokens.attention_mask,

@@ -36,8 +36,3 @@ def prepare() -> None:
         raise BadInput(problem)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-
-def replace_surrogates(text: str) -> str:
-    """Replace lone surrogates with "?". JSON can carry them, but a tokenizer refuses them."""
-    return text.encode(errors="replace").decode()

@@ -1,20 +1,26 @@
-"""Where a model's files come from: a folder on disk, or one commit of a Hugging Face repository."""
+"""A model's files: from a folder or one commit of a Hugging Face repository, and in HALO's own cache."""
 
 import json
 import logging
 import os
 import re
+import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from halo_cli.backbone.local.cache import build_once, cache_folder
+from filelock import FileLock
+from platformdirs import user_cache_path
+
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
+from halo_plugin.spans.private import private_folder
 
+# Part of the path, so that versions of HALO that convert differently never read each other's files.
+FORMAT = 1
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WEIGHTS = (".gguf", ".onnx", ".safetensors")
 
@@ -119,3 +125,27 @@ def _hub_errors(name: str) -> Iterator[None]:
             f"local:{name} could not be downloaded: {reason}. Only the first use needs the network: "
             "check the connection and the disk's free space, then run again."
         ) from error
+
+
+def cache_folder() -> Path:
+    return user_cache_path("halo", appauthor=False) / f"models-{FORMAT}"
+
+
+def build_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Return `folder`. If it is missing, one process fills a draft and renames it while the others wait."""
+    if folder.is_dir():
+        return folder
+    draft = folder.with_name(f"{folder.name}.draft")
+    try:
+        private_folder(folder.parent)
+        with FileLock(folder.with_name(f"{folder.name}.lock")):
+            if not folder.is_dir():
+                shutil.rmtree(draft, ignore_errors=True)  # left by a process that was killed
+                try:
+                    fill(private_folder(draft))
+                    draft.rename(folder)
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise Stopped(f"Cannot write {folder}: {error}. Check the disk's free space and rights.") from error
+    return folder

@@ -9,8 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType, dequantize
 from numpy.typing import NDArray
 
-from halo_cli.backbone.local.cache import build_once
-from halo_cli.backbone.local.source import Source
+from halo_cli.backbone.local.source import Source, build_once
 from halo_cli.base.errors import BadInput
 
 _LONGEST_HEADER = 100_000_000

@@ -1,12 +1,13 @@
 """Find mistakes in the requests of a case's `http:` section, before any is sent."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 
+from halo_cli.backbone.endpoint import is_http_url
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
 from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Request
@@ -117,11 +118,7 @@ def _unquoted_placeholder(template: Any, known: list[str]) -> str | None:
 
 def url_problem(url: str) -> str | None:
     """Say what is wrong with a base URL, without quoting it, since it may hold a secret."""
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.port != 0 and httpx2.URL(url).host
-    except (ValueError, httpx2.InvalidURL):
-        is_valid = False
-    if not is_valid or parts.query or parts.fragment or " " in url:
-        return "this is not a base URL such as https://HOST/v1 or http://localhost:7777."
-    return None
+    with contextlib.suppress(httpx2.InvalidURL, UnicodeError):
+        if is_http_url(url) and httpx2.URL(url).host and not re.search(r"[?#].", url):
+            return None
+    return "this is not a base URL such as https://HOST/v1 or http://localhost:7777."

@@ -12,12 +12,10 @@ from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document
 from halo_cli.case.endpoints import check_endpoint, resolve_judge
-from halo_cli.case.fields import check_fields, judged_fields
-from halo_cli.case.items import read_items
-from halo_cli.case.load import check_counts, load_case, open_case
+from halo_cli.case.items import judged_fields
+from halo_cli.case.load import first_items, load_case, open_case, read_inputs
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import ArmSettings, Case, Overrides, in_case
-from halo_cli.case.text import no_such_file
+from halo_cli.case.model import ArmSettings, Case, Overrides
 from halo_cli.case.validation import described, dotted, validate
 from halo_cli.subjects.boundary.controls import controls_with_turns, selected
 from halo_cli.subjects.boundary.http_checks import FROM_ENVIRONMENT, http_problems
@@ -55,7 +53,8 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     scripts: dict[str, Script] = {}
     if "inputs" not in broken:
         with mistakes.caught():
-            items = _read_items(settings, document, mistakes, warnings)
+            uses = list(judged_fields(settings.judge, where))
+            items = read_inputs(settings.inputs, uses, [_FIELD], document, mistakes, warnings)
     if "controls" not in broken:
         for place, item in items:
             try:
@@ -72,13 +71,11 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     if "context" not in judge.model_fields_set:
         judge = judge.model_copy(update={"context": [_FIELD]})
     changes = {"samples": overrides.samples, "seed": overrides.seed, "judge": judge}
-    if overrides.items is not None and overrides.items > len(items):
-        warnings.append(f"--items asks for {overrides.items} items, and the case has {len(items)}.")
     return BoundaryCase(
         name=Path(os.path.abspath(folder)).name,
         folder=folder.resolve(),
         settings=settings.model_copy(update={key: new for key, new in changes.items() if new is not None}),
-        items=tuple(item for _, item in items[: overrides.items]),
+        items=first_items(items, overrides.items, warnings),
         scripts=scripts,
         arms=arms,
         warnings=tuple(warnings),
@@ -87,25 +84,12 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
 
 
 def _check_flags(overrides: Overrides) -> None:
-    check_counts(overrides)
     if overrides.backbone or overrides.backbone_url:
         raise BadInput(
             "--backbone: a closed product has its own. Name the judge with --judge and --judge-url."
         )
     if overrides.source:
         raise BadInput("--source: a boundary case runs no code of the product's. Leave the flag out.")
-
-
-def _read_items(
-    settings: BoundarySettings, document: Document, mistakes: Mistakes, warnings: list[str]
-) -> list[tuple[str, Item]]:
-    path = in_case(document.path.parent, settings.inputs)
-    if not os.path.exists(path):
-        raise BadInput(f"{document.where('inputs')}: inputs: {no_such_file(path)}")
-    uses = list(judged_fields(settings.judge, document.where))
-    items = read_items(path, [_FIELD, *(use.name for use in uses)], mistakes, warnings)
-    check_fields(uses, items, mistakes)
-    return items
 
 
 def _choose_arms(

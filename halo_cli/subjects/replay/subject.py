@@ -14,9 +14,9 @@ from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch
 from halo_cli.subjects.code.subject import CodeSubject
 from halo_cli.subjects.replay.command import Program, find_program
-from halo_plugin.language.replay_names import PROBE, RECORDING, is_dropped_write
 from halo_plugin.language.secrets import words_of
 from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.language.span_names import PROBE, RECORDING, is_dropped_write
 from halo_plugin.trial.messages import ReplaySettings, WorkerSettings
 
 _KEY_WORDS = {"key", "apikey", "token", "secret", "password"}

@@ -17,8 +17,8 @@ from halo_cli.case.recorded import RECORDING_FORMAT
 from halo_cli.store.ids import resolve_any
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
-from halo_plugin.language.replay_names import RECORDING
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.language.span_names import RECORDING
 from halo_plugin.tracking.texts import texts_of
 
 NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"

@@ -1,4 +1,4 @@
-"""`halo judge`."""
+"""The commands for runs that have ended: `halo runs`, `compare`, `judge` and `cleanup`."""
 
 from pathlib import Path
 
@@ -6,6 +6,51 @@ import click
 
 from halo_cli.base.errors import BadInput
 from halo_cli.commands import options
+
+
+@click.command("runs")
+@click.argument("case", required=False, type=options.PATH)
+@options.format_option("table", "json")
+@options.runs_option
+def runs_command(case: Path | None, form: str, runs: Path) -> None:
+    """List runs, finished or not, of every case or of one."""
+    from halo_cli.results.saved import COLUMNS, list_runs
+    from halo_cli.store.output import table_lines, to_json
+
+    rows = list_runs(runs, case.absolute().name if case else None)
+    if form == "json":
+        text = to_json(rows, indent=2)
+    elif rows:
+        for row in rows:
+            row["began"] = (row["began"] or "")[:16].replace("T", " ")
+            row["verdicts"] = ", ".join(map(" ".join, (row["verdicts"] or {}).items()))
+        header = ["began (UTC)" if name == "began" else name for name in COLUMNS]
+        text = "\n".join(table_lines(header, (list(row.values()) for row in rows)))
+    else:
+        click.echo(f"There are no runs in {runs}. Start one with: halo run CASE", err=True)
+        return
+    click.echo(text.encode(errors="backslashreplace"))
+
+
+@click.command("compare")
+@click.argument("given", metavar="RUN RUN", nargs=2)
+@options.format_option("text", "json")
+@options.runs_option
+def compare_command(given: tuple[str, str], form: str, runs: Path) -> None:
+    """Show which effects changed between two runs, and what else differed.
+
+    RUN is a folder, CASE/NAME, or a unique name.
+    """
+    from halo_cli.report.comparison import print_comparison
+    from halo_cli.results.compare import compare
+    from halo_cli.results.saved import find_run, open_run
+    from halo_cli.store.output import to_json
+
+    comparison = compare(*(open_run(find_run(each, runs)) for each in given))
+    if form == "json":
+        click.echo(to_json(comparison.to_json(), indent=2).encode(errors="backslashreplace"))
+    else:
+        print_comparison(comparison)
 
 
 @click.command("judge")
@@ -21,7 +66,7 @@ from halo_cli.commands import options
 @options.max_cost_option
 @options.traces_option
 @options.runs_option
-def command(
+def judge_command(
     given: str,
     judge: str | None,
     judge_url: str | None,
@@ -87,4 +132,28 @@ def command(
     print_overview(run)
     say(f"Saved in {judging.folder.path}")
     if any(arm.verdict == "failed" for arm in summary.arms):
+        raise click.exceptions.Exit(1)
+
+
+@click.command("cleanup")
+@click.argument("case_path", metavar="[CASE]", type=options.PATH, required=False)
+@options.runs_option
+def cleanup_command(case_path: Path | None, runs: Path) -> None:
+    """Remove what an interrupted boundary test left in a product.
+
+    With CASE, clean up after that case alone, using its requests as they are now.
+    """
+    from halo_cli.base.progress import say
+    from halo_cli.case.model import Overrides
+    from halo_cli.subjects.boundary.cleanup import clean_all, clean_case
+    from halo_cli.subjects.boundary.load import load_any_case
+    from halo_cli.subjects.boundary.model import BoundaryCase
+
+    if case_path is None:
+        clean = clean_all(runs, say, click.echo)
+    elif isinstance(case := load_any_case(case_path, Overrides()), BoundaryCase):
+        clean = clean_case(case, runs, say, click.echo)
+    else:
+        raise BadInput(f"{case_path} is not a boundary case, so it leaves nothing in a product.")
+    if not clean:
         raise click.exceptions.Exit(1)
