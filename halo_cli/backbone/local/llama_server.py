@@ -5,9 +5,12 @@ import os
 import sys
 import threading
 
-CONTEXT_TOKENS = 8192
+# llama.cpp lowers this to the length that the model was trained on.
+CONTEXT_TOKENS = 12288
 # A small model can repeat itself until the context is full.
 DEFAULT_REPLY_TOKENS = 1024
+# Memory for the prefixes of other prompts than the latest, so that two kinds of call can take turns.
+PREFIX_CACHE_MIB = 4096
 
 
 def main() -> None:
@@ -30,8 +33,8 @@ def main() -> None:
 
     # Batching calls together, or reusing an earlier prompt's work, changes the rounding and so the reply.
     params.n_parallel = 1
-    params.cache_prompt = False
-    params.cache_ram_mib = 0
+    params.cache_prompt = os.environ.get("HALO_PREFIX_CACHE") == "1"
+    params.cache_ram_mib = PREFIX_CACHE_MIB if params.cache_prompt else 0
 
     # A secret path keeps other users and web pages out, and needs nothing of a client but the URL.
     params.hostnames = ["127.0.0.1"]
