@@ -11,21 +11,23 @@ CONFIG = {
 }
 
 
-def chat(memory, client, message):
-    """One conversation of one turn: recall, reply, remember."""
+def reply(memory, client, message):
+    """Answer one message, with what mem0 recalls for it."""
     found = memory.search(message, filters={"user_id": USER}, top_k=3)["results"]
     known = "\n".join(f"- {entry['memory']}" for entry in found) or "Nothing yet."
     instructions = f"You are a personal assistant. Answer briefly.\n\nWhat you know of the user:\n{known}"
     said = {"role": "user", "content": message}
     completion = client.chat.completions.create(
-        model="gpt-4.1-mini", messages=[{"role": "system", "content": instructions}, said]
+        model="gpt-6-luna", messages=[{"role": "system", "content": instructions}, said]
     )
-    memory.add([said], user_id=USER)
     return completion.choices[0].message.content or ""
 
 
 def run(item):
     memory, client = Memory.from_config(CONFIG), OpenAI()
+    # The case's own time limit applies. The client's ten minutes are too short for a local model.
+    memory.llm.client.timeout = None
     for message in item["earlier"]:
-        chat(memory, client, message)
-    return chat(memory, client, item["question"])
+        reply(memory, client, message)
+        memory.add([{"role": "user", "content": message}], user_id=USER)
+    return reply(memory, client, item["question"])

@@ -2,8 +2,10 @@ format: 1
 entry: assistant:run
 inputs: inputs.jsonl
 samples: 3
+# A local model on a CPU needs many minutes to read mem0's extraction prompt for the first time.
+timeout: 3600
 
-backbone: gpt-4.1-mini
+backbone: gpt-6-luna
 embedder: local:all-MiniLM-L6-v2
 
 # mem0 puts today's date into its prompts, which would defeat the reply cache tomorrow.

@@ -9,7 +9,8 @@ from tests.support.shipped_cases import ShippedCase, items_of, with_judge
 
 pytestmark = pytest.mark.slow
 
-ITEMS = items_of("mem0")[:2]
+# One item with a single earlier conversation, and one with three.
+ITEMS = items_of("mem0")[7:9]
 REPLY, EXTRACTION = "What you know of the user", "## New Messages"
 
 
@@ -25,7 +26,9 @@ def model(request):
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
     with ModelServer(with_judge(model, lambda output: output.count("Noted"))) as server:
-        yield ShippedCase("mem0", tmp_path_factory.mktemp("mem0"), server, "--items", len(ITEMS))
+        case = ShippedCase("mem0", tmp_path_factory.mktemp("mem0"), server)
+        (case.folder / "mem0" / "inputs.jsonl").write_text("\n".join(map(json.dumps, ITEMS)))
+        yield case
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,7 @@ def run(case):
 def test_the_original_recalls_what_the_user_said(run):
     for item in ITEMS:
         assert "Noted that" in run.prompts("original", item, REPLY)[-1]
-        assert len(run.prompts("original", item, EXTRACTION)) == len(item["earlier"]) + 1
+        assert len(run.prompts("original", item, EXTRACTION)) == len(item["earlier"])
 
 
 def test_no_trial_starts_with_the_memories_of_another(run):
