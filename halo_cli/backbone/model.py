@@ -1,6 +1,7 @@
 """One model behind the cache and the meter. Nothing heavy loads until the first cache miss."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -144,7 +145,8 @@ class Model:
         request |= endpoint.options
         request |= {"model": endpoint.model, "stream": None, "stream_options": None}
         if endpoint.is_local:
-            request["cache_prompt"] = False  # With llama.cpp's prompt cache, one seed's replies vary.
+            # With llama.cpp's prompt cache, one seed's replies vary. So they get cache keys of their own.
+            request["cache_prompt"] = os.environ.get("HALO_PREFIX_CACHE") == "1"
         return {name: value for name, value in request.items() if value is not None}
 
     def _answer(self, key: str, request: Body, accept: Accept, client_connected: Callable[[], bool]) -> Reply:
