@@ -1,6 +1,7 @@
 """Recognise the name of a secret, and keep its value out of everything that HALO stores."""
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -19,7 +20,8 @@ _SECRET = re.compile(
     rf"\b(\w*passw(or)?ds?|passphrase|\w*apikeys?|({_KEY_KINDS}) ?keys?|client ?secret"
     r"|(access|refresh|auth|api|bearer|session) ?token|(access|refresh|auth|api) tokens)\b"
     r"|\b(token|secrets?|credentials?|authorization|auth|jwt)( (value|string|header|json|data))?$"
-    r"|(^|\b(set|session|auth|header|http) )cookies?$"
+    r"|(^|\b(set|session|auth|headers?|http|request|response|req|res|browser) )cookies?$"
+    r"|^bearer$|\b(auth|authorization|authentication) (bearer|basic)$"
 )
 # These say something about a secret, or use its word in another sense.
 _ORDINARY = re.compile(
@@ -34,12 +36,30 @@ _SECRET_IN_A_VARIABLE = frozenset(
 )
 # A flattened attribute, such as `credentials.github`.
 _INSIDE_SECRETS = re.compile(r"(^|\.)(secrets?|credentials?|cookies)\.", re.IGNORECASE)
-_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt", "@")
+_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt", "bearer", "@")
 # The start of a field, as JSON or Python prints it (its quotes may be escaped), or of a bare NAME=VALUE.
 _FIELD = re.compile(
     r"""(?<![\w.-])([\w.-]{1,80})
     (?: (?:\\*["']\s*:\s* | \ ?=\ ?) b?(\\*["']) | =(?![\s&=\[{(]|(?:None|True|False)\b|$) )""",
     re.VERBOSE,
+)
+# An option such as `--api-key`, whose value is the next word. The options left out here are switches.
+_OPTION = r"--?(?!(?:no|ask|skip|use|with|without|enable|disable|show)-)[a-zA-Z][\w-]{0,80}(?<!-stdin)"
+_WHOLE_OPTION = re.compile(_OPTION)
+# Such an option in a command line or a printed list, up to the start of its value.
+# A short plain word is not taken for one, since prose says "pass --token to sign in".
+_OPTION_IN_TEXT = re.compile(
+    rf"""(?<![\w-])(?=--)({_OPTION})"""
+    r"""(?:(?:\\*["'],\s*|\ +)(\\*["'])|\ +(?![a-zA-Z]{1,12}\b(?![\w-])|[<$]))(?![-\s"'\\]|$)"""
+)
+# A pair such as {"name": "Authorization", "value": ...} has its name in one of these fields.
+_NAMING_FIELDS = ("name", "key", "header", "Name", "Key")
+_VALUE_FIELDS = ("value", "Value")
+# Such a pair in a printed object, up to the start of its value.
+_PAIR_IN_TEXT = re.compile(
+    r"""\b(?:name|key|header) \\*["']? \s*[:=]\s* \\*["'] ([\w.-]{1,80}) \\*["'] ,\s*
+    \\*["']? value \\*["']? \s*[:=]\s* (\\*["'])""",
+    re.VERBOSE | re.IGNORECASE,
 )
 _BARE_VALUE_END = re.compile(r"""[\s&"'\\]|$""")
 # The credentials in an Authorization header, and the password in a URL.
@@ -47,6 +67,7 @@ _HEADER_OR_URL = re.compile(
     r"""(authorization: *(?:bearer|basic) +)[\w.~+/=-]+|(://[^/\s:@"']*:)[^/\s@"']+(?=@)""", re.IGNORECASE
 )
 _HIDDEN_FIELD = re.compile(rf"""(?<![\w.-])([\w.-]+)[\\"':=, ]+{re.escape(HIDDEN)}""")
+_PLAIN_TYPES = frozenset({int, float, bool, type(None)})
 _MAX_DEPTH = 100
 
 
@@ -84,27 +105,47 @@ def is_secret_field(name: object, value: object) -> bool:
 
 
 def needs_filtering(data: Any, depth: int = 0) -> bool:
-    """A quick test of whether `without_secrets` could change `data`."""
+    """A quick test of whether `without_secrets` could change `data`. Every stored span passes through it."""
     if isinstance(data, dict):
-        if _has_secret_name(tuple(data)):
+        if _may_name_secret(tuple(data)):
             return True
         data = data.values()
-    elif not isinstance(data, (list, tuple)):
+    elif isinstance(data, (list, tuple)):
+        if data and any(map(_is_secret_option, data)):
+            return True
+    else:
         return isinstance(data, Mapping)
     if depth > _MAX_DEPTH:
         return True
     for part in data:
         if isinstance(part, str):
-            if (":" in part or "=" in part) and _may_hold_secret(part):
+            if (":" in part or "=" in part or ("-" in part and "--" in part)) and _may_hold_secret(part):
                 return True
-        elif part is not None and type(part) is not int and needs_filtering(part, depth + 1):
+        elif type(part) not in _PLAIN_TYPES and needs_filtering(part, depth + 1):
             return True
     return False
 
 
 @functools.lru_cache(maxsize=512)
-def _has_secret_name(names: tuple[object, ...]) -> bool:
-    return any(is_secret_name(str(name)) for name in names)
+def _may_name_secret(names: tuple[object, ...]) -> bool:
+    is_pair = any(name in _VALUE_FIELDS for name in names) and any(name in _NAMING_FIELDS for name in names)
+    return is_pair or any(is_secret_name(str(name)) for name in names)
+
+
+def _is_secret_option(word: object) -> bool:
+    return isinstance(word, str) and bool(_WHOLE_OPTION.fullmatch(word)) and is_secret_name(word)
+
+
+def _is_value_of_secret_option(previous: object, word: object) -> bool:
+    return _is_secret_option(previous) and isinstance(word, str) and word[:1] not in ("", "-")
+
+
+def _is_value_of_secret_pair(pair: Mapping[Any, Any], field: object) -> bool:
+    """Only text counts, since a store's item has a `key` and a `value` too, and holds whole records."""
+    if field not in _VALUE_FIELDS or not isinstance(pair[field], str):
+        return False
+    names = (pair.get(naming) for naming in _NAMING_FIELDS)
+    return any(isinstance(name, str) and is_secret_field(name, pair[field]) for name in names)
 
 
 def without_secrets(data: Any, depth: int = 0) -> Any:
@@ -114,14 +155,17 @@ def without_secrets(data: Any, depth: int = 0) -> Any:
     if depth > _MAX_DEPTH:
         return HIDDEN
     if isinstance(data, list | tuple):
-        return [without_secrets(element, depth + 1) for element in data]
+        return [
+            HIDDEN if _is_value_of_secret_option(previous, element) else without_secrets(element, depth + 1)
+            for previous, element in itertools.pairwise([None, *data])
+        ]
     if not isinstance(data, Mapping):
         return data
     cleaned = {}
     for name, value in data.items():
         if name == "properties" and data.get("type") == "object":
             cleaned[name] = value  # A JSON schema names fields, and holds no values.
-        elif is_secret_field(name, value):
+        elif is_secret_field(name, value) or _is_value_of_secret_pair(data, name):
             cleaned[name] = HIDDEN
         else:
             cleaned[name] = without_secrets(value, depth + 1)
@@ -139,17 +183,20 @@ def _text_without_secrets(text: str, depth: int) -> str:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
-        return _HEADER_OR_URL.sub(rf"\1\2{HIDDEN}", _hide_fields(text))
+        for pattern in (_FIELD, _OPTION_IN_TEXT, _PAIR_IN_TEXT):
+            text = _hide_values(text, pattern)
+        return _HEADER_OR_URL.sub(rf"\1\2{HIDDEN}", text)
     cleaned = without_secrets(data, depth + 1)
     return text if cleaned == data else json.dumps(cleaned, ensure_ascii=False)
 
 
-def _hide_fields(text: str) -> str:
+def _hide_values(text: str, pattern: re.Pattern[str]) -> str:
+    """`pattern` matches up to the start of a value. Its groups are the name, and any opening quote."""
     pieces = []
     copied = 0
-    for field in _FIELD.finditer(text):
+    for field in pattern.finditer(text):
         name, quote = field.groups()
-        if field.start() < copied or not is_secret_name(name):
+        if field.start() < copied or not is_secret_name(name) or text.startswith(HIDDEN, field.end()):
             continue
         end = re.compile(rf"(?<!\\){re.escape(quote)}|$") if quote else _BARE_VALUE_END
         closing = end.search(text, field.end())

@@ -10,6 +10,7 @@ from halo_plugin.language.secrets import (
     hidden_fields,
     is_secret_name,
     is_secret_variable,
+    needs_filtering,
     without_secrets,
 )
 from tests.support.observing import all_bytes, observe, script
@@ -82,3 +83,35 @@ def test_an_import_stores_no_secret(halo, kind):
     printed = halo("sql", "--scope", "all", "--format", "json", "FROM spans").stdout
     assert "sesame" not in printed
     assert all(f"kept {name}" in printed for name in ORDINARY_NAMES)
+
+
+@pytest.mark.parametrize("write", [lambda data: data, json.dumps, repr, lambda it: f"Ran {json.dumps(it)}."])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        lambda value: ["agent", "--api-key", value, "--user", "ada"],
+        lambda value: [f"agent --token {value} --user ada"],
+        lambda value: {"headers": [{"name": "Authorization", "value": value}, {"name": "a", "value": "b"}]},
+        lambda value: {"Key": "DB_PASSWORD", "Value": value},
+        lambda value: {"auth.bearer": value, "auth.method": "basic"},
+        lambda value: {"request.cookies": value},
+    ],
+)
+def test_a_secret_is_hidden_where_its_name_stands_apart(write, holder):
+    assert needs_filtering([write(holder("sesame-1"))])
+    assert without_secrets(write(holder("sesame-1"))) == write(holder(HIDDEN))
+    assert without_secrets(write(holder(HIDDEN))) == write(holder(HIDDEN))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ["--no-auth", "agent.py", "--password-stdin", "host", "--token", "--max-tokens", "5"],
+        {"required": ["password", "user"]},
+        {"name": "colour", "value": "red", "ring_bearer": "Sam", "baked.cookies": "12"},
+        {"key": "secrets", "value": {"birthday": "a surprise party"}},
+        "Pass --token to sign in, or --api-key KEY, or --password $PASS.",
+    ],
+)
+def test_ordinary_lists_and_pairs_stay(data):
+    assert without_secrets(data) == data
