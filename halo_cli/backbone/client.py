@@ -6,9 +6,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from time import time_ns
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
+from halo_cli.backbone.completions import Json, request_digest
 from halo_cli.backbone.model import Reply
+from halo_cli.backbone.soundness import Unsound
 from halo_cli.base.errors import Stopped
 
 _KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "GROQ_API_KEY")
@@ -21,6 +23,16 @@ _URL_VARIABLES = (
 )
 _V1_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 UNANSWERED = "The agent stopped waiting before the model's reply came."
+
+
+class ChatEditor(Protocol):
+    """Changes one trial's chat requests, whatever their dialect. Several threads may call it at once."""
+
+    def edit(self, request: Json) -> Json:
+        """Return the request to send in place of this one, which must not be changed."""
+
+    def see_reply(self, request: Json, reply: Json) -> None:
+        """Take note of the chat completion that answers an edited request, before the agent gets it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +53,8 @@ class Call:
     cached: bool = False
     input_tokens: int = 0
     output_tokens: int = 0
+    unsound: Unsound | None = None
+    at_own_limit: bool = False
     error: str | None = None
     stopped: Stopped | None = None
 
@@ -51,6 +65,8 @@ class CallAttempt:
     # The trial's part of the cache key, and `repeat`, which counts equal requests in the trial from 1.
     scope: dict[str, Any]
     client_connected: Callable[[], bool]
+    # The request as the cache key has it.
+    keyed_as: Json
     ended: bool = False
 
     @property
@@ -63,8 +79,12 @@ class CallAttempt:
 class TrialCalls:
     """The record of one trial's calls. Any thread may use it."""
 
-    def __init__(self, scope: dict[str, Any]) -> None:
+    def __init__(
+        self, scope: Json, editor: ChatEditor | None, for_key: Callable[[Json], Json] | None
+    ) -> None:
         self._scope = scope
+        self.editor = editor
+        self._for_key = for_key
         # Earlier turns by reply id, for dialects in which the server remembers the conversation.
         self.conversations: dict[str, list[dict[str, Any]]] = {}
         self._attempts: dict[tuple[str, int], CallAttempt] = {}
@@ -72,11 +92,15 @@ class TrialCalls:
 
     def begin(self, call: Call, client_connected: Callable[[], bool]) -> CallAttempt:
         """Start an attempt. A retry replaces the failed attempt, so it has the cache key that a rerun has."""
+        keyed_as = call.request
+        if self._for_key and "messages" in call.request:
+            keyed_as = self._for_key(call.request)
+        call = replace(call, request_digest=call.request_digest or request_digest(keyed_as))
         with self._lock:
             repeat = 1
             while (earlier := self._attempts.get((call.request_digest, repeat))) and not earlier.failed:
                 repeat += 1
-            attempt = CallAttempt(call, {**self._scope, "repeat": repeat}, client_connected)
+            attempt = CallAttempt(call, {**self._scope, "repeat": repeat}, client_connected, keyed_as)
             self._attempts[call.request_digest, repeat] = attempt
             return attempt
 
@@ -117,8 +141,11 @@ class GatewayClient:
             "HALO_GATEWAY_TOKEN": self.token,
         }
 
-    def open(self, scope: dict[str, Any]) -> None:
-        self.trial = TrialCalls(scope)
+    def open(
+        self, scope: Json, editor: ChatEditor | None = None, for_key: Callable[[Json], Json] | None = None
+    ) -> None:
+        """Begin a trial. `for_key` may take times and ids out of a chat request, for the cache key alone."""
+        self.trial = TrialCalls(scope, editor, for_key)
 
     def close(self) -> list[Call]:
         """End the trial and return its calls. A call still in flight never counts for a later trial."""

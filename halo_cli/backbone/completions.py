@@ -5,21 +5,23 @@ from typing import Any
 
 from halo_cli.base.files import digest
 
+Json = dict[str, Any]
+
 # An agent may put a reply's time into its next prompt, so every reply has the same one.
 CREATED = 1_700_000_000
 _TOKENS_PER_IMAGE = 1000
 
 
-def request_digest(request: dict[str, Any]) -> str:
+def request_digest(request: Json) -> str:
     """Digest a request. Key order counts only in schemas, whose properties a model fills in in order."""
     return digest([request, json.dumps([request.get("tools"), request.get("response_format")])])
 
 
-def normalise_reply(body: dict[str, Any], key: str) -> dict[str, Any]:
+def normalise_reply(body: Json, key: str) -> Json:
     """Normalise a chat completion, and derive its ids from `key`, so that a rerun gets the same bytes."""
     choices = []
     for index, choice in enumerate(body["choices"]):
-        message: dict[str, Any] = {"content": None, **choice["message"], "role": "assistant"}
+        message: Json = {"content": None, **choice["message"], "role": "assistant"}
         if isinstance(message["content"], list):
             message["content"] = text_of(message["content"])
         calls = message.pop("tool_calls", None)
@@ -39,7 +41,7 @@ def normalise_reply(body: dict[str, Any], key: str) -> dict[str, Any]:
     }
 
 
-def _normalise_tool_call(call: dict[str, Any], source: object) -> dict[str, Any]:
+def _normalise_tool_call(call: Json, source: object) -> Json:
     # Nine letters and digits is the one form of id that every provider takes back.
     call = {**call, "id": digest(source)[:9], "type": call.get("type") or "function"}
     call.pop("index", None)
@@ -52,20 +54,28 @@ def _normalise_tool_call(call: dict[str, Any], source: object) -> dict[str, Any]
     return call
 
 
-def text_of(content: str | list[dict[str, Any]] | None) -> str:
+def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content)
     return content or ""
 
 
-def usage_of(request: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
+def usage_of(request: Json, body: Json) -> Json:
     """Return the token counts. Those that the server left out are estimated, so that a budget holds."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
     input_tokens, output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    was_counted = isinstance(input_tokens, int) and "choices" in body
     if not isinstance(input_tokens, int):
         input_tokens = estimate_tokens(request)
     if not isinstance(output_tokens, int):
         output_tokens = sum(estimate_tokens(choice["message"]) for choice in body.get("choices", ()))
+    total = usage.get("total_tokens")
+    # Gemini and xAI bill thinking as output, but count it only in the total.
+    if was_counted and isinstance(total, int) and total > input_tokens + output_tokens:
+        details = usage.get("completion_tokens_details") or {}
+        thinking = total - input_tokens - output_tokens
+        usage = {**usage, "completion_tokens_details": {**details, "reasoning_tokens": thinking}}
+        output_tokens += thinking
     return {
         **usage,
         "prompt_tokens": input_tokens,

@@ -8,7 +8,7 @@ from typing import Self
 
 from halo_cli.backbone import rehearsal
 from halo_cli.backbone.client import Call, CallAttempt, GatewayClient, TrialCalls
-from halo_cli.backbone.completions import CREATED, request_digest
+from halo_cli.backbone.completions import CREATED
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import Dialect, Request, Response, Untranslatable, as_json
 from halo_cli.backbone.faults import ModelError
@@ -77,7 +77,9 @@ class Gateway:
             return rehearsal.answer(attempt)
         call, connected = attempt.call, attempt.client_connected
         if call.operation == "chat":
-            reply = self._backbone.chat(call.request, scope=attempt.scope, client_connected=connected)
+            reply = self._backbone.chat(
+                call.request, scope=attempt.scope, keyed_as=attempt.keyed_as, client_connected=connected
+            )
         else:
             embedder = self._embedder or self._default_embedder(self._backbone, call.asked_model)
             reply = embedder.embed(call.request, client_connected=connected)
@@ -102,36 +104,51 @@ class Gateway:
 def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Response:
     dialect_class = dialect_for(http.path)
     call = Call(operation=dialect_class.operation, dialect=dialect_class.name, start_ns=time_ns())
+    editor = trial.editor if call.operation == "chat" else None
+    attempt = None
     try:
         dialect = dialect_class(http, trial.conversations)
-    except Untranslatable as error:
-        # Record the failure, so that the trial fails even if the agent swallows the error.
-        call = replace(call, request_digest=digest(http.body.hex()), error=str(error))
-        trial.record(trial.begin(call, http.client_connected), call)
-        return Dialect.failure(400, str(error))
-    # The cache key is computed from this request, so any edit to the request belongs before this line.
-    call = replace(
-        call,
-        request=dialect.request,
-        request_digest=request_digest(dialect.request),
-        asked_model=dialect.asked_model,
-        left_out=tuple(dialect.left_out),
-    )
-    attempt = trial.begin(call, http.client_connected)
-    try:
+        request = editor.edit(dialect.request) if editor else dialect.request
+        call = replace(
+            call, request=request, asked_model=dialect.asked_model, left_out=tuple(dialect.left_out)
+        )
+        attempt = trial.begin(call, http.client_connected)
+        call = attempt.call
         reply = client.answer(attempt)
-        usage = reply.body["usage"]
-        call = replace(call, response=reply.body, model=reply.model, cached=reply.cached)
-        call = replace(call, input_tokens=usage["prompt_tokens"], output_tokens=usage["completion_tokens"])
+        call = _answered(call, reply)
+        if editor:
+            editor.see_reply(request, reply.body)
         response = dialect.respond(reply.body)
-    except (Stopped, BadInput) as error:
-        call = replace(call, error=str(error), stopped=Stopped(str(error)))
-        response = Dialect.failure(403, str(error))
-    except ModelError as error:
-        call = replace(call, error=str(error))
-        response = Dialect.failure(error.status, str(error))
     except Exception as error:  # Even after a bug, the agent needs an answer and the trial needs a reason.
-        call = replace(call, error=f"HALO's gateway failed: {error!r}")
-        response = Dialect.failure(500, repr(error))
+        call, response = _failed(call, error)
+    if attempt is None:
+        # Record the failure, so that the trial fails even if the agent swallows the error.
+        call = replace(call, request={}, request_digest=digest(http.body.hex()))
+        attempt = trial.begin(call, http.client_connected)
     trial.record(attempt, call)
     return response
+
+
+def _answered(call: Call, reply: Reply) -> Call:
+    return replace(
+        call,
+        response=reply.body,
+        model=reply.model,
+        cached=reply.cached,
+        input_tokens=reply.body["usage"]["prompt_tokens"],
+        output_tokens=reply.body["usage"]["completion_tokens"],
+        unsound=reply.unsound,
+        at_own_limit=reply.at_own_limit,
+    )
+
+
+def _failed(call: Call, error: Exception) -> tuple[Call, Response]:
+    """Return the call as the trial records it, and the response that the agent gets."""
+    reason = str(error)
+    if isinstance(error, Untranslatable):
+        return replace(call, error=reason), Dialect.failure(400, reason)
+    if isinstance(error, Stopped | BadInput):
+        return replace(call, error=reason, stopped=Stopped(reason)), Dialect.failure(403, reason)
+    if isinstance(error, ModelError):
+        return replace(call, error=reason), Dialect.failure(error.status, reason)
+    return replace(call, error=f"HALO's gateway failed: {error!r}"), Dialect.failure(500, repr(error))

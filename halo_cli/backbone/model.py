@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -14,6 +14,7 @@ from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint, is_http_url
 from halo_cli.backbone.faults import Adapter, ModelError, warning_for
 from halo_cli.backbone.local import runtime
 from halo_cli.backbone.meter import Meter, price_of
+from halo_cli.backbone.soundness import Unsound, is_clipped, why_unsound
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
 
@@ -31,6 +32,9 @@ class Reply:
     # The model that really answered.
     model: str
     cached: bool
+    unsound: Unsound | None = None
+    # Whether it ended at the agent's own token limit, which leaves it sound.
+    at_own_limit: bool = False
 
 
 def missing(endpoint: Endpoint) -> str | None:
@@ -104,11 +108,17 @@ class Model:
         *,
         scope: Body,
         accept: Accept = None,
+        keyed_as: Body | None = None,
         client_connected: Callable[[], bool] = lambda: True,
     ) -> Reply:
-        """`scope` is the rest of the cache key. A body that `accept` refuses is returned but not cached."""
+        """Answer a chat request. A body that `accept` refuses is returned but not cached.
+
+        The cache key is made of `scope`, and of `keyed_as` or else the request.
+        """
+        agents_limit = request.get("max_tokens")
+        keyed_request = self._with_settings(keyed_as or request)
+        key = digest([self._identity, self._seed, scope, request_digest(keyed_request)])
         request = self._with_settings(request)
-        key = digest([self._identity, self._seed, scope, request_digest(request)])
         if self.endpoint.options.get("seed", 0) is not None:
             # A fixed seed, such as the agent's own, would make every sample and the control the same.
             request["seed"] = int(key[:7], 16)
@@ -117,7 +127,9 @@ class Model:
             message = choice["message"]
             if choice["finish_reason"] == "length" and not (message["content"] or "tool_calls" in message):
                 self._warn_of("used up its token limit before it wrote anything. Raise `max_tokens`.")
-        return reply
+        own_limit = agents_limit if request.get("max_tokens") == agents_limit else None
+        unsound = why_unsound(request, reply.body, own_limit=own_limit)
+        return replace(reply, unsound=unsound, at_own_limit=not unsound and is_clipped(reply.body))
 
     def embed(self, request: Body, *, client_connected: Callable[[], bool] = lambda: True) -> Reply:
         """Embed the list in `input`. Embeddings are not sampled, so all trials and seeds share them."""

@@ -33,7 +33,7 @@ def answer(attempt: CallAttempt) -> Reply:
             {"embedding": _vector(text)[: request.get("dimensions")]} for text in request["input"]
         ]
         return Reply({**body, "usage": usage_of(request, body)}, MODEL, cached=False)
-    key = digest([attempt.scope, request])
+    key = digest([attempt.scope, attempt.keyed_as])
     body["choices"] = [{"message": _message(request, f"Placeholder {key[:8]}.")}] * request.get("n", 1)
     return Reply(normalise_reply({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
 

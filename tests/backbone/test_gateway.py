@@ -12,7 +12,7 @@ import pytest
 
 from halo_cli.backbone.gateway import Gateway
 from halo_cli.backbone.meter import Meter
-from halo_cli.subjects.base.trial_spans import call_attributes
+from halo_cli.backbone.spans import call_attributes
 from tests.support.model_server import Fault, embedding_of, tool_call
 
 HELLO = [{"role": "user", "content": "Hello"}]

@@ -51,7 +51,8 @@ class ModelServer:
     """`reply(request)` gives a str, an assistant message, a Fault, CUT_OFF or NO_ANSWER. It may block.
 
     `requests` and `embedding_requests` hold the bodies, and `keys` each request's API key.
-    `model` is the name that answers; by default the one asked for. A message may hold `finish_reason`.
+    `model` is the name that answers; by default the one asked for. A message may hold `finish_reason`,
+    and `usage` with counts that replace the usual ones.
     """
 
     def __init__(self, reply=lambda request: "ok", *, model=None):
@@ -94,7 +95,11 @@ class ModelServer:
 def _completion(request, reply, model):
     message = {"role": "assistant", "content": None, **reply}
     finish = message.pop("finish_reason", "tool_calls" if message.get("tool_calls") else "stop")
-    read, written = len(prompt_of(request)) // 4 + 1, len(message["content"] or "") // 4 + 1
+    usage = {
+        "prompt_tokens": len(prompt_of(request)) // 4 + 1,
+        "completion_tokens": len(message["content"] or "") // 4 + 1,
+        **message.pop("usage", {}),
+    }
     return {
         "id": "chatcmpl-scripted",
         "object": "chat.completion",
@@ -103,7 +108,7 @@ def _completion(request, reply, model):
         "choices": [
             {"index": i, "message": message, "finish_reason": finish} for i in range(request.get("n") or 1)
         ],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        "usage": {"total_tokens": usage["prompt_tokens"] + usage["completion_tokens"], **usage},
     }
 
 
