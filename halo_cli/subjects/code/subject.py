@@ -9,21 +9,20 @@ from queue import SimpleQueue
 from typing import Any, Literal
 
 from halo_cli.backbone.client import Call
-from halo_cli.backbone.completions import estimate_tokens
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.gateway import Gateway
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
-from halo_cli.base.wording import count
 from halo_cli.case.model import Case
-from halo_cli.subjects.base.plan import ASSUMED_REPLY_TOKENS, describe_cost, first_request, plan_trials
+from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
-from halo_cli.subjects.base.trouble import describe_misses, refuse_if_lacking
+from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.code import environment, needs
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.files import CodeFiles, describe_source, source_warnings
+from halo_cli.subjects.code.forecast import describe_rehearsal
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
 from halo_cli.subjects.code.worker import Worker, launch_directly
@@ -215,38 +214,3 @@ class CodeSubject:
             report=str(scratch.report),
             copies=scratch.copies,
         )
-
-
-def describe_rehearsal(case: Case, rehearsal: TrialResult, calls: list[Call]) -> list[str]:
-    outcome = rehearsal.outcome
-    crossed = {span["name"] for span in rehearsal.spans}
-    error_lines = (outcome.error or "").strip().splitlines()
-    lines = [_describe_calls(case, calls)]
-    if outcome.status == "blocked":
-        lines.append(f"The guard stopped that trial. {error_lines[0]}")
-    elif outcome.status != "ok":
-        lines.append(
-            "That trial did not finish on placeholder replies, so a real one may make more calls: "
-            + error_lines[-1]
-        )
-    elif unreached := set(case.settings.sites) - crossed:
-        lines.append(
-            f"On placeholder replies that trial missed {count(len(unreached), 'site')}, so a real one is "
-            "likely to make more calls. To measure, run with --items 1 --samples 1."
-        )
-    return [*lines, *describe_misses(case, outcome.misses, crossed), *outcome.warnings]
-
-
-def _describe_calls(case: Case, calls: list[Call]) -> str:
-    endpoint, trials = case.settings.backbone, len(plan_trials(case))
-    chats = [call for call in calls if call.operation == "chat"]
-    prompt_tokens = sum(estimate_tokens(call.request) for call in chats)
-    reply_tokens = ASSUMED_REPLY_TOKENS
-    if endpoint and endpoint.max_tokens:
-        reply_tokens = min(reply_tokens, endpoint.max_tokens)
-    total_chats = trials * len(chats)
-    cost = describe_cost(endpoint, trials * prompt_tokens, total_chats * reply_tokens)
-    line = f"Backbone: about {count(total_chats, 'call')} ({len(chats)} in a rehearsed trial); {cost}."
-    if embeddings := len(calls) - len(chats):
-        line += f" Besides, {count(trials * embeddings, 'embedding call')}."
-    return line
