@@ -140,3 +140,27 @@ def test_the_backbones_faults_reach_the_agent_as_errors(messages, trial, server)
     with pytest.raises(anthropic.BadRequestError, match="too long"):
         messages.create(**{**ASK, "max_tokens": 9})
     assert [bool(call.error) for call in trial.client.close()] == [True, True]
+
+
+def test_the_memory_tool_becomes_a_function_that_the_sdk_runs(trial, server, tmp_path):
+    from anthropic.tools import BetaLocalFilesystemMemoryTool
+
+    save = tool_call("memory", command="create", path="/memories/tea.md", file_text="Likes tea.")
+    server.reply = lambda request: "Saved." if request["messages"][-1]["role"] == "tool" else save
+    runner = anthropic.Anthropic().beta.messages.tool_runner(
+        **ASK,
+        tools=[BetaLocalFilesystemMemoryTool(base_path=str(tmp_path))],
+        context_management={"edits": [{"type": "clear_tool_uses_20250919"}]},
+        diagnostics={},
+    )
+    assert runner.until_done().content[0].text == "Saved."
+    assert (tmp_path / "memories/tea.md").read_text() == "Likes tea."
+    assert "file_text" in server.requests[0]["tools"][0]["function"]["parameters"]["properties"]
+    assert [warning.split("`")[1] for warning in trial.backbone.warnings] == ["context_management"]
+
+
+def test_deferred_tools_are_offered_from_the_start(messages, trial, server):
+    search = {"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"}
+    messages.create(**ASK, tools=[search, {**WEATHER, "defer_loading": True}])
+    assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["weather"]
+    assert trial.backbone.warnings == []

@@ -100,3 +100,59 @@ def test_what_cannot_be_translated_is_refused(responses, server, fields, named):
     with pytest.raises(openai.BadRequestError, match=f"cannot translate .*{named}"):
         responses.create(**{"model": "gpt", "input": "Hi", **fields})
     assert server.requests == []
+
+
+def test_what_codex_sends(responses, trial, server):
+    """The shapes are those of Codex 0.177, which sends other ones for each family of models."""
+    grammar = {"type": "grammar", "syntax": "lark", "definition": "start: /.+/"}
+    patch = {"type": "custom", "name": "apply_patch", "description": "Edit.", "format": grammar}
+    goals = {"type": "namespace", "name": "goals", "description": "", "tools": [{**WEATHER, "name": "get"}]}
+    default = {"type": "namespace", "name": "functions", "description": "", "tools": [patch]}
+    fields = {
+        "model": "gpt",
+        "tools": [{"type": "tool_search", "execution": "client"}, {"type": "web_search"}],
+        "reasoning": {"summary": "auto", "context": "all_turns"},
+        "include": ["reasoning.encrypted_content"],
+        "extra_body": {"client_metadata": {"turn_id": "1"}},
+    }
+    history = [{"type": "additional_tools", "role": "developer", "tools": [default]}]
+    history.append({"role": "user", "content": "Hi"})
+
+    def turn(reply):
+        server.reply = lambda request: reply
+        events = list(responses.create(input=history, stream=True, **fields))
+        history.extend(events[-1].response.output)
+        return history[-1]
+
+    search = turn(tool_call("tool_search", query="goals"))
+    assert (search.type, search.arguments) == ("tool_search_call", {"query": "goals"})
+    history.append({"type": "tool_search_output", "call_id": search.call_id, "tools": [goals]})
+    get = turn(tool_call("goals__get"))
+    assert (get.type, get.namespace, get.name) == ("function_call", "goals", "get")
+    history.append({"type": "function_call_output", "call_id": get.call_id, "output": "none"})
+    edit = turn(tool_call("apply_patch", input="*** Begin Patch"))
+    assert (edit.type, edit.name, edit.input) == ("custom_tool_call", "apply_patch", "*** Begin Patch")
+    history.append({"type": "custom_tool_call_output", "call_id": edit.call_id, "output": "done"})
+    turn("Edited.")
+
+    last = server.requests[-1]
+    names = ["tool_search", "apply_patch", "goals__get"]
+    assert [tool["function"]["name"] for tool in last["tools"]] == names
+    assert "start: /.+/" in last["tools"][1]["function"]["description"]
+    called = [message["tool_calls"][0]["function"]["name"] for message in last["messages"][1::2]]
+    assert called == ["tool_search", "goals__get", "apply_patch"]
+    assert [warning.split("`")[1] for warning in trial.backbone.warnings] == ["web_search"]
+
+
+def test_new_fields_pass_and_those_that_may_change_a_reply_are_named(responses, trial, server):
+    responses.create(
+        model="gpt",
+        input="Hi",
+        context_management=[{"type": "compaction"}],
+        moderation={"model": "omni"},
+        reasoning={"mode": "pro", "context": "auto"},
+        extra_body={"next_years_field": 1, "storage_routing": {"routing_key": "a"}},
+    )
+    assert server.requests[0].keys() == {"messages", "model", "seed"}
+    named = [warning.split("`")[1] for warning in trial.backbone.warnings]
+    assert named == ["context_management", "mode", "moderation", "next_years_field"]

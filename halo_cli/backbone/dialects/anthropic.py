@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from halo_cli.backbone.dialects import base
+from halo_cli.backbone.dialects import base, memory_tool
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
 
 _PASSED_ON = ("max_tokens", "temperature", "top_p", "top_k")
@@ -11,7 +11,20 @@ _TRANSLATED = ("model", "messages", "system", "stream", "stop_sequences", "tools
 # A thread's later turns do not send these again.
 _KEPT_BY_THREAD = ("system", "tools", "messages")
 _FORMATS = ("output_config", "output_format")
-_BOOKKEEPING = ("metadata", "service_tier", "cache_control", "inference_geo", "speed", "user_profile_id")
+_BOOKKEEPING = (
+    "metadata",
+    "service_tier",
+    "cache_control",
+    "inference_geo",
+    "speed",
+    "user_profile_id",
+    "workspace_id",
+    "billing_policy",
+    "diagnostics",
+    "resumption",
+    "server_timeout_minutes",
+)
+_REFUSED = ("container", "mcp_servers", "compaction")
 _TOOL_FIELDS = ("type", "name", "description", "input_schema", "cache_control", "eager_input_streaming")
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _FINISH_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
@@ -22,11 +35,11 @@ class Anthropic(Dialect):
 
     def read(self) -> Json:
         body = self.body = self._with_thread(self.body)
-        self.check_fields(body, (*_PASSED_ON, *_TRANSLATED, *_FORMATS, *_BOOKKEEPING, "thread"))
+        self.check_fields(body, (*_PASSED_ON, *_TRANSLATED, *_FORMATS, *_BOOKKEEPING, "thread"), _REFUSED)
         if body.get("thinking", {}).get("type", "disabled") != "disabled":
             self.left_out.append("thinking")
         output = body.get("output_config", {})
-        self.check_fields(output, ("format",), tuning=("effort",))
+        self.check_fields(output, ("format",))
         reply_format = output.get("format") or body.get("output_format")
         return {
             "messages": self._messages(),
@@ -49,11 +62,20 @@ class Anthropic(Dialect):
     def _messages(self) -> list[Json]:
         messages = base.messages_of("system", self._parts(self.body.get("system") or []))
         for turn in self.body["messages"]:
-            messages += base.messages_of(turn["role"], self._parts(turn["content"]))
+            messages += base.messages_of(turn["role"], self._parts(self._without_thinking(turn["content"])))
         # Other models would start a new reply, where the agent expects the rest of this one.
         if messages and messages[-1]["role"] == "assistant":
             raise self.cannot("a prefilled reply, that is, a last message from the assistant")
         return messages
+
+    def _without_thinking(self, content: str | list[Json]) -> str | list[Json]:
+        """Leave out thinking blocks. The gateway writes none, so they are another model's."""
+        if isinstance(content, str):
+            return content
+        kept = [block for block in content if block["type"] not in ("thinking", "redacted_thinking")]
+        if len(kept) < len(content):
+            self.left_out.append("thinking")
+        return kept
 
     def _part(self, block: Json) -> Json:
         kind, source = block["type"], block.get("source", {})
@@ -90,9 +112,15 @@ class Anthropic(Dialect):
     def _tools(self) -> Json:
         tools = []
         for tool in map(base.without_nulls, self.body.get("tools", ())):
-            if tool.get("type", "custom") != "custom":
-                raise self.cannot(f"the built-in tool `{tool['type']}`")
-            self.check_fields(tool, _TOOL_FIELDS, tuning=("input_examples", "strict"))
+            kind = tool.get("type", "custom")
+            # A search would find nothing, since deferred tools are offered from the start.
+            if kind.startswith("tool_search_tool"):
+                continue
+            if kind == memory_tool.TYPE:
+                tool |= {"description": memory_tool.DESCRIPTION, "input_schema": memory_tool.SCHEMA}
+            elif kind != "custom":
+                raise self.cannot(f"the built-in tool `{kind}`")
+            self.check_fields(tool, (*_TOOL_FIELDS, "defer_loading"))
             tools.append(base.tool(tool["name"], tool.get("description"), tool["input_schema"]))
         choice = self.body.get("tool_choice")
         if not (tools and choice):

@@ -75,13 +75,13 @@ class Dialect:
     def cannot(self, what: str) -> Untranslatable:
         return Untranslatable(f"The gateway cannot translate {what} ({self.name}) for the backbone.")
 
-    def check_fields(self, fields: Json, known: Collection[str], tuning: Collection[str] = ()) -> None:
-        """Refuse unknown fields. Those in `tuning` suit one provider, and are left out with a warning."""
+    def check_fields(self, fields: Json, known: Collection[str], refused: Collection[str] = ()) -> None:
+        """Refuse the fields without which the call would be another. Unknown ones are left out."""
         for name in fields:
-            if name in tuning:
-                self.left_out.append(name)
-            elif name not in known:
+            if name in refused:
                 raise self.cannot(f"`{name}`")
+            if name not in known:
+                self.left_out.append(name)
 
 
 class Unknown(Dialect):

@@ -23,6 +23,7 @@ _SETTINGS = {
     "frequencyPenalty": "frequency_penalty",
 }
 _FORMATS = ("responseMimeType", "responseSchema", "responseJsonSchema", "responseModalities")
+_REFUSED_SETTINGS = ("responseLogprobs", "logprobs", "speechConfig", "imageConfig", "responseFormat")
 _DECLARED = ("name", "description", "parameters", "parametersJsonSchema")
 _RETURNED = ("response", "responseJsonSchema")
 # The older client sends an enum as its number.
@@ -42,11 +43,11 @@ class Gemini(Dialect):
     def read(self) -> Json:
         self.asked_model = _model_in(self.http.path)
         body = {name: value for name, value in _camel(self.body).items() if value}
-        self.check_fields(body, _TRANSLATED, tuning=("safetySettings",))
+        self.check_fields(body, (*_TRANSLATED, "serviceTier", "store"), refused=("cachedContent",))
         config = {
             name: value for name, value in _camel(body.get("generationConfig", {})).items() if value != []
         }
-        self.check_fields(config, (*_SETTINGS, *_FORMATS), tuning=("thinkingConfig", "mediaResolution"))
+        self.check_fields(config, (*_SETTINGS, *_FORMATS), _REFUSED_SETTINGS)
         if any(kind not in ("TEXT", "Text", 1) for kind in config.get("responseModalities", ())):
             raise self.cannot("`responseModalities` other than text")
         settings = {ours: config.get(theirs) for theirs, ours in _SETTINGS.items()}
@@ -123,7 +124,8 @@ class Gemini(Dialect):
         config = _camel(_camel(body.get("toolConfig", {})).get("functionCallingConfig", {}))
         allowed, tools = config.get("allowedFunctionNames"), []
         for group in map(_camel, _listed(body.get("tools", []))):
-            self.check_fields(group, ("functionDeclarations",))
+            if built_in := sorted(group.keys() - {"functionDeclarations"}):
+                raise self.cannot(f"the built-in tool `{built_in[0]}`")
             for function in map(_camel, group.get("functionDeclarations", ())):
                 self.check_fields(function, (*_DECLARED, *_RETURNED))
                 # Named in full, or the warning would seem to be about structured output.
@@ -180,7 +182,7 @@ class GeminiEmbeddings(Embeddings):
         requests = [_camel(request) for request in self.body.get("requests", [self.body])]
         texts = []
         for request in requests:
-            self.check_fields(request, ("model", "content", "outputDimensionality"), ("taskType", "title"))
+            self.check_fields(request, ("model", "content", "outputDimensionality"))
             parts = _listed(request["content"]["parts"])
             if not all("text" in part for part in parts):
                 raise self.cannot("anything but text")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.openai import BOOKKEEPING
+from halo_cli.backbone.dialects.responses_tools import Toolbox, call_for, describe_found
 
 _PASSED_ON = ("temperature", "top_p")
 _TRANSLATED = (
@@ -17,7 +18,8 @@ _TRANSLATED = (
     "reasoning",
 )
 _TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
-_DELIVERY = ("stream", "stream_options")
+_NO_EFFECT = (*BOOKKEEPING, "stream", "stream_options", "include", "client_metadata", "storage_routing")
+_REFUSED = ("conversation", "prompt", "background", "top_logprobs")
 _ECHOED = (
     *_PASSED_ON,
     *_TOOLS,
@@ -27,6 +29,11 @@ _ECHOED = (
     "text",
     "metadata",
 )
+_BEFORE_DELTAS: dict[str, Json] = {
+    "message": {"content": []},
+    "function_call": {"arguments": ""},
+    "custom_tool_call": {"input": ""},
+}
 _UNFINISHED = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -36,11 +43,13 @@ class Responses(Dialect):
     def read(self) -> Json:
         body = self.body
         switched_on = {name: value for name, value in body.items() if value and value != "disabled"}
-        known = (*_PASSED_ON, *_TRANSLATED, *_TOOLS, *_DELIVERY, *BOOKKEEPING)
-        self.check_fields(switched_on, known, tuning=("include", "truncation", "max_tool_calls"))
+        self.check_fields(switched_on, (*_PASSED_ON, *_TRANSLATED, *_TOOLS, *_NO_EFFECT), _REFUSED)
+        self.check_fields(dict.fromkeys(body.get("include", ())), ("reasoning.encrypted_content",))
         text, reasoning = (base.without_nulls(body.get(name, {})) for name in ("text", "reasoning"))
-        self.check_fields(text, ("format",), tuning=("verbosity",))
-        self.check_fields(reasoning, ("effort",), tuning=("summary", "generate_summary"))
+        self.check_fields(text, ("format",))
+        self.check_fields(reasoning, ("effort", "summary", "generate_summary", "context"))
+        self._toolbox = Toolbox(self)
+        self._toolbox.add(body.get("tools", []))
         previous = body.get("previous_response_id")
         if previous and previous not in self.conversations:
             raise self.cannot("a `previous_response_id` from outside this trial")
@@ -55,37 +64,45 @@ class Responses(Dialect):
             "max_tokens": body.get("max_output_tokens"),
             "reasoning_effort": reasoning.get("effort"),
             "response_format": _format(text.get("format", {"type": "text"})),
-            **self._tools(),
+            **self._toolbox.request_fields(body.get("tool_choice"), body.get("parallel_tool_calls")),
         }
 
     def _messages(self, items: str | list[Json]) -> list[Json]:
         messages: list[Json] = []
-        for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+        if isinstance(items, str):
+            items = [{"role": "user", "content": items}]
+        for item in items:
             match item.get("type") or "message":
                 case "message":
                     role = "system" if item["role"] == "developer" else item["role"]
                     messages += base.messages_of(role, self._parts(item["content"]))
-                case "function_call":
+                case "function_call" | "custom_tool_call" | "tool_search_call":
                     if not messages or messages[-1]["role"] != "assistant":
                         messages.append({"role": "assistant", "content": None})
-                    call = base.tool_call(item["call_id"], item["name"], item["arguments"])
-                    messages[-1].setdefault("tool_calls", []).append(call)
-                case "function_call_output":
-                    result = {
-                        "type": "tool_result",
-                        "id": item["call_id"],
-                        "parts": self._parts(item["output"]),
-                    }
-                    answer, *images = base.messages_of("user", [result])
-                    # Chat wants all of a turn's results straight after its calls, before any images.
-                    position = len(messages)
-                    while position and messages[position - 1]["role"] not in ("assistant", "tool"):
-                        position -= 1
-                    messages.insert(position, answer)
-                    messages += images
+                    messages[-1].setdefault("tool_calls", []).append(call_for(item))
+                case "function_call_output" | "custom_tool_call_output":
+                    self._add_result(messages, item["call_id"], item["output"])
+                case "tool_search_output":
+                    self._toolbox.add(item["tools"])
+                    self._add_result(messages, item["call_id"], describe_found(item["tools"]))
+                case "additional_tools":
+                    self._toolbox.add(item["tools"])
+                case "reasoning" | "web_search_call":
+                    # The gateway writes none of these, so they are from a conversation with another model.
+                    self.left_out.append(f"input.{item['type']}")
                 case kind:
                     raise self.cannot(f"a `{kind}` item")
         return messages
+
+    def _add_result(self, messages: list[Json], call_id: str, output: str | list[Json]) -> None:
+        result = {"type": "tool_result", "id": call_id, "parts": self._parts(output)}
+        answer, *images = base.messages_of("user", [result])
+        # Chat wants all of a turn's results straight after its calls, before any images.
+        position = len(messages)
+        while position and messages[position - 1]["role"] not in ("assistant", "tool"):
+            position -= 1
+        messages.insert(position, answer)
+        messages += images
 
     def _part(self, part: Json) -> Json:
         kind = part["type"]
@@ -97,24 +114,10 @@ class Responses(Dialect):
             return base.file_part(part["file_data"], part.get("filename") or "document.pdf")
         raise self.cannot(f"an `{kind}` part whose data is not in the request")
 
-    def _tools(self) -> Json:
-        tools = []
-        for tool in self.body.get("tools", ()):
-            if tool["type"] != "function":
-                raise self.cannot(f"the built-in tool `{tool['type']}`")
-            tools.append(base.tool(tool["name"], *map(tool.get, ("description", "parameters", "strict"))))
-        choice = self.body.get("tool_choice")
-        if isinstance(choice, dict):
-            if choice["type"] != "function":
-                raise self.cannot(f"a `tool_choice` of type `{choice['type']}`")
-            choice = base.forced_tool(choice["name"])
-        parallel = self.body.get("parallel_tool_calls")
-        return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel} if tools else {}
-
     def respond(self, reply: Json) -> Response:
         choice, usage, serial = reply["choices"][0], reply["usage"], reply["id"].removeprefix("chatcmpl-")
         unfinished = _UNFINISHED.get(choice["finish_reason"])
-        output = _output(choice["message"], serial)
+        output = _output(choice["message"], serial, self._toolbox)
         self.conversations[f"resp_{serial}"] = self._conversation + self._messages(output)
         response = {
             "id": f"resp_{serial}",
@@ -149,16 +152,13 @@ def _format(form: Json) -> Json | None:
     return None if form["type"] == "text" else form
 
 
-def _output(assistant: Json, serial: str) -> list[Json]:
+def _output(assistant: Json, serial: str, toolbox: Toolbox) -> list[Json]:
     items: list[Json] = []
     if assistant["content"] or not assistant.get("tool_calls"):
         part: Json = {"type": "output_text", "text": assistant["content"] or "", "annotations": []}
         content = [{"type": "refusal", "refusal": assistant["refusal"]} if assistant.get("refusal") else part]
         items.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content})
-    for call in assistant.get("tool_calls", ()):
-        items.append(
-            {"type": "function_call", "id": f"fc_{call['id']}", "call_id": call["id"], **call["function"]}
-        )
+    items += map(toolbox.item_for, assistant.get("tool_calls", ()))
     return [{**item, "status": "completed"} for item in items]
 
 
@@ -173,8 +173,7 @@ def _events(response: Json) -> Iterator[Json]:
     yield {"type": "response.created", "response": started}
     yield {"type": "response.in_progress", "response": started}
     for index, item in enumerate(response["output"]):
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
-        begun = {**item, **empty, "status": "in_progress"}
+        begun = {**item, **_BEFORE_DELTAS.get(item["type"], {}), "status": "in_progress"}
         yield {"type": "response.output_item.added", "output_index": index, "item": begun}
         yield from ({**event, "item_id": item["id"], "output_index": index} for event in _item_events(item))
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
@@ -189,8 +188,14 @@ def _item_events(item: Json) -> Iterator[Json]:
             "name": item["name"],
             "arguments": item["arguments"],
         }
-        return
-    [part] = item["content"]
+    elif item["type"] == "custom_tool_call":
+        yield {"type": "response.custom_tool_call_input.delta", "delta": item["input"]}
+        yield {"type": "response.custom_tool_call_input.done", "input": item["input"]}
+    elif item["type"] == "message":
+        yield from _part_events(item["content"][0])
+
+
+def _part_events(part: Json) -> Iterator[Json]:
     kind, field = part["type"], "refusal" if part["type"] == "refusal" else "text"
     yield {"type": "response.content_part.added", "content_index": 0, "part": {**part, field: ""}}
     yield {"type": f"response.{kind}.delta", "content_index": 0, "delta": part[field], "logprobs": []}

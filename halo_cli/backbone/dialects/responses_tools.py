@@ -1,0 +1,135 @@
+"""The tools of an OpenAI Responses request as plain functions, which is the one kind that all models take."""
+
+import json
+from dataclasses import dataclass
+
+from halo_cli.backbone.dialects import base
+from halo_cli.backbone.dialects.base import Dialect, Json
+from halo_cli.base.files import digest
+
+_LONGEST_NAME = 64
+# The namespace that a tool is in if it names none.
+_DEFAULT_NAMESPACE = "functions"
+_SEARCH = "tool_search"
+_TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+@dataclass(frozen=True)
+class _Original:
+    """A tool as the agent declared it."""
+
+    kind: str
+    name: str
+    namespace: str | None = None
+
+
+class Toolbox:
+    """Collects a request's tools, and gives each call back in the form of the tool that it calls."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._functions: dict[str, Json] = {}
+        self._originals: dict[str, _Original] = {}
+        self._web_search: str | None = None
+
+    def add(self, tools: list[Json], namespace: str | None = None) -> None:
+        for tool in tools:
+            kind = tool["type"]
+            if kind == "namespace":
+                self.add(tool["tools"], tool["name"])
+            elif kind == "function":
+                original = _Original(kind, tool["name"], namespace)
+                self._add(original, tool.get("description"), tool.get("parameters"), tool.get("strict"))
+            elif kind == "custom":
+                self._add(_Original(kind, tool["name"], namespace), _describe_custom(tool), _TEXT_INPUT)
+            elif kind == _SEARCH and tool.get("execution") == "client":
+                self._add(_Original(kind, _SEARCH), tool.get("description"), tool.get("parameters"))
+            elif kind == _SEARCH:
+                pass  # There is nothing to search for, since deferred tools are offered from the start.
+            elif kind.startswith("web_search"):
+                self._web_search = kind
+            else:
+                raise self._dialect.cannot(f"the built-in tool `{kind}`")
+
+    def _add(
+        self, original: _Original, description: str | None, schema: Json | None, strict: bool | None = None
+    ) -> None:
+        name = _flat_name(original.name, original.namespace)
+        if self._originals.setdefault(name, original) != original:
+            raise self._dialect.cannot(f"two tools that are both called `{name}`")
+        self._functions[name] = base.tool(name, description, schema, strict)
+
+    def request_fields(self, choice: str | Json | None, parallel: bool | None) -> Json:
+        """Return the fields of the chat request that are about tools."""
+        if self._web_search:
+            # Coding agents offer a search with every call. A call with no other tool is made for the search.
+            if not self._functions:
+                raise self._dialect.cannot(f"the built-in tool `{self._web_search}`")
+            self._dialect.left_out.append(self._web_search)
+        functions = self._functions
+        if isinstance(choice, dict):
+            if choice["type"] == "allowed_tools":
+                allowed = {_name_of(tool) for tool in choice["tools"] if "name" in tool}
+                functions = {name: function for name, function in functions.items() if name in allowed}
+                choice = choice["mode"]
+            elif choice["type"] in ("function", "custom"):
+                choice = base.forced_tool(_name_of(choice))
+            else:
+                raise self._dialect.cannot(f"a `tool_choice` of type `{choice['type']}`")
+        if not functions:
+            return {}
+        return {"tools": list(functions.values()), "tool_choice": choice, "parallel_tool_calls": parallel}
+
+    def item_for(self, call: Json) -> Json:
+        """Turn the backbone's call of a function into an output item."""
+        function = call["function"]
+        original = self._originals.get(function["name"], _Original("function", function["name"]))
+        item: Json = {"id": f"fc_{call['id']}", "call_id": call["id"]}
+        if original.kind == _SEARCH:
+            arguments = base.arguments_of(call)
+            return {**item, "type": "tool_search_call", "execution": "client", "arguments": arguments}
+        item |= base.without_nulls({"name": original.name, "namespace": original.namespace})
+        if original.kind == "custom":
+            text = base.arguments_of(call).get("input")
+            text = text if isinstance(text, str) else function["arguments"]
+            return {**item, "type": "custom_tool_call", "id": f"ctc_{call['id']}", "input": text}
+        return {**item, "type": "function_call", "arguments": function["arguments"]}
+
+
+def call_for(item: Json) -> Json:
+    """Turn an earlier call among the input items into a call of a function."""
+    if item["type"] == "tool_search_call":
+        return base.tool_call(item["call_id"], _SEARCH, item["arguments"])
+    arguments = {"input": item["input"]} if item["type"] == "custom_tool_call" else item["arguments"]
+    return base.tool_call(item["call_id"], _name_of(item), arguments)
+
+
+def describe_found(tools: list[Json]) -> str:
+    """Write the result of a tool search. The tools themselves are added to the request."""
+    names = []
+    for tool in tools:
+        if tool["type"] == "namespace":
+            names += [_flat_name(inner["name"], tool["name"]) for inner in tool["tools"]]
+        else:
+            names.append(tool.get("name") or tool["type"])
+    return json.dumps({"tools_now_available": names})
+
+
+def _name_of(item: Json) -> str:
+    return _flat_name(item["name"], item.get("namespace"))
+
+
+def _flat_name(name: str, namespace: str | None) -> str:
+    if namespace in (None, _DEFAULT_NAMESPACE):
+        return name
+    joined = f"{namespace}__{name}"
+    return joined if len(joined) <= _LONGEST_NAME else f"{digest(joined)[:8]}_{joined[9 - _LONGEST_NAME :]}"
+
+
+def _describe_custom(tool: Json) -> str:
+    """Describe a tool that takes free text. The backbone reads its grammar, but is not held to it."""
+    lines = [tool.get("description"), "Put the whole text for this tool in `input`."]
+    form = tool.get("format") or {}
+    if form.get("type") == "grammar":
+        lines.append(f"The text must match this {form['syntax']} grammar:\n{form['definition']}")
+    return "\n\n".join(filter(None, lines))
