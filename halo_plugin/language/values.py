@@ -6,6 +6,7 @@ import datetime
 import enum
 import json
 import math
+import numbers
 import operator
 import pathlib
 import re
@@ -24,6 +25,7 @@ STRUCTURAL = frozenset(
 )
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
+_MOST_ARRAY_CELLS = 200
 COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -37,6 +39,11 @@ def fields_of(value: Any) -> dict[str, Any]:
             with contextlib.suppress(AttributeError):
                 stored[name] = object.__getattribute__(value, name)
     return {name: held for name, held in stored.items() if not name.startswith("_")}
+
+
+def is_array(value: Any) -> bool:
+    """Whether it is one of NumPy's arrays or scalars. HALO does not import NumPy to find out."""
+    return type(value).__module__ == "numpy" and hasattr(value, "shape")
 
 
 def like(sequence: Any, elements: list[Any]) -> Any:
@@ -136,6 +143,11 @@ class _Plain(Traversal):
         return str(value) if isinstance(value, _PRINTABLE) else value
 
     def branch(self, value: Any) -> Any:
+        if is_array(value):
+            cells = self.walk(value.flat[:_MOST_ARRAY_CELLS].tolist())
+            return cells if value.shape else cells[0]
+        if isinstance(value, numbers.Number | datetime.timedelta):
+            return str(value)
         if isinstance(value, set | frozenset):
             return sorted(map(self.walk, list(value)), key=repr)
         if isinstance(value, list | tuple | deque | UserList):

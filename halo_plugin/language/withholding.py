@@ -4,20 +4,13 @@ import copy
 import json
 import pkgutil
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from halo_plugin.language.emptying import empty as empty
 from halo_plugin.language.suggest import suggest
-from halo_plugin.language.values import (
-    COLLECTIONS,
-    STRUCTURAL,
-    fields_of,
-    like,
-    map_texts,
-    sentences_of,
-    with_fields,
-)
+from halo_plugin.language.values import map_texts, sentences_of
 
 _BARE = ("empty", "previous", "skip", "first")
 _WITH_OPERAND = ("replace", "remove", "with")
@@ -76,41 +69,6 @@ def parse_withhold(spec: Any, step: str | None) -> Withhold:
     word = ", ".join(map(str, spec)) if isinstance(spec, Mapping) else str(spec)
     known = (*_BARE, *(f"{{{how}: X}}" for how in _WITH_OPERAND))
     raise ValueError(f'`withhold` has no way "{word}". {suggest(word, known)}')
-
-
-def empty(value: Any) -> Any:
-    """An empty value of the same type. A record keeps its shape, with each field emptied."""
-    if value is None:
-        return None
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return like(value, [empty(element) for element in value])
-    if isinstance(value, COLLECTIONS):
-        return like(value, [])
-    if isinstance(value, dict):
-        emptied = with_fields(value, {})
-        emptied.clear()
-        return emptied
-    for kind in (str, bytes, bytearray, bool, int, float):
-        if isinstance(value, kind):
-            return kind()
-    if isinstance(value, Mapping | Iterator):
-        return {} if isinstance(value, Mapping) else iter(())
-    content = {name: held for name, held in fields_of(value).items() if name not in STRUCTURAL}
-    if not content:
-        raise TypeError(f"HALO knows no empty {type(value).__name__}. Give the site a `withhold:`.")
-    # A memory class often keeps its entries in a private attribute, beside a public name or size.
-    content |= {
-        name: held
-        for name, held in getattr(value, "__dict__", {}).items()
-        if name.startswith("_") and name[1:] not in STRUCTURAL and isinstance(held, (str, dict, *COLLECTIONS))
-    }
-    return with_fields(value, {name: _empty_field(held) for name, held in content.items()})
-
-
-def _empty_field(held: Any) -> Any:
-    """Empty a field of a record. One that holds no text, such as a date or a lock, stays."""
-    has_content = isinstance(held, (str, bytes, int, float, Mapping, *COLLECTIONS)) or fields_of(held)
-    return empty(held) if has_content and not callable(held) else held
 
 
 def _removed_texts(operand: Any) -> list[str]:

@@ -20,7 +20,7 @@ from halo_plugin.language.values import with_fields
 from halo_plugin.spans.sessions import Counters
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.intercepted import InterceptedCall
-from halo_plugin.tracking.recording import NotRecorded, revive
+from halo_plugin.tracking.recording import NotRecorded, revive, untagged
 
 _NOT_RUN = "Error: this tool is not available."
 # What the agent does to these as it starts, such as seeding them, stays in memory or in a private copy.
@@ -124,7 +124,7 @@ def _key(name: str, request: str) -> tuple[str, str]:
     """Identify a call without its graph node, since a cut may send the same read down another path."""
     source = name.partition("/")[0] if name.startswith(("langgraph.", "mem0.")) else name
     # The store has hidden the secrets of the recorded request, or in older recordings made them null.
-    text = json.dumps(without_secrets(json.loads(request)), sort_keys=True)
+    text = json.dumps(without_secrets(untagged(request)), sort_keys=True)
     return source, text.replace(json.dumps(HIDDEN), "null")
 
 

@@ -5,13 +5,16 @@ import copy
 import random
 from collections import defaultdict, deque, namedtuple
 from dataclasses import dataclass
+from decimal import Decimal
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from langchain_core.messages import HumanMessage
 
 import halo_plugin
 from halo_plugin.language.withholding import empty
+from halo_plugin.tracking.labels import Labels
 
 ECHO = "def echo(value): return value"
 Pair = namedtuple("Pair", "text score")
@@ -36,6 +39,19 @@ class Profile:
         (defaultdict(list, a=[1]), defaultdict(list)),
         (deque("a", 3), deque(maxlen=3)),
         (Pair("a", 1.0), Pair("", 0.0)),
+        (Decimal("1.5"), Decimal(0)),
+        ([["a", "b"]], [[]]),
+        ([["a", "b"], ["c"]], [[], []]),
+        ([["user", "Hello."]], []),
+        ([["a", 0.5]], []),
+        ((["a"], [0.5]), ([], [])),
+        (("a", 0.5), ("", 0.0)),
+        ({"peanuts": ["rash"]}, {}),
+        ({"results": [{"memory": "a"}], "total": 1}, {"results": [], "total": 0}),
+        (
+            {"ids": [["1", "2"], ["3", "4"]], "uris": None, "included": ["documents"]},
+            {"ids": [[], []], "uris": None, "included": []},
+        ),
         (Profile("p", ["tea"]), Profile("p", [])),
         (HumanMessage("a", id="1"), HumanMessage("", id="1")),
     ],
@@ -201,3 +217,20 @@ def test_empty_reaches_private_entries():
     memory = SimpleNamespace(owner="Ada", _entries=["old"], _id="m1")
     assert empty(memory) == SimpleNamespace(owner="", _entries=[], _id="m1")
     assert memory._entries == ["old"]
+
+
+def test_lists_that_may_be_rows_or_batches_can_be_looped_over_and_indexed():
+    emptied = empty([["Tea?", "Green."], ["Milk?", "None."]])
+    assert [question for question, _ in emptied] == emptied[1] == []
+
+
+def test_arrays_keep_their_one_batch():
+    distances, places = empty((np.ones((1, 3)), np.arange(3)))
+    assert (distances[0].size, places.size) == (0, 0)
+
+
+def test_a_built_in_site_keeps_the_lists_of_a_search():
+    site = Labels([], []).site("langchain.tool", "search", "A->S", in_trial=True)
+    found = {"documents": [["a", "b"]], "embeddings": [np.ones((2, 3))], "price": Decimal(3)}
+    emptied = site.withhold.apply(found, {})
+    assert (emptied["documents"], len(emptied["embeddings"][0]), emptied["price"]) == ([[]], 0, 0)

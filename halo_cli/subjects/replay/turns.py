@@ -19,6 +19,7 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.span_names import RECORDING
+from halo_plugin.tracking.recording import untagged
 from halo_plugin.tracking.texts import texts_of
 
 NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
@@ -132,7 +133,7 @@ def item_of(turn: Turn) -> Item:
     read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty)]
     fields = {
         "id": root["span_id"],
-        "message": _message(json.loads(attributes[names.REQUEST], object_hook=_untagged)),
+        "message": _message(untagged(attributes[names.REQUEST])),
         "known": "\n".join(dict.fromkeys(_excerpt(text) for text in read)),
         RECORDING: {
             "format": RECORDING_FORMAT,
@@ -168,10 +169,6 @@ def _libraries(turn: Turn) -> list[str]:
     if turn.root["attributes"][names.TURN] == "langgraph":
         libraries += ["langgraph.graph", "langgraph.prebuilt"]
     return libraries + [f"langchain_{name}" for name in sorted(providers)]
-
-
-def _untagged(data: Json) -> Any:
-    return data.get("value") if "$halo" in data else data
 
 
 def _message(request: Any) -> str:
