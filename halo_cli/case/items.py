@@ -11,7 +11,7 @@ from halo_cli.base.records import Item
 from halo_cli.case.document import read_document, texts_in
 from halo_cli.case.json_rows import json_rows
 from halo_cli.case.mistakes import Mistakes, Where
-from halo_cli.case.model import JudgeSettings
+from halo_cli.case.model import CommonSettings
 from halo_cli.case.table import table_rows
 from halo_cli.case.text import MEGABYTE, read_text
 from halo_cli.case.validation import described
@@ -58,8 +58,11 @@ def read_items(
     return list(items.values())
 
 
-def judged_fields(judge: JudgeSettings | None, where: Where) -> Iterator[FieldUse]:
-    if judge:
+def judged_fields(settings: CommonSettings, where: Where) -> Iterator[FieldUse]:
+    """Yield the fields that the judge and the statistics read."""
+    if settings.group:
+        yield FieldUse(settings.group, where("group"), "group")
+    if judge := settings.judge:
         for key in ("context", "reference"):
             for keys, name in texts_in(getattr(judge, key)):
                 yield FieldUse(name, where("judge", key, *keys), f"judge.{key}")

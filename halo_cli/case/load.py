@@ -66,7 +66,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         own_arms = choose_arms(settings.arms, (), cuttable, document.where, Mistakes())
         check_tallies(settings.published, own_arms, document.where, mistakes)
 
-    uses = [*judged_fields(settings.judge, document.where), *code.withheld]
+    uses = [*judged_fields(settings, document.where), *code.withheld]
     for site, spec in settings.sites.items():
         uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
     if "inputs" not in broken:

@@ -119,6 +119,8 @@ class CommonSettings(Section):
     judge: Annotated[JudgeSettings | None, short_for("model")] = None
     arms: Annotated[list[Annotated[ArmSettings, short_for("cut")]], _as_list] = []
     band: float = Field(default=0.2, gt=0, lt=1)
+    # Items that share this field are one unit of evidence.
+    group: Text | None = None
     published: Published | None = None
     # It changes no trial, so it stays out of the manifest and cannot block a resume.
     expect: dict[str, Texts] = Field(default={}, exclude=True)

@@ -53,7 +53,7 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     scripts: dict[str, Script] = {}
     if "inputs" not in broken:
         with mistakes.caught():
-            uses = list(judged_fields(settings.judge, where))
+            uses = list(judged_fields(settings, where))
             items = read_inputs(settings.inputs, uses, [_FIELD], document, mistakes, warnings)
     if "controls" not in broken:
         for place, item in items:

@@ -1,0 +1,96 @@
+"""Which items are not independent of each other. Such items form one unit, which counts once as evidence."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from halo_cli.base.files import digest
+from halo_cli.base.records import Item
+from halo_plugin.language.span_names import RECORDING
+
+_ID_FIELDS = ("id", "ID", "Id")
+# These say where and when a turn was recorded, and not what it was.
+_PLACE_OF_RECORDING = ("session", "trace", "time")
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units of a run."""
+
+    # For each item's id, the id of the first item of its unit.
+    of_item: dict[str, str]
+    # What joined items besides being equal: "group", "session" or nothing.
+    joined_by: str | None = None
+    # The number of sessions, if they were too few to be the units of recorded turns.
+    too_few_sessions: int | None = None
+
+    def __len__(self) -> int:
+        return len(set(self.of_item.values()))
+
+
+def groups_of(items: Sequence[Item], group: str | None) -> dict[str, str]:
+    """Map each item's id to that of the first item in its group. `group` is the case's key of that name.
+
+    Equal items are always in one group. So are those that share the field, or else a recorded session.
+    """
+    if group:
+        return _joined(items, _content, lambda item: _field(item, group))
+    return _joined(items, _content, _session) if _are_recorded(items) else _joined(items, _content)
+
+
+def choose_units(items: Sequence[Item], group: str | None, *, enough: int) -> Units:
+    """Make a unit of each group, unless grouping recorded turns by session leaves fewer than `enough`."""
+    groups = groups_of(items, group)
+    if group or not _are_recorded(items):
+        return Units(groups, "group" if group else None)
+    by_session, by_turn = Units(groups, "session"), Units(_joined(items, _content))
+    if len(by_session) == len(by_turn):
+        return by_turn
+    if len(by_session) >= enough:
+        return by_session
+    return Units(by_turn.of_item, too_few_sessions=len(set(map(_session, items))))
+
+
+def content_of(item: Item) -> dict[str, object]:
+    """Return the item's fields without its id."""
+    return {name: value for name, value in item.fields.items() if name not in _ID_FIELDS}
+
+
+def _content(item: Item) -> str:
+    fields = content_of(item)
+    if isinstance(recording := fields.get(RECORDING), dict):
+        fields[RECORDING] = {key: value for key, value in recording.items() if key not in _PLACE_OF_RECORDING}
+    return digest(fields)
+
+
+def _field(item: Item, name: str) -> str:
+    """Return the field as text, so that 7 and "7" name one group."""
+    value = item.id if name == "id" else item.fields.get(name)
+    return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def _are_recorded(items: Sequence[Item]) -> bool:
+    return all(isinstance(item.fields.get(RECORDING), dict) for item in items)
+
+
+def _session(item: Item) -> str:
+    return str(item.fields[RECORDING]["session"])
+
+
+def _joined(items: Sequence[Item], *keys: Callable[[Item], str]) -> dict[str, str]:
+    """Join the items that agree in any key, also by way of other items."""
+    # Each item's place points to an earlier item of its group, or to itself.
+    earlier = list(range(len(items)))
+
+    def first_of(place: int) -> int:
+        while earlier[place] != place:
+            earlier[place] = earlier[earlier[place]]
+            place = earlier[place]
+        return place
+
+    for key in keys:
+        seen: dict[str, int] = {}
+        for place, item in enumerate(items):
+            first, second = sorted((first_of(seen.setdefault(key(item), place)), first_of(place)))
+            earlier[second] = first
+    return {item.id: items[first_of(place)].id for place, item in enumerate(items)}
