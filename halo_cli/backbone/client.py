@@ -20,6 +20,7 @@ _URL_VARIABLES = (
     "GOOGLE_GEMINI_BASE_URL",
     "GROQ_BASE_URL",
     "GROQ_API_BASE",
+    "OLLAMA_HOST",
 )
 _V1_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 UNANSWERED = "The agent stopped waiting before the model's reply came."

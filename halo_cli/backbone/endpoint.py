@@ -1,12 +1,16 @@
 """A model's settings in a case: its name, URL, key and price."""
 
 import os
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 LOCAL_PREFIX = "local:"
 OPENAI_URL = "https://api.openai.com/v1"
+
+Role = Literal["backbone", "judge", "embedder"]
+Api = Literal["chat", "responses"]
 
 
 def is_http_url(text: str) -> bool:
@@ -34,6 +38,8 @@ class Endpoint(BaseModel):
     model: str = Field(min_length=1)
     url: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
+    # If not set, chat completions are used until the endpoint asks for the Responses API.
+    api: Api | None = None
     # When set, these replace what the agent asked for.
     temperature: float | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=1)

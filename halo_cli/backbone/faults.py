@@ -1,4 +1,4 @@
-"""Classify an endpoint's failed answers, and adapt later requests to the fields that it refuses."""
+"""Classify an endpoint's failed answers."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-Kind = Literal["key", "quota", "model", "refused", "busy", "unreachable", "transient"]
+Kind = Literal["key", "quota", "model", "refused", "malformed", "busy", "unreachable", "timeout", "transient"]
 
 _BAD_KEY = re.compile(r"invalid.api.key|api.key.(not valid|invalid|expired)|incorrect api key", re.I)
 _NO_QUOTA = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit", re.I)
@@ -17,14 +17,12 @@ _NO_MODEL = re.compile(
     r"|\bmodel:? \S+ (does not exist|(is |was )?not found)",
     re.I,
 )
-# These only tune the sampling, so a model that refuses one can still give a fair answer.
-_PENALTIES = ("presence_penalty", "frequency_penalty")
-_TUNING = ("temperature", "top_p", "top_k", "seed", *_PENALTIES, "reasoning_effort")
-_REFUSAL = re.compile(
-    r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|enabled)"
-    r"|extra.(input|field|forbidden)|deprecated|only .{0,20}(allowed|supported)|cannot both",
-    re.I,
-)
+# Groq checks the model's tool calls and JSON itself, and answers 400 if they are not valid.
+_MALFORMED = re.compile(r'"code": ?"(tool_use_failed|json_validate_failed|output_parse_failed)"')
+# Some providers answer 403 or 429 for the sake of one request, and would answer the next.
+_BLOCKED = re.compile("moderation|flagged|guardrail|request blocked|content.(filter|policy)", re.I)
+_TOO_LARGE = re.compile("request too large", re.I)
+NEEDS_RESPONSES = re.compile(r"\b(use|only supported in) (the )?(/?v1/responses|responses api)", re.I)
 
 
 class ModelError(Exception):
@@ -43,6 +41,10 @@ class Refused(ModelError):
         self.reason = reason
 
 
+class Malformed(ModelError):
+    """The endpoint found that its model's reply was not valid, and sent none."""
+
+
 class Fault(Exception):
     """One attempt failed. `wait` is the endpoint's Retry-After, in seconds."""
 
@@ -54,10 +56,15 @@ class Fault(Exception):
 
 def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     text = f"{status}: {_error_message(body)}"
+    # This comes first, since the body quotes the model, which may write anything.
+    if status == 400 and _MALFORMED.search(body):
+        return Fault("malformed", text)
     if status == 402 or (status < 500 and _NO_QUOTA.search(body)):
         return Fault("quota", text)
-    # A 403 is also how some providers refuse one prompt.
-    if status == 401 or (status == 403 and not re.search("moderation|flagged", body)):
+    is_blocked = status == 403 and _BLOCKED.search(body)
+    if is_blocked or (status == 429 and _TOO_LARGE.search(body)) or NEEDS_RESPONSES.search(body):
+        return Fault("refused", text)
+    if status == 401 or (status == 403 and not _NO_MODEL.search(body)):
         return Fault("key", text)
     if status == 429:
         return Fault("busy", text, _retry_after(headers))
@@ -68,7 +75,9 @@ def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     return Fault("model" if status in (404, 405) or _NO_MODEL.search(body) else "refused", text)
 
 
-def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
+def read_reply(
+    data: bytes, request: dict[str, Any], translate: Callable[[Any], Any] = dict
+) -> dict[str, Any]:
     """Parse the body of a 200, or raise Fault. Proxies also send a 200 with an error or half a reply."""
     try:
         body = json.loads(data)
@@ -80,8 +89,11 @@ def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
         if re.fullmatch(r"[45]\d\d", code):
             raise fault_of(int(code), text, {})
         is_permanent = _NO_QUOTA.search(text) or _BAD_KEY.search(text) or _NO_MODEL.search(text)
+        # The Responses API reports a bad prompt or image like this.
+        is_permanent = is_permanent or re.search("invalid_|image_|policy", code)
         raise fault_of(400 if is_permanent else 502, text, {})
-    with contextlib.suppress(AttributeError, KeyError, TypeError):
+    with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+        body = translate(body)
         is_whole = _has_choices(body) if "messages" in request else _has_vectors(body, len(request["input"]))
         if is_whole:
             return dict(body)
@@ -90,7 +102,11 @@ def read_reply(data: bytes, request: dict[str, Any]) -> dict[str, Any]:
 
 def _has_choices(body: Any) -> bool:
     for choice in body["choices"]:
-        message, finish_reason = choice["message"], choice.get("finish_reason")
+        finish_reason = choice.get("finish_reason")
+        # Gemini sends no message at all if it filtered the reply, or could not read its own tool call.
+        if "filter" in str(finish_reason) and not choice.get("message"):
+            choice["message"] = {}
+        message = choice["message"]
         calls = message.get("tool_calls") or []
         if finish_reason == "error" or not (finish_reason or calls or message.get("content")):
             return False
@@ -109,6 +125,8 @@ def _error_message(body: str) -> str:
         parsed = json.loads(body)
         error = (parsed[0] if isinstance(parsed, list) else parsed)["error"]
         body = str(error["message"] if isinstance(error, dict) else error)
+        # OpenRouter's own message says only that the provider behind it failed.
+        body += f": {_error_message(str(error['metadata']['raw']))}"
     return " ".join(body.split())
 
 
@@ -119,43 +137,4 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return max(0.0, float(headers["retry-after"]))
     with contextlib.suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
-
-
-class Adapter:
-    """Leaves out the sampling fields that a model refuses. `max_tokens` is renamed, and never left out."""
-
-    def __init__(self) -> None:
-        self._refused: frozenset[str] = frozenset()
-
-    def send(
-        self, request: dict[str, Any], send: Callable[[dict[str, Any]], dict[str, Any]]
-    ) -> tuple[dict[str, Any], list[str]]:
-        """Return the reply, and the fields of `request` that could not be sent as they were."""
-        while True:
-            refused = self._refused & request.keys()
-            sent = {name: value for name, value in request.items() if name not in refused}
-            if "max_tokens" in refused:
-                sent["max_completion_tokens"] = request["max_tokens"]
-            try:
-                return send(sent), sorted(refused)
-            except Refused as error:
-                field = _refused_field(error.reason, sent)
-                if field is None:
-                    raise
-                self._refused |= {field}
-
-
-def warning_for(field: str) -> str:
-    if field == "max_tokens":
-        return "refuses `max_tokens`, so the limit went as `max_completion_tokens`, reasoning included."
-    return f"refuses `{field}`, so it was left out and the model's default applied."
-
-
-def _refused_field(reason: str, sent: dict[str, Any]) -> str | None:
-    if not _REFUSAL.search(reason):
-        return None
-    for name in ("max_tokens", *_TUNING):
-        if name in sent and re.search(rf"(\b|_){name}\b", reason):
-            return name
     return None

@@ -9,6 +9,9 @@ from functools import cache
 from halo_cli.backbone.endpoint import Endpoint, Price
 from halo_cli.base.errors import BadInput, Stopped
 
+# A reply that took too long is taken to be as long as the longest so far, and at least this long.
+_ABANDONED_REPLY_TOKENS = 1000
+
 
 @dataclass
 class Usage:
@@ -30,6 +33,7 @@ class Meter:
         self._changed = threading.Condition()
         self._usage: dict[str, Usage] = {}
         self._highest_cost: dict[str, float] = {}
+        self._longest_reply: dict[str, int] = {}
         self._in_flight: list[float] = []
 
     def usage(self) -> dict[str, Usage]:
@@ -57,7 +61,7 @@ class Meter:
                     break
                 self._changed.wait()
             if limit:
-                raise Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
+                raise _reached(limit)
             self._in_flight.append(expected)
         try:
             yield
@@ -75,19 +79,32 @@ class Meter:
             usage.output_tokens += output_tokens
             usage.cost = None if price is None or usage.cost is None else usage.cost + cost
             self._highest_cost[role] = max(cost, self._highest_cost.get(role, 0.0))
+            self._longest_reply[role] = max(output_tokens, self._longest_reply.get(role, 0))
+
+    def count_abandoned(self, role: str, price: Price | None, input_tokens: int) -> None:
+        """Count an attempt of an admitted call that timed out. Raise Stopped if no other fits the budget."""
+        with self._changed:
+            output_tokens = max(self._longest_reply.get(role, 0), _ABANDONED_REPLY_TOKENS)
+            self.count_paid(role, price, input_tokens, output_tokens)
+            if limit := self._exceeded_limit(0.0, new_calls=0):
+                raise _reached(limit)
 
     def count_cached(self, role: str) -> None:
         with self._changed:
             self._usage.setdefault(role, Usage()).cached += 1
 
-    def _exceeded_limit(self, expected: float) -> str | None:
+    def _exceeded_limit(self, expected: float, new_calls: int = 1) -> str | None:
         calls = sum(usage.calls for usage in self._usage.values())
         spent = sum(usage.cost or 0.0 for usage in self._usage.values())
-        if self.max_calls is not None and calls + len(self._in_flight) >= self.max_calls:
+        if self.max_calls is not None and calls + len(self._in_flight) + new_calls > self.max_calls:
             return f"--max-calls {self.max_calls}"
         if self.max_cost is not None and spent + sum(self._in_flight) + expected > self.max_cost:
             return f"--max-cost {self.max_cost:g} (${spent:.4f} spent)"
         return None
+
+
+def _reached(limit: str) -> Stopped:
+    return Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
 
 
 def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float:

@@ -2,26 +2,25 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Self
 
 from halo_cli.backbone.cache import ReplyCache
-from halo_cli.backbone.completions import estimate_tokens, normalise_reply, request_digest, usage_of
-from halo_cli.backbone.endpoint import OPENAI_URL, Endpoint, is_http_url
-from halo_cli.backbone.faults import Adapter, ModelError, warning_for
-from halo_cli.backbone.local import runtime
-from halo_cli.backbone.meter import Meter, price_of
+from halo_cli.backbone.caller import Caller, missing
+from halo_cli.backbone.completions import normalise_reply, request_digest
+from halo_cli.backbone.endpoint import Endpoint, Role
+from halo_cli.backbone.faults import ModelError
+from halo_cli.backbone.mends import Mend, warning_for, without
+from halo_cli.backbone.meter import Meter
+from halo_cli.backbone.reasoning import ITEMS, Replies
 from halo_cli.backbone.soundness import Unsound, is_clipped, why_unsound
-from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
 
-if TYPE_CHECKING:
-    from halo_cli.backbone.upstream import Upstream
+__all__ = ["Model", "Reply", "missing"]
 
-Role = Literal["backbone", "judge", "embedder"]
 Body = dict[str, Any]
 Accept = Callable[[Body], bool] | None
 
@@ -35,21 +34,6 @@ class Reply:
     unsound: Unsound | None = None
     # Whether it ended at the agent's own token limit, which leaves it sound.
     at_own_limit: bool = False
-
-
-def missing(endpoint: Endpoint) -> str | None:
-    """Say what must be fixed before this endpoint can be called, if anything. This makes no call."""
-    if endpoint.is_local:
-        return runtime.missing()
-    if not is_http_url(endpoint.base_url):
-        return f'The URL of "{endpoint.model}" is not valid. It should look like {OPENAI_URL}.'
-    key, variable = endpoint.api_key, endpoint.api_key_env
-    if not (key.isascii() and key.isprintable()):
-        return f"{variable} holds a character that no API key has. Copy the key again."
-    # A server of one's own often takes no key.
-    if not key and (endpoint.base_url == OPENAI_URL or variable != "OPENAI_API_KEY"):
-        return f'"{endpoint.model}" needs an API key: set {variable}.'
-    return None
 
 
 class Model:
@@ -72,20 +56,19 @@ class Model:
         self._meter = meter
         self._seed = seed
         self._origins = origins
-        self._identity = [endpoint.model, _location(endpoint)]
-        self._adapter = Adapter()
+        self._identity: list[object] = [endpoint.model, _location(endpoint)]
+        if endpoint.api == "responses":
+            self._identity.append(endpoint.api)
         self._warnings: set[str] = set()
-        self._start_lock = threading.Lock()
+        self._replies = Replies(partial(cache.get, origins=origins))
+        self._caller = Caller(endpoint, role, meter, self._warn_of)
         self._resources = contextlib.ExitStack()
-        self._start_error: str | None = None
-        self._upstream: Upstream | None = None
-        self._embed_locally: Callable[[list[str]], list[list[float]]] | None = None
+        self._resources.callback(self._caller.close)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._start_error = "The run has ended."
         self._resources.close()
 
     @property
@@ -122,12 +105,20 @@ class Model:
         if self.endpoint.options.get("seed", 0) is not None:
             # A fixed seed, such as the agent's own, would make every sample and the control the same.
             request["seed"] = int(key[:7], 16)
-        reply = self._answer(key, request, accept, client_connected)
+
+        def call_model() -> Body:
+            body, mends = self._caller.chat(request, partial(self._replies.recall, scope), client_connected)
+            return _entry(normalise_reply(body, key), mends)
+
+        entry, cached = self._answer(key, call_model, accept)
+        self._replies.remember(scope, request["messages"], key, entry["body"])
+        reply = Reply(_for_agent(entry["body"]), entry["body"]["model"], cached)
         for choice in reply.body["choices"]:
             message = choice["message"]
             if choice["finish_reason"] == "length" and not (message["content"] or "tool_calls" in message):
                 self._warn_of("used up its token limit before it wrote anything. Raise `max_tokens`.")
-        own_limit = agents_limit if request.get("max_tokens") == agents_limit else None
+        is_own_limit = request.get("max_tokens") == agents_limit and not entry.get("limit_lowered")
+        own_limit = agents_limit if is_own_limit else None
         unsound = why_unsound(request, reply.body, own_limit=own_limit)
         return replace(reply, unsound=unsound, at_own_limit=not unsound and is_clipped(reply.body))
 
@@ -135,7 +126,13 @@ class Model:
         """Embed the list in `input`. Embeddings are not sampled, so all trials and seeds share them."""
         sent = request | self.endpoint.options | {"model": self.endpoint.model, "encoding_format": "float"}
         sent = {name: value for name, value in sent.items() if value is not None}
-        reply = self._answer(digest([self._identity, sent]), sent, None, client_connected)
+
+        def call_model() -> Body:
+            body, mends = self._caller.embed(sent, client_connected)
+            return _entry({name: body[name] for name in ("model", "data", "usage")}, mends)
+
+        entry, cached = self._answer(digest([self._identity, sent]), call_model, None)
+        reply = Reply(entry["body"], entry["body"]["model"], cached)
         size = len(reply.body["data"][0]["embedding"])
         if size > request.get("dimensions", size):
             raise ModelError(
@@ -161,76 +158,34 @@ class Model:
             request["cache_prompt"] = os.environ.get("HALO_PREFIX_CACHE") == "1"
         return {name: value for name, value in request.items() if value is not None}
 
-    def _answer(self, key: str, request: Body, accept: Accept, client_connected: Callable[[], bool]) -> Reply:
+    def _answer(self, key: str, call_model: Callable[[], Body], accept: Accept) -> tuple[Body, bool]:
+        """Return the cache's entry for `key`, and whether it was there already."""
         with self._cache.lock(key):
             entry = self._cache.get(key, self._origins)
             cached = entry is not None
             if entry is None:
-                entry = self._call_model(key, request, client_connected)
+                entry = call_model()
                 if accept is None or accept(entry["body"]):
                     entry = self._cache.put(key, entry, self._origins)
             else:
                 self._meter.count_cached(self.role)
-        for field in entry.get("refused", ()):
-            self._warn_of(warning_for(field))
-        return Reply(entry["body"], entry["body"]["model"], cached)
-
-    def _call_model(self, key: str, request: Body, client_connected: Callable[[], bool]) -> Body:
-        price = price_of(self.endpoint)
-        with self._meter.admit(self.role, price, estimate_tokens(request)):
-            self._connect_once()
-            body, refused = self._adapter.send(request, lambda sent: self._send(sent, client_connected))
-            body["usage"] = usage = usage_of(request, body)
-            self._meter.count_paid(self.role, price, usage["prompt_tokens"], usage["completion_tokens"])
-        # A local server names the file of its weights, which differs from one machine to the next.
-        if self.endpoint.is_local or not (isinstance(body.get("model"), str) and body["model"]):
-            body["model"] = self.endpoint.model
-        if "messages" not in request:
-            return {"body": {name: body[name] for name in ("model", "data", "usage")}}
-        if len(body["choices"]) < request.get("n", 1):
-            raise ModelError(f'"{self.endpoint.model}" gave fewer than the {request["n"]} choices asked for.')
-        return {"body": normalise_reply(body, key), "refused": refused}
-
-    def _send(self, request: Body, client_connected: Callable[[], bool]) -> Body:
-        if self._upstream:
-            path = "/chat/completions" if "messages" in request else "/embeddings"
-            return self._upstream.send(path, request, client_connected)
-        assert self._embed_locally
-        if not all(isinstance(text, str) for text in request["input"]):
-            raise ModelError("A local embedder takes text, and cannot read another model's token ids.", 400)
-        vectors = self._embed_locally(request["input"])
-        return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]}
-
-    def _connect_once(self) -> None:
-        with self._start_lock:
-            if not (self._upstream or self._embed_locally or self._start_error):
-                try:
-                    self._connect()
-                except (BadInput, Stopped) as error:
-                    self._start_error = str(error)
-            if self._start_error:
-                raise Stopped(self._start_error)
-
-    def _connect(self) -> None:
-        if problem := missing(self.endpoint):
-            raise Stopped(problem)
-        url, name = self.endpoint.base_url, self.endpoint.local_name
-        if self.endpoint.is_local and self.role == "embedder":
-            from halo_cli.backbone.local import embedder
-
-            self._embed_locally = embedder.load(name)
-            return
-        if self.endpoint.is_local:
-            from halo_cli.backbone.local import chat
-
-            url = self._resources.enter_context(chat.serve(name))
-        from halo_cli.backbone.upstream import Upstream
-
-        self._upstream = Upstream(self.endpoint, self.role, url)
-        self._resources.callback(self._upstream.close)
+        # Older entries name only the fields that were refused.
+        for warning in [*entry.get("warnings", ()), *map(warning_for, entry.get("refused", ()))]:
+            self._warn_of(warning)
+        return entry, cached
 
     def _warn_of(self, behaviour: str) -> None:
         self.warn(f'The {self.role} "{self.endpoint.model}" {behaviour}')
+
+
+def _entry(body: Body, mends: list[Mend]) -> Body:
+    entry = {"body": body, "warnings": [mend.warning for mend in mends if mend.warning]}
+    return entry | {"limit_lowered": True} if any(mend.lowers_limit for mend in mends) else entry
+
+
+def _for_agent(body: Body) -> Body:
+    choices = [{**choice, "message": without(ITEMS, choice["message"])} for choice in body["choices"]]
+    return {**body, "choices": choices}
 
 
 def _location(endpoint: Endpoint) -> object:

@@ -16,6 +16,7 @@ _CLIPPED = re.compile("length|max_tokens|context_window|insufficient_system_reso
 _SHORTEST_CONTEXT = 256
 # A word, or two characters of a script that has no spaces. Tokenizers spend at least a token on each.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W_\u3040-\u9fff]+")
+_ESCAPE = re.compile(r"\\(u....|.)")
 # Chat templates remove these from earlier replies.
 _THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
 
@@ -79,9 +80,16 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _text_in(message: Json) -> str:
+    calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
+    # Escapes are taken out, since a server may parse the arguments before it counts them.
+    arguments = [_ESCAPE.sub("", str(call.get("arguments", ""))) for call in calls]
+    return "\n".join([text_of(message.get("content")), *arguments])
+
+
 def _read_too_little(request: Json, tokens_read: int) -> bool:
     """Say whether the server read fewer tokens than any tokenizer would make of the prompt."""
-    text = "\n".join(text_of(message.get("content")) for message in request["messages"])
+    text = "\n".join(map(_text_in, request["messages"]))
     usual_tokens = len(text) / 4
     if not _SHORTEST_CONTEXT <= tokens_read < 0.9 * usual_tokens:
         return False

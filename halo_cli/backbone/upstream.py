@@ -1,6 +1,7 @@
 """Send a request to an endpoint, and retry until it is answered or retrying is of no use."""
 
 import json
+import os
 import random
 import re
 import threading
@@ -11,8 +12,11 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 import openai
 
-from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.faults import Fault, ModelError, Refused, fault_of, read_reply
+from halo_cli.backbone import responses_api
+from halo_cli.backbone.completions import Json
+from halo_cli.backbone.endpoint import Api, Endpoint
+from halo_cli.backbone.faults import Fault, Malformed, ModelError, Refused, fault_of, read_reply
+from halo_cli.backbone.reasoning import without_items
 from halo_cli.base.errors import Stopped
 
 ATTEMPTS = 10
@@ -27,22 +31,26 @@ MAX_FAILED_CALLS = 3
 class Upstream:
     """One endpoint, shared by all threads. Once it has stopped the run, it sends nothing more."""
 
-    def __init__(self, endpoint: Endpoint, role: str, url: str) -> None:
+    def __init__(self, endpoint: Endpoint, role: str, url: str, abandoned: Callable[[Json], None]) -> None:
+        """`abandoned` is told of each attempt that timed out, since the provider may bill it."""
         address = urlsplit(url)
         shown = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
         self._name = f'The {role} "{endpoint.model}"' + ("" if endpoint.is_local else f" at {shown}")
         self._endpoint = endpoint
         self._role = role
+        self._abandoned = abandoned
         query = dict(parse_qsl(address.query))
         in_query = [value for name, value in query.items() if "version" not in name]
         self._secrets = [text for text in (endpoint.api_key, address.password, *in_query) if text]
         # A local model queues its calls and never drops one, so a long wait is no fault.
         timeout = None if endpoint.is_local else endpoint.timeout
         on_this_machine = address.hostname in ("127.0.0.1", "::1", "localhost")
+        key = endpoint.api_key or "none"
         self._client = openai.OpenAI(
             base_url=address._replace(query="").geturl(),
             default_query=query,
-            api_key=endpoint.api_key or "none",
+            api_key=key,
+            default_headers=None if _is_openai(address.hostname) else _without_openai_headers(key),
             max_retries=0,
             timeout=httpx2.Timeout(timeout, connect=10.0),
             http_client=openai.DefaultHttpxClient(trust_env=not on_this_machine),
@@ -56,17 +64,17 @@ class Upstream:
         self._ended.set()
         self._client.close()
 
-    def send(
-        self, path: str, request: dict[str, Any], client_connected: Callable[[], bool]
-    ) -> dict[str, Any]:
+    def send(self, request: Json, api: Api, client_connected: Callable[[], bool]) -> Json:
         """Return the reply's body. Retrying ends early if the client that asked for it disconnects."""
         attempt = 0
         while not self._ended.is_set():
             attempt += 1
             try:
-                body = self._attempt(path, request)
+                body = self._attempt(request, api)
             except Fault as fault:
-                self._raise_if_permanent(fault, attempt)
+                if fault.kind == "timeout":
+                    self._abandoned(request)
+                self._raise_if_permanent(fault, attempt, api)
                 if attempt == ATTEMPTS:
                     self._give_up(fault, request)
                 self._ended.wait(_pause(fault, attempt))
@@ -79,27 +87,44 @@ class Upstream:
                 return body
         raise Stopped(self._stop_reason)
 
-    def _attempt(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
+    def _attempt(self, request: Json, api: Api) -> Json:
+        if "messages" not in request:
+            return read_reply(self._post("/embeddings", request), request)
+        if api == "responses":
+            data = self._post("/responses", responses_api.to_request(request))
+            return read_reply(data, request, responses_api.to_completion)
+        sent = {**request, "messages": without_items(request["messages"])}
+        return read_reply(self._post("/chat/completions", sent), request)
+
+    def _post(self, path: str, body: Json) -> bytes:
         try:
             # `post` skips the typed methods' walk over every message, which costs more than the rest.
-            data = self._client.post(path, cast_to=bytes, content=json.dumps(request).encode())
+            return self._client.post(path, cast_to=bytes, content=json.dumps(body).encode())
         except openai.APIStatusError as error:
             raise fault_of(error.status_code, error.response.text, error.response.headers) from None
         except openai.APIConnectionError as error:
             cause = error.__cause__ or error
-            unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
-            raise Fault("unreachable" if unreachable else "transient", str(cause) or error.message) from None
-        return read_reply(data, request)
+            text = str(cause) or error.message
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+                raise Fault("unreachable", text) from None
+            raise Fault("timeout" if isinstance(cause, httpx2.ReadTimeout) else "transient", text) from None
 
-    def _raise_if_permanent(self, fault: Fault, attempt: int) -> None:
+    def _raise_if_permanent(self, fault: Fault, attempt: int, api: Api) -> None:
         detail, variable = self._describe(fault), self._endpoint.api_key_env
         if fault.kind == "refused":
             raise Refused(self._name, detail) from None
+        if fault.kind == "malformed":
+            raise Malformed(f"{self._name} wrote no valid reply ({detail}).", 400) from None
         if fault.kind == "key":
             unset = "" if self._endpoint.api_key else ", which is not set"
             self._stop(f"refused the API key ({detail}). Check {variable}{unset}.")
         if fault.kind == "quota":
             self._stop(f"has no quota left ({detail}). Add credit, then run again.")
+        if fault.kind == "model" and api == "responses":
+            self._stop(
+                f"was not found at /responses ({detail}). If this URL has no Responses API, set `api: chat` "
+                f"under `{self._role}:`. Tools may then need `options: {{reasoning_effort: none}}`."
+            )
         if fault.kind == "model":
             self._stop(
                 f"was not found ({detail}). Check `model` and `url` under `{self._role}:`; "
@@ -132,6 +157,19 @@ class Upstream:
         for secret in self._secrets:
             text = re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", "[key]", text)
         return re.sub(r"[\w-]+\*{4,}[\w-]*", "[key]", text)[:500]
+
+
+def _is_openai(host: str | None) -> bool:
+    return f".{host}".endswith(".api.openai.com")
+
+
+def _without_openai_headers(key: str) -> dict[str, Any]:
+    """Undo the headers that the SDK makes of OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS."""
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    custom = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    names = [name for name in custom if name.lower() != "authorization"]
+    omitted = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *names], openai.omit)
+    return {**omitted, "Authorization": f"Bearer {key}"}
 
 
 def _pause(fault: Fault, attempt: int) -> float:

@@ -11,7 +11,7 @@ from halo_cli.case.model import JudgeSettings, Overrides, Settings
 
 Role = TypeVar("Role", bound=Endpoint)
 
-_HOSTED_ONLY = {"url", "api_key_env", "options", "price"}
+_HOSTED_ONLY = {"url", "api_key_env", "api", "options", "price"}
 
 
 def check_endpoint(endpoint: Endpoint | None, role: str, where: Where, mistakes: Mistakes) -> None:
@@ -31,7 +31,7 @@ def resolve_judge(
     if overrides.judge is not None:
         judge = _with_model(judge, overrides.judge, "--judge")
     if not judge.model and backbone:
-        inherited = _stated_fields(backbone, {"model", "options", "price", "timeout"})
+        inherited = _stated_fields(backbone, {"model", "api", "options", "price", "timeout"})
         judge = judge.model_copy(update=inherited | _stated_fields(judge, {*_HOSTED_ONLY, "timeout"}))
     if overrides.judge_url is not None:
         judge = _with_url(judge, overrides.judge_url, "--judge", warnings)
@@ -117,7 +117,7 @@ def _url_problem(url: str, endpoint: Endpoint) -> str | None:
         return f"{endpoint.model} runs inside HALO and has no URL. Remove the URL, or use a hosted model."
     if not is_http_url(url):
         return "this is not a URL such as https://HOST/v1 or http://localhost:8000/v1."
-    for route in ("/chat/completions", "/embeddings"):
+    for route in ("/chat/completions", "/responses", "/embeddings"):
         if urlsplit(url).path.endswith(route):
             return f'give the base URL, without "{route}".'
     return None

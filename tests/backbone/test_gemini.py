@@ -142,3 +142,29 @@ def test_what_cannot_be_translated_is_refused(models, server, fields, named):
     with pytest.raises(errors.ClientError, match=f"cannot translate .*{named}"):
         ask(models, **fields)
     assert server.requests == []
+
+
+def test_interactions_with_tools_by_id_by_history_and_as_a_stream(trial, server):
+    def reply(request):
+        return "Rain." if request["messages"][-1]["role"] == "tool" else tool_call("weather", city="Oslo")
+
+    server.reply = reply
+    ask = {"model": "gemini", "tools": [{"type": "function", "name": "weather"}]}
+    with genai.Client() as client:
+        create = client.interactions.create
+        first = create(**ask, input="Hi", system_instruction="Be brief.")
+        [call] = first.steps
+        assert (first.status, call.arguments) == ("requires_action", {"city": "Oslo"})
+        result = {"type": "function_result", "call_id": call.id, "name": "weather", "result": "rain"}
+        assert create(**ask, input=[result], previous_interaction_id=first.id).output_text == "Rain."
+        asked = {"type": "user_input", "content": [{"type": "text", "text": "Hi"}]}
+        events = list(create(**ask, input=[asked, call.model_dump(), result], stream=True))
+        assert [event.delta.text for event in events if event.event_type == "step.delta"] == ["Rain."]
+        assert server.requests[1]["messages"] == server.requests[2]["messages"]
+
+        server.reply = lambda request: '{"value": [1]}'
+        form = {"type": "text", "mime_type": "application/json", "schema": {"type": "array"}}
+        assert create(model="gemini", input="Count", response_format=form).output_text == "[1]"
+        with pytest.raises(Exception, match="built-in tool `google_search`"):
+            create(model="gemini", input="Hi", tools=[{"type": "google_search"}])
+    assert trial.backbone.warnings == []

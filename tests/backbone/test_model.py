@@ -189,9 +189,9 @@ def test_a_limit_is_never_dropped(model, server, complaint):
 
 
 def test_a_refusal_of_another_field_drops_nothing(model, server):
-    server.reply = lambda request: Fault(400, "Unsupported parameter: 'stop'")
-    with pytest.raises(ModelError, match="'stop'"):
-        say(model(model="seed-1.6"), stop=["x"], temperature=0)
+    server.reply = lambda request: Fault(400, "Unsupported parameter: 'logprobs'")
+    with pytest.raises(ModelError, match="'logprobs'"):
+        say(model(model="seed-1.6"), logprobs=True, temperature=0)
     assert len(server.requests) == 1
 
 

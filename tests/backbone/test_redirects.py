@@ -164,3 +164,14 @@ asyncio.run(main())
     done = run(script, environment("http-clients", [*clients, "wrapt"]))
     assert done.returncode == 0, done.stderr
     assert [call.error for call in trial.client.close()] == [None] * 2
+
+
+def test_ollamas_routes_are_redirected_only_at_its_port(trial, server):
+    done = run(f"""
+import requests
+runpy.run_path(sys.argv[1])["install"](lambda host, port: False)
+assert requests.post("http://ollama.invalid:11434/api/chat", json=ASK).status_code == 200
+assert requests.post("http://127.0.0.1:{server.port}/api/chat", json=ASK).status_code == 404
+""")
+    assert done.returncode == 0, done.stderr
+    assert [call.dialect for call in trial.client.close()] == ["Ollama"]

@@ -50,7 +50,8 @@ def embedding_of(text, size=64):
 class ModelServer:
     """`reply(request)` gives a str, an assistant message, a Fault, CUT_OFF or NO_ANSWER. It may block.
 
-    `requests` and `embedding_requests` hold the bodies, and `keys` each request's API key.
+    `requests` and `embedding_requests` hold the bodies, and `keys` each request's API key. `headers`
+    are the last request's.
     `model` is the name that answers; by default the one asked for. A message may hold `finish_reason`,
     and `usage` with counts that replace the usual ones.
     """
@@ -141,6 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(length)
         if len(sent) < length:
             raise ConnectionError
+        self.server.script.headers = self.headers
         self.server.script.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
         answer = self.server.script.answer(self.path.partition("?")[0], json.loads(sent))
         if answer is NO_ANSWER or answer is CUT_OFF:

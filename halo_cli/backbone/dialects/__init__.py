@@ -3,12 +3,18 @@
 from halo_cli.backbone.dialects.anthropic import Anthropic
 from halo_cli.backbone.dialects.base import Dialect, Unknown
 from halo_cli.backbone.dialects.gemini import Gemini, GeminiEmbeddings
+from halo_cli.backbone.dialects.interactions import Interactions
+from halo_cli.backbone.dialects.ollama import Ollama, OllamaEmbeddings
 from halo_cli.backbone.dialects.openai import Chat, Embeddings
 from halo_cli.backbone.dialects.responses import Responses
 
 # Providers differ in how a path begins, so only its end counts.
 _ROUTES: dict[str, type[Dialect]] = {
     "/chat/completions": Chat,
+    "/api/chat": Ollama,
+    "/api/embed": OllamaEmbeddings,
+    "/api/embeddings": OllamaEmbeddings,
+    "/interactions": Interactions,
     "/embeddings": Embeddings,
     "/responses": Responses,
     "/v1/messages": Anthropic,

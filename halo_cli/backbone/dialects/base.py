@@ -91,7 +91,8 @@ class Unknown(Dialect):
         path = "/".join(part for part in http.path.split("/") if not part.startswith("halo-"))
         raise Untranslatable(
             f"The gateway does not serve {path}. It serves OpenAI chat, Responses and embeddings, "
-            "Anthropic Messages, and Gemini generateContent and embedContent."
+            "Anthropic Messages, Gemini generateContent, interactions and embedContent, "
+            "and Ollama chat and embed."
         )
 
 
@@ -145,6 +146,36 @@ def forced_tool(name: str) -> Json:
 
 def schema_format(schema: Json) -> Json:
     return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+
+
+def mentioning_json(messages: list[Json]) -> list[Json]:
+    """OpenAI refuses JSON mode unless the prompt says the word."""
+    if "json" in str(messages).lower():
+        return messages
+    return [{"role": "system", "content": "Reply in JSON."}, *messages]
+
+
+class CallsWithoutIds:
+    """Gives tool calls the ids that chat needs, for APIs that pair a call and a result by name and order."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._unanswered: list[tuple[str, str]] = []
+
+    def add(self, name: str, given_id: str | None) -> str:
+        self._count += 1
+        call_id = given_id or f"call{self._count:05}"
+        self._unanswered.append((call_id, name))
+        return call_id
+
+    def answer(self, name: str | None, given_id: str | None) -> str:
+        """Return the id of the call that a result answers."""
+        calls = [call for call in self._unanswered if name in (call[1], None)]
+        if not calls:
+            raise ValueError(f'the result of "{name or "a tool"}" follows no call of it')
+        call = next((call for call in calls if call[0] == given_id), calls[0])
+        self._unanswered.remove(call)
+        return call[0]
 
 
 def messages_of(role: str, parts: list[Json]) -> list[Json]:

@@ -54,14 +54,12 @@ class Gemini(Dialect):
         if settings["top_k"] is not None:
             settings["top_k"] = int(settings["top_k"])
         messages, form = self._messages(body), self._format(config)
-        # OpenAI refuses JSON mode unless the prompt says the word.
-        if form == {"type": "json_object"} and "json" not in str(messages).lower():
-            messages.insert(0, {"role": "system", "content": "Reply in JSON."})
+        if form == {"type": "json_object"}:
+            messages = base.mentioning_json(messages)
         return {"messages": messages, **settings, "response_format": form, **self._tools(body)}
 
     def _messages(self, body: Json) -> list[Json]:
-        self._unanswered: list[tuple[str, str]] = []
-        self._calls = 0
+        self._calls = base.CallsWithoutIds()
         turns = [{**body["systemInstruction"], "role": "system"}] if "systemInstruction" in body else []
         messages = []
         for turn in turns + _listed(body["contents"]):
@@ -75,40 +73,20 @@ class Gemini(Dialect):
         if "text" in part:
             return base.text_part(part["text"])
         if "inlineData" in part:
-            return self._inline(_camel(part["inlineData"]))
+            blob = _camel(part["inlineData"])
+            return inline_part(self, blob["mimeType"], blob["data"])
         if call := part.get("functionCall"):
-            # Gemini pairs a call with its result by name and order, where chat needs an id.
-            self._calls += 1
-            call_id = call.get("id") or f"call{self._calls:05}"
-            self._unanswered.append((call_id, call["name"]))
+            call_id = self._calls.add(call["name"], call.get("id"))
             return base.tool_call(call_id, call["name"], call.get("args") or {})
         if result := part.get("functionResponse"):
             return self._result(result)
         raise self.cannot(f"a `{next(iter(part), 'empty')}` part")
 
     def _result(self, result: Json) -> Json:
-        calls = [call for call in self._unanswered if call[1] == result["name"]]
-        if not calls:
-            raise ValueError(f'the result of "{result["name"]}" follows no call of it')
-        call = next((call for call in calls if call[0] == result.get("id")), calls[0])
-        self._unanswered.remove(call)
+        call_id = self._calls.answer(result["name"], result.get("id"))
         text = base.text_part(json.dumps(result.get("response", {}), ensure_ascii=False))
         media = [self._part(_camel(part)) for part in result.get("parts") or ()]
-        return {"type": "tool_result", "id": call[0], "parts": [text, *media]}
-
-    def _inline(self, blob: Json) -> Json:
-        # The newer client writes the URL-safe alphabet, which a data URL does not take.
-        kind, data = blob["mimeType"], blob["data"].replace("-", "+").replace("_", "/")
-        data += "=" * (-len(data) % 4)
-        if kind.startswith("image/"):
-            return base.image_part(f"data:{kind};base64,{data}")
-        if kind == "application/pdf":
-            return base.file_part(f"data:{kind};base64,{data}")
-        if kind.startswith("text/"):
-            return base.text_part(base64.b64decode(data).decode())
-        if kind in _SOUNDS:
-            return {"type": "input_audio", "input_audio": {"data": data, "format": _SOUNDS[kind]}}
-        raise self.cannot(f"{kind} data")
+        return {"type": "tool_result", "id": call_id, "parts": [text, *media]}
 
     def _format(self, config: Json) -> Json | None:
         self._mime_type = config.get("responseMimeType") or "text/plain"
@@ -117,7 +95,7 @@ class Gemini(Dialect):
         schema = _schema_in(config, "responseSchema", "responseJsonSchema")
         self._wrapped = schema is not None and schema.get("type") != "object"
         if schema is not None:
-            return base.schema_format(_wrap_in_object(schema) if self._wrapped else schema)
+            return base.schema_format(wrap_in_object(schema) if self._wrapped else schema)
         return {"type": "json_object"} if self._mime_type == "application/json" else None
 
     def _tools(self, body: Json) -> Json:
@@ -157,12 +135,7 @@ class Gemini(Dialect):
         assistant, calls = choice["message"], choice["message"].get("tool_calls", ())
         text = assistant["content"] or assistant.get("refusal") or ""
         if self._wrapped:
-            # Text that does not fit the schema reaches the agent as the model wrote it.
-            with contextlib.suppress(ValueError, LookupError, TypeError):
-                value = json.loads(text)[_WRAPPER_KEY]
-                text = (
-                    str(value) if self._mime_type == "text/x.enum" else json.dumps(value, ensure_ascii=False)
-                )
+            text = unwrap(text, as_json=self._mime_type != "text/x.enum")
         parts: list[Json] = [{"text": text}] if text or not calls else []
         for call in calls:
             function = {"id": call["id"], "name": call["function"]["name"], "args": base.arguments_of(call)}
@@ -192,6 +165,22 @@ class GeminiEmbeddings(Embeddings):
     def respond(self, reply: Json) -> Response:
         rows = [{"values": vector} for vector in self.vectors(reply)]
         return base.as_json({"embeddings": rows} if "requests" in self.body else {"embedding": rows[0]})
+
+
+def inline_part(dialect: Dialect, kind: str, data: str) -> Json:
+    """Translate base64 `data` of the media type `kind`."""
+    # The newer client writes the URL-safe alphabet, which a data URL does not take.
+    data = data.replace("-", "+").replace("_", "/")
+    data += "=" * (-len(data) % 4)
+    if kind.startswith("image/"):
+        return base.image_part(f"data:{kind};base64,{data}")
+    if kind == "application/pdf":
+        return base.file_part(f"data:{kind};base64,{data}")
+    if kind.startswith("text/"):
+        return base.text_part(base64.b64decode(data).decode())
+    if kind in _SOUNDS:
+        return {"type": "input_audio", "input_audio": {"data": data, "format": _SOUNDS[kind]}}
+    raise dialect.cannot(f"{kind} data")
 
 
 def _model_in(path: str) -> str:
@@ -244,7 +233,15 @@ def _keyword(name: str, value: Any) -> tuple[str, Any]:
     return name, int(value) if name in _COUNTS else value
 
 
-def _wrap_in_object(schema: Json) -> Json:
+def unwrap(text: str, *, as_json: bool = True) -> str:
+    """Undo `wrap_in_object`. Text that does not fit the schema reaches the agent as the model wrote it."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        value = json.loads(text)[_WRAPPER_KEY]
+        return json.dumps(value, ensure_ascii=False) if as_json else str(value)
+    return text
+
+
+def wrap_in_object(schema: Json) -> Json:
     """Wrap a list's or an enum's schema in an object, as OpenAI's structured output requires."""
     shared: Json = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
     inner = {name: value for name, value in schema.items() if name not in shared}

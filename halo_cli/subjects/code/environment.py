@@ -89,6 +89,9 @@ def trial_variables(
         # No TLS connection can be made, and each new HTTP client would spend 60 ms on loading certificates.
         inherited.pop("SSL_CERT_FILE", None)
         inherited["SSL_CERT_DIR"] = str(temporary)
+    if "OLLAMA_HOST" in case.settings.env or any(port == 11434 for _, port in permissions(case).hosts):
+        # The case asks for the real Ollama.
+        gateway = {name: value for name, value in gateway.items() if name != "OLLAMA_HOST"}
     unproxied = "127.0.0.1,localhost"
     if users_own := os.environ.get("no_proxy", os.environ.get("NO_PROXY")):
         unproxied += f",{users_own}"

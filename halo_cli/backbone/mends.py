@@ -1,0 +1,179 @@
+"""The changes that make a refused request acceptable, each chosen by what the endpoint said."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from halo_cli.backbone.completions import Json, text_of
+
+_REFUSAL = re.compile(
+    r"unsupported|not support|n't support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|enabled)"
+    r"|extra.(input|field|forbidden)|deprecated|only .{0,20}(allowed|supported)|cannot both",
+    re.I,
+)
+# These only tune the reply, so a model that refuses one can still give a fair answer.
+_TUNING = (
+    *("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"),
+    *("reasoning_effort", "verbosity", "prediction", "moderation", "dimensions"),
+)
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_LIMITS = ("max_tokens", "max_completion_tokens")
+# How OpenAI, Groq, Anthropic and DeepSeek name a model's highest token limit.
+_HIGHEST_LIMIT = re.compile(
+    r"max_\w*tokens.*?(?:supports at most |less than or equal to `?|: \d+ > | is \[1, ?)(\d+)"
+)
+_ABOUT_CHOICES = re.compile(r"""['"`]n['"`]|\bn (value|must|is)\b|\bn: |multiple candidates""", re.I)
+_ABOUT_FORMAT = re.compile(r"response.format|json_schema|json_object|(text|output_config)\.format", re.I)
+_FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mend:
+    """`change` returns the request to send. `finish` does to a choice what the endpoint would not do."""
+
+    field: str
+    change: Callable[[Json], Json]
+    finish: Callable[[Json], None] | None = None
+    # How the reply may differ from the one asked for. It follows the model's name in a sentence.
+    warning: str | None = None
+    lowers_limit: bool = False
+
+
+def mend_for(reason: str, sent: Json) -> Mend | None:
+    """Return the mend for the refusal of a setting, or None if there is none."""
+    finders = (_mend_limit, _mend_effort, _mend_format, _mend_choices, _mend_unsupported)
+    return next((mend for find in finders if (mend := find(reason, sent))), None)
+
+
+def warning_for(field: str) -> str:
+    if field == "max_tokens":
+        return "refuses `max_tokens`, so the limit went as `max_completion_tokens`, reasoning included."
+    return f"refuses `{field}`, so it was left out and the model's default applied."
+
+
+def stop_in_halo(stop: str | list[str]) -> Mend:
+    """End the reply at the first stop sequence, which gives the text that the model would have sent."""
+    sequences = [stop] if isinstance(stop, str) else stop
+
+    def finish(choice: Json) -> None:
+        message = choice["message"]
+        text = text_of(message.get("content"))
+        if ends := [text.index(sequence) for sequence in sequences if sequence and sequence in text]:
+            message["content"] = text[: min(ends)]
+            message.pop("tool_calls", None)
+            choice["finish_reason"] = "stop"
+
+    return Mend(field="stop", change=partial(without, "stop"), finish=finish)
+
+
+def without(field: str, request: Json) -> Json:
+    return {name: value for name, value in request.items() if name != field}
+
+
+def _set(field: str, value: object, warning: str) -> Mend:
+    return Mend(field=field, change=lambda request: {**request, field: value}, warning=warning)
+
+
+def _mend_limit(reason: str, sent: Json) -> Mend | None:
+    field = next((name for name in _LIMITS if name in sent), None)
+    found = _HIGHEST_LIMIT.search(reason)
+    if not (field and found and 0 < int(found[1]) < sent[field]):
+        return None
+    warning = f"writes at most {found[1]} tokens, so higher limits were lowered to that."
+    return replace(_set(field, int(found[1]), warning), lowers_limit=True)
+
+
+def _mend_effort(reason: str, sent: Json) -> Mend | None:
+    """Replace a refused effort by the nearest one that the endpoint lists. The higher one wins a tie."""
+    asked = sent.get("reasoning_effort")
+    listed = re.search(r"reasoning.effort.*(?:supported values|one of)(.*)", reason, re.I)
+    taken = [effort for effort in _EFFORTS if listed and re.search(rf"\b{effort}\b", listed[1])]
+    if asked not in _EFFORTS or not taken or asked in taken:
+        return None
+    nearest = min(reversed(taken), key=lambda effort: abs(_EFFORTS.index(effort) - _EFFORTS.index(asked)))
+    return _set("reasoning_effort", nearest, f"refuses `reasoning_effort` {asked}, so it got {nearest}.")
+
+
+def _mend_choices(reason: str, sent: Json) -> Mend | None:
+    """Leave out `n`. The caller asks again until it has all the choices."""
+    is_refused = "n" in sent and _ABOUT_CHOICES.search(reason)
+    return Mend(field="n", change=partial(without, "n")) if is_refused else None
+
+
+def _mend_unsupported(reason: str, sent: Json) -> Mend | None:
+    if not _REFUSAL.search(reason):
+        return None
+    # The Responses API writes `reasoning.effort`.
+    named = [name for name in sent if re.search(rf"(\b|_){re.escape(name).replace('_', '[_.]')}\b", reason)]
+    if "max_tokens" in named:
+        return Mend(field="max_tokens", change=_rename_limit, warning=warning_for("max_tokens"))
+    if "stop" in named:
+        return stop_in_halo(sent["stop"])
+    if "parallel_tool_calls" in named:
+        finish = None if sent["parallel_tool_calls"] else _keep_first_call
+        return Mend(
+            field="parallel_tool_calls", change=partial(without, "parallel_tool_calls"), finish=finish
+        )
+    field = next((name for name in _TUNING if name in named), None)
+    return Mend(field=field, change=partial(without, field), warning=warning_for(field)) if field else None
+
+
+def _rename_limit(request: Json) -> Json:
+    return {**without("max_tokens", request), "max_completion_tokens": request["max_tokens"]}
+
+
+def _keep_first_call(choice: Json) -> None:
+    if calls := choice["message"].get("tool_calls"):
+        choice["message"]["tool_calls"] = calls[:1]
+
+
+def _mend_format(reason: str, sent: Json) -> Mend | None:
+    """Go down one step: from a schema to a strict one, to JSON mode, to a request in the prompt."""
+    form = sent.get("response_format")
+    if not (form and _ABOUT_FORMAT.search(reason)):
+        return None
+    if form["type"] == "json_object":
+        warning = "refuses JSON mode, so the prompt asked for JSON, and nothing enforced it."
+        change = partial(_ask_in_prompt, "Reply with one JSON object and nothing else.", None)
+        return Mend(field="response_format", change=change, finish=_unfence, warning=warning)
+    if form["type"] != "json_schema":
+        return None
+    schema = form["json_schema"].get("schema", {})
+    strict = {**form, "json_schema": {**form["json_schema"], "strict": True, "schema": _closed(schema)}}
+    if strict != form and re.search("strict|additionalProperties", reason):
+        warning = "takes only a strict `response_format`, so replies could have only the schema's own keys."
+        return _set("response_format", strict, warning)
+    wish = f"Reply in JSON that fits this JSON schema:\n{json.dumps(schema, ensure_ascii=False)}"
+    warning = "refuses a JSON schema, so the schema went into the prompt, and nothing enforced it."
+    change = partial(_ask_in_prompt, wish, {"type": "json_object"})
+    return Mend(field="response_format", change=change, warning=warning)
+
+
+def _closed(schema: Any) -> Any:
+    """Forbid other keys in each object that lists its keys. One that lists none could then only be empty."""
+    if isinstance(schema, list):
+        return [_closed(inner) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {name: _closed(inner) for name, inner in schema.items()}
+    if schema.get("type") in ("object", ["object", "null"]) and schema.get("properties"):
+        closed.setdefault("additionalProperties", False)
+    return closed
+
+
+def _ask_in_prompt(wish: str, form: Json | None, request: Json) -> Json:
+    messages = request["messages"]
+    # Some chat templates take only one system message.
+    if messages[0]["role"] == "system":
+        wish, messages = f"{text_of(messages[0]['content'])}\n\n{wish}", messages[1:]
+    changed = without("response_format", request)
+    changed["messages"] = [{"role": "system", "content": wish}, *messages]
+    return {**changed, "response_format": form} if form else changed
+
+
+def _unfence(choice: Json) -> None:
+    if fenced := _FENCED.fullmatch(text_of(choice["message"].get("content"))):
+        choice["message"]["content"] = fenced[1]
