@@ -35,6 +35,9 @@ class ChatEditor(Protocol):
     def see_reply(self, request: Json, reply: Json) -> None:
         """Take note of the chat completion that answers an edited request, before the agent gets it."""
 
+    def next_question(self, answer: bytes) -> object:
+        """Take the trial's answer to the last question, and wait until there is another to ask it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Call:

@@ -15,6 +15,7 @@ from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model, Reply
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
+from halo_plugin.trial.questions import ROUTE as QUESTIONS
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key")
 _OUTSIDE_A_TRIAL = "A model was called outside a trial, as at import. Move the call into the case's entry."
@@ -57,6 +58,8 @@ class Gateway:
         # Refuse a disconnected client: it may be the previous trial.
         if trial is None or not http.client_connected():
             return Dialect.failure(403, _OUTSIDE_A_TRIAL)
+        if trial.editor and http.path.endswith(QUESTIONS):
+            return as_json(trial.editor.next_question(http.body))
         return _serve_call(http, client, trial)
 
     def _client_of(self, http: Request) -> GatewayClient | None:
@@ -109,8 +112,13 @@ def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Resp
     try:
         dialect = dialect_class(http, trial.conversations)
         request = editor.edit(dialect.request) if editor else dialect.request
+        # The call begins after the edit, so that its crossings come before it in the trace.
         call = replace(
-            call, request=request, asked_model=dialect.asked_model, left_out=tuple(dialect.left_out)
+            call,
+            start_ns=time_ns(),
+            request=request,
+            asked_model=dialect.asked_model,
+            left_out=tuple(dialect.left_out),
         )
         attempt = trial.begin(call, http.client_connected)
         call = attempt.call

@@ -74,6 +74,12 @@ def withheld_fields(site: str, withhold: Any, where: str) -> Iterator[FieldUse]:
             yield FieldUse(text.removeprefix("item."), where, f'site "{site}"')
 
 
+def fields_in_prompt(site: str, prompt: Any, where: str) -> Iterator[FieldUse]:
+    for keys, text in texts_in(prompt):
+        if keys in (("text",), ("matches",)) and text.startswith("item."):
+            yield FieldUse(text.removeprefix("item."), where, f'site "{site}"')
+
+
 def check_fields(uses: list[FieldUse], items: list[tuple[str, Item]], mistakes: Mistakes) -> None:
     for name, where, used_by in uses:
         lacking = [(place, item) for place, item in items if name != "id" and name not in item.fields]

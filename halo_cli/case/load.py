@@ -12,7 +12,14 @@ from halo_cli.case.code import scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
-from halo_cli.case.items import FieldUse, check_fields, judged_fields, read_items, withheld_fields
+from halo_cli.case.items import (
+    FieldUse,
+    check_fields,
+    fields_in_prompt,
+    judged_fields,
+    read_items,
+    withheld_fields,
+)
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
 from halo_cli.case.recorded import notice, origins_of
@@ -24,6 +31,9 @@ _NOTHING_TO_CUT = (
     "there is nothing to cut. Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one "
     "with halo_plugin.cross. For an agent on LangChain, LangGraph or mem0, `arms: [M->A]` is enough."
 )
+
+
+_WRITES_IN_CODE = "`writes:` needs `kind: command`. In Python, skip the function that writes."
 
 
 class _SitesFile(Section):
@@ -69,6 +79,9 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     uses = [*judged_fields(settings, document.where), *code.withheld]
     for site, spec in settings.sites.items():
         uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
+        uses += fields_in_prompt(site, spec.get("prompt"), document.where("sites", site, "prompt"))
+        if "writes" in spec:
+            mistakes.add(document.where("sites", site, "writes"), _WRITES_IN_CODE)
     if "inputs" not in broken:
         with mistakes.caught():
             rows = read_inputs(settings.inputs, uses, code.fields, document, mistakes, warnings)

@@ -22,13 +22,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def session(
     id: str | None = None, *, label: str | None = None, user: str | None = None, test: bool = False
 ) -> Iterator[None]:
-    """Put the spans made inside into one session. Inside a test it is a test. A trial ignores it."""
+    """Put the spans made inside into one session. Inside a test it is a test; in a trial, a conversation."""
     gate = active_gate()
     outer = gate.current_session() if gate else current_session.get() or Session()
     if test and outer.kind != TEST:
         outer = Session(kind=TEST, label=outer.label, user=outer.user)
     name = new_session_id() if id is None else str(id)
     label, user = (None if text is None else str(text) for text in (label, user))
+    if gate and gate.cuts:
+        gate.situation.conversation = name
     before = current_session.get()
     current_session.set(outer.named(name, label=label, user=user))
     try:

@@ -44,15 +44,15 @@ class Condition:
 def parse_condition(subject: str, wanted: Any) -> Condition:
     """Read one entry of a site's `when:`. Raises ValueError."""
     if subject in _NAMED:
-        return Condition(subject, None, _parse_test(wanted, glob=True))
+        return Condition(subject, None, parse_test(wanted, glob=True))
     if not subject.startswith("args"):
         raise ValueError(f'`when` cannot test "{subject}". {suggest(subject, (*_NAMED, "args.NAME"))}')
-    return Condition(subject, parse_path(subject), _parse_test(wanted, glob=False))
+    return Condition(subject, parse_path(subject), parse_test(wanted, glob=False))
 
 
-def _parse_test(wanted: Any, *, glob: bool) -> Test:
+def parse_test(wanted: Any, *, glob: bool) -> Test:
     if isinstance(wanted, list):
-        tests = [_parse_test(option, glob=glob) for option in wanted]
+        tests = [parse_test(option, glob=glob) for option in wanted]
         return lambda found: any(test(found) for test in tests)
     if not isinstance(wanted, Mapping):
         if glob:
@@ -63,7 +63,7 @@ def _parse_test(wanted: Any, *, glob: bool) -> Test:
         raise ValueError(f'"{named}" is not one test. {suggest(named, _TESTS)}')
     [(name, operand)] = wanted.items()
     if name == "not":
-        inner = _parse_test(operand, glob=glob)
+        inner = parse_test(operand, glob=glob)
         return lambda found: not inner(found)
     try:
         pattern = re.compile(str(operand) if name == "matches" else re.escape(str(operand)))

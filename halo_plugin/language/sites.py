@@ -3,10 +3,11 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from halo_plugin.language.conditions import Condition, parse_condition
+from halo_plugin.language.conditions import Condition, Test, parse_condition
+from halo_plugin.language.edge import PromptPart, is_at_edge, parse_prompt, parse_request_test
 from halo_plugin.language.paths import ValuePath, parse_path
 from halo_plugin.language.selectors import SITE_NAME
 from halo_plugin.language.suggest import suggest
@@ -15,7 +16,8 @@ from halo_plugin.language.withholding import Withhold, parse_withhold
 
 BUILT_IN_PREFIXES = ("langchain.", "langgraph.", "mem0.", "openai.")
 
-_KEYS = ("channel", "step", "at", "value", "when", "withhold")
+_KEYS = ("channel", "step", "at", "value", "when", "withhold", "prompt", "writes")
+_IN_A_PROMPT = ("empty", "previous", "first", "other", "replace")
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
@@ -37,6 +39,10 @@ class Site:
     values: tuple[ValuePath, ...] = ()
     when: tuple[Condition, ...] = ()
     labelled_by: str = DECLARED
+    # A site at the edge has one of these in place of `at`. `in_request` is the `when` of a `prompt`.
+    prompt: PromptPart | None = None
+    writes: str = ""
+    in_request: Test | None = None
 
     @property
     def takes_result(self) -> bool:
@@ -50,6 +56,8 @@ def parse_site(name: str, spec: Any) -> Site:
     for key in spec:
         if key not in _KEYS:
             raise SiteError((key,), f'a site has no key "{key}". {suggest(str(key), _KEYS)}')
+    if is_at_edge(spec):
+        return _edge_site(name, spec)
     at = spec.get("at")
     if at is None and name.startswith(BUILT_IN_PREFIXES):
         # A built-in site keeps its place and its value, and takes the label that the user gives it.
@@ -79,6 +87,32 @@ def build_site(name: str, spec: Mapping[str, Any]) -> Site:
             conditions.append(parse_condition(str(subject), wanted))
     at = spec.get("at", "")
     return Site(name, withhold, channel, step, at, values, tuple(conditions))
+
+
+def _edge_site(name: str, spec: Mapping[str, Any]) -> Site:
+    _check_name(name)
+    site = Site(name, Withhold("skip"), *_labels(spec))
+    place = "prompt" if "prompt" in spec else "writes"
+    allowed = ("channel", "step", place, *(("when", "withhold") if place == "prompt" else ()))
+    for key in spec:
+        if key not in allowed:
+            raise SiteError((key,), f"a site with `{place}` takes no `{key}`. Remove one of them.")
+    if place == "writes":
+        if not isinstance(spec["writes"], str) or not spec["writes"].strip():
+            raise SiteError(("writes",), "`writes` takes the path of a file or folder.")
+        return replace(site, writes=spec["writes"])
+    with _at("prompt"):
+        part = parse_prompt(spec["prompt"])
+    with _at("when"):
+        in_request = parse_request_test(spec["when"]) if spec.get("when") else None
+    with _at("withhold"):
+        withhold = parse_withhold(spec.get("withhold"), site.step)
+        if withhold.how not in _IN_A_PROMPT:
+            raise ValueError(
+                f"a `prompt` site cannot {withhold.how}. Its `withhold` is one of {', '.join(_IN_A_PROMPT)}. "
+                "To keep a revision from writing its result, use `writes:`."
+            )
+    return replace(site, prompt=part, in_request=in_request, withhold=withhold)
 
 
 @contextlib.contextmanager

@@ -23,6 +23,8 @@ CHANNEL = "halo.channel"
 STEP = "halo.step"
 OCCURRENCE = "halo.occurrence"
 LABELLED_BY = "halo.labelled_by"
+# On a crossing at the edge: the conversation of the trial in which it happened.
+CONVERSATION = "halo.conversation"
 
 # What arrived at a site, before any cut. Daily spans leave out the text unless content is on.
 VALUE = "halo.value"

@@ -23,6 +23,15 @@ from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder, span_context
 from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.messages import RunTrial, TrialEnd
+from halo_plugin.trial.questions import answer_questions
+
+
+class TrialFailed(Exception):
+    """An entry of HALO's own knows why its trial has failed, so no traceback is shown."""
+
+    def __init__(self, message: str, status: str = "crashed") -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Report:
@@ -82,11 +91,15 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
             on_fault=report.cannot_cut,
         )
     )
+    if trial.is_asked and (gate := active_gate()):
+        answer_questions(gate.situation)
     process = os.getpid()
     try:
         returned = entry(trial.item)
         if inspect.iscoroutine(returned):
             returned = asyncio.run(returned)
+    except TrialFailed as failure:
+        ending = {"status": failure.status, "error": str(failure)}
     except BaseException as error:
         ending = {"status": "crashed", "error": agents_traceback(error)}
     else:

@@ -88,6 +88,8 @@ class RunTrial(Message):
     label: str | None
     attributes: dict[str, Any]
     parent: dict[str, str]
+    # Whether HALO will ask the trial for its situation, as some `prompt:` sites must.
+    is_asked: bool = False
 
 
 @dataclass(frozen=True)

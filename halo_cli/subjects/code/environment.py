@@ -125,7 +125,7 @@ def needs_built_in_sites(case: Case) -> bool:
     covered = {name for site in sites for name in (site.name, site.channel, site.step)}
     covered |= {*case.in_code_sites, *case.in_code_labels}
     selected = {selector.name for arm in case.arms for cut in arm.cuts for selector in parse_selectors(cut)}
-    return not selected <= covered or not all(site.at for site in sites)
+    return not selected <= covered or not all(site.at or site.prompt for site in sites)
 
 
 def _key_variables(case: Case) -> set[str]:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +16,7 @@ from halo_cli.case.model import Case
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.code.files import CodeFiles
 from halo_cli.subjects.code.worker import ProcessExit, Worker
+from halo_cli.subjects.prompts.editor import PromptEditor, prompt_sites
 from halo_plugin.language.vocabulary import CONTROL
 from halo_plugin.trial.messages import RunTrial, TrialEnd
 
@@ -30,9 +31,12 @@ class Runner:
         self.worker = worker
         # The model calls of the latest trial.
         self.calls: list[Call] = []
-        self._case, self._client, self._files = case, client, files
+        # Takes out of a chat request what must not count for its cache key.
+        self.for_key: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+        self._case, self.client, self._files = case, client, files
         self._spans = TrialSpans(case.name, run)
         self._import_warnings: list[str] = []
+        self._prompt_sites = prompt_sites(case.settings.sites)
 
     def check_import(self) -> None:
         """Import the agent and attach its sites. Raises BadInput or Stopped."""
@@ -54,10 +58,15 @@ class Runner:
         began = time.monotonic()
         self.calls = []
         self._spans.begin(trial, origin)
+        editor = PromptEditor(self._prompt_sites, request, self._spans)
         if process is None:
             scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
-            with self._answering_calls(scope):
-                process = self.worker.run(self._message(request, scope, clock), self._case.settings.timeout)
+            message = replace(self._message(request, scope, clock), is_asked=editor.asks)
+            with (
+                self._answering_calls(scope, editor if self._prompt_sites else None),
+                contextlib.closing(editor),
+            ):
+                process = self.worker.run(message, self._case.settings.timeout)
         self._files.add(process.end.reads)
         end = _final_end(process.end, self.calls)
         answered = [call for call in self.calls if call.operation == "chat" and not call.error]
@@ -74,9 +83,9 @@ class Runner:
             seconds=round(time.monotonic() - began, 3),
             models=sorted({call.model for call in answered if call.model}),
             warnings=[*self._import_warnings, *self._warnings(end)],
-            misses=end.misses,
+            misses={**end.misses, **editor.misses()},
         )
-        spans = process.spans + self._spans.end(outcome.status, self.calls)
+        spans = process.spans + editor.spans + self._spans.end(outcome.status, self.calls)
         return TrialResult(outcome=outcome, spans=spans, files=self._files.digests())
 
     def _start(self) -> ProcessExit | None:
@@ -97,13 +106,13 @@ class Runner:
         return Stopped(problem) if end.status == "blocked" else BadInput(problem)
 
     @contextlib.contextmanager
-    def _answering_calls(self, scope: dict[str, Any]) -> Iterator[None]:
+    def _answering_calls(self, scope: dict[str, Any], editor: PromptEditor | None = None) -> Iterator[None]:
         """Let the gateway answer the worker. Afterwards, raise what a call met that must stop the run."""
-        self._client.open(scope)
+        self.client.open(scope, editor, self.for_key)
         try:
             yield
         finally:
-            self.calls = self._client.close()
+            self.calls = self.client.close()
             for call in self.calls:
                 if call.stopped:
                     raise call.stopped

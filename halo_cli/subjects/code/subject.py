@@ -26,6 +26,8 @@ from halo_cli.subjects.code.forecast import describe_rehearsal
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
 from halo_cli.subjects.code.worker import Worker, launch_directly
+from halo_cli.subjects.prompts.editor import labels_in_prompts
+from halo_plugin.language.edge import is_at_edge
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.trial.messages import WorkerSettings
 
@@ -199,9 +201,9 @@ class CodeSubject:
         return WorkerSettings(
             agent=case.name,
             entry=settings.entry,
-            sites=settings.sites,
+            sites={name: spec for name, spec in settings.sites.items() if not is_at_edge(spec)},
             builtin=environment.needs_built_in_sites(case),
-            in_code_labels=sorted(case.in_code_labels),
+            in_code_labels=sorted({*case.in_code_labels, *labels_in_prompts(settings.sites)}),
             import_path=[str(folder) for folder in import_path],
             seed=str(settings.seed),
             clock=self._clock(case.items[0]),

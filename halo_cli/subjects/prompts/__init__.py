@@ -1,0 +1,1 @@
+"""`prompt:` sites: find a part of each model request, record it, and cut it."""

@@ -1,0 +1,128 @@
+"""The texts of a chat request, and a changed copy of it that providers still accept."""
+
+import contextlib
+import copy
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from halo_cli.backbone.completions import Json
+from halo_cli.case.document import Keys, texts_in
+from halo_cli.subjects.prompts.words import Prose, Stretch, prose
+
+INSTRUCTING = ("system", "developer")
+# Several providers refuse a message with no text.
+_NOTHING = "(empty)"
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """One string of a message: its content, a part of that, or an argument of a tool call."""
+
+    # The number of the message, and the keys that lead to the string in it.
+    message: int
+    keys: Keys
+    role: str
+    text: Prose
+
+
+class Chat:
+    """Collects changes to a request. All places refer to the request as it came."""
+
+    def __init__(self, request: Json) -> None:
+        self._request = request
+        self.messages: list[Json] = request["messages"]
+        self.passages = [
+            Passage(number, keys, message["role"], prose(text))
+            for number, message in enumerate(self.messages)
+            for keys, text in texts_of_message(message)
+        ]
+        self._changes: dict[Passage, list[tuple[Stretch, str]]] = defaultdict(list)
+        self._swaps: dict[int, list[Json]] = {}
+
+    def tool_of(self, passage: Passage) -> str | None:
+        """Name the tool whose result this is."""
+        if passage.role not in ("tool", "function"):
+            return None
+        result = self.messages[passage.message]
+        for message in reversed(self.messages[: passage.message]):
+            for call in message.get("tool_calls") or ():
+                if call.get("id") == result.get("tool_call_id"):
+                    return str((call.get("function") or call["custom"])["name"])
+        return result.get("name")
+
+    def replace_text(self, passage: Passage, stretch: Stretch, text: str) -> None:
+        self._changes[passage].append((stretch, text))
+
+    def replace_messages(self, numbers: list[int], messages: list[Json]) -> None:
+        self._swaps |= {number: [] for number in numbers}
+        self._swaps[numbers[0]] = messages
+
+    def changed(self) -> Json:
+        if not (self._changes or self._swaps):
+            return self._request
+        texts: dict[int, dict[Keys, str]] = defaultdict(dict)
+        for passage, changes in self._changes.items():
+            texts[passage.message][passage.keys] = _changed_text(passage.text.raw, changes)
+        messages = []
+        for number, message in enumerate(self.messages):
+            if number in self._swaps:
+                messages += self._swaps[number]
+            else:
+                messages.append(_with_texts(message, texts[number]) if number in texts else message)
+        return {**self._request, "messages": messages}
+
+
+def texts_of_message(message: Json) -> Iterator[tuple[Keys, str]]:
+    content = message.get("content")
+    if isinstance(content, str):
+        yield ("content",), content
+    for number, part in enumerate(content if isinstance(content, list) else ()):
+        if isinstance(part.get("text"), str):
+            yield ("content", number, "text"), part["text"]
+    for number, call in enumerate(message.get("tool_calls") or ()):
+        if "function" in call:
+            yield from texts_in(_arguments(call), ("tool_calls", number, "function", "arguments"))
+        elif "custom" in call:
+            yield ("tool_calls", number, "custom", "input"), call["custom"]["input"]
+
+
+def _arguments(call: Json) -> Any:
+    """Parse a call's arguments, so that a cut changes only their strings and leaves valid JSON."""
+    arguments = call["function"].get("arguments")
+    with contextlib.suppress(TypeError, ValueError):
+        if isinstance(parsed := json.loads(arguments), dict):
+            return parsed
+    return arguments
+
+
+def _changed_text(text: str, changes: list[tuple[Stretch, str]]) -> str:
+    pieces, done = [], 0
+    for stretch, new in sorted(changes):
+        pieces += [text[done : stretch.start], new]
+        done = max(done, stretch.end)
+    return "".join(pieces) + text[done:]
+
+
+def _with_texts(message: Json, texts: dict[Keys, str]) -> Json:
+    message = copy.deepcopy(message)
+    calls = [message["tool_calls"][number] for number in {k[1] for k in texts if k[0] == "tool_calls"}]
+    functions = [call for call in calls if "function" in call]
+    for call in functions:
+        call["function"]["arguments"] = _arguments(call)
+    for (*keys, last), text in texts.items():
+        holder: Any = message
+        for key in keys:
+            holder = holder[key]
+        holder[last] = text
+    for call in functions:
+        if not isinstance(arguments := call["function"]["arguments"], str):
+            call["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False)
+    content = message.get("content")
+    if isinstance(content, list):
+        content = [part for part in content if part.get("text", "other").strip()]
+    elif content and not content.strip():
+        content = None
+    return {**message, "content": content or (None if message.get("tool_calls") else _NOTHING)}

@@ -1,0 +1,124 @@
+"""Pass each chat request of one trial through its `prompt:` sites."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from halo_cli.backbone.completions import Json
+from halo_cli.base.records import TrialRequest
+from halo_cli.subjects.base.trial_spans import TrialSpans
+from halo_cli.subjects.prompts.chat import Chat
+from halo_cli.subjects.prompts.parts import Finder
+from halo_cli.subjects.prompts.questions import Questions
+from halo_cli.subjects.prompts.transcript import Transcript
+from halo_plugin.gate.gate import Cuts, Gate
+from halo_plugin.language.edge import Situation
+from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.language.sites import Site, parse_site
+from halo_plugin.language.vocabulary import CONVERSATION
+from halo_plugin.spans.tracing import Recorder
+
+_UNMARKED = (
+    "earlier conversation to look in. Put each conversation of the entry in `with halo_plugin.session():`."
+)
+
+
+def prompt_sites(specs: Mapping[str, Any]) -> list[Site]:
+    return [parse_site(name, spec) for name, spec in specs.items() if "prompt" in spec]
+
+
+def labels_in_prompts(specs: Mapping[str, Any]) -> set[str]:
+    return {label for site in prompt_sites(specs) for label in (site.channel, site.step) if label}
+
+
+class PromptEditor:
+    """Implements `ChatEditor`."""
+
+    def __init__(self, sites: Sequence[Site], request: TrialRequest, spans: TrialSpans) -> None:
+        self._sites = sites
+        self._item = {**request.item.fields, "id": request.item.id}
+        parts = [site.prompt for site in sites if site.prompt]
+        self._files = sorted({part.operand for part in parts if part.kind == "file"})
+        # The other parts can be found in the request alone.
+        self.asks = any(part.kind in ("remembered", "history", "file") for part in parts)
+        self._questions = Questions()
+        self._transcript = Transcript(self._item)
+        self.spans: list[dict[str, Any]] = []
+        selectors = [selector for cut in request.arm.cuts for selector in parse_selectors(cut)]
+        self._gate = Gate(
+            recorder=Recorder(self.spans.append, agent=spans.recorder.agent),
+            session=spans.session,
+            parent=spans.root.context,
+            cuts=_RequestCuts(selectors, self._item),
+        )
+        # The requests that have no reply yet: as they came, as they were sent, and in which situation.
+        self._unanswered: list[tuple[Json, Json, Situation]] = []
+        self._lock = threading.Lock()
+
+    def edit(self, request: Json) -> Json:
+        with self._lock:
+            for came, sent, _ in self._unanswered:
+                if came == request:
+                    return sent  # A retry is no new crossing.
+            chat, situation = Chat(request), Situation()
+            if self.asks:
+                situation = self._questions.ask(self._files)
+                self._transcript.see_request(chat, situation)
+            for site in self._sites:
+                self._cross(site, chat, situation)
+            sent = chat.changed()
+            self._unanswered.append((request, sent, situation))
+            return sent
+
+    def see_reply(self, request: Json, reply: Json) -> None:
+        with self._lock:
+            for _, sent, situation in self._unanswered:
+                if sent is request and self.asks:
+                    self._transcript.see_reply(reply, situation)
+            self._unanswered = [each for each in self._unanswered if each[1] is not request]
+
+    def next_question(self, answer: bytes) -> list[str] | None:
+        return self._questions.next_question(answer)
+
+    def close(self) -> None:
+        self._questions.close()
+
+    def misses(self) -> dict[str, str]:
+        """Say why a site could find nothing, where that is a mistake in the case."""
+        if self._transcript.situation.conversation:
+            return {}
+        return {s.name: _UNMARKED for s in self._sites if s.prompt and s.prompt.kind == "remembered"}
+
+    def _cross(self, site: Site, chat: Chat, situation: Situation) -> None:
+        assert site.prompt
+        if site.in_request and not site.in_request([passage.text.decoded for passage in chat.passages]):
+            return
+        found = Finder(chat, self._transcript, self._item).find(site.prompt)
+        if found is None:
+            return
+        crossing = self._gate.open(site)
+        crossing.span.attributes[CONVERSATION] = situation.conversation or None
+        value = found.value(chat)
+        [handed] = crossing.close([value])
+        if handed != value:
+            found.hand_on(chat, handed)
+
+
+class _RequestCuts(Cuts):
+    """One turn may send the same value in many requests. So `previous` means the last one that differed."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._latest: dict[str, list[Any]] = {}
+
+    def withhold(self, site: Site, parts: list[Any]) -> list[Any]:
+        self.remember(site, parts)
+        return super().withhold(site, parts)
+
+    def remember(self, site: Site, parts: list[Any]) -> None:
+        if site.withhold.how != "previous":
+            super().remember(site, parts)
+            return
+        if (latest := self._latest.get(site.name)) and latest != parts:
+            super().remember(site, latest)
+        self._latest[site.name] = parts

@@ -1,0 +1,39 @@
+"""Ask a running trial for its situation. halo_plugin.trial.questions is the other end."""
+
+import json
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from halo_cli.backbone.faults import ModelError
+from halo_plugin.language.edge import Situation
+
+_PATIENCE_SECONDS = 60
+
+
+class Questions:
+    """One thread at a time may ask."""
+
+    def __init__(self) -> None:
+        self._questions = SimpleQueue[list[str] | None]()
+        self._answers = SimpleQueue[dict[str, Any]]()
+
+    def ask(self, paths: list[str]) -> Situation:
+        """Raises ModelError, which fails the call, if the trial cannot tell."""
+        self._questions.put(paths)
+        try:
+            answer = self._answers.get(timeout=_PATIENCE_SECONDS)
+        except Empty:
+            answer = {"error": f"the trial gave no answer in {_PATIENCE_SECONDS} s."}
+        if "error" in answer:
+            raise ModelError(f"A `prompt:` site could not be applied: {answer['error']}")
+        return Situation(**answer)
+
+    def next_question(self, body: bytes) -> list[str] | None:
+        """Take the trial's answer, if it sent one, and wait for the next question or the trial's end."""
+        if answer := json.loads(body):
+            self._answers.put(answer)
+        return self._questions.get()
+
+    def close(self) -> None:
+        self._questions.put(None)
+        self._answers.put({"error": "the trial has ended."})

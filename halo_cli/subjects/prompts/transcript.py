@@ -1,0 +1,98 @@
+"""What the user and the model have said in a trial, and in which conversation each sentence came first."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from halo_cli.backbone.completions import Json
+from halo_cli.case.document import texts_in
+from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage, texts_of_message
+from halo_cli.subjects.prompts.words import Prose, prose, sentences_in
+from halo_plugin.language.edge import Situation
+from halo_plugin.trial.file_texts import without_json
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    text: Prose
+    conversation: str
+    # How many messages the user had sent by then.
+    turn: int
+
+
+class Transcript:
+    def __init__(self, item: Mapping[str, Any]) -> None:
+        self._item_texts = [text for keys, text in texts_in(dict(item)) if keys != ("id",)]
+        self._sentences: list[_Sentence] = []
+        # Each text that has stood in a request. What the model repeats from there is not its own.
+        self._asked: dict[str, Prose] = {}
+        self._turns = 0
+        self._unsaid: list[Prose] | None = None
+        self.situation = Situation()
+
+    def see_request(self, chat: Chat, situation: Situation) -> None:
+        self.situation = situation
+        if situation.said is None:
+            self._see_item_in(chat)
+        for conversation, message in (situation.said or [])[self._turns :]:
+            self._turns += 1
+            self._add(sentences_in([message]), conversation)
+        self._asked |= {passage.text.raw: passage.text for passage in chat.passages}
+
+    def see_reply(self, reply: Json, situation: Situation) -> None:
+        texts = [text for choice in reply["choices"] for _, text in texts_of_message(choice["message"])]
+        self._add(sentences_in(part for text in texts for part in _values_in(text)), situation.conversation)
+
+    def from_other_conversations(self) -> list[Prose]:
+        """List their sentences, without those that the user has said again in this one."""
+        here = self.situation.conversation
+        again = {each.folded for each in sentences_in(self.messages_here())}
+        others = (each.text for each in self._sentences if each.conversation != here)
+        return [text for text in others if text.folded not in again]
+
+    def from_earlier_turns(self) -> list[Prose]:
+        """List the sentences of this conversation's earlier turns, without those of the current message."""
+        here, messages = self.situation.conversation, self.messages_here()
+        again = {each.folded for each in sentences_in(messages[-1:])}
+        earlier = [
+            each.text for each in self._sentences if each.conversation == here and each.turn < self._turns
+        ]
+        return [text for text in (*earlier, *sentences_in(messages[:-1])) if text.folded not in again]
+
+    def messages_here(self) -> list[str]:
+        """List what the user has said in this conversation, if a script is played."""
+        here = self.situation.conversation
+        return [message for conversation, message in self.situation.said or () if conversation == here]
+
+    def current_message(self, chat: Chat) -> tuple[Passage, Prose] | None:
+        """Find the message that the agent is answering, and the passage that holds it."""
+        if self.situation.said is None:
+            last = [passage for passage in chat.passages if passage.role == "user"][-1:]
+            return next(((each, each.text) for each in last if each.text.raw in self._item_texts), None)
+        if not (self.situation.answering and self.situation.said):
+            return None
+        message = prose(self.situation.said[-1][1])
+        holders = [passage for passage in chat.passages if passage.text.holds(message)]
+        holders = [each for each in holders if each.role == "user"] or [
+            each for each in holders if each.role in INSTRUCTING
+        ]
+        return (holders[-1], message) if holders else None
+
+    def _see_item_in(self, chat: Chat) -> None:
+        """With no script, the user's words are those of the item, from the first request that has them."""
+        if self._unsaid is None:
+            self._unsaid = sentences_in(self._item_texts)
+        said = [each for each in self._unsaid if any(p.text.find_sentence(each) for p in chat.passages)]
+        self._unsaid = [each for each in self._unsaid if each not in said]
+        self._add(said, self.situation.conversation)
+
+    def _add(self, sentences: list[Prose], conversation: str) -> None:
+        for text in sentences:
+            is_known = any(text.folded == each.text.folded for each in self._sentences)
+            if not (is_known or any(a.holds(text) and a.find_sentence(text) for a in self._asked.values())):
+                self._sentences.append(_Sentence(text, conversation, self._turns))
+
+
+def _values_in(text: str) -> list[str]:
+    """A model that is asked for memories often writes JSON, of which the agent keeps the values."""
+    return without_json(text.strip().removeprefix("```json").strip("`"))

@@ -1,0 +1,88 @@
+"""Sites at an agent's edge: in the requests that it sends to a model, and in the files that it keeps."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from halo_plugin.language.conditions import Test, parse_test
+from halo_plugin.language.suggest import suggest
+
+HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+TAG = re.compile(r"<([A-Za-z_][^<>\n]*)>")
+
+_BARE = ("remembered", "history")
+_WITH_OPERAND = ("section", "file", "tool", "text", "matches")
+
+
+@dataclass(frozen=True)
+class PromptPart:
+    """The value of a site's `prompt:`."""
+
+    kind: str
+    operand: str = ""
+    # With the kind `file`: only this section of the file.
+    section: str | None = None
+
+
+@dataclass
+class Situation:
+    """Where a trial is in its conversations. HALO asks for it at each model call."""
+
+    conversation: str = ""
+    # The conversation and text of each message of the user's so far. None where no script is played.
+    said: list[tuple[str, str]] | None = None
+    # Whether the agent is answering the last of them, and not running a job.
+    answering: bool = True
+    # The text of each file that HALO has asked for.
+    files: dict[str, list[str]] = field(default_factory=dict)
+
+
+def is_at_edge(spec: Mapping[str, Any]) -> bool:
+    return "prompt" in spec or "writes" in spec
+
+
+def parse_prompt(spec: Any) -> PromptPart:
+    """Read a site's `prompt:`. Raises ValueError."""
+    if spec in _BARE:
+        return PromptPart(spec)
+    if isinstance(spec, Mapping) and spec.keys() == {"file", "section"}:
+        return PromptPart("file", _operand("file", spec["file"]), _operand("section", spec["section"]))
+    if isinstance(spec, Mapping) and len(spec) == 1 and next(iter(spec)) in _WITH_OPERAND:
+        [(kind, operand)] = spec.items()
+        return PromptPart(kind, _operand(kind, operand))
+    word = ", ".join(map(str, spec)) if isinstance(spec, Mapping) else str(spec)
+    known = (*_BARE, *(f"{{{kind}: X}}" for kind in _WITH_OPERAND))
+    raise ValueError(f'`prompt` has no part "{word}". {suggest(word, known)}')
+
+
+def _operand(kind: str, operand: Any) -> str:
+    if not isinstance(operand, str) or not operand.strip():
+        raise ValueError(f"`{kind}` takes a text. In YAML, put quotes around one that starts with # or [.")
+    if kind == "matches":
+        try:
+            re.compile(operand)
+        except re.error as error:
+            raise ValueError(f'"{operand}" is not a regular expression: {error}.') from None
+        return operand
+    text = operand.strip()
+    if kind == "section" and not (HEADING.fullmatch(text) or TAG.fullmatch(text)):
+        raise ValueError(
+            f'a section is a heading such as "## Known" or a tag such as "<memories>", not "{text}". '
+            "For any other part, use {matches: REGEX}."
+        )
+    return text
+
+
+def parse_request_test(spec: Any) -> Test:
+    """Read the `when:` of a `prompt:` site, which tests a request's text. Raises ValueError."""
+    return parse_test(_spelled_out(spec), glob=False)
+
+
+def _spelled_out(spec: Any) -> Any:
+    """A bare text means that the request contains it."""
+    if isinstance(spec, list):
+        return [_spelled_out(option) for option in spec]
+    if not isinstance(spec, Mapping):
+        return {"contains": spec}
+    return {name: _spelled_out(test) if name == "not" else test for name, test in spec.items()}
