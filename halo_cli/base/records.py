@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Status = Literal["ok", "crashed", "timed_out", "blocked", "model_failed", "product_failed"]
+Status = Literal["ok", "crashed", "timed_out", "blocked", "model_failed", "product_failed", "unfaithful"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     # For each site whose value was not found in some call, why not.
     misses: dict[str, str] = field(default_factory=dict)
+    # In a replay, the sites inside a tool whose values could not be taken out of the tool's result.
+    uncut: list[str] = field(default_factory=list)
 
     @property
     def trial(self) -> Trial:
@@ -137,6 +139,8 @@ class ArmAudit:
     still_on: dict[str, int] = field(default_factory=dict)
     # The controls for which HALO could not check that switching them off worked.
     unchecked: tuple[str, ...] = ()
+    # The crossings of recorded turns that the arm selects, and that a replay could not cut.
+    missed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

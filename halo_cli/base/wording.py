@@ -14,6 +14,7 @@ _FAILURES = {
     "blocked": "stopped by the guard",
     "model_failed": "got no answer from the backbone",
     "product_failed": "got no usable answer from the product",
+    "unfaithful": "did not send the recorded prompts",
     "not_run": "not run",
     "no_field": "lacked the field to be judged",
     "judge_unreadable": "got no readable answer from the judge",

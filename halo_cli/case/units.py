@@ -9,8 +9,8 @@ from halo_cli.base.records import Item
 from halo_plugin.language.span_names import RECORDING
 
 _ID_FIELDS = ("id", "ID", "Id")
-# These say where and when a turn was recorded, and not what it was.
-_PLACE_OF_RECORDING = ("session", "trace", "time")
+# These say where and when a turn was recorded, and not what it was. Its prompts hold the model's replies.
+_PLACE_OF_RECORDING = ("session", "trace", "time", "prompts")
 
 
 @dataclass(frozen=True)

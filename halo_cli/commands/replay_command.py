@@ -67,8 +67,9 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: A
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
     run_options = RunOptions(**given)
     with connect(run_options.traces, "all") as db:
-        turn = turns.find_turn(db, trace)
+        turn = turns.find_turn(db, trace, cuts)
         case = one_turn.replay_case(turn, overrides, runs=run_options.runs, **agent)
+        case = one_turn.as_begun(case, run_options.name)
         case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
     check_needs(case, make_subject(case, run_options.context("check", say)))
     lines = [f"{span} is {selector}" for span, selector in case.spans.items()]

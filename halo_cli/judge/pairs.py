@@ -1,5 +1,6 @@
 """Pairs of outputs, judgements of them, and the interface of a judge."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from typing import Any, Literal, Protocol
 
 from halo_cli.base.files import digest
 from halo_cli.base.records import Arm, Item, Outcome, Trial
-from halo_plugin.language.vocabulary import ORIGINAL
+from halo_plugin.language.span_names import RECORDING
+from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
 Side = Literal["original", "cut"]
 Result = Literal["original", "cut", "tie", "failed"]
@@ -94,6 +96,8 @@ def make_pair(
     reference: str | None,
 ) -> Pair | Judgement:
     """Return the pair, or a failed judgement if either trial left nothing to judge."""
+    if _is_unfaithful(item, outcomes):
+        return Judgement(result="failed", failure="unfaithful")
     texts = []
     for name in (ORIGINAL, arm.name):
         outcome = outcomes.get(Trial(name, item.id, sample))
@@ -112,6 +116,17 @@ def make_pair(
         original=texts[0],
         cut=texts[1],
     )
+
+
+def _is_unfaithful(item: Item, outcomes: Mapping[Trial, Outcome]) -> bool:
+    """Whether any uncut replay of the item left its recording. The others may only have hidden the fault."""
+    if RECORDING not in item.fields:
+        return False
+    for arm in (ORIGINAL, CONTROL):
+        samples = (outcomes.get(Trial(arm, item.id, sample)) for sample in itertools.count(1))
+        if any(each and each.status == "unfaithful" for each in itertools.takewhile(bool, samples)):
+            return True
+    return False
 
 
 def last_verdicts(lines: Iterable[dict[str, Any]]) -> dict[Trial, dict[str, Any]]:

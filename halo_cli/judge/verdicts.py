@@ -12,7 +12,7 @@ from halo_cli.judge.power import items_to_settle
 from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, sign_test_p
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
-Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded"]
+Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded", "missed"]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
@@ -57,6 +57,8 @@ def blind_spot(audit: ArmAudit, pairs: Sequence[Scored]) -> Doubt | None:
     # A switch that the product ignores looks just like one that does not matter.
     if audit.unchecked:
         return "unchecked"
+    if audit.missed:
+        return "missed"
     # An output that follows neither the item nor the prompt may be a status or an error, and not the reply.
     texts = {pair.texts for pair in pairs if pair.texts}
     return "constant" if len(texts) == 1 and audit.prompts_changed != 0 else None

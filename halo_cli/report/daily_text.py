@@ -8,7 +8,7 @@ from halo_cli.report.daily import AgentReport, Chain, ChainSpan, DailyReport, Fi
 from halo_cli.store.output import table_lines
 
 _COLUMNS = ("count", "labelled by", "site", "example span")
-_NEXT = "To see a span in its trace: halo trace ID"
+_NEXT = "To see a span in its trace, with the command that cuts it: halo trace ID"
 NOT_OBSERVED = "not observed"
 CAVEATS = (
     '"Not observed" means that no span showed it; the agent may do it where HALO does not look.',

@@ -15,6 +15,7 @@ _MOST_LEAKS = 3
 _WHY_NOT_NEGLIGIBLE = {
     "judge": "the judge is not shown to work.",
     "unchecked": "so would that of a switch that did nothing.",
+    "missed": "part of it was not cut.",
     "constant": "all items gave one output. Is that the reply?",
     "failed_pairs": "the failed pairs could hide a larger one.",
 }
@@ -91,7 +92,17 @@ def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
     return Finding(claim, " ".join([*rest, *_audit_caveats(arm)]))
 
 
+def _missed(arm: ArmResult) -> str:
+    return (
+        f"A replay could not cut all of this: {'; '.join(arm.missed)}. "
+        "A case with its own entry runs the tools, and can."
+    )
+
+
 def _why_not_cut(arm: ArmResult) -> Iterator[str]:
+    if arm.missed:
+        yield _missed(arm)
+        return
     if cuts := arm.never_fired:
         yield f"No trial crossed {listed(cuts)}. Check the site, and that the inputs reach it."
     if cuts := arm.nothing_withheld:
@@ -170,9 +181,11 @@ def _audit_caveats(arm: ArmResult) -> Iterator[str]:
         yield f"The cut withheld something in only {share(arm.trials_cut, arm.trials, 'trial')}."
     if lacking := arm.pairs_unrecorded:
         yield (
-            f"In {count(lacking, 'pair')}, a read or tool call was not in the recording and got an empty or "
-            "error result, so a difference there need not be the cut's."
+            f"In {count(lacking, 'pair')}, a read or tool call was not in the recording and got a stand-in "
+            "result, so a difference there need not be the cut's."
         )
+    if arm.missed:
+        yield _missed(arm)
     if controls := arm.unchecked:
         yield f"It is unchecked that switching off {listed(controls)} had any effect inside the product."
     if arm.prompts_changed == 0:

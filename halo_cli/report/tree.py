@@ -9,7 +9,7 @@ from halo_cli.base.wording import count, printable
 from halo_cli.store.ids import resolve_any
 from halo_cli.store.output import table_lines
 from halo_cli.store.trace import Span, depths, short_ids, spans_of
-from halo_plugin.language.span_names import is_dropped_write
+from halo_plugin.language.span_names import ANSWERED, WRITES, is_dropped_write, keeps_something
 from halo_plugin.language.vocabulary import DAILY, REPORTED
 
 _EXCERPT = 100
@@ -47,14 +47,30 @@ def shown(db: DuckDBPyConnection, given: str, *, full: bool) -> Iterator[str]:
         yield from map(printable, tree.lines())
 
 
-def cut_command(span: Span, *, replayable: bool, short: Mapping[str, str]) -> str | None:
+def cut_command(span: Span, trace: Mapping[str, Span], *, short: Mapping[str, str]) -> str | None:
     """Return the command that would cut this crossing, or None if HALO cannot cut it."""
     if not span.site or span.labelled_by == REPORTED:
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
-    if replayable and not span.run and not is_dropped_write(span.site):
+    if _replay_can_cut(span, trace):
         return f"halo replay {shlex.quote(short.get(span.trace_id, span.trace_id))} --cut {cut} -- COMMAND"
     return f"halo run CASE --cut {cut}"
+
+
+def _replay_can_cut(span: Span, trace: Mapping[str, Span]) -> bool:
+    """Whether the crossing is in a recorded turn, and is no part of a write that a replay leaves out."""
+    if span.run or is_dropped_write(span.site or ""):
+        return False
+    is_write = keeps_something(span.channel, span.step)
+    passed = set()
+    while (parent := trace.get(span.parent_id or "")) and parent.span_id not in passed:
+        if parent.operation in WRITES or (is_write and parent.operation in ANSWERED):
+            return False
+        if parent.is_recorded_turn:
+            return True
+        passed.add(parent.span_id)
+        span = parent
+    return False
 
 
 def _listing(db: DuckDBPyConnection, title: str, traces: list[str]) -> Iterator[str]:
@@ -71,7 +87,6 @@ class _Tree:
         self._short = short
         self._asked = asked
         self._full = full
-        self._replayable = any(span.is_recorded_turn for span in spans)
         # Footnotes for the tree, as an ordered set, so that each is printed once.
         self._notes: dict[str, None] = {}
 
@@ -126,7 +141,7 @@ class _Tree:
         if span.links:
             notes = dict.fromkeys(span.guessed_links, " (guessed from order)")
             yield f"links to: {', '.join(self._short[each] + notes.get(each, '') for each in span.links)}"
-        if command := cut_command(span, replayable=self._replayable, short=self._short):
+        if command := cut_command(span, self._spans, short=self._short):
             yield f"to cut: {command}"
             replay = command.endswith("COMMAND")
             self._notes["COMMAND starts your agent." if replay else "CASE is a case for this agent."] = None

@@ -86,6 +86,7 @@ class ArmResult(JudgedArm):
     nothing_withheld: list[str]
     still_on: dict[str, int]
     unchecked: list[str]
+    missed: list[str] = []
     prompts_changed: int | None
     trials_silenced: int
     leaks: list[Leak]

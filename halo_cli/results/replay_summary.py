@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from statistics import fmean
 
 from halo_cli.base.records import Item, Outcome, Trial
-from halo_cli.base.wording import count, listed
+from halo_cli.base.wording import count, listed, share
 from halo_cli.results.model import ArmResult, RankedArm, ReplaySummary, Summary
 from halo_plugin.language.secrets import hidden_fields
-from halo_plugin.language.span_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
+from halo_plugin.language.span_names import PROMPTS, RECORDING, UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
+from halo_plugin.tracking.recording import unrestorable
 
 # In scripts without spaces, each character counts as a word.
 _WORD = re.compile(
@@ -36,7 +37,8 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
         summary.warnings.append(
             f"Not recorded, over all trials: {count(reads, 'memory read')} and "
             f"{count(tool_calls, 'tool call')}. "
-            "Each got an empty or error result, which can change a reply as a cut does."
+            "Each got an empty or error result, or what a search in other words had found. "
+            "That can change a reply as a cut does."
         )
     else:
         summary.notes[-1] += " The recording lacked no call."
@@ -46,6 +48,7 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
             "that is named like a secret. Every arm ran with a placeholder there. "
             "If such a field is no secret, rename it and record again."
         )
+    summary.warnings += _what_is_unchecked(items)
     if len(ranking) > 1:
         ranks = "; ".join(f"{replay.rank(ranked)}. {ranked.arm} ({ranked.score})" for ranked in ranking)
         summary.notes.append(
@@ -54,6 +57,23 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
         )
     places = {ranked.arm: place for place, ranked in enumerate(ranking)}
     summary.arms.sort(key=lambda arm: places.get(arm.arm, len(places)))
+
+
+def _what_is_unchecked(items: Sequence[Item]) -> Iterator[str]:
+    recordings = [item.fields[RECORDING] for item in items]
+    if unchecked := sum(not recording.get(PROMPTS) for recording in recordings):
+        yield (
+            f"The replay is unchecked in {share(unchecked, len(items), 'item')}, which had no recorded "
+            "prompts to compare it with. If an older HALO made the case, make it again. Otherwise the agent "
+            "called no model through LangChain or the openai package."
+        )
+    frozen = [recording[key] for recording in recordings for key in ("request", "history")]
+    frozen += [answer["result"] for recording in recordings for answer in recording["answers"]]
+    if classes := sorted({name for text in frozen for name in unrestorable(text or "")}):
+        yield (
+            f"Recorded values of type {listed(classes)} came back as plain data. "
+            "If the agent shows one to a model, check that prompt with `halo trace`."
+        )
 
 
 def _ranking(arms: Sequence[ArmResult], outcomes: Mapping[Trial, Outcome]) -> list[RankedArm]:

@@ -14,7 +14,7 @@ _SPANS = """
 SELECT
     trace_id, span_id, parent_id, name, start_time, agent, status = 'error',
     session_id, session_kind, session_label, left_out, run, item, sample,
-    site, channel, step, occurrence, labelled_by, cut,
+    site, channel, step, occurrence, labelled_by, cut, operation,
     a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
     [link.span_id FOR link IN links],
     [link.span_id FOR link IN links IF store.is_guess(link)]
@@ -55,6 +55,7 @@ class Span:
     occurrence: int | None
     labelled_by: str | None
     cut: str | None
+    operation: str | None
     # What arrived, before any cut. None if the text was not kept.
     text: str | None
     size: int | None

@@ -69,7 +69,7 @@ def read_timeline(traces: Path, scope: str, trace: str, start: int, wanted: str 
         width = round(max(100 * duration_ms / whole, _NARROWEST), 2)
         offset_ms = (span.start_time - first.start_time) / _MILLISECOND
         left = round(min(100 * offset_ms / whole, 100 - width), 2)
-        command = cut_command(span, replayable=replayable, short={})
+        command = cut_command(span, spans, short={})
         facts = [*_facts(error, attributes), ("span id", span.span_id)]
         return TimelineRow(span, depth[span.span_id], duration_ms, left, width, command, facts)
 

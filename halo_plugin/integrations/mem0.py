@@ -41,6 +41,14 @@ def _entries(result: Any) -> list[dict[str, Any]]:
     return [entry for entry in result or () if isinstance(entry, dict)]
 
 
+def _text_field(method: str) -> str:
+    return "new_memory" if method == "history" else "memory"
+
+
+def memories_in(result: Any, method: str) -> list[str]:
+    return [entry.get(_text_field(method)) or "" for entry in _entries(result)]
+
+
 class Read(Mem0Call):
     def begin(self) -> None:
         if not self.scope.memory:
@@ -48,8 +56,8 @@ class Read(Mem0Call):
 
     def leave(self, result: Any) -> Any:
         entries = _entries(result)
-        field = "new_memory" if self.call.method == "history" else "memory"
-        memories = [entry.get(field) or "" for entry in entries]
+        field = _text_field(self.call.method)
+        memories = memories_in(result, self.call.method)
         sources = [self.key(entry.get("memory_id") or entry.get("id"), entry.get(field)) for entry in entries]
         if not self.spans:
             self.pass_up(sources)

@@ -17,12 +17,17 @@ HISTORY = "halo.recorded.history"
 # Plain JSON: the `words` that started the process, and its `folder`.
 COMMAND = "halo.recorded.command"
 
+# On a cut crossing inside a tool: the tool's recorded result may still carry what was withheld.
+CUT_MISSED = "halo.cut.missed"
+
 # On a link: "identity", "content" or "order".
 LINK_BASIS = "halo.link.basis"
 
 # Fields of an item: its recording, and the mark of a trial that only looks for the graph.
 RECORDING = "halo_recording"
 PROBE = "halo_probe"
+# The key of a recording that has its model calls. Without it, a replay is unchecked.
+PROMPTS = "prompts"
 
 # A trial's metrics.
 UNRECORDED_READS = "unrecorded_reads"
@@ -30,6 +35,16 @@ UNRECORDED_TOOL_CALLS = "unrecorded_tool_calls"
 
 # On every span of a replay: the session that was replayed.
 ORIGIN = "halo.replay.origin"
+
+
+# The operations that a replay answers from the recording, and those that it drops.
+ANSWERED = ("execute_tool", "retrieval", "search_memory")
+WRITES = ("create_memory", "update_memory", "upsert_memory", "delete_memory")
+
+
+def keeps_something(channel: str | None, step: str | None) -> bool:
+    """Whether a crossing goes into memory. Inside a tool, which a replay does not run, it has no effect."""
+    return (channel or "").endswith("->M") or step == "revision"
 
 
 def is_dropped_write(site: str) -> bool:

@@ -12,7 +12,7 @@ import pathlib
 import re
 import uuid
 from collections import UserDict, UserList, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType, ModuleType
 from typing import Any
 
@@ -93,7 +93,20 @@ def map_texts(value: Any, replacements: Mapping[str, str], skip: frozenset[str] 
 
     Parts that do not change are shared with `value`. Raises ValueError rather than leave a part unchanged.
     """
-    return _TextMapper(replacements, skip).walk(value)
+    longest_first = sorted(replacements.items(), key=lambda pair: len(pair[0]), reverse=True)
+
+    def replaced(text: str) -> str:
+        for old, new in longest_first:
+            if old in text:
+                text = text.replace(old, new)
+        return text
+
+    return change_texts(value, replaced, skip)
+
+
+def change_texts(value: Any, change: Callable[[str], str], skip: frozenset[str]) -> Any:
+    """As `map_texts`, with each string passed through `change`."""
+    return _TextMapper(change, skip).walk(value)
 
 
 class Traversal:
@@ -188,16 +201,13 @@ def _is_content(name: object, value: Any) -> bool:
 class _TextMapper(Traversal):
     max_depth = 200
 
-    def __init__(self, replacements: Mapping[str, str], skip: frozenset[str]) -> None:
+    def __init__(self, change: Callable[[str], str], skip: frozenset[str]) -> None:
         super().__init__()
-        self._replacements = sorted(replacements.items(), key=lambda pair: len(pair[0]), reverse=True)
+        self._change = change
         self._skip = skip
 
     def leaf(self, value: Any) -> Any:
-        for old, new in self._replacements:
-            if isinstance(value, str) and old in value:
-                value = value.replace(old, new)
-        return value
+        return self._change(value) if isinstance(value, str) else value
 
     def branch(self, value: Any) -> Any:
         if isinstance(value, COLLECTIONS):

@@ -15,10 +15,11 @@ from typing import Any, NoReturn
 from halo_plugin.gate.declared import Declared, parse_sites
 from halo_plugin.gate.gate import Cuts, activate, active_gate
 from halo_plugin.isolation.policies import Mirror
-from halo_plugin.language.span_names import PROBE, RECORDING
+from halo_plugin.language.span_names import PROBE, PROMPTS, RECORDING
 from halo_plugin.language.vocabulary import TEST
 from halo_plugin.replay import graphs
 from halo_plugin.replay.answers import Answers, is_harmless_at_start
+from halo_plugin.replay.prompts import RecordedPrompts
 from halo_plugin.replay.replies import reply_in
 from halo_plugin.replay.waiting import Waiting
 from halo_plugin.spans.sessions import Session
@@ -165,21 +166,37 @@ class Replay:
             if self._item.get(PROBE):
                 self._report.end("ok", output="")
             assert self._gate
-            self._answers = Answers(self._recording["answers"])
+            self._answers = Answers(self._recording["answers"], parse_sites(self._settings.sites))
             self._gate.session.occurrences.update(self._answers.counters())
             activate(self._gate)
             self._report.end(**contextvars.copy_context().run(self._turn, runnable, self._answers))
 
     def _turn(self, runnable: Any, answers: Answers) -> dict[str, Any]:
         switch((Scope(), None, None))
+        prompts = self._check_prompts()
         try:
             given, result = graphs.invoke(runnable, self._recording)
+            if prompts:
+                prompts.finish()
             reply = reply_in(result, given, self._observer.lately_said())
             return {"status": "ok", **reply._asdict(), "metrics": answers.unrecorded}
         except NotRecorded as error:
             return {"status": "crashed", "error": f"The recorded input or history cannot be used. {error}"}
         except BaseException as error:
             return {"status": "crashed", "error": agents_traceback(error), "metrics": answers.unrecorded}
+
+    def _check_prompts(self) -> RecordedPrompts | None:
+        """An uncut trial ends at the first prompt that is not the recorded one."""
+        cuts = self._gate.cuts if self._gate else None
+        if not cuts or cuts.selectors or not self._recording.get(PROMPTS):
+            return None
+
+        def differs(difference: str) -> NoReturn:
+            self._report.end("unfaithful", error=difference)
+
+        prompts = RecordedPrompts(self._recording[PROMPTS], differs)
+        self._observer.on_prompt = prompts.sent
+        return prompts
 
     def _wanted(self) -> str:
         parts = ", ".join(self._recording["parts"])

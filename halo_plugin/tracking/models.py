@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,7 @@ def text_in(content: Any) -> str:
 
 class ModelCall(InterceptedCall):
     keeps_elements = True
+    _on_reply: Callable[[str | None], None] | None = None
 
     @classmethod
     def applies(cls, scope: Scope, subject: Any) -> bool:
@@ -69,6 +70,8 @@ class ModelCall(InterceptedCall):
             self.spans.clear()  # The gateway records a trial's model calls.
         elif self.keeps_text and prompt:
             span.attributes["gen_ai.input.messages"] = _as_json(prompt)
+        if self.observer.on_prompt and prompt and operation == "chat":
+            self._on_reply = self.observer.on_prompt(_as_json(prompt))
         self.enclose(span if self.spans else None)
         # A memory library's own model calls are not the agent's prompts or replies.
         if prompt and not self.scope.memory:
@@ -77,7 +80,14 @@ class ModelCall(InterceptedCall):
             if not self.scope.turn and prompt[-1].role == "user":
                 self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
 
+    def fail(self, error: BaseException) -> None:
+        if self._on_reply:
+            self._on_reply(None)
+        super().fail(error)
+
     def record_reply(self, reply: Reply) -> None:
+        if self._on_reply:
+            self._on_reply(_as_json(reply.messages) if reply.messages else None)
         if reply.messages and not self.scope.memory:
             said = [text for message in reply.messages for text in _said(message)]
             self.observer.uttered(self.scope.turn, texts.SAID, said)

@@ -54,6 +54,8 @@ class Observer:
         self.command = _command()
         # Called with each InterceptedCall once it has been entered. A replay answers it there.
         self.on_enter: Callable[[Any], None] | None = None
+        # Called with each prompt as JSON. It returns the function that takes the reply. A replay checks them.
+        self.on_prompt: Callable[[str], Callable[[str | None], None]] | None = None
         # The latest utterances, to find the author of a write that is outside any turn.
         self._utterances: deque[Utterance] = deque(maxlen=32)
         self._waiting: list[WaitingRead] = []

@@ -115,9 +115,9 @@ def _sites_and_arms(turns: list[Turn]) -> tuple[dict[str, Any], list[str]]:
     """Choose what the case cuts. Memory writes are left out, since a replay drops them anyway."""
     sites = {}
     for turn in turns:
-        # Where HALO could not see the prompts, any read may have reached one.
-        unlabelled = {} if turn.models() else {"channel": "M->A"}
         for crossing in turn.crossings:
+            # A read may have reached a prompt that HALO could not see, or in words that a tool chose.
+            unlabelled = {"channel": "M->A"} if crossing.is_inside or not turn.models() else {}
             labels = {key: held for key in ("channel", "step") if (held := getattr(crossing, key))}
             if (labels or unlabelled) and not (crossing.is_write or crossing.is_empty):
                 sites[crossing.site] = labels or unlabelled

@@ -16,10 +16,12 @@ from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.load import load_sites
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
+from halo_cli.results.folder import RunFolder, check_name
 from halo_cli.store.ids import find_crossing
 from halo_cli.store.output import table_lines
 from halo_cli.subjects.replay.turns import CONTEXT, RUBRIC, Crossing, Turn, item_of, recorded_model
 from halo_plugin.language.selectors import parse_selectors
+from halo_plugin.language.span_names import PROMPTS, RECORDING
 
 NAME = "replay"
 
@@ -65,6 +67,18 @@ def replay_case(
     )
 
 
+def as_begun(case: Case, run: str | None) -> Case:
+    """Give a run that an older HALO began the item that it began with, so that it can resume."""
+    if run is None:
+        return case
+    check_name(run)
+    [current] = case.items
+    for item in RunFolder(case.folder / run).items():
+        if item.id == current.id and PROMPTS not in item.fields[RECORDING]:
+            return replace(case, items=(item,))
+    return case
+
+
 def with_cuts(case: Case, turn: Turn, cuts: tuple[str, ...], db: DuckDBPyConnection) -> Case:
     """Give the case an arm for each cut. A span id selects that one crossing. Raises BadInput."""
     mistakes = Mistakes()
@@ -93,7 +107,7 @@ def with_each_cut(case: Case, turn: Turn) -> Case:
 
 def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
     """Yield a warning if the recording has declared sites that a replay will lack."""
-    crossed = {each.site for each in turn.crossings if each.is_declared}
+    crossed = {each.site for each in turn.crossings if each.is_declared and not each.is_inside}
     if lacking := sorted(crossed - set(sites)):
         yield (
             f"The recording crosses {listed(lacking)}, which no cut will reach without the sites file "
@@ -119,8 +133,8 @@ def _selector_of(cut: str, turn: Turn, db: DuckDBPyConnection) -> str:
         if crossing.span_id == found.span_id:
             return crossing.selector
     raise BadInput(
-        f"{cut} is outside the turn, or inside a tool or a memory call, which a replay does not run. "
-        + _listing(turn)
+        f"{cut} is outside the turn, or is part of a memory write, which a replay drops in every arm. "
+        f"A case with its own entry can cut it: halo run CASE --cut {cut}\n" + _listing(turn)
     )
 
 

@@ -1,11 +1,12 @@
 """Recorded turns as a subject: each trial starts the agent anew, and repeats one turn."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Item, Provenance
+from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.model import Case, in_case
 from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.code.environment import find_python
@@ -14,9 +15,11 @@ from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch
 from halo_cli.subjects.code.subject import CodeSubject
 from halo_cli.subjects.replay.command import Program, find_program
+from halo_cli.subjects.replay.missed import missed_by
 from halo_plugin.language.secrets import words_of
 from halo_plugin.language.selectors import parse_selectors
-from halo_plugin.language.span_names import PROBE, RECORDING, is_dropped_write
+from halo_plugin.language.span_names import CUT_MISSED, PROBE, RECORDING, is_dropped_write
+from halo_plugin.language.vocabulary import SITE
 from halo_plugin.trial.messages import ReplaySettings, WorkerSettings
 
 _KEY_WORDS = {"key", "apikey", "token", "secret", "password"}
@@ -25,6 +28,19 @@ _KEY_WORDS = {"key", "apikey", "token", "secret", "password"}
 class ReplaySubject(CodeSubject):
     def describe(self) -> Provenance:
         return replace(super().describe(), replayed=True)
+
+    def run(self, request: TrialRequest) -> TrialResult:
+        result = super().run(request)
+        uncut = {span["attributes"][SITE] for span in result.spans if span["attributes"].get(CUT_MISSED)}
+        return replace(result, outcome=replace(result.outcome, uncut=sorted(uncut)))
+
+    def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
+        audit = super().audit(outcomes)
+        arms = {
+            arm.name: replace(audit.arms[arm.name], missed=missed_by(arm, self._case, outcomes, audit))
+            for arm in self._case.arms
+        }
+        return replace(audit, arms=arms)
 
     def _code_needs(self) -> list[str]:
         _refuse_cuts_of_writes(self._case)

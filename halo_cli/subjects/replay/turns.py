@@ -1,7 +1,9 @@
 """Read recorded turns from the trace store, and make them items of a case."""
 
+import itertools
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -26,17 +28,17 @@ NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
 RUBRIC = "Prefer the reply that serves this user better, given their message and what is known."
 CONTEXT = ["message", "known"]
 _LONGEST_KNOWN = 2000
-_WRITES = ("create_memory", "update_memory", "upsert_memory", "delete_memory")
-_ANSWERED = ("execute_tool", "retrieval", "search_memory")
+_LANGMEM_TOOLS = ("execute_tool search_memory", "execute_tool manage_memory")
 _SPANS = """
 SELECT trace_id, span_id, parent_id, name, status, status_message, session_id, run, operation,
-    site, channel, step, occurrence, labelled_by, attributes, epoch_us(start_time) AS start_us
+    site, channel, step, occurrence, labelled_by, attributes,
+    epoch_us(start_time) AS start_us, epoch_us(coalesce(end_time, start_time)) AS end_us
 FROM spans WHERE trace_id IN (SELECT unnest(?::TEXT[])) ORDER BY start_time, span_id
 """
 
 
 class Crossing:
-    def __init__(self, span: Json, occurrence: int) -> None:
+    def __init__(self, span: Json, occurrence: int, *, is_inside: bool) -> None:
         self.span_id: str = span["span_id"]
         self.site: str = span["site"]
         # This counts within the turn, whereas the store counts within the session.
@@ -46,7 +48,9 @@ class Crossing:
         self.step: str | None = span["step"]
         self.text: str = span["attributes"].get(v.VALUE, "")
         self.is_declared = span["labelled_by"] == v.DECLARED and not self.site.startswith(BUILT_IN_PREFIXES)
-        self.is_write = span["operation"] in _WRITES
+        # Whether it happened inside a tool or a memory call.
+        self.is_inside = is_inside
+        self.is_write = span["operation"] in names.WRITES
         found_nothing = span["attributes"].get(names.RECORD_COUNT) == 0
         self.is_empty = found_nothing or self.text in ("", "null", "[]", "{}")
 
@@ -62,25 +66,77 @@ class Turn:
 
     def __init__(self, root: Json, children: dict[str, list[Json]]) -> None:
         self.root = root
-        self.spans = sorted(_replayed(root, children), key=lambda span: span["start_us"])
+        self.spans = _below([root], children, closed=(*names.ANSWERED, *names.WRITES))
+        self._inside = {
+            span["span_id"]: _below(children.pop(span["span_id"], []), children, closed=names.WRITES)
+            for span in self.spans
+            if span["operation"] in names.ANSWERED
+        }
         self.has_content = _is_json(root["attributes"].get(names.REQUEST))
-        self.crossings = _crossings([span for span in self.spans if span["site"]])
+        inside = [span for spans in self._inside.values() for span in spans if _comes_out(span)]
+        self.crossings = _crossings([span for span in self.spans if span["site"]], inside)
+        self._numbers = {crossing.span_id: crossing.occurrence for crossing in self.crossings}
+
+    def holds(self, span_id: str) -> bool:
+        """Whether a span of this turn has an id that starts so."""
+        spans = itertools.chain(self.spans, *self._inside.values())
+        return any(span["span_id"].startswith(span_id) for span in spans)
 
     def calls(self) -> Iterator[Json]:
         """Yield the reads and tool calls that the recording answers."""
-        numbers = {crossing.span_id: crossing.occurrence for crossing in self.crossings}
         for span in self.spans:
             request, result = (span["attributes"].get(name) for name in (names.REQUEST, names.RESULT))
-            if span["operation"] in _ANSWERED and _is_json(request):
+            if span["operation"] in names.ANSWERED and _is_json(request):
                 failed = result is None and span["status"] == "error"
                 yield {
                     "name": span["name"],
                     "site": span["site"],
-                    "occurrence": numbers.get(span["span_id"]),
+                    "occurrence": self._numbers.get(span["span_id"]),
                     "request": request,
                     "result": result if _is_json(result) else None,
                     "error": (span["status_message"] or "it failed") if failed else None,
+                    "inside": list(self._crossed_inside(span)),
                 }
+
+    def _crossed_inside(self, call: Json) -> Iterator[Json]:
+        spans = self._inside[call["span_id"]]
+        prompted = [span["start_us"] for span in spans if span["operation"] == "chat"]
+        for span in filter(_comes_out, spans):
+            result = span["attributes"].get(names.RESULT)
+            yield {
+                **{key: span[key] for key in ("site", "channel", "step", "operation")},
+                "occurrence": self._numbers[span["span_id"]],
+                "text": span["attributes"].get(v.VALUE, ""),
+                "result": result if _is_json(result) else None,
+                # A model inside the tool may have put the value in other words.
+                "reworded": any(start >= span["end_us"] for start in prompted),
+            }
+
+    def prompts(self) -> Json | None:
+        """Return the model calls, or None if some prompt is not known. Each message is kept once."""
+        places: dict[str, int] = {}
+        calls = []
+        for span in (span for span in self.spans if span["operation"] == "chat"):
+            prompt, reply = (
+                span["attributes"].get(f"gen_ai.{side}.messages") for side in ("input", "output")
+            )
+            if not _is_json(prompt):
+                return None
+            call = {
+                "prompt": [places.setdefault(json.dumps(each), len(places)) for each in json.loads(prompt)],
+                "reply": json.loads(reply) if _is_json(reply) else None,
+                "awaited": span["end_us"] <= self.root["end_us"],
+            }
+            calls.append(call)
+        return {"messages": list(map(json.loads, places)), "calls": calls} if calls else None
+
+    def labels(self) -> dict[str, list[str]]:
+        """Return the channel and step of each site that carried something."""
+        return {
+            each.site: labels
+            for each in self.crossings
+            if not (each.is_write or each.is_empty) and (labels := [*filter(None, (each.channel, each.step))])
+        }
 
     def models(self) -> list[ModelCall]:
         chats = (span["attributes"] for span in self.spans if span["operation"] == "chat")
@@ -100,8 +156,11 @@ def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:
     return [Turn(span, children[span["trace_id"]]) for span in spans if names.TURN in span["attributes"]]
 
 
-def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
-    """Find the turn that the start of a trace, span or session id leads to. Raises BadInput."""
+def find_turn(db: DuckDBPyConnection, given: str, cuts: Sequence[str] = ()) -> Turn:
+    """Find the turn that the start of a trace, span or session id leads to. Raises BadInput.
+
+    Where a trace has several turns, a `span:ID` among the cuts chooses one.
+    """
     what, found = resolve_any(db, given)
     rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ? LIMIT 2", [found]).fetchall()
     if len(rows) > 1:
@@ -113,7 +172,8 @@ def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
             f"Trace {trace[:8]} holds no turn. Only a LangGraph or LangChain invocation that ran under "
             "`halo observe --content` can be replayed. For other agents, write a case: halo case init DIR"
         )
-    holding = [turn for turn in turns if found in (span["span_id"] for span in turn.spans)]
+    named = [found] if what == "span" else re.findall(r"span:([0-9a-f]+)", " ".join(cuts).lower())
+    holding = [turn for turn in turns if any(map(turn.holds, named))]
     if len(turns) > 1 and not holding:
         roots = ", ".join(turn.root["span_id"][:8] for turn in turns)
         raise BadInput(f"Trace {trace[:8]} holds several turns. Give the id of one in its place: {roots}.")
@@ -130,7 +190,7 @@ def find_turn(db: DuckDBPyConnection, given: str) -> Turn:
 def item_of(turn: Turn) -> Item:
     """Make an item of the turn. Its `known` field lets the judge tell a real memory from an invented one."""
     root, attributes = turn.root, turn.root["attributes"]
-    read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty)]
+    read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty or each.is_inside)]
     fields = {
         "id": root["span_id"],
         "message": _message(untagged(attributes[names.REQUEST])),
@@ -147,6 +207,8 @@ def item_of(turn: Turn) -> Item:
             "request": attributes[names.REQUEST],
             "history": attributes.get(names.HISTORY),
             "answers": list(turn.calls()),
+            "labels": turn.labels(),
+            names.PROMPTS: turn.prompts(),
         },
     }
     return Item(root["span_id"], fields)
@@ -168,6 +230,9 @@ def _libraries(turn: Turn) -> list[str]:
     libraries = ["langchain_core.runnables.base"]
     if turn.root["attributes"][names.TURN] == "langgraph":
         libraries += ["langgraph.graph", "langgraph.prebuilt"]
+    # These take seconds to import, which every trial would spend again.
+    if any(span["name"] in _LANGMEM_TOOLS for span in turn.spans):
+        libraries += ["langchain.agents", "langmem"]
     return libraries + [f"langchain_{name}" for name in sorted(providers)]
 
 
@@ -185,21 +250,31 @@ def _excerpt(text: str) -> str:
     return text if len(text) <= _LONGEST_KNOWN else f"{text[:_LONGEST_KNOWN]} ..."
 
 
-def _replayed(root: Json, children: dict[str, list[Json]]) -> Iterator[Json]:
-    waiting = [root]
+def _below(spans: list[Json], children: dict[str, list[Json]], closed: tuple[str, ...]) -> list[Json]:
+    """Return the spans and their descendants by start, without what is inside the `closed` operations."""
+    found, waiting = [], list(spans)
     while waiting:
-        yield (span := waiting.pop())
-        if span["operation"] not in (*_ANSWERED, *_WRITES):
+        found.append(span := waiting.pop())
+        if span["operation"] not in closed:
             waiting += children.pop(span["span_id"], ())
+    return sorted(found, key=lambda span: span["start_us"])
 
 
-def _crossings(spans: list[Json]) -> list[Crossing]:
+def _comes_out(span: Json) -> bool:
+    """Whether this span inside a tool is a crossing that could show in the tool's result."""
+    is_write = span["operation"] in names.WRITES or names.keeps_something(span["channel"], span["step"])
+    return bool(span["site"]) and not is_write
+
+
+def _crossings(outside: list[Json], inside: list[Json]) -> list[Crossing]:
+    spans = sorted([*outside, *inside], key=lambda span: span["start_us"])
+    inner = {span["span_id"] for span in inside}
     counts: Counter[str] = Counter()
     numbers = {}
     for span in sorted(spans, key=lambda span: span["occurrence"] or 0):
         counts[span["site"]] += 1
         numbers[span["span_id"]] = counts[span["site"]]
-    return [Crossing(span, numbers[span["span_id"]]) for span in spans]
+    return [Crossing(span, numbers[span["span_id"]], is_inside=span["span_id"] in inner) for span in spans]
 
 
 def _is_json(text: Any) -> bool:

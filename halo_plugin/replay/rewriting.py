@@ -1,0 +1,114 @@
+"""Change a tool's recorded result as if a value that the tool read had been another."""
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from halo_plugin.language.values import STRUCTURAL, change_texts, plain
+from halo_plugin.tracking.texts import distinctive, sentences
+
+# The fields of a tool's message that hold no part of its result.
+_ENVELOPE = STRUCTURAL | {"name"}
+_SHORT = 8
+
+
+class Rewriting:
+    """Puts `new` in the place of `old`, wherever a result shows it."""
+
+    def __init__(self, old: Any, new: Any, recorded: Any) -> None:
+        self._old, self._new = plain(old), plain(new)
+        # Whether the recorded result shows all that is to go. If not, the tool may have reworded the rest.
+        self.is_complete = False
+        self._replacements: dict[str, str] = {}
+        self._plan(_texts_in(recorded))
+
+    def apply(self, result: Any) -> Any:
+        return change_texts(result, self._rewrite, _ENVELOPE)
+
+    def _plan(self, texts: list[str]) -> None:
+        shown = "\n".join(texts)
+        old, new = _leaves(self._old), _leaves(self._new)
+        gone = [leaf for leaf in old if leaf.strip() and leaf not in new]
+        found = [leaf for leaf in gone if any(re.search(_pattern(form), shown) for form in _forms(leaf))]
+        holds_it_whole = any(self._in_json(text) is not None for text in texts)
+        self.is_complete = holds_it_whole or found == gone
+        if len(old) == len(new):
+            stand_ins = {leaf: other for leaf, other in zip(old, new, strict=True) if leaf in found}
+        else:
+            stand_ins = dict.fromkeys(found, "")
+            stand_ins.update(dict.fromkeys(found[:1], " ".join(leaf for leaf in new if leaf not in old)))
+        # Of a text that the tool shortened, some sentences may still be there.
+        for piece in distinctive(sentences(leaf for leaf in gone if leaf not in found)):
+            if len(piece) >= _SHORT:
+                stand_ins.setdefault(piece, "")
+        for leaf, other in stand_ins.items():
+            for form, other_form in zip(_forms(leaf), _forms(other), strict=True):
+                self._replacements.setdefault(form, other_form)
+
+    def _rewrite(self, text: str) -> str:
+        if (rewritten := self._in_json(text)) is not None:
+            return rewritten
+        if not self._replacements:
+            return text
+        pattern = "|".join(map(_pattern, sorted(self._replacements, key=len, reverse=True)))
+        return re.sub(pattern, lambda found: self._replacements[found[0]], text)
+
+    def _in_json(self, text: str) -> str | None:
+        """Rewrite JSON that holds the value whole, as langmem's does. For any other text, return None."""
+        with contextlib.suppress(ValueError, RecursionError):
+            data = json.loads(text)
+            if isinstance(data, list | dict) and (changed := _swapped(data, self._old, self._new)) != data:
+                separators = None if '": ' in text else (",", ":")
+                return json.dumps(changed, ensure_ascii="\\u" in text, separators=separators)
+        return None
+
+
+def _texts_in(result: Any) -> list[str]:
+    """The strings that `apply` can reach."""
+    texts = []
+
+    def note(text: str) -> str:
+        texts.append(text)
+        return text
+
+    change_texts(result, note, _ENVELOPE)
+    return texts
+
+
+def _swapped(data: Any, old: Any, new: Any) -> Any:
+    if data == old:
+        return new
+    if isinstance(data, dict):
+        return {key: _swapped(held, old, new) for key, held in data.items()}
+    if not isinstance(data, list):
+        return data
+    is_one_entry_each = isinstance(old, list) and len(old) == len(data) and all(map(_holds, data, old))
+    if is_one_entry_each and isinstance(new, list):
+        # An entry goes with its memory, since its key and its date would show that there was one.
+        return [_swapped(*each) for each in zip(data, old, new, strict=False)]
+    return [_swapped(element, old, new) for element in data]
+
+
+def _holds(data: Any, part: Any) -> bool:
+    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return data == part or any(_holds(each, part) for each in inner)
+
+
+def _leaves(data: Any) -> list[str]:
+    """Each text, number and truth value in JSON data, as it would be printed."""
+    if isinstance(data, dict):
+        data = [held for name, held in data.items() if name not in STRUCTURAL]
+    if isinstance(data, list):
+        return [leaf for part in data for leaf in _leaves(part)]
+    return [] if data is None else [str(data)]
+
+
+def _forms(text: str) -> list[str]:
+    quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+    return [text, *(form[1:-1] for form in quoted)]
+
+
+def _pattern(text: str) -> str:
+    """A short text counts only as a whole word."""
+    return rf"(?<!\w){re.escape(text)}(?!\w)" if len(text) < _SHORT and text.isascii() else re.escape(text)
