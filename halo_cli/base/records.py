@@ -1,6 +1,6 @@
 """The values that pass between the stages of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +23,8 @@ class Arm:
     rubric: str | None = None
     # Whether `--pairs` chose it.
     added: bool = False
+    # "intended" if a fixed text is the agent's proper answer to this cut.
+    fallback: Literal["intended"] | None = None
 
 
 class Trial(NamedTuple):
@@ -55,14 +57,23 @@ class Outcome:
     misses: dict[str, str] = field(default_factory=dict)
     # In a replay, the sites inside a tool whose values could not be taken out of the tool's result.
     uncut: list[str] = field(default_factory=list)
+    # Why a model's reply in this trial was not its whole answer to the whole prompt, such as "clipped".
+    unsound: str | None = None
 
     @property
     def trial(self) -> Trial:
         return Trial(self.arm, self.item, self.sample)
 
+    @property
+    def failure(self) -> str | None:
+        """Why the trial gives no pair. An unsound reply comes first, since it may have caused a crash."""
+        if self.unsound and self.status in ("ok", "crashed"):
+            return self.unsound
+        return None if self.status == "ok" else self.status
+
     def text(self, name: str) -> str | None:
         """Return the field that the judge sees, or None if the trial failed or returned no such field."""
-        if self.status != "ok":
+        if self.failure:
             return None
         return self.output if name == "output" else self.fields.get(name)
 
@@ -141,6 +152,19 @@ class ArmAudit:
     unchecked: tuple[str, ...] = ()
     # The crossings of recorded turns that the arm selects, and that a replay could not cut.
     missed: tuple[str, ...] = ()
+    # On how many items something was withheld. None in a summary that was written without this count.
+    items_cut: int | None = None
+    # The places among the inputs, from 1, of the items on which the arm ran and withheld nothing.
+    idle_items: tuple[int, ...] = ()
+    # Outputs that are one text which no model wrote, if they are most, and the originals are a model's.
+    fallback_trials: int = 0
+    # Trials in which a prompt has a template's placeholder that the original's prompts lack.
+    placeholder_trials: int = 0
+
+
+def idle_places(items: Sequence[Item], finished: Container[str], cut: Container[str]) -> tuple[int, ...]:
+    """Return an audit's `idle_items`, from the ids of the items that finished and of those that were cut."""
+    return tuple(place for place, item in enumerate(items, 1) if item.id in finished and item.id not in cut)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,3 +189,5 @@ class Evidence:
     seed: int = 0
     # The daily sessions that the items were recorded in.
     origins: tuple[str, ...] = ()
+    # The field by which the case groups its items.
+    group: str | None = None

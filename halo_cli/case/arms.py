@@ -39,9 +39,9 @@ def choose_arms(
 
 
 def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
-    """Give an arm from `--cut` the field and rubric of the case's arm with the same cuts."""
+    """Give an arm from `--cut` the settings of the case's arm with the same cuts."""
     same = next((each for each in declared if set(each.cuts) == set(arm.cuts)), None)
-    return arm if same is None or arm in declared else replace(arm, field=same.field, rubric=same.rubric)
+    return arm if same is None or arm in declared else replace(same, name=arm.name, cuts=arm.cuts)
 
 
 def _parse_arms(
@@ -69,7 +69,8 @@ def _arm(settings: ArmSettings, cuttable: Cuttable) -> Arm:
         raise ValueError(f'"{name}" is the name of an arm that every run has. Choose another.')
     if not name.isprintable():
         raise ValueError(f"the name {name!r} has a line break or a control character. Remove it.")
-    return Arm(name=name, cuts=tuple(map(str, selectors)), field=settings.field, rubric=settings.rubric)
+    cuts = tuple(map(str, selectors))
+    return Arm(name=name, cuts=cuts, field=settings.field, rubric=settings.rubric, fallback=settings.fallback)
 
 
 def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:

@@ -84,6 +84,7 @@ class ArmSettings(Section):
     name: Text | None = None
     field: Text = "output"
     rubric: Text | None = None
+    fallback: Literal["intended"] | None = None
 
 
 class Source(Section):

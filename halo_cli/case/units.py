@@ -34,8 +34,12 @@ def groups_of(items: Sequence[Item], group: str | None) -> dict[str, str]:
     Equal items are always in one group. So are those that share the field, or else a recorded session.
     """
     if group:
-        return _joined(items, _content, lambda item: _field(item, group))
-    return _joined(items, _content, _session) if _are_recorded(items) else _joined(items, _content)
+        return join_items(items, content_digest, lambda item: _field(item, group))
+    return (
+        join_items(items, content_digest, _session)
+        if _are_recorded(items)
+        else join_items(items, content_digest)
+    )
 
 
 def choose_units(items: Sequence[Item], group: str | None, *, enough: int) -> Units:
@@ -43,7 +47,7 @@ def choose_units(items: Sequence[Item], group: str | None, *, enough: int) -> Un
     groups = groups_of(items, group)
     if group or not _are_recorded(items):
         return Units(groups, "group" if group else None)
-    by_session, by_turn = Units(groups, "session"), Units(_joined(items, _content))
+    by_session, by_turn = Units(groups, "session"), Units(join_items(items, content_digest))
     if len(by_session) == len(by_turn):
         return by_turn
     if len(by_session) >= enough:
@@ -56,7 +60,8 @@ def content_of(item: Item) -> dict[str, object]:
     return {name: value for name, value in item.fields.items() if name not in _ID_FIELDS}
 
 
-def _content(item: Item) -> str:
+def content_digest(item: Item) -> str:
+    """Return a digest that is the same for items that are equal apart from their id."""
     fields = content_of(item)
     if isinstance(recording := fields.get(RECORDING), dict):
         fields[RECORDING] = {key: value for key, value in recording.items() if key not in _PLACE_OF_RECORDING}
@@ -77,7 +82,7 @@ def _session(item: Item) -> str:
     return str(item.fields[RECORDING]["session"])
 
 
-def _joined(items: Sequence[Item], *keys: Callable[[Item], str]) -> dict[str, str]:
+def join_items(items: Sequence[Item], *keys: Callable[[Item], str]) -> dict[str, str]:
     """Join the items that agree in any key, also by way of other items."""
     # Each item's place points to an earlier item of its group, or to itself.
     earlier = list(range(len(items)))

@@ -3,14 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 
 from halo_cli.base.files import Journal
 from halo_cli.base.records import Trial
+from halo_cli.judge.length import against_padded, won_by_length
 from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, last_verdicts
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, too_many_failed
 from halo_plugin.language.vocabulary import CONTROL
 
-# How many originals are set against an empty reply.
+# How many originals are set against an empty reply, or against themselves with padding.
 CHECK_PAIRS = 5
 
 Pairs = Mapping[Trial, Pair | Judgement]
@@ -25,6 +27,8 @@ class Judged:
     verdicts: dict[Trial, Judgement]
     works: bool
     models: tuple[str, ...]
+    # The arms in which the longer output won, under a rubric by which the judge also prefers mere padding.
+    won_by_length: frozenset[str] = frozenset()
 
 
 def judge_pairs(
@@ -34,9 +38,13 @@ def judge_pairs(
     not_cut: frozenset[str],
     journal: Journal,
     progress: Callable[[int, int], None],
+    units: Mapping[str, str] = {},
     checked: bool | None = None,
 ) -> Judged:
-    """Judge the pairs that the journal lacks. `checked` is the result of an earlier check of the judge."""
+    """Judge the pairs that the journal lacks. `checked` is the result of an earlier check of the judge.
+
+    `units` gives the unit of each item that is not its own.
+    """
     saved = last_verdicts(journal)
     verdicts: dict[Trial, Judgement] = {}
 
@@ -69,18 +77,24 @@ def judge_pairs(
 
     progress(len(verdicts), total)
     judge.judge([pair for _, pair in waiting], done)
-    works, checks = _check_judge(judge, pairs, verdicts, not_cut, checked)
-    models = {model for judgement in [*verdicts.values(), *checks] for model in judgement.models}
-    return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts, works=works, models=tuple(sorted(models)))
+    works, checks = _check_judge(judge, pairs, scored_pairs(pairs, verdicts, units), not_cut, checked)
+    by_length, length_checks = _check_length(judge, pairs, verdicts)
+    asked = [*verdicts.values(), *checks, *length_checks]
+    models = tuple(sorted({model for judgement in asked for model in judgement.models}))
+    return Judged(
+        kind=judge.kind, pairs=pairs, verdicts=verdicts, works=works, models=models, won_by_length=by_length
+    )
 
 
-def scored_pairs(pairs: Pairs, verdicts: Mapping[Trial, Judgement]) -> dict[str, list[Scored]]:
-    """Group the pairs and their results by arm, in the order of the plan."""
+def scored_pairs(
+    pairs: Pairs, verdicts: Mapping[Trial, Judgement], units: Mapping[str, str]
+) -> dict[str, list[Scored]]:
+    """Group the pairs and their results by arm, in the order of `pairs`."""
     arms = defaultdict(list)
     for trial, pair in pairs.items():
         texts = (pair.original, pair.cut) if isinstance(pair, Pair) else None
         result = verdicts[trial].result if trial in verdicts else None
-        arms[trial.arm].append(Scored(trial.item, texts, result))
+        arms[trial.arm].append(Scored(units.get(trial.item, trial.item), texts, result))
     return dict(arms)
 
 
@@ -94,12 +108,12 @@ def failed_arms(pairs: Pairs) -> set[str]:
 def _check_judge(
     judge: Judge,
     pairs: Pairs,
-    verdicts: dict[Trial, Judgement],
+    scored: Mapping[str, list[Scored]],
     not_cut: frozenset[str],
     checked: bool | None,
 ) -> tuple[bool, list[Judgement]]:
     """Return whether the judge is shown to work, and the extra judgements that it took to find out."""
-    arms = {arm: scored for arm, scored in scored_pairs(pairs, verdicts).items() if arm != CONTROL}
+    arms = {arm: scored[arm] for arm in scored if arm != CONTROL}
     assessed = assess(arms, band=0.0, not_cut=not_cut, judge_works=False)
     if any(arm.verdict in FINDINGS for arm in assessed.values()):
         return True, []
@@ -107,16 +121,36 @@ def _check_judge(
         return checked, []
     open_arms = {name for name, arm in assessed.items() if arm.verdict == "inconclusive"}
     open_pairs = [pair for trial, pair in pairs.items() if trial.arm in open_arms and isinstance(pair, Pair)]
-    check_pairs = []
-    for group in one_pair_per_item(open_pairs):
+    results, judgements = _spot_check(judge, open_pairs, lambda pair: replace(pair, cut=""))
+    return tells_apart(results.values()), judgements
+
+
+def _check_length(
+    judge: Judge, pairs: Pairs, verdicts: Mapping[Trial, Judgement]
+) -> tuple[frozenset[str], list[Judgement]]:
+    """Return the arms that length alone may have decided, and the extra judgements that this took."""
+    # The reference checker reads one reply at a time, and a person answers only the questions set at first.
+    suspects = won_by_length(pairs, verdicts) if judge.kind == "pairwise" else {}
+    results, judgements = _spot_check(judge, chain.from_iterable(suspects.values()), against_padded)
+    swayed = {rubric for rubric, group in results.items() if group.count("cut") * 2 > len(group)}
+    return frozenset(arm for arm, decided in suspects.items() if decided[0].rubric in swayed), judgements
+
+
+def _spot_check(
+    judge: Judge, pairs: Iterable[Pair], change: Callable[[Pair], Pair]
+) -> tuple[dict[str, list[Result]], list[Judgement]]:
+    """Judge a few changed pairs for each rubric. Return each rubric's results, and all the judgements."""
+    check_pairs: list[Pair] = []
+    for group in one_pair_per_item(pairs):
         stride = max(len(group) // CHECK_PAIRS, 1)
-        check_pairs += [replace(pair, cut="") for pair in group[::stride][:CHECK_PAIRS]]
+        check_pairs += map(change, group[::stride][:CHECK_PAIRS])
     judgements: dict[int, Judgement] = {}
-    judge.judge(check_pairs, judgements.__setitem__)
+    if check_pairs:
+        judge.judge(check_pairs, judgements.__setitem__)
     results: dict[str, list[Result]] = defaultdict(list)
     for index, pair in enumerate(check_pairs):
         results[pair.rubric].append(judgements[index].result)
-    return tells_apart(results.values()), list(judgements.values())
+    return results, list(judgements.values())
 
 
 def tells_apart(results: Iterable[Iterable[Result]]) -> bool:

@@ -15,7 +15,7 @@ Side = Literal["original", "cut"]
 Result = Literal["original", "cut", "tie", "failed"]
 Winner = Literal["A", "B", "tie"]
 
-# Reasons why a pair failed. The status of a failed trial is a reason too.
+# Reasons why a pair failed. So is the `failure` of either trial.
 NOT_RUN = "not_run"
 NO_FIELD = "no_field"
 UNREADABLE = "judge_unreadable"
@@ -105,7 +105,7 @@ def make_pair(
             return Judgement(result="failed", failure=NOT_RUN)
         text = outcome.text(arm.field)
         if text is None:
-            return Judgement(result="failed", failure=NO_FIELD if outcome.status == "ok" else outcome.status)
+            return Judgement(result="failed", failure=outcome.failure or NO_FIELD)
         texts.append(text)
     return Pair(
         item=item.id,

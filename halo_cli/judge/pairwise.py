@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model, Reply
+from halo_cli.backbone.soundness import why_unsound
 from halo_cli.base.files import digest
 from halo_cli.base.pool import StopPolicy, run_parallel
 from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
@@ -16,6 +17,11 @@ from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_o
 
 ATTEMPTS = 3
 _SIDES: tuple[Side, Side] = ("original", "cut")
+_WHY_UNSOUND: dict[str | None, str] = {
+    "clipped": " It ran out of tokens: raise `max_tokens` under `judge:`.",
+    "filtered": " The provider's filter stopped it: choose another judge.",
+    "prompt_lost": " The server read only a part of the prompt: give the judge a longer context.",
+}
 
 # An order, and the model that answered it if one did.
 _Answer = tuple[Order, str | None]
@@ -67,7 +73,7 @@ class PairwiseJudge:
                 reply, form = self._send(pair, prompt, form)
             except ModelError as error:
                 return Order(first=first, winner=None, reason=str(error)), None
-            if answer := read_answer(text_of(reply.body), pair):
+            if not reply.unsound and (answer := read_answer(text_of(reply.body), pair)):
                 if form != _Form(attempt=1, schema=True) and not cached:
                     self.cache.put(form_key, {"body": form}, self.origins)
                 winner, reason = answer
@@ -87,11 +93,16 @@ class PairwiseJudge:
             request["temperature"] = 0
         if form["schema"]:
             request["response_format"] = RESPONSE_FORMAT
+
+        def is_usable(body: dict[str, Any]) -> bool:
+            is_whole = why_unsound(request, body, own_limit=None) is None
+            return is_whole and read_answer(text_of(body), pair) is not None
+
         try:
             reply = self.model.chat(
                 request,
                 scope={"judge": form["attempt"], "item": pair.item, "sample": pair.sample},
-                accept=lambda body: read_answer(text_of(body), pair) is not None,
+                accept=is_usable,
             )
         except ModelError as error:
             if error.status != HTTPStatus.BAD_REQUEST or not form["schema"]:
@@ -104,8 +115,7 @@ class PairwiseJudge:
 
 
 def _why_unreadable(reply: Reply) -> str:
-    cut_short = reply.body["choices"][0]["finish_reason"] == "length"
-    advice = " It ran out of tokens: raise `max_tokens` under `judge:`." if cut_short else ""
+    advice = _WHY_UNSOUND.get(reply.unsound, "")
     return f"No readable answer in {ATTEMPTS} attempts.{advice} The last was: {text_of(reply.body)}"
 
 

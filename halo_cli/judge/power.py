@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from statistics import NormalDist
 
+from halo_cli.base.records import Item
+from halo_cli.base.wording import count
+from halo_cli.case.units import Units, choose_units
 from halo_cli.judge.statistics import ALPHA, mean, t_quantile
 
 _MOST_ITEMS = 100_000
@@ -18,14 +21,25 @@ def fewest_items(arms: int) -> int:
     return math.ceil(math.log2(2 * max(arms, 1) / ALPHA))
 
 
-def warn_if_too_few(items: int, arms: int) -> str | None:
+def units_of(items: Sequence[Item], group: str | None, arms: int) -> Units:
+    """Return the units of a run with that many cut arms."""
+    return choose_units(items, group, enough=fewest_items(arms))
+
+
+def warn_if_too_few(items: int, arms: int, units: int | None = None) -> str | None:
     """Return a warning if no outcome of the run could be `matters`. `arms` counts the cut arms."""
     needed = fewest_items(arms)
-    if items >= needed:
+    units = units or items
+    if units >= needed:
         return None
     subject = "one arm needs" if arms == 1 else f"{arms} arms need"
+    if units < items:
+        return (
+            f"Items that are equal apart from their id, or in one `group`, count as one unit. With "
+            f'{count(units, "unit")} no result can reach "matters": {subject} at least {needed}.'
+        )
     return (
-        f'With {items} item{"" if items == 1 else "s"} no result can reach "matters": '
+        f'With {count(items, "item")} no result can reach "matters": '
         f"{subject} at least {needed} items. More samples do not make up for that."
     )
 
@@ -41,13 +55,14 @@ def items_to_settle(scores: Sequence[Fraction], *, arms: int, band: float) -> in
     def settles(items: int) -> bool:
         margin = _POWER_MARGIN * spread / math.sqrt(items)
         significant = (effect - margin) * math.sqrt(items) >= threshold * math.sqrt(mean_square)
-        if significant and items * decided >= fewest_items(arms):
-            return True
-        # Otherwise the interval, with its two pseudo-items, must lie within the band.
         padded = items + 2
         centre = effect * items / padded
         variance = (mean_square * items + 2 - centre**2 * padded) / (padded - 1)
-        return centre + margin + t_quantile(padded - 1) * math.sqrt(variance / padded) <= band
+        reach = margin + t_quantile(padded - 1) * math.sqrt(variance / padded)
+        # The interval, with its two pseudo-items, must exclude zero or else lie within the band.
+        if significant and items * decided >= fewest_items(arms) and centre > reach:
+            return True
+        return centre + reach <= band
 
     candidates = range(len(scores) + 1, _MOST_ITEMS)
     first = bisect_left(candidates, True, key=settles)

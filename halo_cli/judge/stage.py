@@ -13,9 +13,11 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
 from halo_cli.base.records import Arm, Audit, Evidence, Trial
 from halo_cli.case.model import JudgeSettings
+from halo_cli.case.units import Units
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
 from halo_cli.judge.pairs import Judgement, Pair, Result, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
+from halo_cli.judge.power import units_of
 from halo_cli.judge.verdicts import was_not_cut
 from halo_plugin.language.vocabulary import CONTROL
 
@@ -29,6 +31,10 @@ def checks_references(settings: JudgeSettings) -> bool:
 
 def arms_not_cut(audit: Audit) -> frozenset[str]:
     return frozenset(name for name, found in audit.arms.items() if was_not_cut(found))
+
+
+def units_in(evidence: Evidence) -> Units:
+    return units_of(evidence.items, evidence.group, len(evidence.arms))
 
 
 def make_pairs(settings: JudgeSettings, evidence: Evidence) -> Pairs:
@@ -62,7 +68,10 @@ def judge_run(
     pairs = make_pairs(settings, evidence)
     not_cut = arms_not_cut(evidence.audit)
     seed, origins = evidence.seed, evidence.origins
-    use_judge = partial(judge_pairs, pairs=pairs, not_cut=not_cut, journal=journal, progress=progress)
+    units = units_in(evidence).of_item
+    use_judge = partial(
+        judge_pairs, pairs=pairs, not_cut=not_cut, units=units, journal=journal, progress=progress
+    )
     if checks_references(settings):
         return use_judge(ReferenceChecker(endpoint, cache, meter, origins))
     with Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins) as model:

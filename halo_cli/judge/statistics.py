@@ -59,6 +59,12 @@ def interval(scores: Sequence[Fraction]) -> tuple[float, float]:
     return max(centre - margin, -1.0), min(centre + margin, 1.0)
 
 
+def is_significant(p: float, bounds: tuple[float, float]) -> bool:
+    """Whether both the test and the interval show an effect. Lopsided scores mislead the test alone."""
+    low, high = bounds
+    return p <= ALPHA and (low > 0 or high < 0)
+
+
 def sign_flip_p(scores: Sequence[Fraction]) -> float:
     """Return how often random signs on the scores give a sum at least as far from zero as theirs."""
     numerators, _ = _over_one_denominator(scores)

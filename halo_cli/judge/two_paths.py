@@ -8,7 +8,7 @@ from typing import Literal
 
 from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.statistics import ALPHA, holm, mean, sign_flip_p
-from halo_cli.judge.verdicts import FINDINGS, UNUSABLE, Assessment
+from halo_cli.judge.verdicts import CONFOUNDS, UNUSABLE, Assessment
 
 Finding = Literal["redundant", "more_together"]
 
@@ -18,7 +18,7 @@ class Interaction:
     arms: tuple[str, str]
     joint: str
     finding: Finding
-    # The evidence for a `redundant` finding.
+    # "leaks" makes the paths redundant. "negligible" says that either alone was enough for the judge.
     because: Literal["leaks", "negligible"] | None
     contrast: float
     p: float
@@ -34,8 +34,8 @@ def interactions(
     found = []
     for (joint, one, other), contrast, p in zip(trios, contrasts, ps, strict=True):
         if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
-            because = _why_redundant(one, other, assessed, audits)
-            finding: Finding = "redundant" if because else "more_together"
+            because = _why_either_suffices(one, other, assessed, audits)
+            finding: Finding = "redundant" if because == "leaks" else "more_together"
             found.append(Interaction((one, other), joint, finding, because, mean(contrast), p))
     return found
 
@@ -51,18 +51,18 @@ def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
 
 
 def _contrast(joint: Assessment, one: Assessment, other: Assessment) -> list[Fraction]:
-    if any(arm.verdict in UNUSABLE for arm in (joint, one, other)):
+    if any(arm.verdict in UNUSABLE or arm.doubt in CONFOUNDS for arm in (joint, one, other)):
         return []
-    shared = [item for item in joint.scores if item in one.scores and item in other.scores]
-    return [joint.scores[item] - one.scores[item] - other.scores[item] for item in shared]
+    shared = [unit for unit in joint.scores if unit in one.scores and unit in other.scores]
+    return [joint.scores[unit] - one.scores[unit] - other.scores[unit] for unit in shared]
 
 
-def _why_redundant(
+def _why_either_suffices(
     one: str, other: str, assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
 ) -> Literal["leaks", "negligible"] | None:
     verdicts = {assessed[one].verdict, assessed[other].verdict}
-    # A path is not redundant if cutting it alone has a clear effect, in either direction.
-    if verdicts & set(FINDINGS):
+    # A path is not redundant if cutting it alone may well have an effect, in either direction.
+    if any(assessed[name].p <= ALPHA and assessed[name].verdict != "negligible" for name in (one, other)):
         return None
     if _leaks_through(audits[one], audits[other]) and _leaks_through(audits[other], audits[one]):
         return "leaks"

@@ -1,21 +1,28 @@
 """Decide each arm's verdict from its judged pairs."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from halo_cli.base.records import ArmAudit
+from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.pairs import Result
 from halo_cli.judge.power import items_to_settle
-from halo_cli.judge.statistics import ALPHA, holm, interval, mean, sign_flip_p, sign_test_p
+from halo_cli.judge.statistics import holm, interval, is_significant, mean, sign_flip_p, sign_test_p
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
-Doubt = Literal["items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded", "missed"]
+Doubt = Literal[
+    "items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded", "fallback", "rare", "control", "missed"
+]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
+# These doubts say that the pairs do not measure the cut, whichever side won them.
+CONFOUNDS = ("fallback", "control")
+# If control differs from the original at this p, something besides the cuts sets arms apart.
+CONTROL_ALPHA = 0.01
 
 _SCORES = {"original": 1, "cut": -1, "tie": 0}
 
@@ -23,17 +30,21 @@ _SCORES = {"original": 1, "cut": -1, "tie": 0}
 class Scored(NamedTuple):
     """One pair. `texts` is equal for pairs of the same two texts; `result` is None if it was not judged."""
 
-    item: str
+    unit: str
     texts: object
     result: Result | None
     # In a replay, how many reads and tool calls of the original and of the cut arm the recording lacked.
     unrecorded: tuple[int, int] = (0, 0)
+    # Whether the cut never withheld anything on this pair's item.
+    idle: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
     verdict: Verdict
+    # The score of each unit, and the scores among just the items in which the cut withheld something.
     scores: dict[str, Fraction]
+    scores_where_cut: list[Fraction]
     effect: float | None
     interval: tuple[float, float]
     p: float
@@ -59,9 +70,19 @@ def blind_spot(audit: ArmAudit, pairs: Sequence[Scored]) -> Doubt | None:
         return "unchecked"
     if audit.missed:
         return "missed"
+    # An older summary does not say which items were cut, so their effect cannot be told from the others'.
+    if audit.items_cut is None and audit.trials_cut < audit.trials:
+        return "rare"
     # An output that follows neither the item nor the prompt may be a status or an error, and not the reply.
     texts = {pair.texts for pair in pairs if pair.texts}
     return "constant" if len(texts) == 1 and audit.prompts_changed != 0 else None
+
+
+def confound(arm: Arm, audit: ArmAudit, control: Assessment) -> Doubt | None:
+    """Return why this arm's pairs may measure something other than its cut, if they may."""
+    if audit.fallback_trials and arm.fallback != "intended":
+        return "fallback"
+    return "control" if control.p <= CONTROL_ALPHA else None
 
 
 def assess(
@@ -70,13 +91,15 @@ def assess(
     band: float,
     not_cut: frozenset[str] = frozenset(),
     blind_spots: Mapping[str, Doubt | None] = {},
+    confounds: Mapping[str, Doubt | None] = {},
     judge_works: bool,
 ) -> dict[str, Assessment]:
     """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works.
 
     `blind_spots` says, for an arm, why the run could have missed even a large effect.
+    `confounds` says why its pairs may measure something else, which leaves it inconclusive.
     """
-    scores = {name: item_scores(pairs) for name, pairs in arms.items()}
+    scores = {name: unit_scores(pairs) for name, pairs in arms.items()}
     wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
     ps = _adjusted_ps(scores)
     ps_these_inputs = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
@@ -89,14 +112,17 @@ def assess(
         values = list(scores[name].values())
         verdict = clear[name]
         doubt: Doubt | None = None
-        if name in artefacts:
+        if verdict not in UNUSABLE and confounds.get(name):
+            verdict, doubt = "inconclusive", confounds[name]
+        elif name in artefacts:
             verdict, doubt = "inconclusive", "unrecorded"
         elif verdict is None:
-            doubt = _doubt(pairs, values, band, judge_works, blind_spots.get(name))
+            doubt = _doubt(pairs, band, judge_works, blind_spots.get(name))
             verdict = "inconclusive" if doubt else "negligible"
         assessed[name] = Assessment(
             verdict=verdict,
             scores=scores[name],
+            scores_where_cut=list(unit_scores(_where_cut(pairs)).values()) if values else [],
             effect=mean(values) if values else None,
             interval=interval(values),
             p=ps[name],
@@ -108,35 +134,38 @@ def assess(
 
 
 def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]]) -> dict[str, float]:
-    """Test each arm's item scores, with Holm's adjustment over the arms."""
-    ps = [sign_flip_p(list(by_item.values())) for by_item in scores.values()]
+    """Test each arm's unit scores, with Holm's adjustment over the arms."""
+    ps = [sign_flip_p(list(by_unit.values())) for by_unit in scores.values()]
     return dict(zip(scores, holm(ps), strict=True))
 
 
 def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
-    """Estimate how many items would settle an arm that lacks only items. That takes two items or more."""
-    if assessment.doubt != "items" or len(assessment.scores) < 2:
+    """Estimate how many units would settle an arm that lacks only those. That takes two cut units or more."""
+    where_cut = assessment.scores_where_cut
+    if assessment.doubt != "items" or len(where_cut) < 2:
         return None
-    return items_to_settle(list(assessment.scores.values()), arms=arms, band=band)
+    needed = items_to_settle(where_cut, arms=arms, band=band)
+    # Units in which nothing is withheld settle nothing, and new ones will have as many of those.
+    return needed and math.ceil(needed * len(assessment.scores) / len(where_cut))
 
 
-def item_scores(pairs: Sequence[Scored], failed_as: int | None = None) -> dict[str, Fraction]:
-    """Return each item's mean score. A partly judged arm has none, since its ties alone would mislead."""
-    by_item = defaultdict(list)
+def unit_scores(pairs: Sequence[Scored], failed_as: int | None = None) -> dict[str, Fraction]:
+    """Return each unit's mean score. A partly judged arm has none, since its ties alone would mislead."""
+    by_unit = defaultdict(list)
     for pair in pairs:
         if pair.result is None:
             return {}
         score = _SCORES.get(pair.result, failed_as)
         if score is not None:
-            by_item[pair.item].append(score)
-    return {item: Fraction(sum(scores), len(scores)) for item, scores in by_item.items()}
+            by_unit[pair.unit].append(score)
+    return {unit: Fraction(sum(scores), len(scores)) for unit, scores in by_unit.items()}
 
 
 def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
-    """Count each side's wins. An item's pairs of the same two texts count once, for the side that leads."""
+    """Count each side's wins. A unit's pairs of the same two texts count once, for the side that leads."""
     leads = Counter[tuple[str, object]]()
     for pair in pairs:
-        leads[pair.item, pair.texts] += _SCORES.get(pair.result or "failed", 0)
+        leads[pair.unit, pair.texts] += _SCORES.get(pair.result or "failed", 0)
     return sum(lead > 0 for lead in leads.values()), sum(lead < 0 for lead in leads.values())
 
 
@@ -148,7 +177,7 @@ def _clear_verdict(
         return "failed"
     if not_cut:
         return "not_cut"
-    if p <= ALPHA:
+    if is_significant(p, interval(list(scores.values()))):
         return "matters" if sum(scores.values()) > 0 else "harms"
     return None
 
@@ -162,21 +191,21 @@ def _lost_findings(arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Ver
         uneven = pair.unrecorded[0] != pair.unrecorded[1] and pair.result in _SCORES
         return pair._replace(result="tie") if uneven else pair
 
-    scores = {name: item_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
+    scores = {name: unit_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
     ps = _adjusted_ps(scores)
     verdicts = {name: _clear_verdict(arms[name], scores[name], ps[name], False) for name in arms}
     return {name for name in arms if clear[name] in FINDINGS and verdicts[name] != clear[name]}
 
 
-def _doubt(
-    pairs: Sequence[Scored], scores: list[Fraction], band: float, judge_works: bool, blind: Doubt | None
-) -> Doubt | None:
+def _doubt(pairs: Sequence[Scored], band: float, judge_works: bool, blind: Doubt | None) -> Doubt | None:
     """Return why an arm with no clear effect cannot be called negligible, or None if it can."""
-    if not _within(band, scores):
+    if not _within(band, pairs):
         return "items"
-    for failed_as in (1, -1):
-        if not _within(band, list(item_scores(pairs, failed_as).values())):
-            return "failed_pairs"
+    where_cut = _where_cut(pairs)
+    if not _within(band, where_cut):
+        return blind or "rare"
+    if not all(_within(band, some, failed_as) for some in (pairs, where_cut) for failed_as in (1, -1)):
+        return "failed_pairs"
     if not judge_works:
         return "judge"
     if blind:
@@ -186,6 +215,10 @@ def _doubt(
     return "unrecorded" if too_many_failed(unrecorded, len(pairs)) else None
 
 
-def _within(band: float, scores: list[Fraction]) -> bool:
-    low, high = interval(scores)
+def _where_cut(pairs: Sequence[Scored]) -> list[Scored]:
+    return [pair for pair in pairs if not pair.idle]
+
+
+def _within(band: float, pairs: Sequence[Scored], failed_as: int | None = None) -> bool:
+    low, high = interval(list(unit_scores(pairs, failed_as).values()))
     return -band <= low and high <= band

@@ -7,17 +7,24 @@ from halo_cli.backbone.meter import Usage
 from halo_cli.base.wording import count, failures, listed, p_is, share
 from halo_cli.judge.statistics import ALPHA
 from halo_cli.judge.two_paths import Interaction
-from halo_cli.judge.verdicts import FINDINGS
+from halo_cli.judge.verdicts import CONFOUNDS, FINDINGS
 from halo_cli.results.model import ArmResult, JudgedArm, Summary, Wins
 
 _MOST_LEAKS = 3
 # Why an effect that looks small is not called negligible, for each kind of doubt.
 _WHY_NOT_NEGLIGIBLE = {
-    "judge": "the judge is not shown to work.",
-    "unchecked": "so would that of a switch that did nothing.",
     "missed": "part of it was not cut.",
+    "judge": "the judge is not shown to work. Check the rubric, or try another judge.",
+    "unchecked": "so would that of a switch that did nothing. Give the control a `check:`.",
     "constant": "all items gave one output. Is that the reply?",
-    "failed_pairs": "the failed pairs could hide a larger one.",
+    "failed_pairs": "the failed pairs could hide a larger one. Remove their cause, and run again.",
+}
+# What to do about pairs that failed for an unsound reply.
+_REMEDIES = {
+    "clipped": "To get whole replies, raise `max_tokens` under `backbone:`, or lower the model's reasoning.",
+    "filtered": "To avoid the provider's filter, reword those inputs or choose another backbone.",
+    "malformed": "To get valid tool calls, choose a backbone that is better at them.",
+    "prompt_lost": "To keep whole prompts, give the model's server a longer context.",
 }
 
 
@@ -32,6 +39,9 @@ def title(summary: Summary) -> str:
 
 def design(summary: Summary) -> str:
     parts = [f"{count(summary.items, 'item')} × {count(summary.samples, 'sample')}."]
+    if summary.units and summary.is_grouped:
+        by = {"group": ", by `group`", "session": ", by session"}.get(summary.units.joined_by or "", "")
+        parts.append(f"The items count as {count(summary.units.count, 'unit')}{by}.")
     if models := summary.backbone.models:
         parts.append(f"Backbone: {listed(models)}.")
     if models := summary.judge.models:
@@ -85,11 +95,44 @@ def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
         grounds = f"{failed.capitalize()} failed ({failures(arm.failures)}); a verdict allows a fifth."
         if any(why.startswith("judge") for why in arm.failures):
             grounds += " verdicts.jsonl has what the judge answered."
-        return Finding(f"{name} failed, so it has no result.", grounds)
+        return Finding(f"{name} failed, so it has no result.", " ".join([grounds, *_remedies(arm)]))
     if arm.verdict == "not_cut":
         return Finding(f"{name} was not cut, so it has no result.", " ".join(_why_not_cut(arm)))
-    claim, *rest = _on_one_input(arm) if summary.items == 1 else _verdict(arm, summary)
-    return Finding(claim, " ".join([*rest, *_audit_caveats(arm)]))
+    if arm.doubt in CONFOUNDS:
+        claim, *rest = f"{name} is inconclusive.", f"{_preference(arm)}.", _confound(arm, summary)
+    else:
+        claim, *rest = _on_one_input(arm) if summary.items == 1 else _verdict(arm, summary)
+    caveats = [*_how_often_cut(arm, summary), *_cautions(arm), *_audit_caveats(arm)]
+    return Finding(claim, " ".join([*rest, *caveats]))
+
+
+def _remedies(arm: ArmResult) -> list[str]:
+    return [_REMEDIES[why] for why in arm.failures if why in _REMEDIES]
+
+
+def _confound(arm: ArmResult, summary: Summary) -> str:
+    if arm.doubt == "control":
+        return (
+            f"Control cuts nothing and still differs from the original ({p_is(summary.control.p)}), so no "
+            "difference can be put down to a cut: look for state that trials share, and try a new --seed."
+        )
+    return (
+        f"In {share(arm.fallback_trials, arm.trials, 'trial')} the output was one text that no model wrote, "
+        "so the cut may have broken the agent: give the site `withhold: other`, or give the arm "
+        "`fallback: intended` if that text is the proper answer."
+    )
+
+
+def _how_often_cut(arm: ArmResult, summary: Summary) -> Iterator[str]:
+    """Say on how many items the cut fired, and in how many trials if it missed some of their samples."""
+    in_trials = share(arm.trials_cut, arm.trials, "trial")
+    if arm.items_cut is None or summary.items == 1:
+        if 0 < arm.trials_cut < arm.trials:
+            yield f"The cut withheld something in only {in_trials}."
+        return
+    missed_samples = arm.trials_cut < min(arm.trials, arm.items_cut * summary.samples)
+    trials = f" ({in_trials})" if missed_samples else ""
+    yield f"The cut withheld something on {share(arm.items_cut, summary.items, 'item')}{trials}."
 
 
 def _missed(arm: ArmResult) -> str:
@@ -120,27 +163,36 @@ def _verdict(arm: ArmResult, summary: Summary) -> list[str]:
         return [f"{name} harms: the agent did better with it cut.", f"{_preference(arm)} ({p_is(arm.p)})."]
     if arm.verdict == "negligible":
         claim = f"The effect of cutting {name} is smaller than {band}."
-        return [claim, f"{_preference(arm)}.", *_on_these_inputs(arm)]
+        return [claim, f"{_preference(arm)}.", *_on_these_inputs(arm, summary)]
     if arm.doubt == "unrecorded":
         doubt = "That may come from calls that the recording lacked. A case with its own entry would tell."
         return [f"{name} is inconclusive.", f"{_preference(arm)}.", doubt]
-    if arm.doubt in _WHY_NOT_NEGLIGIBLE:
+    noun = "unit" if summary.is_grouped else "item"
+    if arm.doubt == "rare":
+        doubt = (
+            f"The effect looks smaller than {band} over all items, but that is not shown for those on which "
+            "the cut withheld something: add items that reach it."
+        )
+    elif arm.doubt in _WHY_NOT_NEGLIGIBLE:
         doubt = f"The effect looks smaller than {band}, but {_WHY_NOT_NEGLIGIBLE[arm.doubt]}"
     elif not summary.judge.works and not arm.pairs.original + arm.pairs.cut:
         doubt = "More items will not settle it until the judge is shown to work."
     elif arm.items_needed:
-        doubt = f"About {count(arm.items_needed, 'item')} would settle it, if they score like these."
+        doubt = f"About {count(arm.items_needed, noun)} would settle it, if they score like these."
     else:
-        doubt = "It takes more items to settle it."
-    return [f"{name} is inconclusive.", *(_on_these_inputs(arm) or [f"{_preference(arm)}."]), doubt]
+        doubt = f"It takes more {noun}s to settle it."
+    if arm.doubt == "items" and arm.p <= ALPHA:
+        doubt = f"Although {p_is(arm.p)}, the interval includes 0. {doubt}"
+    return [f"{name} is inconclusive.", *(_on_these_inputs(arm, summary) or [f"{_preference(arm)}."]), doubt]
 
 
-def _on_these_inputs(arm: ArmResult) -> list[str]:
+def _on_these_inputs(arm: ArmResult, summary: Summary) -> list[str]:
     """State the preference on the inputs that were run, if it is significant for those inputs."""
     if arm.p_these_inputs > ALPHA:
         return []
     side, tally = _lead(arm.distinct_wins)
-    said = f"{side} was preferred on these {arm.items_scored} inputs ({tally}, {p_is(arm.p_these_inputs)})"
+    inputs = "these inputs" if summary.is_grouped else f"these {arm.items_scored} inputs"
+    said = f"{side} was preferred on {inputs} ({tally}, {p_is(arm.p_these_inputs)})"
     return [f"{said}." if arm.verdict == "negligible" else f"{said}; too few to say more."]
 
 
@@ -174,11 +226,27 @@ def _preference(arm: ArmResult) -> str:
     return f"The original won {count(pairs.original, 'pair')} and the cut arm {pairs.cut:,}{ties}"
 
 
+def _cautions(arm: ArmResult) -> Iterator[str]:
+    """Say what else, besides the flow that was cut, may have decided the pairs."""
+    if arm.fallback_trials and arm.fallback == "intended":
+        trials = share(arm.fallback_trials, arm.trials, "trial")
+        yield f"In {trials} the output was one text that no model wrote, as the case intends."
+    if arm.placeholder_trials:
+        yield (
+            f"In {share(arm.placeholder_trials, arm.trials, 'trial')}, the cut left a template's placeholder "
+            "in a prompt, so the result may measure a broken prompt: try `withhold: other` at the site."
+        )
+    if arm.won_by_length:
+        yield (
+            "The longer output won nearly every decided pair, and the judge also prefers an original padded "
+            "with empty words, so it may be rewarding length: sharpen the rubric, or try another judge."
+        )
+
+
 def _audit_caveats(arm: ArmResult) -> Iterator[str]:
     if failed := arm.pairs.failed:
         yield f"The effect leaves out {count(failed, 'failed pair')} ({failures(arm.failures)})."
-    if 0 < arm.trials_cut < arm.trials:
-        yield f"The cut withheld something in only {share(arm.trials_cut, arm.trials, 'trial')}."
+        yield from _remedies(arm)
     if lacking := arm.pairs_unrecorded:
         yield (
             f"In {count(lacking, 'pair')}, a read or tool call was not in the recording and got a stand-in "
@@ -213,18 +281,16 @@ def _audit_caveats(arm: ArmResult) -> Iterator[str]:
 def _interaction_finding(found: Interaction, summary: Summary) -> Finding:
     one, other = found.arms
     beyond = f"Cutting both costs more than the two single cuts add up to ({p_is(found.p)})."
-    if found.finding == "more_together":
-        acts_alone = any(arm.arm in found.arms and arm.verdict in FINDINGS for arm in summary.arms)
-        caveat = "two small effects can add up to a visible one"
-        if acts_alone:
-            caveat = "at least one has an effect alone"
-        grounds = f"{beyond} This does not show them redundant: {caveat}."
-        return Finding(f"{one} and {other} matter more together.", grounds)
     if found.because == "leaks":
         why = "Neither cut shows an effect alone, and what each withholds still arrives by the other."
         return Finding(f"{one} and {other} are redundant paths.", f"{beyond} {why}")
-    why = (
-        f"Each cut alone has an effect smaller than ±{summary.band:g}. No leaks show that they carry the "
-        "same information, and two losses that are each too small for the judge would look like this too."
-    )
-    return Finding(f"{one} and {other} are redundant as far as the judge can tell.", f"{beyond} {why}")
+    why = "This does not show them redundant: two small effects can add up to a visible one."
+    if found.because == "negligible":
+        why = (
+            "Either path alone was enough, as far as the judge can tell. This does not show them redundant: "
+            "no leaks show that they carry the same information, and two losses that are each too small for "
+            "the judge would look like this too."
+        )
+    elif any(arm.arm in found.arms and arm.verdict in FINDINGS for arm in summary.arms):
+        why = "This does not show them redundant: at least one has an effect alone."
+    return Finding(f"{one} and {other} matter more together.", f"{beyond} {why}")

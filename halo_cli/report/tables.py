@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from halo_cli.base.wording import p_value, signed, signed_amount
 from halo_cli.case.model import Tally
-from halo_cli.judge.verdicts import FINDINGS
 from halo_cli.report.sentences import verdict_label
 from halo_cli.results.model import JudgedArm, PairCounts, PublishedComparison, Summary
 
@@ -33,7 +32,7 @@ def tables(summary: Summary) -> list[Table]:
     arms = summary.arms_and_control
     verdicts = _one_input(arms) if summary.items == 1 else _verdicts(arms, summary)
     published = [_published(summary.published, arms)] if summary.published else []
-    return [verdicts, _changes(arms), *published]
+    return [_with_failures(verdicts, arms), _changes(arms), *published]
 
 
 def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
@@ -41,7 +40,7 @@ def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
     for arm in arms:
         label = verdict_label(arm, summary)
         if arm is summary.control and arm.verdict != "failed":
-            label = control_label(arm)
+            label = control_label(summary)
         figures = [_NONE] * 4
         if arm.has_result and arm.effect is not None:
             low, high = map(signed, arm.interval)
@@ -62,6 +61,17 @@ def _one_input(arms: list[JudgedArm]) -> Table:
         rows.append([arm.arm, *figures])
     legend = "Pairs: won by the original / won by the cut arm / tied. For p, repeats of a pair count once."
     return Table(["Arm", "Pairs", "p on this input"], rows, 1, legend)
+
+
+def _with_failures(table: Table, arms: list[JudgedArm]) -> Table:
+    """Add a column with each arm's failed pairs by their cause, if any pair failed."""
+    if not any(arm.failures for arm in arms):
+        return table
+    rows = []
+    for row, arm in zip(table.rows, arms, strict=True):
+        causes = [f"{number:,} {why.replace('_', ' ')}" for why, number in arm.failures.items()]
+        rows.append([*row, ", ".join(causes) or "0"])
+    return table._replace(header=[*table.header, "Failed pairs"], rows=rows)
 
 
 def _changes(arms: list[JudgedArm]) -> Table:
@@ -91,9 +101,9 @@ def _published(published: PublishedComparison, results: list[JudgedArm]) -> Tabl
     return Table(["Arm", "Published pairs", "This run", "Direction"], rows, 1, legend)
 
 
-def control_label(control: JudgedArm) -> str:
+def control_label(summary: Summary) -> str:
     """Return what is shown in place of control's verdict, since control cuts nothing."""
-    return "(see warning)" if control.verdict in FINDINGS else "(no cut)"
+    return "(see warning)" if summary.control_differs else "(no cut)"
 
 
 def _tally(pairs: PairCounts | Tally) -> str:

@@ -19,6 +19,7 @@ def cautions(summary: Summary) -> Iterator[str]:
             f"{share(failed.total(), trials.total, 'trial').capitalize()} failed: {failures(failed)}. "
             f"By arm: {arms}. Each error is in outputs.jsonl."
         )
+    yield from _about_units(summary)
     if trials.without_calls:
         yield (
             f"{share(trials.without_calls, trials.total, 'trial').capitalize()} made no backbone call. "
@@ -31,7 +32,7 @@ def cautions(summary: Summary) -> Iterator[str]:
                 "A difference between arms may come from that. Pin one version, and run with a new --seed."
             )
     pairs = control.pairs
-    if control.verdict in FINDINGS:
+    if summary.control_differs:
         yield (
             f"Control, which cuts nothing, differs from the original ({pairs.original} to {pairs.cut}, "
             f"{p_is(control.p)}). Chance does that in up to 1 run in 20; otherwise something besides the "
@@ -41,6 +42,11 @@ def cautions(summary: Summary) -> Iterator[str]:
         yield (
             f"Control failed ({failures(control.failures)}), "
             "so the run does not show how much outputs differ by chance."
+        )
+    if late := [arm.arm for arm in summary.arms if arm.added and arm.verdict in FINDINGS]:
+        yield (
+            f"--pairs ran {listed(late)} after the other arms, so control cannot show a drift in between. "
+            "To rule one out, list the arms in the case and run it under a new --name."
         )
     if not judge.works and any(arm.verdict == "inconclusive" for arm in summary.arms):
         check = "the references" if judge.kind == "reference" else "the rubric and the judge"
@@ -53,4 +59,21 @@ def cautions(summary: Summary) -> Iterator[str]:
         yield (
             f"The order of the outputs changed the judge's answer in most of its "
             f"{count(judge.pairs_in_both_orders, 'pair')}. Those count as ties, which can hide an effect."
+        )
+
+
+def _about_units(summary: Summary) -> Iterator[str]:
+    units, items = summary.units, count(summary.items, "item")
+    if units is None:
+        return
+    if summary.is_grouped and not units.joined_by:
+        yield (
+            f"The {items} count as {count(units.count, 'unit')}, since items that are equal apart from their "
+            "id are no new evidence. Add different items. If the agent looks up its input by the id, put "
+            "what differs in another field too."
+        )
+    if units.too_few_sessions:
+        yield (
+            f"These turns are not independent: they come from {count(units.too_few_sessions, 'session')}, "
+            "too few to test, so each turn counts alone and p overstates the evidence. Record more sessions."
         )

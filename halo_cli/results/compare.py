@@ -1,18 +1,19 @@
 """Two runs compared: which effects changed, and what else differed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.files import digest
-from halo_cli.base.records import Arm
+from halo_cli.base.records import Arm, Item
 from halo_cli.base.wording import Json, count, listed
+from halo_cli.case.units import content_digest, join_items
 from halo_cli.judge.difference import Difference, difference
-from halo_cli.judge.statistics import ALPHA, holm
-from halo_cli.judge.verdicts import Scored, Verdict, item_scores
+from halo_cli.judge.stage import units_in
+from halo_cli.judge.statistics import holm, is_significant
+from halo_cli.judge.verdicts import CONFOUNDS, Scored, Verdict, unit_scores
 from halo_cli.results.manifest import FORMAT
 from halo_cli.results.saved import SavedRun, later_judgings, read_verdicts
 
@@ -29,7 +30,8 @@ class ArmComparison:
 
     @property
     def changed(self) -> bool | None:
-        return None if self.difference is None else self.difference.p <= ALPHA
+        found = self.difference
+        return None if found is None else is_significant(found.p, found.interval)
 
 
 class Comparison(NamedTuple):
@@ -55,7 +57,8 @@ def compare(first: SavedRun, second: SavedRun) -> Comparison:
         raise BadInput(f"Both are the run {first.title}. Give two runs, or see its judgings with halo judge.")
     # A score of more samples has another spread, which a sign-flip test would take for a change.
     samples = min(first.summary.samples, second.summary.samples)
-    scores_before, scores_after = _scores(first, samples), _scores(second, samples)
+    units_before, units_after = _shared_units(first, second)
+    scores_before, scores_after = _scores(first, units_before, samples), _scores(second, units_after, samples)
     before, after = ({arm.arm: arm.verdict for arm in run.summary.arms} for run in (first, second))
     rows = []
     tested = []
@@ -85,21 +88,34 @@ def _matched(first: Sequence[Arm], second: Sequence[Arm]) -> list[tuple[str, str
     return [*((arm.name, matches.get(arm.name, "")) for arm in first), *new]
 
 
-def _scores(run: SavedRun, samples: int) -> dict[str, dict[str, Fraction]]:
-    """Score the items of each arm that has a result. Items go by content, since their ids may change."""
-    seen, keys = Counter[str](), {}
-    for item in run.evidence.items:
-        content = digest(item.fields)
-        seen[content] += 1
-        keys[item.id] = f"{content} {seen[content]}"
+def _shared_units(*runs: SavedRun) -> list[dict[str, str]]:
+    """Give each run's items their units, under names that the runs share.
+
+    Items go by content, since their ids may change. Those that either run groups are one unit in both.
+    """
+    items, own_unit = [], {}
+    for number, run in enumerate(runs):
+        units = units_in(run.evidence).of_item
+        for item in run.evidence.items:
+            items.append(Item(f"{number} {item.id}", item.fields))
+            own_unit[items[-1].id] = f"{number} {units[item.id]}"
+    shared = join_items(items, content_digest, lambda item: own_unit[item.id])
+    return [
+        {item.id: shared[f"{number} {item.id}"] for item in run.evidence.items}
+        for number, run in enumerate(runs)
+    ]
+
+
+def _scores(run: SavedRun, units: Mapping[str, str], samples: int) -> dict[str, dict[str, Fraction]]:
+    """Score the units of each arm that has a result."""
     verdicts, arms = read_verdicts(run.folder.verdicts), defaultdict(list)
     had = sum(sum(dict(arm.pairs).values()) for arm in run.summary.arms_and_control)
     if len(verdicts) < had:
         raise BadInput(f"{run.folder.verdicts.path} lacks verdicts that the run had. Restore it.")
     for trial, verdict in verdicts.items():
         if trial.sample <= samples:
-            arms[trial.arm].append(Scored(keys[trial.item], None, verdict["result"]))
-    return {arm.arm: item_scores(arms[arm.arm]) for arm in run.summary.arms if arm.has_result}
+            arms[trial.arm].append(Scored(units[trial.item], None, verdict["result"]))
+    return {arm.arm: unit_scores(arms[arm.arm]) for arm in run.summary.arms if arm.has_result}
 
 
 def _made_from(run: SavedRun) -> dict[str, Any]:
@@ -141,5 +157,14 @@ def _warnings(first: SavedRun, second: SavedRun) -> Iterator[str]:
             yield f"The judge of {run.title} is not shown to work, so its ties prove nothing."
         if failed := [arm.arm for arm in run.summary.arms if arm.has_result and arm.pairs.failed]:
             yield f"In {run.title}, the effects leave out failed pairs of {listed(failed)}."
+        if doubted := [f"{arm.arm} ({arm.doubt})" for arm in run.summary.arms if arm.doubt in CONFOUNDS]:
+            yield (
+                f"In {run.title}, the pairs of {listed(doubted)} may measure something other than the cut, "
+                "and so may a change. Its summary says why."
+            )
+        if (units := run.summary.units) and run.summary.is_grouped:
+            yield f"The items of {run.title} are {count(units.count, 'unit')}, and each counts as one item."
+        if units and units.too_few_sessions:
+            yield f"The turns of {run.title} are not independent, so p overstates the evidence."
         if later := later_judgings(run.folder):
             yield f"{run.title} has {count(len(later), 'later judging')}, not used here. See halo judge."

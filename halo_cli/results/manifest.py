@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.base.files import digest, file_digest
-from halo_cli.base.records import Provenance
+from halo_cli.base.records import Arm, Provenance
 from halo_cli.case.model import BaseCase
 
 FORMAT = 1
@@ -22,7 +22,7 @@ def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str
         "name": name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "settings": case.settings.model_dump(mode="json", exclude={"arms"}),
-        "arms": [asdict(arm) | {"cuts": list(arm.cuts)} for arm in case.arms],
+        "arms": [_stored_arm(arm) for arm in case.arms],
         "spans": case.spans,
         "origins": list(case.origins),
         "inputs": {"items": len(case.items), "digest": digest([asdict(item) for item in case.items])},
@@ -34,6 +34,13 @@ def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str
             "packages": provenance.packages,
         },
     }
+
+
+def _stored_arm(arm: Arm) -> dict[str, Any]:
+    stored = asdict(arm) | {"cuts": list(arm.cuts)}
+    # It changes no trial, so it must not block a resume. The summary keeps it.
+    del stored["fallback"]
+    return stored
 
 
 def changes(stored: dict[str, Any], current: dict[str, Any], case_folder: Path) -> list[str]:

@@ -13,11 +13,12 @@ from halo_cli.base.records import Leak
 from halo_cli.base.wording import signed
 from halo_cli.case.model import Tally
 from halo_cli.judge.two_paths import Interaction
-from halo_cli.judge.verdicts import UNUSABLE, Doubt, Verdict
+from halo_cli.judge.verdicts import CONTROL_ALPHA, FINDINGS, UNUSABLE, Doubt, Verdict
 
 Direction = Literal["agrees", "opposite", "both_even", "published_even", "run_even", "no_result"]
 
 _OMITTED_IF_NONE = Field(exclude_if=lambda value: value is None)
+_OMITTED_IF_EMPTY = Field(exclude_if=lambda value: not value)
 
 
 class Wins(BaseModel):
@@ -90,6 +91,15 @@ class ArmResult(JudgedArm):
     prompts_changed: int | None
     trials_silenced: int
     leaks: list[Leak]
+    items_cut: Annotated[int | None, _OMITTED_IF_NONE] = None
+    idle_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
+    fallback_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
+    placeholder_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
+    fallback: Annotated[Literal["intended"] | None, _OMITTED_IF_NONE] = None
+    # Whether the longer output won nearly every decided pair, and the judge also prefers mere padding.
+    won_by_length: Annotated[bool, _OMITTED_IF_EMPTY] = False
+    # Whether `--pairs` added the arm, which then ran after the others.
+    added: Annotated[bool, _OMITTED_IF_EMPTY] = False
     # The verdicts that the user expects. Any one of them meets the expectation.
     expected: Annotated[list[str] | None, _OMITTED_IF_NONE] = None
 
@@ -104,6 +114,14 @@ class ArmResult(JudgedArm):
             return None
         wanted = " or ".join(f'"{verdict}"' for verdict in self.expected)
         return f'Expectation failed: {self.arm} should get {wanted}, but got "{self.verdict}".'
+
+
+class UnitCounts(BaseModel):
+    """How the items depend on each other. `Units` explains the fields."""
+
+    count: int
+    joined_by: str | None
+    too_few_sessions: int | None
 
 
 class TrialCounts(BaseModel):
@@ -181,11 +199,22 @@ class Summary(BaseModel):
     # By role: "backbone" or "judge".
     usage: dict[str, Usage]
     warnings: list[str]
+    # Absent if each item is a unit of its own.
+    units: Annotated[UnitCounts | None, _OMITTED_IF_NONE] = None
     replay: Annotated[ReplaySummary | None, _OMITTED_IF_NONE] = None
     published: Annotated[PublishedComparison | None, _OMITTED_IF_NONE] = None
     # A later judging has its number, and a digest of the outputs that it judged.
     judging: Annotated[int | None, _OMITTED_IF_NONE] = None
     outputs: Annotated[str | None, _OMITTED_IF_NONE] = None
+
+    @property
+    def control_differs(self) -> bool:
+        return self.control.verdict in FINDINGS or self.control.p <= CONTROL_ALPHA
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether there are fewer units than items."""
+        return self.units is not None and self.units.count < self.items
 
     @property
     def arms_and_control(self) -> list[JudgedArm]:

@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,10 @@ def open_run(folder: RunFolder) -> SavedRun:
         raise BadInput(f"{folder.path / 'inputs.jsonl'} lacks items that the run had. Restore it.")
     if len(outcomes) < summary.trials.total:
         raise BadInput(f"{folder.outputs.path} lacks trials that the run had. Restore it.")
-    evidence = Evidence(items, arms, summary.samples, outcomes, _audit(summary), seed, origins)
+    fallbacks = {arm.arm: arm.fallback for arm in summary.arms}
+    arms = [replace(arm, fallback=fallbacks.get(arm.name)) for arm in arms]
+    group = manifest["settings"].get("group")
+    evidence = Evidence(items, arms, summary.samples, outcomes, _audit(summary), seed, origins, group)
     return SavedRun(folder, manifest, summary, judge, evidence)
 
 

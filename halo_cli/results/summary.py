@@ -9,10 +9,20 @@ from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import ArmAudit, Audit, Evidence, Outcome, Trial
 from halo_cli.case.arms import names_arm
 from halo_cli.case.model import Published, Tally
+from halo_cli.case.units import Units
 from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.pairs import Pair
+from halo_cli.judge.stage import units_in
 from halo_cli.judge.two_paths import interactions
-from halo_cli.judge.verdicts import Assessment, assess, blind_spot, items_needed, was_not_cut
+from halo_cli.judge.verdicts import (
+    Assessment,
+    Scored,
+    assess,
+    blind_spot,
+    confound,
+    items_needed,
+    was_not_cut,
+)
 from halo_cli.results import model
 from halo_cli.results.cautions import cautions
 from halo_cli.results.expectations import Expected, with_expectations
@@ -42,21 +52,18 @@ def make_summary(
     """
     arms, outcomes, audit = evidence.arms, evidence.outcomes, evidence.audit
     audits = {arm.name: audit.arms.get(arm.name, ArmAudit()) for arm in arms}
-    scored = scored_pairs(judged.pairs, judged.verdicts)
-    with_unrecorded = {}
-    for arm_name in audits:
-        lacked = [_unrecorded(trial, outcomes) for trial in judged.pairs if trial.arm == arm_name]
-        both = zip(scored[arm_name], lacked, strict=True)
-        with_unrecorded[arm_name] = [pair._replace(unrecorded=calls) for pair, calls in both]
+    units = units_in(evidence)
+    scored = scored_pairs(judged.pairs, judged.verdicts, units.of_item)
+    # Control is assessed alone, so that it does not raise the bar for the cut arms.
+    control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
     assessed = assess(
-        with_unrecorded,
+        {arm: _with_circumstances(arm, scored[arm], judged, evidence, audits[arm]) for arm in audits},
         band=band,
         not_cut=frozenset(arm for arm in audits if was_not_cut(audits[arm])),
         blind_spots={arm: blind_spot(audits[arm], scored[arm]) for arm in audits},
+        confounds={arm.name: confound(arm, audits[arm.name], control) for arm in arms},
         judge_works=judged.works,
     )
-    # Control is assessed alone, so that it does not raise the bar for the cut arms.
-    control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
     results = []
     for arm in arms:
         result = _judged_arm(arm.name, assessed[arm.name], judged, outcomes)
@@ -65,8 +72,10 @@ def make_summary(
         fields: dict[str, Any] = dict(result) | vars(found)
         fields["sites"] = {site: audit.site_labels.get(site, ()) for site in sorted(found.sites)}
         fields["leaks"] = sorted(found.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
-        needed = items_needed(assessed[arm.name], arms=len(arms), band=band)
-        results.append(model.ArmResult(**fields, items_needed=needed, cuts=list(arm.cuts), field=arm.field))
+        fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
+        fields["won_by_length"] = arm.name in judged.won_by_length
+        fields |= {"cuts": arm.cuts, "field": arm.field, "fallback": arm.fallback, "added": arm.added}
+        results.append(model.ArmResult(**fields))
     backbones = {answered for outcome in outcomes.values() for answered in outcome.models}
     summary = model.Summary(
         format=FORMAT,
@@ -85,6 +94,7 @@ def make_summary(
         remains=list(audit.remains),
         usage=dict(sorted(usage.items())),
         warnings=[],
+        units=_count_units(units),
     )
     summary.warnings = list(dict.fromkeys([*warnings, *cautions(summary)]))
     if replayed:
@@ -120,6 +130,27 @@ def _direction(tally: Tally, arm: model.ArmResult) -> model.Direction:
     return "agrees" if published_lead * run_lead > 0 else "opposite"
 
 
+def _count_units(units: Units) -> model.UnitCounts | None:
+    if len(units) == len(units.of_item) and not units.too_few_sessions:
+        return None
+    return model.UnitCounts(
+        count=len(units), joined_by=units.joined_by, too_few_sessions=units.too_few_sessions
+    )
+
+
+def _with_circumstances(
+    arm: str, scored: Sequence[Scored], judged: Judged, evidence: Evidence, audit: ArmAudit
+) -> list[Scored]:
+    """Add to each of the arm's pairs what a recording lacked, and whether the cut was idle on its item."""
+    idle_places = set(audit.idle_items)
+    idle = {item.id for place, item in enumerate(evidence.items, 1) if place in idle_places}
+    trials = [trial for trial in judged.pairs if trial.arm == arm]
+    return [
+        pair._replace(unrecorded=_unrecorded(trial, evidence.outcomes), idle=trial.item in idle)
+        for trial, pair in zip(trials, scored, strict=True)
+    ]
+
+
 def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, int]:
     """Count the reads and tool calls that a recording lacked, in the trial's original and in the trial."""
 
@@ -134,13 +165,15 @@ def _judged_arm(
     arm: str, assessed: Assessment, judged: Judged, outcomes: Mapping[Trial, Outcome]
 ) -> model.JudgedArm:
     trials = [trial for trial in judged.pairs if trial.arm == arm]
-    verdicts = [judged.verdicts[trial] for trial in trials if trial in judged.verdicts]
+    verdict_of = {trial: judged.verdicts[trial] for trial in trials if trial in judged.verdicts}
+    verdicts = verdict_of.values()
     pairs = [pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]
     won = Counter[str](verdict.result for verdict in verdicts)
     original_wins, cut_wins = assessed.distinct_wins
+    scored_items = {trial.item for trial, verdict in verdict_of.items() if verdict.result != "failed"}
     counted = {
         "arm": arm,
-        "items_scored": len(assessed.scores),
+        "items_scored": len(scored_items) if assessed.scores else 0,
         "pairs": {result: won[result] for result in model.PairCounts.model_fields},
         "pairs_not_judged": len(trials) - len(verdicts),
         "pairs_unrecorded": sum(any(_unrecorded(trial, outcomes)) for trial in trials),
@@ -192,7 +225,7 @@ def metric_changes(trials: Sequence[Trial], outcomes: Mapping[Trial, Outcome]) -
     values = defaultdict(list)
     for trial in trials:
         original, cut = outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)
-        if original and cut and original.status == cut.status == "ok":
+        if original and cut and not (original.failure or cut.failure):
             for name in original.metrics.keys() & cut.metrics.keys():
                 if math.isfinite(cut.metrics[name] - original.metrics[name]):
                     values[name].append((trial.item, original.metrics[name], cut.metrics[name]))

@@ -13,7 +13,7 @@ from halo_cli.base.wording import listed
 from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import JudgeSettings, Overrides, Published, Settings
 from halo_cli.judge.judged import Judged, judge_pairs
-from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run
+from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run, units_in
 from halo_cli.report.files import save_reports
 from halo_cli.report.sentences import verdict_label
 from halo_cli.results.cautions import cautions
@@ -77,6 +77,7 @@ def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
         not_cut=arms_not_cut(run.evidence.audit),
         journal=judging.folder.verdicts,
         progress=lambda done, total: None,
+        units=units_in(run.evidence).of_item,
         checked=human.works(),
     )
 

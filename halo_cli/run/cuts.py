@@ -68,7 +68,7 @@ def choose_joint_arms(arms: Sequence[Arm], audit: Audit, say: Callable[[str], No
             name = "+".join(cuts)
             while any(arm.name == name for arm in taken):
                 name += "'"
-            added.append(replace(like, name=name, cuts=cuts, added=True))
+            added.append(replace(like, name=name, cuts=cuts, added=True, fallback=None))
 
     for arm in singles:
         found = audit.arms[arm.name]

@@ -15,7 +15,7 @@ from halo_cli.base.progress import Progress
 from halo_cli.base.records import Evidence, Outcome, Trial, TrialResult
 from halo_cli.case.model import BaseCase
 from halo_cli.judge.judged import Judged
-from halo_cli.judge.power import warn_if_too_few
+from halo_cli.judge.power import units_of, warn_if_too_few
 from halo_cli.judge.stage import judge_run
 from halo_cli.report.files import save_reports
 from halo_cli.results.expectations import Expected
@@ -120,7 +120,8 @@ class _Run:
         warnings = [*case.warnings, *subject.warnings()]
         # The replay of one turn claims nothing about other inputs, so it cannot have too few.
         is_one_turn = provenance.replayed and len(case.items) == 1
-        if not is_one_turn and (too_few := warn_if_too_few(len(case.items), len(case.arms))):
+        units = units_of(case.items, case.settings.group, len(case.arms))
+        if not is_one_turn and (too_few := warn_if_too_few(len(case.items), len(case.arms), len(units))):
             warnings.append(too_few)
         for warning in warnings:
             self.progress.say(f"Warning: {warning}")
@@ -172,7 +173,14 @@ class _Run:
             self._warnings.append(_UPGRADED)
         case, settings = self.case, self.case.settings
         return Evidence(
-            case.items, case.arms, settings.samples, self.outcomes, audit, settings.seed, case.origins
+            case.items,
+            case.arms,
+            settings.samples,
+            self.outcomes,
+            audit,
+            settings.seed,
+            case.origins,
+            settings.group,
         )
 
     def judge(self, evidence: Evidence) -> Judged:

@@ -8,7 +8,7 @@ from halo_cli.backbone.model import missing
 from halo_cli.base.records import Outcome
 from halo_cli.base.wording import count, excerpt, listed, printable
 from halo_cli.case.model import BaseCase, Case
-from halo_cli.judge.power import fewest_items, warn_if_too_few
+from halo_cli.judge.power import fewest_items, units_of, warn_if_too_few
 from halo_cli.judge.stage import CALLS_PER_PAIR
 from halo_cli.run.subjects import make_code_subject
 from halo_cli.store.output import table_lines
@@ -48,8 +48,10 @@ def _describe_judging(case: BaseCase) -> str:
 
 def _describe_power(case: BaseCase) -> str:
     items, arms = len(case.items), len(case.arms)
-    return warn_if_too_few(items, arms) or (
-        f"Items: {items} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "
+    units = len(units_of(case.items, case.settings.group, arms))
+    counted = f"Items: {items}" if units == items else f"Units (groups of items): {units}"
+    return warn_if_too_few(items, arms, units) or (
+        f"{counted} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "
         "A weak effect, or showing that there is none, takes many more."
     )
 

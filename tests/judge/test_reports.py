@@ -52,7 +52,7 @@ def test_two_paths_with_their_leaks(said):
     assert "M->A+M->S matters +1.00 +0.72, +1.00 <0.001 20/0/0" in text
     assert "M->A and M->S are redundant paths." in text
     assert "negligible" not in text
-    assert "redundant as far as the judge can tell" in said(summary_of(letters))
+    assert "Either path alone was enough, as far as the judge can tell." in said(summary_of(letters))
 
 
 def test_a_preference_on_few_inputs_is_no_verdict(said):

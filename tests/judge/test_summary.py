@@ -136,7 +136,8 @@ def test_an_arm_whose_field_is_missing_fails():
 @pytest.mark.parametrize(
     ("letters", "a_leak", "b_leak", "finding"),
     [
-        (TWO_PATHS, (), (), "redundant"),
+        (TWO_PATHS, (), (), "more_together"),
+        (TWO_PATHS, ("b", 20), ("a", 20), "redundant"),
         (NOISY_SINGLES, ("b", 11), ("a", 11), "redundant"),
         (NOISY_SINGLES, (), (), "more_together"),
         (NOISY_SINGLES, ("b", 20), (), "more_together"),

@@ -16,7 +16,7 @@ def save_run(letters, name="r", *, case="demo", url=None, questions=None, settin
     summary = summary_of(
         letters, outcomes=outcomes, journal=folder.verdicts.path, case_name=case, name=name, **more
     )
-    questions = questions or ["private question"] * summary.items
+    questions = questions or [f"private question {number}" for number in range(summary.items)]
     items = [Item(str(number), {"question": text}) for number, text in enumerate(questions)]
     judge = JudgeSettings(model="referee", url=url, rubric="Better.", context=["question"])
     manifest = {

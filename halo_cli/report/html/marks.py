@@ -60,7 +60,7 @@ def of_arm(arm: JudgedArm, summary: Summary) -> Mark:
     if not arm.has_result:
         return Mark("unusable", verdict_label(arm, summary))
     if arm is summary.control:
-        return Mark("control", control_label(arm))
+        return Mark("control", control_label(summary))
     if summary.items == 1:
         return Mark("inconclusive", "cut on one input")
     return Mark(arm.verdict, verdict_label(arm, summary))

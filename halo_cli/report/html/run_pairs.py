@@ -46,7 +46,9 @@ def _context(item: Item, names: list[str], room: int) -> list[tuple[str, str]]:
 
 
 def _longest_output(sides: Sides, field: str) -> int:
-    return max((len(side.text(field) or side.error or "") for side in sides if side), default=0)
+    return max(
+        (len(side.text(field) or side.error or side.output or "") for side in sides if side), default=0
+    )
 
 
 def _outputs(sides: Sides, field: str, judgement: Judgement | None, room: int) -> dict[str, Any]:
@@ -67,6 +69,10 @@ def _outputs(sides: Sides, field: str, judgement: Judgement | None, room: int) -
 def _why_no_output(outcome: Outcome | None, field: str) -> str:
     if outcome is None:
         return "The trial was not run."
+    if outcome.unsound and outcome.failure == outcome.unsound:
+        why = failures({outcome.unsound: 1}).removeprefix("1 ")
+        left = outcome.output if field == "output" else outcome.fields.get(field)
+        return f"The trial {why}. It ended with:\n\n{outcome.error or left or ''}"
     if outcome.status == "ok":
         return f'The trial returned no field "{field}".'
     return outcome.error or outcome.status

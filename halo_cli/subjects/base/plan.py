@@ -1,6 +1,8 @@
 """Which trials a case has, in which order they run, and what their model calls would cost."""
 
 import itertools
+import json
+import random
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.meter import cost_of, price_of
@@ -8,9 +10,6 @@ from halo_cli.base.records import Arm, Trial, TrialRequest
 from halo_cli.case.model import BaseCase
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
-# Arms share replies. A block's originals go first, so that the other arms find those replies in the cache
-# and no worker idles while another's call is in flight.
-_BLOCK = 64
 ASSUMED_REPLY_TOKENS = 200
 
 
@@ -19,12 +18,15 @@ def all_arms(case: BaseCase) -> dict[str, Arm]:
 
 
 def plan_requests(case: BaseCase) -> list[TrialRequest]:
-    repeats = list(itertools.product(case.items, range(1, case.settings.samples + 1)))
+    """List the trials in the order in which they run: an item's together, with its arms in seeded order.
+
+    So whatever drifts during a run, such as shared data that trials use up, favours no arm.
+    """
     requests = []
-    for start in range(0, len(repeats), _BLOCK):
-        block = repeats[start : start + _BLOCK]
-        for arm in (Arm(name=ORIGINAL), Arm(name=CONTROL), *case.arms):
-            requests += [TrialRequest(arm=arm, item=item, sample=sample) for item, sample in block]
+    for item, sample in itertools.product(case.items, range(1, case.settings.samples + 1)):
+        arms = list(all_arms(case).values())
+        random.Random(json.dumps([case.settings.seed, item.id, sample])).shuffle(arms)
+        requests += [TrialRequest(arm=arm, item=item, sample=sample) for arm in arms]
     return requests
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Arm, ArmAudit, Outcome, Trial
+from halo_cli.base.records import Arm, ArmAudit, Outcome, Trial, idle_places
 from halo_cli.store.query import connect
 from halo_cli.subjects.boundary.model import BoundaryCase, Control, Script
 from halo_cli.subjects.boundary.product import Product
@@ -64,7 +64,7 @@ class ControlActivity:
         with connect(traces, "test") as db:
             rows = db.execute(_QUERY, [case.name, run]).fetchall()
         trials = {outcome.session_id: trial for trial, outcome in outcomes.items() if outcome.status == "ok"}
-        self._controls = case.settings.controls
+        self._controls, self._items = case.settings.controls, case.items
         self._finished = list(trials.values())
         self._acted: dict[tuple[Trial, str], bool | None] = {}
         self.saw_late_write = False
@@ -81,11 +81,15 @@ class ControlActivity:
         when_off = {name: [self._acted.get((trial, name)) for trial in trials] for name in off}
         when_on = {name: {self._acted.get((trial, name)) for trial in uncut} for name in off}
         checks_count = isolated and not self.saw_late_write
+        cut = [trial for trial in trials if any(self._withheld(trial, name) for name in off)]
+        items_cut = {trial.item for trial in cut}
         return ArmAudit(
             trials=len(trials),
             crossings_cut=len(trials) * len(off),
             sites=tuple(off),
-            trials_cut=sum(any(self._withheld(trial, name) for name in off) for trial in trials),
+            trials_cut=len(cut),
+            items_cut=len(items_cut),
+            idle_items=idle_places(self._items, {trial.item for trial in trials}, items_cut),
             nothing_withheld=tuple(name for name in off if when_on[name] == {False}),
             still_on={name: when_off[name].count(True) for name in off if True in when_off[name]},
             unchecked=tuple(name for name in off if None in when_off[name] or not checks_count),

@@ -1,7 +1,6 @@
 """A closed product as the subject of a run."""
 
 import contextlib
-import random
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -115,9 +114,6 @@ class BoundarySubject:
             for trial in self._trials.values():
                 marks.identities.add(trial.user)
                 marks.sessions.update(trial.conversations)
-        # In the plan's order, any drift in the product would show as a difference between arms.
-        shuffled = list(requests)
-        random.Random(settings.seed).shuffle(shuffled)
         by_hand = settings.by_hand is not None
         workers = self._context.workers if settings.identity.per_trial and not by_hand else 1
         if workers < self._context.workers:
@@ -125,7 +121,7 @@ class BoundarySubject:
         with contextlib.nullcontext() if by_hand else _stop_on_signal(stop, say):
             try:
                 yield Batch(
-                    requests=shuffled,
+                    requests=requests,
                     workers=workers,
                     policy=StopPolicy(stop=stop),
                     # A product's Python class may be tied to the thread that made it.

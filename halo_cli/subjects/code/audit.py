@@ -1,16 +1,17 @@
 """Before any judging, ask the run's own spans whether each cut did what its arm claims."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import duckdb
 
 from halo_cli.base.errors import Stopped
-from halo_cli.base.records import ArmAudit, Audit, Leak, Outcome, Trial
+from halo_cli.base.records import ArmAudit, Audit, Leak, Outcome, Trial, idle_places
 from halo_cli.case.model import Case
 from halo_cli.store.query import connect
+from halo_cli.subjects.code.fallback import count_fallbacks
+from halo_cli.subjects.code.leaks import find_leaks
 from halo_plugin.language.vocabulary import TEST
 
 _TRIALS = """
@@ -26,13 +27,23 @@ _CUTS = """
 SELECT arm, count(*), list(DISTINCT site) FILTER (changed), count(DISTINCT session_id) FILTER (changed),
     list_distinct(flatten(list(selectors))), list_distinct(flatten(list(selectors) FILTER (changed)))
 FROM passes JOIN trials USING (session_id) WHERE cut IS NOT NULL GROUP BY arm"""
+_ITEMS_CUT = """
+SELECT arm, list(DISTINCT item) FROM passes JOIN trials USING (session_id)
+WHERE cut IS NOT NULL AND changed GROUP BY arm"""
+_REPLIES = """
+SELECT session_id, list(attributes->>'gen_ai.output.messages') FROM run_spans
+WHERE session_id IN (SELECT unnest(from_json($sessions, '["TEXT"]')))
+    AND span_id IN (SELECT span_id FROM calls) AND (attributes->>'gen_ai.output.messages') IS NOT NULL
+GROUP BY session_id"""
 _LABELS = """
 SELECT site, list_sort(list_distinct(list(channel) || list(step))) FROM passes GROUP BY site ORDER BY site"""
 _COUNT_TRIALS_WITHOUT = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM {})"
 
 
-def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outcome]) -> Audit:
-    """Audit the trials that finished. Failed trials are left out, since they give no pair."""
+def audit_run(
+    traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outcome], files: Iterable[str] = ()
+) -> Audit:
+    """Audit the trials that finished. `files` are those that the agent has read, by their names."""
     finished = [
         {**trial._asdict(), "session_id": outcome.session_id}
         for trial, outcome in outcomes.items()
@@ -48,26 +59,35 @@ def audit_run(traces: Path, case: Case, run: str, outcomes: Mapping[Trial, Outco
             )
         db.execute(Path(__file__).with_name("audit.sql").read_text(encoding="utf-8"))
         return Audit(
-            arms=_arms(db, case, Counter(str(trial["arm"]) for trial in finished)),
+            arms=_arms(db, case, outcomes, find_leaks(db, case, files)),
             trials_without_calls=_count(db, _COUNT_TRIALS_WITHOUT.format("calls")),
             site_labels={site: tuple(labels) for site, labels in db.execute(_LABELS).fetchall()},
         )
 
 
-def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> dict[str, ArmAudit]:
+def _arms(
+    db: duckdb.DuckDBPyConnection,
+    case: Case,
+    outcomes: Mapping[Trial, Outcome],
+    leaks: Mapping[str, list[Leak]],
+) -> dict[str, ArmAudit]:
     cuts = {arm: rest for arm, *rest in db.execute(_CUTS).fetchall()}
     prompts = {arm: rest for arm, *rest in db.execute("FROM changed_prompts").fetchall()}
     saw_prompts = _count(db, "SELECT count(*) FROM calls")
-    leaks = defaultdict(list)
-    rows = db.execute("FROM leaks ORDER BY trials DESC, site, through").fetchall()
-    for arm, site, through, leaked, telling in rows:
-        leaks[arm].append(Leak(site=site, through=through, trials=leaked, telling_trials=telling))
+    items_cut = {arm: set(items) for arm, items in db.execute(_ITEMS_CUT).fetchall()}
+    unfilled = dict(db.execute("FROM unfilled").fetchall())
+
+    def replies(sessions: list[str]) -> dict[str, list[str]]:
+        return dict(db.execute(_REPLIES, {"sessions": json.dumps(sessions)}).fetchall())
+
     audits = {}
     for arm in case.arms:
         crossings, sites, trials_cut, fired, withheld = cuts.get(arm.name, (0, [], 0, [], []))
         changed, silenced = prompts.get(arm.name, (0, 0))
+        finished = [each.item for each in outcomes.values() if each.arm == arm.name and each.status == "ok"]
+        cut = items_cut.get(arm.name, set())
         audits[arm.name] = ArmAudit(
-            trials=trials[arm.name],
+            trials=len(finished),
             crossings_cut=crossings,
             sites=tuple(sorted(sites or [])),
             trials_cut=trials_cut,
@@ -75,7 +95,11 @@ def _arms(db: duckdb.DuckDBPyConnection, case: Case, trials: Counter[str]) -> di
             nothing_withheld=tuple(cut for cut in arm.cuts if cut in fired and cut not in (withheld or [])),
             prompts_changed=changed if saw_prompts else None,
             trials_silenced=silenced,
-            leaks=tuple(leaks[arm.name]),
+            leaks=tuple(leaks.get(arm.name, ())),
+            items_cut=len(cut),
+            idle_items=idle_places(case.items, set(finished), cut),
+            fallback_trials=count_fallbacks(arm, outcomes, replies),
+            placeholder_trials=unfilled.get(arm.name, 0),
         )
     return audits
 

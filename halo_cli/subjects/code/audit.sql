@@ -49,7 +49,8 @@ WITH sentences AS (
 )
 SELECT *, varies OR NOT bool_or(varies) OVER (PARTITION BY arm, site) AS telling FROM spread;
 
-CREATE TEMP TABLE leaks AS
+-- Each way in which withheld text reached a call. leaks.sql decides which of them are leaks.
+CREATE TEMP TABLE routes AS
 WITH reached AS (
     SELECT withheld.*, calls.span_id AS call, calls.start_time AS asked
     FROM withheld JOIN calls USING (session_id)
@@ -66,20 +67,17 @@ WITH reached AS (
     WHERE cut IS NULL AND coalesce(channel, step) IS NOT NULL AND coalesce(channel, '') NOT LIKE '%->M'
         AND step IS DISTINCT FROM 'revision'
         AND session_id IN (SELECT session_id FROM reached)
-), routes AS (
+), ways AS (
     SELECT reached.*, carriers.site AS through, carriers.channel AS through_channel
     FROM reached LEFT JOIN carriers
         ON carriers.session_id = reached.session_id AND carriers.start_time <= asked AND contains(value, text)
     QUALIFY turn IS NULL OR turn = max(turn) OVER (PARTITION BY reached.session_id, reached.site, text, call)
 )
-SELECT arm, site, through, count(DISTINCT session_id) AS trials,
-    count(DISTINCT session_id) FILTER (telling) AS telling_trials
-FROM routes
+FROM ways
 -- Before the cut the text may be at its origin, as when the user says it. Then only a second path out of
 -- the same module is a leak. And a word or two could stand in any prompt, unless a site carried it there.
 WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
-    AND (length(text) >= 16 OR (through IS NOT NULL AND telling))
-GROUP BY ALL;
+    AND (length(text) >= 16 OR (through IS NOT NULL AND telling));
 
 CREATE TEMP TABLE changed_prompts AS
 WITH asked AS (
@@ -90,3 +88,19 @@ SELECT asked.arm, count(*) FILTER (asked.digests IS DISTINCT FROM original.diges
     count(*) FILTER (asked.digests IS NULL AND original.digests IS NOT NULL) AS silenced
 FROM asked JOIN asked AS original USING (item, sample)
 WHERE original.arm = 'original' GROUP BY ALL;
+
+-- Trials with a placeholder, such as $name or {profile}, that neither the original's prompts nor a model had.
+CREATE MACRO placeholders(messages) AS regexp_extract_all(coalesce(messages, ''),
+    '\$\{?[A-Za-z_]\w+\}?|\{[A-Za-z_][\w.]+\}|\{\{ [A-Za-z_][\w.]+ \}\}|%\([A-Za-z_]\w+\)s');
+CREATE TEMP TABLE unfilled AS
+WITH found AS (
+    SELECT session_id,
+        flatten(list(list_distinct(placeholders(attributes->>'gen_ai.input.messages')))) AS asked,
+        flatten(list(placeholders(attributes->>'gen_ai.output.messages'))) AS written
+    FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest') IS NOT NULL GROUP BY ALL
+), by_trial AS (
+    FROM trials JOIN found USING (session_id)
+)
+SELECT cut.arm, count(*) AS trials
+FROM by_trial AS cut JOIN by_trial AS original USING (item, sample)
+WHERE original.arm = 'original' AND NOT list_has_all(original.asked || cut.written, cut.asked) GROUP BY ALL;

@@ -84,6 +84,7 @@ class Runner:
             models=sorted({call.model for call in answered if call.model}),
             warnings=[*self._import_warnings, *self._warnings(end)],
             misses={**end.misses, **editor.misses()},
+            unsound=next((call.unsound for call in answered if call.unsound), None),
         )
         spans = process.spans + editor.spans + self._spans.end(outcome.status, self.calls)
         return TrialResult(outcome=outcome, spans=spans, files=self._files.digests())

@@ -101,7 +101,9 @@ class CodeSubject:
         return replace(result, outcome=outcome)
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
-        return audit_run(self._context.traces, self._case, self._context.name, outcomes)
+        return audit_run(
+            self._context.traces, self._case, self._context.name, outcomes, self._files.digests()
+        )
 
     def notes(self) -> list[str]:
         return []
