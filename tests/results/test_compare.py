@@ -57,11 +57,18 @@ def test_two_verdicts_that_differ_are_no_change(halo):
 
 
 def test_an_effect_can_change_under_one_verdict(halo):
-    save_run({"notes": ["OOO"] * 8}, "a")
-    save_run({"notes": ["OTT"] * 8}, "b")
+    save_run({"notes": ["OOO"] * 12}, "a")
+    save_run({"notes": ["OTT"] * 12}, "b")
     arm = compared(halo)["notes"]
-    assert (arm["verdicts"], arm["changed"], arm["p"]) == (["matters", "matters"], True, 2 / 2**8)
+    assert (arm["verdicts"], arm["changed"], arm["p"]) == (["matters", "matters"], True, 2 / 2**12)
     assert arm["change"] == pytest.approx(-2 / 3)
+
+
+def test_a_change_needs_an_interval_that_excludes_zero(halo):
+    save_run({"notes": ["OOO"] * 8}, "a")
+    save_run({"notes": ["OOT"] * 8}, "b")
+    arm = compared(halo)["notes"]
+    assert (arm["changed"], arm["p"]) == (False, 2 / 2**8)
 
 
 def test_more_samples_alone_are_no_change(halo):
