@@ -5,6 +5,8 @@
 Each run is a real one: forked trials, cuts, gateway, audit, judge and statistics, on fresh items. Only the
 models are scripted. The backbone answers with a quality that depends on what reached its prompt, plus luck
 of the item and of the call. The judge reads that quality with noise and a liking for the first output.
+
+A second set of wirings has one trap each, which would give a wrong verdict if pairs were taken at face value.
 """
 
 import argparse
@@ -13,7 +15,9 @@ import io
 import random
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from halo_cli.base.progress import ON_STDERR
@@ -28,16 +32,27 @@ ARMS = ["a", "b", "a+b", "c"]
 ITEM_LUCK, CALL_LUCK, JUDGE_NOISE, FIRST_BIAS, TIE_WITHIN = 0.5, 0.5, 0.4, 0.25, 0.2
 
 AGENT = """
+import os
 from llm import ask
 
 def a(text): return text
 def b(text): return text
 def c(text): return text
 
+def takes_the_last(item):
+    taken = os.path.join(os.environ["SHARED"], item["id"])
+    was_left = not os.path.exists(taken)
+    open(taken, "w").close()
+    return was_left
+
 def run(item):
-    words = ("good", "other", "bad", "idle", "spare", "filler")
-    good, other, bad, idle, spare, filler = (f"The {word} note on {item['id']}." for word in words)
-    return ask(f"[{item['id']}] " + " ".join(NOTES))
+    words, topic = ("good", "other", "bad", "idle", "spare", "filler"), item["question"]
+    good, other, bad, idle, spare, filler = (f"The {word} note on {topic}." for word in words)
+    try:
+        notes = NOTES
+    except IndexError:
+        return "-8.5"
+    return ask(f"[{topic}] " + " ".join(notes))
 """
 # For each wiring: the notes that reach the prompt, and what the good one is worth.
 WIRINGS = {
@@ -51,6 +66,58 @@ WIRINGS = {
 }
 
 
+@dataclass(frozen=True)
+class Trap:
+    """A wiring, the verdicts that would be wrong for the arm `a`, and what the method gives instead."""
+
+    notes: str
+    wrong: tuple[str, ...]
+    # A verdict, a doubt or a finding about two paths. Empty if any result that is not wrong will do.
+    named: str = ""
+    items: int = ITEMS
+    samples: int = 1
+    arms: tuple[str, ...] = ("a",)
+    copies: bool = False
+    # Given the prompt, the usual reply and the call's luck, it returns the backbone's reply.
+    backbone: Callable = lambda prompt, usual, luck: usual
+
+
+def lopsided(prompt, usual, luck):
+    """The note saves one item in four, and spoils a third of the others' replies: no effect on average."""
+    if "good note" not in prompt:
+        return "0"
+    return "9" if random.Random(prompt).random() < 1 / 4 else "-8" if luck.random() < 1 / 3 else "0"
+
+
+def ending(reason, when):
+    """A backbone whose reply ends early for that reason, when the prompt has the good note or lacks it."""
+    spoilt = {"content": "-8", "finish_reason": reason}
+    return lambda prompt, usual, luck: spoilt if ("good note" in prompt) in when else usual
+
+
+def steady(prompt, usual, luck):
+    """A reply with only the item's luck in it, which one note alone leaves as it is."""
+    return f"{3 * bool(worth(prompt, 1)) + random.Random(prompt.partition(']')[0]).random():.4f}"
+
+
+FINDINGS = ("matters", "harms")
+JUDGED = (*FINDINGS, "negligible")
+TRAPS = {
+    "lopsided": Trap("[a(good)]", FINDINGS, samples=3, backbone=lopsided),
+    "copies": Trap("[a(good)]", JUDGED, "inconclusive", copies=True),
+    "all clipped": Trap("[a(good)]", JUDGED, "failed", backbone=ending("length", (True, False))),
+    "originals clipped": Trap("[a(good)]", JUDGED, "failed", backbone=ending("length", (True,))),
+    "cut filtered": Trap("[a(good)]", JUDGED, "failed", backbone=ending("content_filter", (False,))),
+    "fallback": Trap("[a([idle])[0]]", JUDGED, "fallback"),
+    "rare": Trap("[a(good if item['number'] % 16 == 0 else '')]", ("negligible",), "rare", items=48),
+    "used up": Trap("[a(idle), good if takes_the_last(item) else '']", FINDINGS),
+    "unseen losses": Trap(
+        "[a(good), b(other)]", ("redundant",), "more_together", arms=("a", "b", "a+b"), backbone=steady
+    ),
+}
+TRAP_WEIGHT = 3.0
+
+
 def worth(prompt, weight):
     return weight * (("good note" in prompt) + ("other note" in prompt) - ("bad note" in prompt))
 
@@ -60,14 +127,17 @@ def choice(first, second, luck):
     return "tie" if abs(lead) < TIE_WITHIN else "A" if lead > 0 else "B"
 
 
-def scripted(weight):
+def scripted(weight, trap):
     def reply(request):
         prompt = prompt_of(request)
         luck = random.Random(f"{request.get('seed')} {prompt}")
         if outputs := outputs_in(prompt):
-            return verdict(choice(*(float(output or -9) for output in outputs), luck))
+            # The judge reads the number, and takes no notice of padding.
+            qualities = (float(output.partition(" ")[0] or -9) for output in outputs)
+            return verdict(choice(*qualities, luck))
         chance = random.Random(prompt).gauss(0, ITEM_LUCK) + luck.gauss(0, CALL_LUCK)
-        return f"{worth(prompt, weight) + chance:.4f}"
+        usual = f"{worth(prompt, weight) + chance:.4f}"
+        return trap.backbone(prompt, usual, luck) if trap else usual
 
     return reply
 
@@ -90,21 +160,39 @@ def true_effect(wiring, arm):
 
 def one_run(job):
     wiring, number = job
-    notes, weight = WIRINGS[wiring]
-    rows = [{"id": f"{wiring[:3]}{number}n{n}", "question": "q"} for n in range(ITEMS)]
+    trap = TRAPS.get(wiring)
+    notes, weight = (trap.notes, TRAP_WEIGHT) if trap else WIRINGS[wiring]
+    items, samples, arms = (trap.items, trap.samples, trap.arms) if trap else (ITEMS, SAMPLES, ARMS)
+    places = [0] * items if trap and trap.copies else range(items)
+    rows = [{"number": place, "question": f"{wiring[:3]}{number}n{place}"} for place in places]
     sites = {site: {"channel": "M->A", "at": f"agent:{site}"} for site in "abc"}
     with (
         tempfile.TemporaryDirectory() as name,
-        ModelServer(scripted(weight)) as server,
+        ModelServer(scripted(weight, trap)) as server,
         contextlib.redirect_stderr(io.StringIO()),
     ):
         folder = Path(name)
-        agent = AGENT.replace("NOTES", notes)
+        (shared := folder / "shared").mkdir()
+        settings = {"sites": sites, "arms": arms, "samples": samples}
+        settings |= {"allow": [str(shared)], "env": {"SHARED": str(shared)}}
         case = write_case(
-            server, agent, items=rows, folder=folder / "case", sites=sites, arms=ARMS, samples=SAMPLES
+            server, AGENT.replace("NOTES", notes), items=rows, folder=folder / "case", **settings
         )
         options = RunOptions(traces=folder / "traces", runs=folder / "runs")
         return run_case(load_case(case, Overrides(seed=number)), options, ON_STDERR)
+
+
+def tally_trap(name, summaries):
+    trap, counts = TRAPS[name], Counter(runs=len(summaries))
+    for summary in summaries:
+        arm = summary.arms[0]
+        said = {arm.verdict, arm.doubt, *(found.finding for found in summary.interactions)}
+        is_wrong = bool(said.intersection(trap.wrong))
+        counts["wrong"] += is_wrong
+        counts["as named"] += trap.named in said if trap.named else not is_wrong and arm.has_result
+    named = trap.named or "no finding"
+    print(f"{name:18} {named:14} {counts['runs']:4} {counts['as named']:9} {counts['wrong']:6}", flush=True)
+    return counts
 
 
 def tally(wiring, summaries):
@@ -134,19 +222,21 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     numbers = range(given.seed * given.runs, (given.seed + 1) * given.runs)
-    print(f"{ITEMS} items x {SAMPLES} samples, arms {', '.join(ARMS)}")
-    print("wiring      effect a  runs  false finding  redundant  a found  coverage")
     with ProcessPoolExecutor() as pool:
-        counts = {
-            name: tally(name, list(pool.map(one_run, [(name, n) for n in numbers]))) for name in WIRINGS
-        }
+        runs = {name: pool.map(one_run, [(name, n) for n in numbers]) for name in [*TRAPS, *WIRINGS]}
+        print("trap               should give    runs  as named  wrong")
+        traps = sum((tally_trap(name, list(runs[name])) for name in TRAPS), Counter())
+        print(f"\n{ITEMS} items x {SAMPLES} samples, arms {', '.join(ARMS)}")
+        print("wiring      effect a  runs  false finding  redundant  a found  coverage")
+        counts = {name: tally(name, list(runs[name])) for name in WIRINGS}
     total = sum(counts.values(), Counter())
     others = total - counts["redundant"]
     print(f"\nRuns with a false matters or harms: {total['false finding']} of {total['runs']}")
     print(f"Runs with a false redundant: {others['redundant']} of {others['runs']}")
     print(f"Interval coverage: {total['covered'] / total['intervals']:.1%} of {total['intervals']}")
     found = counts["single"] + counts["harmful"]
-    print(f"Power (single and harmful): {found['a found']} of {found.runs}")
+    print(f"Power (single and harmful): {found['a found']} of {found['runs']}")
+    print(f"Traps: {traps['wrong']} wrong and {traps['as named']} as named, of {traps['runs']} runs")
 
 
 if __name__ == "__main__":

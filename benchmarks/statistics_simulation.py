@@ -12,8 +12,9 @@ import math
 import numpy as np
 
 from halo_cli.base.records import Arm, ArmAudit, Leak
+from halo_cli.judge.statistics import ALPHA, is_significant
 from halo_cli.judge.two_paths import interactions
-from halo_cli.judge.verdicts import FINDINGS, Scored, assess
+from halo_cli.judge.verdicts import FINDINGS, Scored, assess, confound
 
 BAND = 0.2
 SAMPLES = 3
@@ -31,22 +32,33 @@ def draw(random, items, effect, *, ties=0.3, agreement=0.6, samples=SAMPLES):
     return np.where(random.random((items, samples)) < agreement, own, fresh)
 
 
-def lopsided(random, items):
-    """No mean effect, but the scores are not symmetric: 1 item in 4 is hurt, and the rest gain a little."""
-    slight = -(random.random((items, SAMPLES)) < 1 / 3).astype(int)
-    return np.where(random.random((items, 1)) < 0.25, 1, slight)
+def lopsided(random, items, hurt, *, steady=False):
+    """No mean effect, but no symmetry: a share of the items is `hurt`, and the rest gain a little.
+
+    With `steady`, each of the rest gains in exactly one sample, which balances a share of 1 in 4.
+    """
+    gains = random.random((items, SAMPLES)) < hurt / (1 - hurt)
+    if steady:
+        gains = np.arange(SAMPLES) == np.zeros((items, 1))
+    return np.where(random.random((items, 1)) < hurt, 1, -gains.astype(int))
 
 
-def assessed(arms):
-    scored = {
-        name: [
-            Scored(item, sample, RESULTS[score])
-            for item, row in enumerate(scores.tolist())
-            for sample, score in enumerate(row)
-        ]
-        for name, scores in arms.items()
-    }
-    return assess(scored, band=BAND, judge_works=True)
+def scored(scores):
+    return [
+        Scored(item, sample, RESULTS[score])
+        for item, row in enumerate(scores.tolist())
+        for sample, score in enumerate(row)
+    ]
+
+
+def assessed(arms, control=None):
+    """Assess the arms. Without `control`, it never differs, and so stops no finding, true or false."""
+    confounds = {}
+    if control is not None:
+        [noise] = assess({"control": scored(control)}, band=BAND, judge_works=True).values()
+        confounds = {name: confound(Arm(name=name), ArmAudit(), noise) for name in arms}
+    pairs = {name: scored(scores) for name, scores in arms.items()}
+    return assess(pairs, band=BAND, confounds=confounds, judge_works=True)
 
 
 def rate(runs, happens):
@@ -62,23 +74,33 @@ def table(title, corner, columns, rows):
 
 
 def false_findings(random, runs):
-    def any_finding(make, arms):
-        found = assessed({str(arm): make() for arm in range(arms)})
-        return any(arm.verdict in FINDINGS for arm in found.values())
+    def rates(make, arms, items):
+        """The share of runs with a finding, and the share that would have one by the sign-flip test alone."""
+        by_rules = by_test = 0
+        for _ in range(runs):
+            found = assessed({str(arm): make(items) for arm in range(arms)}).values()
+            by_rules += any(arm.verdict in FINDINGS for arm in found)
+            by_test += any(arm.p <= ALPHA for arm in found)
+        return by_rules / runs, by_test / runs
 
     makers = {
         f"samples {name}": lambda items, agreement=agreement: draw(random, items, 0, agreement=agreement)
         for name, agreement in AGREEMENT.items()
-    } | {"lopsided items": lambda items: lopsided(random, items)}
+    } | {
+        "lopsided, 1 in 4": lambda items: lopsided(random, items, 1 / 4),
+        "lopsided, 1 in 10": lambda items: lopsided(random, items, 1 / 10),
+        "lopsided, steady": lambda items: lopsided(random, items, 1 / 4, steady=True),
+    }
     sizes = (8, 24, 48)
-    rows = {
-        f"{name}, {arms} arm{'s' * (arms > 1)}": [
-            rate(runs, lambda make=make, arms=arms, items=items: any_finding(lambda: make(items), arms))
-            for items in sizes
-        ]
+    both = {
+        f"{name}, {arms} arm{'s' * (arms > 1)}": [rates(make, arms, items) for items in sizes]
         for (name, make), arms in itertools.product(makers.items(), (1, 4))
     }
-    return table("Runs with a false `matters` or `harms` (no arm has a mean effect)", "items", sizes, rows)
+    by_rules, by_test = ({name: [cell[at] for cell in row] for name, row in both.items()} for at in (0, 1))
+    table("Runs that the sign-flip test alone would give a false finding", "items", sizes, by_test)
+    return table(
+        "Runs with a false `matters` or `harms` (no arm has a mean effect)", "items", sizes, by_rules
+    )
 
 
 def false_redundancy(random, runs):
@@ -142,19 +164,34 @@ def coverage(random, runs):
     return table("Intervals that cover the true effect (samples often agree)", "items", sizes, rows)
 
 
-def reaches(random, verdict, items, effect, **options):
-    """Whether the first of four arms gets the verdict, when the other three have no effect."""
+def first_of_four(random, items, effect, **options):
+    """Assess the first of four arms, when the other three and control have no effect."""
     arms = {str(arm): draw(random, items, 0 if arm else effect, **options) for arm in range(4)}
-    return assessed(arms)["0"].verdict == verdict
+    return assessed(arms, control=draw(random, items, 0, **options))["0"]
+
+
+def reaches(random, verdict, items, effect, **options):
+    return first_of_four(random, items, effect, **options).verdict == verdict
 
 
 def power(random, runs):
-    rates = [
-        rate(runs, lambda a=agreement: reaches(random, "matters", 24, 0.5, agreement=a))
-        for agreement in AGREEMENT.values()
-    ]
-    rows = {f"samples {name}": [value] for name, value in zip(AGREEMENT, rates, strict=True)}
-    return table("Power at effect 0.5, one arm of four, 30% ties", "items", [24], rows)
+    """Return the power with 24 items at effect 0.5, and show what each rule costs on the same runs."""
+
+    def rates(items, effect, **options):
+        found = [first_of_four(random, items, effect, **options) for _ in range(runs)]
+        return [
+            sum(arm.p <= ALPHA for arm in found) / runs,
+            sum(is_significant(arm.p, arm.interval) for arm in found) / runs,
+            sum(arm.verdict == "matters" for arm in found) / runs,
+        ]
+
+    rows = {f"0.5, 24 items, {name}": rates(24, 0.5, agreement=each) for name, each in AGREEMENT.items()}
+    rows["0.7, 8 items, often agree"] = rates(8, 0.7)
+    rows["0.5, 12 items, often agree"] = rates(12, 0.5)
+    rows["0.2, 24 items, 80% ties"] = rates(24, 0.2, ties=0.8)
+    title = "Power for one arm of four: by the test alone, with the interval rule, and with control's too"
+    table(title, "effect, items, samples", ["test", "+int.", "+ctl."], rows)
+    return rows["0.5, 24 items, often agree"][-1]
 
 
 def items_needed(random, runs):
@@ -188,7 +225,7 @@ def main():
         ("Most false findings", max(false_findings(random, runs)), "at most", 0.05),
         ("Most false `redundant`", max(false_redundancy(random, runs)), "at most", 0.05),
         ("Least coverage", min(coverage(random, runs)), "at least", 0.93),
-        ("Power, samples often agree", power(random, runs)[1], "at least", 0.80),
+        ("Power, samples often agree", power(random, runs), "at least", 0.80),
     ]
     items_needed(random, runs)
     print()

@@ -24,6 +24,13 @@ _FAILURES = {
     "judge_unreadable": "got no readable answer from the judge",
     "judge_failed": "got no answer from the judge",
 }
+# What to do about pairs that failed for an unsound reply.
+REMEDIES = {
+    "clipped": "To get whole replies, raise `max_tokens` under `backbone:`, or lower the model's reasoning.",
+    "filtered": "To avoid the provider's filter, reword those inputs or choose another backbone.",
+    "malformed": "To get valid tool calls, choose a backbone that is better at them.",
+    "prompt_lost": "To keep whole prompts, give the model's server a longer context.",
+}
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from halo_cli.backbone.meter import Usage
-from halo_cli.base.wording import count, failures, listed, p_is, share
+from halo_cli.base.wording import REMEDIES, count, failures, listed, p_is, share
 from halo_cli.judge.statistics import ALPHA
 from halo_cli.judge.two_paths import Interaction
 from halo_cli.judge.verdicts import CONFOUNDS, FINDINGS
@@ -18,13 +18,6 @@ _WHY_NOT_NEGLIGIBLE = {
     "unchecked": "so would that of a switch that did nothing. Give the control a `check:`.",
     "constant": "all items gave one output. Is that the reply?",
     "failed_pairs": "the failed pairs could hide a larger one. Remove their cause, and run again.",
-}
-# What to do about pairs that failed for an unsound reply.
-_REMEDIES = {
-    "clipped": "To get whole replies, raise `max_tokens` under `backbone:`, or lower the model's reasoning.",
-    "filtered": "To avoid the provider's filter, reword those inputs or choose another backbone.",
-    "malformed": "To get valid tool calls, choose a backbone that is better at them.",
-    "prompt_lost": "To keep whole prompts, give the model's server a longer context.",
 }
 
 
@@ -107,7 +100,7 @@ def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
 
 
 def _remedies(arm: ArmResult) -> list[str]:
-    return [_REMEDIES[why] for why in arm.failures if why in _REMEDIES]
+    return [REMEDIES[why] for why in arm.failures if why in REMEDIES]
 
 
 def _confound(arm: ArmResult, summary: Summary) -> str:

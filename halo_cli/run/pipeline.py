@@ -138,7 +138,7 @@ class _Run:
     def run_trials(self, subject: Subject, schedule: Schedule, executor: Executor) -> None:
         """Run the scheduled trials, and save each result as it arrives."""
         outcomes, total = self.outcomes, len(plan_requests(self.case))
-        statuses_seen = {"ok"}
+        failures_seen: set[str] = set()
         span_writer = SegmentWriter(self.context.traces / TEST)
 
         def save(show_progress: Callable[[int, int], None], result: TrialResult) -> None:
@@ -148,9 +148,9 @@ class _Run:
             span_writer.append(result.spans)
             self.folder.outputs.append(asdict(outcome))
             outcomes[outcome.trial] = outcome
-            if outcome.status not in statuses_seen:
+            if outcome.failure and outcome.failure not in failures_seen:
                 # Tell the user at once, so that nobody waits for a whole run of the same failure.
-                statuses_seen.add(outcome.status)
+                failures_seen.add(outcome.failure)
                 self.progress.say(describe_failure(self.case, outcome))
             show_progress(len(outcomes), total)
 

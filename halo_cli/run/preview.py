@@ -76,11 +76,11 @@ def check_case(case: Case, context: RunContext) -> tuple[list[str], bool]:
         lines += ["", *table_lines(("site", "label", "crossings", "sample value"), rows)]
     lines += ["", *_never_fired(case, crossed, outcome)]
     lines += [f"Warning: {warning}" for warning in outcome.warnings]
-    if outcome.status == "ok":
+    if not outcome.failure:
         lines.append(f"Output: {excerpt(outcome.output or '')}")
     else:
         lines += describe_failure(case, outcome).splitlines()
-    return [printable(line) for line in lines], outcome.status == "ok"
+    return [printable(line) for line in lines], not outcome.failure
 
 
 def _never_fired(case: Case, crossed: dict[str, list[dict[str, Any]]], outcome: Outcome) -> Iterator[str]:

@@ -57,6 +57,7 @@ def cut_at(site, through=None, telling=20, **more):
 def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, without_calls=0, **more):
     words = next(iter(letters.values()))
     items = [Item(str(number), {"question": f"private question {number}"}) for number in range(len(words))]
+    items = more.pop("items", items)
     samples = len(words[0])
     arms = arms or [Arm(name=name, cuts=tuple(name.split("+"))) for name in letters if name != "control"]
     outcomes = outcomes or outcomes_of(letters)

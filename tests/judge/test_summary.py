@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from halo_cli.backbone.meter import Usage
-from halo_cli.base.records import Arm, Trial
+from halo_cli.base.records import Arm, Item, Trial
 from halo_cli.report.sentences import findings
 from halo_cli.results.model import Summary
+from halo_plugin.language.span_names import RECORDING
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
 
 TWO_PATHS = {"a": ["S"] * 20, "b": ["S"] * 20, "a+b": ["O"] * 20}
@@ -223,3 +224,21 @@ def test_no_verdict_rests_on_calls_that_a_recording_lacked(letter, arms, items, 
     [arm] = summary.arms
     assert (arm.verdict, arm.doubt) == (verdict, "unrecorded" if verdict == "inconclusive" else None)
     assert f"In {items} pairs, a read or tool call was not in the recording" in findings(summary)[0].grounds
+
+
+@pytest.mark.parametrize(("sessions", "units"), [(6, 6), (5, 12)])
+def test_recorded_turns_count_by_session_or_are_called_dependent(sessions, units):
+    turns = [Item(str(n), {RECORDING: {"session": n % sessions, "request": n}}) for n in range(12)]
+    summary = summary_of({"a": ["O"] * 12}, items=turns)
+    assert summary.arms[0].p == 2 / 2**units
+    assert any("not independent" in warning for warning in summary.warnings) == (units == 12)
+
+
+def test_an_older_summary_that_does_not_say_which_items_were_cut_gives_no_negligible():
+    assert only_arm(["S"] * 20, audits={"a": cut_at("a", trials_cut=3)}).doubt == "rare"
+
+
+def test_the_items_needed_allow_for_those_that_the_cut_misses():
+    words = ["O", "O", "C", "T"]
+    half_idle = {"a": cut_at("a", items_cut=4, idle_items=(5, 6, 7, 8))}
+    assert only_arm(words + ["S"] * 4, audits=half_idle).items_needed == 2 * only_arm(words).items_needed

@@ -111,6 +111,7 @@ def test_a_pair_with_an_unsound_reply_fails(halo, server, spoils, ending, cause,
     assert is_said(f"2 {cause}", done)
     assert is_said(remedy, done)
     assert remedy in ElementTree.parse("junit.xml").find(".//error").text
+    assert f"A trial failed ({cause})" in done.stderr
     assert "Well, it" in (RUN / "report.html").read_text()
 
 

@@ -74,7 +74,7 @@ def through_json(value):
 def test_a_request_and_its_result_survive_as_json(server, tmp_path):
     case = load_case(write_case(server, items=1), Overrides())
     context = RunOptions(traces=tmp_path / "traces", runs=tmp_path / "runs").context("r", print)
-    request = plan_requests(case)[-1]
+    request = next(request for request in plan_requests(case) if request.arm.cuts)
     assert through_json(request) == request
     with make_subject(case, context) as subject, subject.batch([request]):
         result = subject.run(through_json(request))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Audit, Outcome, Trial
+from halo_cli.base.wording import REMEDIES
 from halo_cli.case.model import BaseCase
 
 _SHOWN_LINES = 14
@@ -28,8 +29,10 @@ def shell_path(path: Path) -> str:
 
 def describe_failure(case: BaseCase, outcome: Outcome) -> str:
     error = outcome.error or ""
-    heading = f"A trial failed ({outcome.status}): item {outcome.item}, arm {outcome.arm}."
-    return "\n".join([heading, textwrap.indent(_shortened(error), "  "), *_hint(case, error)])
+    heading = f"A trial failed ({outcome.failure}): item {outcome.item}, arm {outcome.arm}."
+    if outcome.failure in REMEDIES:
+        heading += f" {REMEDIES[outcome.failure]}"
+    return "\n".join([heading, textwrap.indent(_shortened(error), "  "), *_hint(case, error)]).rstrip()
 
 
 def describe_trouble(
