@@ -14,7 +14,16 @@ from halo_cli.judge.statistics import holm, interval, is_significant, mean, sign
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
 Doubt = Literal[
-    "items", "failed_pairs", "judge", "unchecked", "constant", "unrecorded", "fallback", "rare", "control", "missed"
+    "items",
+    "failed_pairs",
+    "judge",
+    "unchecked",
+    "constant",
+    "unrecorded",
+    "fallback",
+    "rare",
+    "control",
+    "missed",
 ]
 
 UNUSABLE = ("failed", "not_cut")
