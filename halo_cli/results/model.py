@@ -87,7 +87,7 @@ class ArmResult(JudgedArm):
     nothing_withheld: list[str]
     still_on: dict[str, int]
     unchecked: list[str]
-    missed: list[str] = []
+    missed: Annotated[list[str], _OMITTED_IF_EMPTY] = []
     prompts_changed: int | None
     trials_silenced: int
     leaks: list[Leak]

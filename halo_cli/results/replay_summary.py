@@ -60,7 +60,7 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
 
 
 def _what_is_unchecked(items: Sequence[Item]) -> Iterator[str]:
-    recordings = [item.fields[RECORDING] for item in items]
+    recordings = [item.fields[RECORDING] for item in items if RECORDING in item.fields]
     if unchecked := sum(not recording.get(PROMPTS) for recording in recordings):
         yield (
             f"The replay is unchecked in {share(unchecked, len(items), 'item')}, which had no recorded "

@@ -41,7 +41,7 @@ def test_create_agent_with_langmem_goes_from_a_recording_to_matters(server, halo
     halo("run", "case", "--name", "r", "--samples", 1, "--cut", "M2A", "--backbone", "scripted")
     arm = arms_of()["M->A"]
     assert (arm["verdict"], arm["pairs"]["original"], arm["pairs"]["failed"]) == ("matters", 6, 0)
-    assert (arm["missed"], arm["leaks"], summary_of()["warnings"]) == ([], [], [])
+    assert (arm.get("missed"), arm["leaks"], summary_of()["warnings"]) == (None, [], [])
     assert sum(request["messages"][-1]["content"] == "[]" for request in server.requests) == 6
 
     # The report's example is cut too, though the model now words its search differently.
