@@ -59,6 +59,8 @@ class Outcome:
     uncut: list[str] = field(default_factory=list)
     # Why a model's reply in this trial was not its whole answer to the whole prompt, such as "clipped".
     unsound: str | None = None
+    # In an original, what crossed each site with `withhold: other`: its frozen value by occurrence.
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def trial(self) -> Trial:
@@ -85,6 +87,8 @@ class TrialRequest:
     arm: Arm
     item: Item
     sample: int
+    # For `withhold: other`, each site's `values` in another item's original. None before those have run.
+    others: dict[str, dict[str, str]] | None = None
 
     @property
     def trial(self) -> Trial:

@@ -30,6 +30,7 @@ class Code:
     fields: list[str] = field(default_factory=list)
     # The fields that its sites name as `item.FIELD`.
     withheld: list[FieldUse] = field(default_factory=list)
+    has_placebo: bool = False
 
 
 def case_files(folder: Path) -> list[Path]:
@@ -137,6 +138,7 @@ def _add_site(code: Code, call: ast.Call, function: str | None, where: str, mist
     # An expression that is not a literal is only known at run time.
     with suppress(KeyError, ValueError, TypeError):
         withhold = ast.literal_eval(options["withhold"])
+    code.has_placebo |= withhold == "other"
     code.withheld += withheld_fields(name, withhold, where)
     try:
         build_site(name, {"channel": CHANNELS[0], "withhold": withhold})

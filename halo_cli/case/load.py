@@ -101,6 +101,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         arms=arms,
         in_code_sites={name: labels[0] if labels else "" for name, labels in code.sites.items()},
         in_code_labels=code_labels,
+        placebo_in_code=code.has_placebo,
         warnings=tuple(warnings),
         where=document.where,
     )

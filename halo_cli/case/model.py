@@ -182,6 +182,7 @@ class BaseCase:
     spans: dict[str, str] = field(default_factory=dict)
     # If the items are recorded turns, the sessions that they come from.
     origins: tuple[str, ...] = ()
+    placebo_in_code: bool = False
     warnings: tuple[str, ...] = ()
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)
@@ -189,6 +190,12 @@ class BaseCase:
     @property
     def is_replay(self) -> bool:
         return bool(self.origins)
+
+    @property
+    def has_placebo(self) -> bool:
+        """Whether a site is known to have `withhold: other`."""
+        declared = getattr(self.settings, "sites", {}).values()
+        return self.placebo_in_code or any(spec.get("withhold") == "other" for spec in declared)
 
 
 @dataclass(frozen=True, kw_only=True)

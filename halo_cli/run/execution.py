@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,17 +19,6 @@ class Schedule(Protocol):
 class Executor(Protocol):
     def run(self, batch: Batch, save: Callable[[TrialResult], None]) -> None:
         """Run the trials, and pass each result to `save` as it arrives, one at a time."""
-
-
-@dataclass(frozen=True)
-class OneBatch:
-    """Schedules all the trials that have no outcome yet."""
-
-    requests: Sequence[TrialRequest]
-
-    def batches(self, outcomes: Mapping[Trial, Outcome]) -> Iterator[list[TrialRequest]]:
-        # An empty batch is run too: it lets a subject finish an earlier clean-up.
-        yield [request for request in self.requests if request.trial not in outcomes]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from halo_cli.results.manifest import make_manifest
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import make_summary
 from halo_cli.run.cuts import choose_joint_arms
-from halo_cli.run.execution import Executor, OneBatch, Schedule, ThreadExecutor
+from halo_cli.run.execution import Executor, Schedule, ThreadExecutor
+from halo_cli.run.placebo import OriginalsFirst, placebo_warnings
 from halo_cli.run.subjects import check_needs, make_subject
 from halo_cli.store.layout import check_format
 from halo_cli.subjects.base.plan import plan_requests
@@ -133,7 +134,7 @@ class _Run:
             self.progress.say(
                 f"{self.context.name}: {len(self.outcomes)} of {len(requests)} trials are done already."
             )
-        return OneBatch(requests)
+        return OriginalsFirst(case, requests)
 
     def run_trials(self, subject: Subject, schedule: Schedule, executor: Executor) -> None:
         """Run the scheduled trials, and save each result as it arrives."""
@@ -169,6 +170,7 @@ class _Run:
         trial_warnings = {warning for outcome in self.outcomes.values() for warning in outcome.warnings}
         self._notes = subject.notes()
         self._warnings = [*subject.warnings(), *sorted(trial_warnings)]
+        self._warnings += placebo_warnings(self.case, self.outcomes)
         if self._versions_changed:
             self._warnings.append(_UPGRADED)
         case, settings = self.case, self.case.settings

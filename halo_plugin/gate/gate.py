@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.edge import Situation
@@ -22,8 +22,21 @@ _ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
 _MAX_WITHHELD_SENTENCES = 500
 
 
+class OtherValues(Protocol):
+    """Carries the values of sites with `withhold: other` between the trials of different items."""
+
+    # What this trial has to offer to others.
+    kept: dict[str, dict[str, str]]
+
+    def keep(self, site: str, occurrence: int, parts: list[Any]) -> None: ...
+    def stand_in(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]: ...
+
+
 class Cuts:
-    def __init__(self, selectors: Sequence[Selector], item: Mapping[str, Any]) -> None:
+    def __init__(
+        self, selectors: Sequence[Selector], item: Mapping[str, Any], others: OtherValues | None = None
+    ) -> None:
+        self.others = others
         self.selectors = selectors
         self.item = item
         self._remembered: dict[str, list[Any]] = {}
@@ -137,12 +150,14 @@ class Crossing:
         handed = parts
         if cuts and self.cut_by:
             parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
-            withheld = cuts.withhold(self.site, parts)
+            withheld = self._withhold(cuts, parts)
             self._record_cut(cuts, parts, withheld)
             handed = [
                 iter(new) if isinstance(old, Iterator) and isinstance(new, list) else new
                 for old, new in zip(handed, withheld, strict=True)
             ]
+        elif cuts and cuts.others and self.site.withhold.how == "other":
+            cuts.others.keep(self.site.name, self.span.attributes[v.OCCURRENCE], parts)
         if cuts:
             cuts.remember(self.site, parts)
         value = parts[0] if len(parts) == 1 else parts
@@ -153,6 +168,11 @@ class Crossing:
         if self.gate.digest:
             self.span.attributes[v.VALUE_DIGEST] = self.gate.digest(text)
         return handed
+
+    def _withhold(self, cuts: Cuts, parts: list[Any]) -> list[Any]:
+        if cuts.others and self.site.withhold.how == "other":
+            return cuts.others.stand_in(self.site.name, self.span.attributes[v.OCCURRENCE], parts)
+        return cuts.withhold(self.site, parts)
 
     def _record_cut(self, cuts: Cuts, real: list[Any], handed: list[Any]) -> None:
         withhold = self.site.withhold

@@ -1,5 +1,6 @@
 """LangChain's chains, chat models, tools and retrievers."""
 
+import itertools
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -178,7 +179,8 @@ class Retriever(MemoryCall):
         handed = self.read(span, self.family, pages, [[page] for page in pages], [])
         if handed is pages:
             return result
-        return [with_fields(old, {"page_content": page}) for old, page in zip(result, handed, strict=False)]
+        documents = zip(itertools.cycle(result), handed)
+        return [with_fields(old, {"page_content": page}) for old, page in documents]
 
 
 _WATCHED: list[tuple[str, str, type[InterceptedCall], tuple[str, ...]]] = [

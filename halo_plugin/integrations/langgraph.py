@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.language import span_names as names
+from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.sessions import Session
 from halo_plugin.tracking import texts
@@ -85,7 +86,9 @@ class History(MemoryCall):
         handed = self.read(span, self.family, state, memories, [_checkpoint_key(self.session, loop)])
         for key in state:
             if handed is not state and texts_of(state[key]):
-                loop.channels[key] = loop.channels[key].from_checkpoint(handed[key])
+                # Another item's state may lack this key.
+                held = handed[key] if key in handed else empty(state[key])
+                loop.channels[key] = loop.channels[key].from_checkpoint(held)
 
 
 def _checkpoint_key(session: Session, loop: Any) -> Key:

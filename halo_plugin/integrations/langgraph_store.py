@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -122,7 +123,7 @@ class StoreCall(MemoryCall):
         if method == "get":
             # On None, an agent falls back to its defaults, and may write them over its memory.
             return with_fields(found, {"value": handed})
-        return [with_fields(item, {"value": new}) for item, new in zip(items, handed, strict=False)]
+        return [with_fields(item, {"value": new}) for item, new in zip(itertools.cycle(items), handed)]
 
     def _key(self, entry: Any, held: list[str]) -> Key:
         """The key includes the text, so a value that an unobserved process wrote links to nothing."""

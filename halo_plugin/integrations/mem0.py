@@ -1,6 +1,7 @@
 """mem0's `Memory` and `AsyncMemory`."""
 
 import dataclasses
+import itertools
 from types import ModuleType
 from typing import Any
 
@@ -68,7 +69,7 @@ class Read(Mem0Call):
             return result
         if self.call.method == "get":
             return {**result, field: handed[0] if handed else ""}
-        kept = [{**entry, field: text} for entry, text in zip(entries, handed, strict=False)]
+        kept = [{**entry, field: text} for entry, text in zip(itertools.cycle(entries), handed)]
         if isinstance(result, list):
             return kept
         return {**result, "results": kept, **({"relations": []} if "relations" in result else {})}

@@ -12,7 +12,7 @@ from halo_plugin.language.emptying import empty as empty
 from halo_plugin.language.suggest import suggest
 from halo_plugin.language.values import map_texts, sentences_of
 
-_BARE = ("empty", "previous", "skip", "first")
+_BARE = ("empty", "previous", "skip", "first", "other")
 _WITH_OPERAND = ("replace", "remove", "with")
 _DEFAULTS = {"attribution": "previous", "revision": "skip", "later_use": "first"}
 # A prefix such as "user: " or "[3 May] ". Another path may carry the same words without it.
@@ -32,7 +32,7 @@ class Withhold:
         return self.operand
 
     def apply(self, value: Any, item: Mapping[str, Any]) -> Any:
-        """The withheld form of `value`, for every way that needs no earlier crossing."""
+        """The withheld form of `value`, for every way that needs no other crossing."""
         if self.how == "replace":
             # What the agent adds to one replacement must not come back in the next.
             return copy.deepcopy(self.resolved(item))

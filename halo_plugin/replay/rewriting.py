@@ -1,6 +1,7 @@
 """Change a tool's recorded result as if a value that the tool read had been another."""
 
 import contextlib
+import itertools
 import json
 import re
 from typing import Any
@@ -86,7 +87,7 @@ def _swapped(data: Any, old: Any, new: Any) -> Any:
     is_one_entry_each = isinstance(old, list) and len(old) == len(data) and all(map(_holds, data, old))
     if is_one_entry_each and isinstance(new, list):
         # An entry goes with its memory, since its key and its date would show that there was one.
-        return [_swapped(*each) for each in zip(data, old, new, strict=False)]
+        return [_swapped(*each) for each in zip(itertools.cycle(data), itertools.cycle(old), new)]
     return [_swapped(element, old, new) for element in data]
 
 

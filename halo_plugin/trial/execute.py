@@ -18,9 +18,10 @@ from halo_plugin.isolation.guard import Seen
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
-from halo_plugin.language.vocabulary import TEST
+from halo_plugin.language.vocabulary import ARM, ORIGINAL, TEST
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder, span_context
+from halo_plugin.tracking.placebo import Placebo, TooEarly
 from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.messages import RunTrial, TrialEnd
 from halo_plugin.trial.questions import answer_questions
@@ -63,6 +64,7 @@ class Report:
             reads=list(self.seen.reads),
             absent=sorted(self.seen.absent),
             misses=gate.misses if gate else {},
+            values=gate.cuts.others.kept if gate and gate.cuts and gate.cuts.others else {},
             **result,
         )
         for stream in (sys.stdout, sys.stderr):
@@ -77,17 +79,20 @@ class Report:
         self.end("blocked", error="".join([message, "\n", *traceback.format_list(frames[-8:])]).rstrip())
 
     def cannot_cut(self, site: Site, error: Exception) -> NoReturn:
+        if isinstance(error, TooEarly):
+            self.end("too_early")
         self.end("crashed", error=f'Site "{site.name}" could not be applied.\n{agents_traceback(error)}')
 
 
 def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, report: Report) -> NoReturn:
     selectors = [selector for text in trial.cuts for selector in parse_selectors(text)]
+    placebo = Placebo(trial.others, is_original=trial.attributes.get(ARM) == ORIGINAL)
     activate(
         Gate(
             recorder=recorder,
             session=Session(id=trial.session_id, kind=TEST, label=trial.label, trial=trial.attributes),
             parent=span_context(**trial.parent),
-            cuts=Cuts(selectors, copy.deepcopy(trial.item)),
+            cuts=Cuts(selectors, copy.deepcopy(trial.item), placebo),
             on_fault=report.cannot_cut,
         )
     )

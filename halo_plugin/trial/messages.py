@@ -88,6 +88,8 @@ class RunTrial(Message):
     label: str | None
     attributes: dict[str, Any]
     parent: dict[str, str]
+    # Other items' values, for `withhold: other`.
+    others: dict[str, dict[str, str]] | None = None
     # Whether HALO will ask the trial for its situation, as some `prompt:` sites must.
     is_asked: bool = False
 
@@ -104,7 +106,7 @@ class Exited(Message):
 
 @dataclass(frozen=True, kw_only=True)
 class TrialEnd(Message):
-    # A trial's status, or "mistaken" if the case does not fit the code.
+    # A trial's status, "mistaken" if the case does not fit the code, or "too_early" if it lacks `others`.
     status: str
     output: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
@@ -119,6 +121,7 @@ class TrialEnd(Message):
     reads: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     misses: dict[str, str] = field(default_factory=dict)
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @staticmethod
     def _restore(fields: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialReques
 
 
 class TrialAbandoned(Exception):
-    """The run was stopped during the trial. The trial has no result, and a resumed run repeats it."""
+    """The trial has no result, and is run again: the run was stopped, or the trial was started too early."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from halo_cli.backbone.client import Call, GatewayClient
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.records import Outcome, Status, TrialRequest, TrialResult
 from halo_cli.case.model import Case
+from halo_cli.subjects.base.subject import TrialAbandoned
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.code.files import CodeFiles
 from halo_cli.subjects.code.worker import ProcessExit, Worker
@@ -68,6 +69,8 @@ class Runner:
             ):
                 process = self.worker.run(message, self._case.settings.timeout)
         self._files.add(process.end.reads)
+        if process.end.status == "too_early":
+            raise TrialAbandoned
         end = _final_end(process.end, self.calls)
         answered = [call for call in self.calls if call.operation == "chat" and not call.error]
         outcome = Outcome(
@@ -85,6 +88,7 @@ class Runner:
             warnings=[*self._import_warnings, *self._warnings(end)],
             misses={**end.misses, **editor.misses()},
             unsound=next((call.unsound for call in answered if call.unsound), None),
+            values={**end.values, **editor.placebo.kept},
         )
         spans = process.spans + editor.spans + self._spans.end(outcome.status, self.calls)
         return TrialResult(outcome=outcome, spans=spans, files=self._files.digests())
@@ -129,6 +133,7 @@ class Runner:
             label=session.label,
             attributes=dict(session.trial),
             parent=self._spans.ids,
+            others=request.others,
         )
 
     def _warnings(self, end: TrialEnd) -> Iterator[str]:

@@ -15,8 +15,9 @@ from halo_plugin.gate.gate import Cuts, Gate
 from halo_plugin.language.edge import Situation
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site, parse_site
-from halo_plugin.language.vocabulary import CONVERSATION
+from halo_plugin.language.vocabulary import CONVERSATION, ORIGINAL
 from halo_plugin.spans.tracing import Recorder
+from halo_plugin.tracking.placebo import Placebo
 
 _UNMARKED = (
     "earlier conversation to look in. Put each conversation of the entry in `with halo_plugin.session():`."
@@ -45,11 +46,12 @@ class PromptEditor:
         self._transcript = Transcript(self._item)
         self.spans: list[dict[str, Any]] = []
         selectors = [selector for cut in request.arm.cuts for selector in parse_selectors(cut)]
+        self.placebo = Placebo(request.others, is_original=request.arm.name == ORIGINAL)
         self._gate = Gate(
             recorder=Recorder(self.spans.append, agent=spans.recorder.agent),
             session=spans.session,
             parent=spans.root.context,
-            cuts=_RequestCuts(selectors, self._item),
+            cuts=_RequestCuts(selectors, self._item, self.placebo),
         )
         # The requests that have no reply yet: as they came, as they were sent, and in which situation.
         self._unanswered: list[tuple[Json, Json, Situation]] = []
