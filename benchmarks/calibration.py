@@ -20,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.recorded_turns import recorded_case
 from halo_cli.base.progress import ON_STDERR
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
@@ -78,6 +79,8 @@ class Trap:
     samples: int = 1
     arms: tuple[str, ...] = ("a",)
     copies: bool = False
+    # Whether the items are recorded turns. The arm is then M->A.
+    recorded: bool = False
     # Given the prompt, the usual reply and the call's luck, it returns the backbone's reply.
     backbone: Callable = lambda prompt, usual, luck: usual
 
@@ -113,6 +116,23 @@ TRAPS = {
     "used up": Trap("[a(idle), good if takes_the_last(item) else '']", FINDINGS),
     "unseen losses": Trap(
         "[a(good), b(other)]", ("redundant",), "more_together", arms=("a", "b", "a+b"), backbone=steady
+    ),
+    "read in a tool": Trap(
+        "[read('idle', question), look.invoke(question)]", ("negligible", "harms"), "matters", recorded=True
+    ),
+    "reworded in a tool": Trap(
+        "[read('idle', question), shout.invoke(question).lower()]",
+        JUDGED,
+        "missed",
+        recorded=True,
+        backbone=steady,
+    ),
+    "blanked field": Trap(
+        "[read('idle', question), read('blanked', question)]",
+        JUDGED,
+        "failed",
+        recorded=True,
+        backbone=steady,
     ),
 }
 TRAP_WEIGHT = 3.0
@@ -172,13 +192,17 @@ def one_run(job):
         contextlib.redirect_stderr(io.StringIO()),
     ):
         folder = Path(name)
+        options = RunOptions(traces=folder / "traces", runs=folder / "runs")
+        if trap and trap.recorded:
+            case = recorded_case(server, notes, [row["question"] for row in rows], folder)
+            overrides = Overrides(seed=number, samples=samples, cuts=("M->A",))
+            return run_case(load_case(case, overrides), options, ON_STDERR)
         (shared := folder / "shared").mkdir()
         settings = {"sites": sites, "arms": arms, "samples": samples}
         settings |= {"allow": [str(shared)], "env": {"SHARED": str(shared)}}
         case = write_case(
             server, AGENT.replace("NOTES", notes), items=rows, folder=folder / "case", **settings
         )
-        options = RunOptions(traces=folder / "traces", runs=folder / "runs")
         return run_case(load_case(case, Overrides(seed=number)), options, ON_STDERR)
 
 
