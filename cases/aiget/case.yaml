@@ -7,7 +7,7 @@ source:
   url: https://github.com/Synteraction-Lab/AiGet
   commit: 92b17f82a4e54965fc40ce9ea21e919a753ab6b7
 
-backbone: gpt-4.1-mini
+backbone: gpt-6-luna
 # AiGet's threshold for a repeated suggestion is tuned to this model.
 embedder: local:all-MiniLM-L6-v2
 
@@ -48,6 +48,16 @@ arms:
       The person in the profile passed the same scene twice, and smart glasses offered snippets of
       knowledge each time. Judge only the second visit. Prefer the one that adds more to what the first
       visit had already said. Saying nothing is better than saying the same again.
+
+# For --plan: replies that AiGet can parse, so that it makes all of its calls.
+rehearsal:
+  - when: Knowledge Analysis
+    reply:
+      Suggestion Type: Live Comments
+      AI Suggestion: ["{placeholder}"]
+      Primary: {Name: a thing}
+      Peripheral: {Name: another}
+  - reply: {Context Description: "{placeholder}"}
 
 published:
   credit: >-

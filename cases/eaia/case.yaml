@@ -8,7 +8,7 @@ source:
   url: https://github.com/langchain-ai/executive-ai-assistant
   commit: 758db7174223da7864feea7c9f8d1aba12923037
 
-backbone: gpt-4.1-mini
+backbone: gpt-6-luna
 embedder: local:all-MiniLM-L6-v2
 
 judge:
@@ -80,6 +80,16 @@ sites:
     value: return
 
 arms: [record, outcome, attribution, revision, later_use, M->A]
+
+# For --plan: EAIA answers each mail after one question, and each edit revises all four prompts.
+rehearsal:
+  - {tool: RespondTo, reply: {response: email}}
+  - {tool: ResponseEmailDraft, when: "Reply by email:"}
+  - {tool: Question}
+  - tool: MemoryToUpdate
+    when: "`tone`:"
+    reply: {memory_types_to_update: [tone, background, email, calendar]}
+  - {tool: MemoryToUpdate, reply: {memory_types_to_update: [background]}}
 
 published:
   credit: >-

@@ -61,6 +61,9 @@ class Caller:
         self._start_error = "The run has ended."
         self._resources.close()
 
+    def shutdown_date(self) -> str | None:
+        return self._upstream.shutdown_date() if self._upstream else None
+
     def embed(self, request: Json, connected: Connected) -> tuple[Json, list[Mend]]:
         return self._pay_for(request, lambda messages: {}, connected)
 

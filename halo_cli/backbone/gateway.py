@@ -2,13 +2,14 @@
 
 import socket
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from time import time_ns
 from typing import Self
 
 from halo_cli.backbone import rehearsal
 from halo_cli.backbone.client import Call, CallAttempt, GatewayClient, TrialCalls
-from halo_cli.backbone.completions import CREATED
+from halo_cli.backbone.completions import CREATED, Json
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import Dialect, Request, Response, Untranslatable, as_json
 from halo_cli.backbone.faults import ModelError
@@ -24,7 +25,8 @@ _OUTSIDE_A_TRIAL = "A model was called outside a trial, as at import. Move the c
 class Gateway:
     """With no backbone, the gateway rehearses: each call gets a placeholder, and no model is called."""
 
-    def __init__(self, backbone: Model | None, embedder: Model | None) -> None:
+    def __init__(self, backbone: Model | None, embedder: Model | None, script: Sequence[Json] = ()) -> None:
+        self._script = script
         self._backbone, self._embedder = backbone, embedder
         self._default_embedders: dict[str, Model] = {}
         self._lock = threading.Lock()
@@ -77,7 +79,7 @@ class Gateway:
 
     def _answer(self, attempt: CallAttempt) -> Reply:
         if self._backbone is None:
-            return rehearsal.answer(attempt)
+            return rehearsal.answer(attempt, self._script)
         call, connected = attempt.call, attempt.client_connected
         if call.operation == "chat":
             reply = self._backbone.chat(

@@ -79,6 +79,10 @@ class Model:
     def warn(self, sentence: str) -> None:
         self._warnings.add(sentence)
 
+    def shutdown_date(self) -> str | None:
+        """Ask the endpoint, if it has been called, when this model closes."""
+        return self._caller.shutdown_date()
+
     def embedder_at_same_url(self, name: str) -> "Model":
         """Make the embedding model `name` at this model's URL. It is closed with this model."""
         endpoint = Endpoint(model=name, **self.endpoint.model_dump(include={"url", "api_key_env", "timeout"}))

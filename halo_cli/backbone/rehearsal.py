@@ -3,10 +3,11 @@
 import json
 import math
 import random
+from collections.abc import Sequence
 from typing import Any
 
 from halo_cli.backbone.client import CallAttempt
-from halo_cli.backbone.completions import normalise_reply, usage_of
+from halo_cli.backbone.completions import Json, normalise_reply, text_of, usage_of
 from halo_cli.backbone.model import Reply
 from halo_cli.base.files import digest
 
@@ -24,8 +25,11 @@ _FORMATS = {
 }
 
 
-def answer(attempt: CallAttempt) -> Reply:
-    """Return a placeholder. Placeholders differ wherever real replies would, so later prompts differ too."""
+def answer(attempt: CallAttempt, script: Sequence[Json] = ()) -> Reply:
+    """Return a placeholder. Placeholders differ wherever real replies would, so later prompts differ too.
+
+    `script` is the case's `rehearsal:`, whose first fitting entry comes before the usual placeholder.
+    """
     request = attempt.call.request
     body: dict[str, Any] = {"model": MODEL}
     if "messages" not in request:
@@ -34,13 +38,37 @@ def answer(attempt: CallAttempt) -> Reply:
         ]
         return Reply({**body, "usage": usage_of(request, body)}, MODEL, cached=False)
     key = digest([attempt.scope, attempt.keyed_as])
-    body["choices"] = [{"message": _message(request, f"Placeholder {key[:8]}.")}] * request.get("n", 1)
+    text = f"Placeholder {key[:8]}."
+    message = _scripted_message(request, text, script) or _message(request, text)
+    body["choices"] = [{"message": message}] * request.get("n", 1)
     return Reply(normalise_reply({**body, "usage": usage_of(request, body)}, key), MODEL, cached=False)
 
 
 def _vector(text: object) -> list[float]:
     draw = random.Random(digest(text))
     return [draw.choice((-0.125, 0.125)) for _ in range(64)]
+
+
+def _scripted_message(request: Json, text: str, script: Sequence[Json]) -> Json | None:
+    prompt = "\n".join(text_of(message.get("content")) for message in request["messages"])
+    tools = {
+        tool["function"]["name"]: tool["function"] for tool in request.get("tools", ()) if "function" in tool
+    }
+    # Libraries ask for one structure now as a tool, now as a named schema.
+    form = request.get("response_format", {}).get("json_schema", {})
+    for entry in script:
+        name = entry["tool"]
+        if entry["when"] not in prompt or name not in (None, form.get("name"), *tools):
+            continue
+        reply = json.loads(json.dumps(entry["reply"]).replace("{placeholder}", text))
+        if name is None:
+            return {"content": reply if isinstance(reply, str) else json.dumps(reply)}
+        schema = tools[name].get("parameters") if name in tools else form.get("schema")
+        fields = json.dumps({**_example({"type": "object", **(schema or {})}, text), **reply})
+        if name in tools:
+            return {"tool_calls": [{"function": {"name": name, "arguments": fields}}]}
+        return {"content": fields}
+    return None
 
 
 def _message(request: dict[str, Any], text: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Send a request to an endpoint, and retry until it is answered or retrying is of no use."""
 
+import contextlib
 import json
 import os
 import random
@@ -63,6 +64,14 @@ class Upstream:
     def close(self) -> None:
         self._ended.set()
         self._client.close()
+
+    def shutdown_date(self) -> str | None:
+        """Read the date from OpenAI's list of models. Other providers give none."""
+        with contextlib.suppress(openai.APIError, ValueError, LookupError, TypeError):
+            for model in json.loads(self._client.get("/models", cast_to=bytes))["data"]:
+                if model["id"] == self._endpoint.model and model["shutdown_date"]:
+                    return str(model["shutdown_date"])
+        return None
 
     def send(self, request: Json, api: Api, client_connected: Callable[[], bool]) -> Json:
         """Return the reply's body. Retrying ends early if the client that asked for it disconnects."""

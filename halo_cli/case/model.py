@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.base.records import Arm, Item
@@ -110,6 +110,20 @@ class Published(Section):
     tallies: dict[str, Tally]
 
 
+class RehearsedReply(Section):
+    """What answers in place of a model, if the prompt holds `when` and the request offers `tool`."""
+
+    when: str = ""
+    tool: Text | None = None
+    reply: JsonValue = {}
+
+    @model_validator(mode="after")
+    def _check_arguments(self) -> "RehearsedReply":
+        if self.tool and not isinstance(self.reply, dict):
+            raise ValueError("with `tool`, `reply` must be a mapping of the tool's arguments")
+        return self
+
+
 class CommonSettings(Section):
     """The keys that every kind of case has."""
 
@@ -142,6 +156,8 @@ class Settings(CommonSettings):
     state: Texts = []
     allow: Texts = []
     builtin: bool | None = None
+    # No real trial uses it, so it stays out of the manifest.
+    rehearsal: list[RehearsedReply] = Field(default=[], exclude=True)
     # For items that are recorded turns: how the agent is started, and in which folder.
     command: Annotated[list[str], _as_words] = []
     workdir: Text | None = None

@@ -1,6 +1,7 @@
 """The `openai` client: chat completions, responses, completions and embeddings."""
 
 import contextlib
+import functools
 import json
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,7 @@ _OPERATIONS = {
     "/completions": "text_completion",
     "/embeddings": "embeddings",
 }
+_BODY_METHODS = ("iter_bytes", "aiter_bytes", "close", "aclose")
 
 
 class Request(ModelCall):
@@ -39,8 +41,9 @@ class Request(ModelCall):
         if not self._is_model_call:
             return result
         if self._streaming:
-            self.record_reply(_streamed_reply(result))
-        elif self.call.get("stream") and _follow_events(result, self):
+            is_raw = bool(result) and isinstance(result[0], bytes)
+            self.record_reply(_raw_reply(b"".join(result)) if is_raw else _streamed_reply(result))
+        elif _follow_body(result, self) or (self.call.get("stream") and _follow_events(result, self)):
             self._streaming = True
         else:
             self.record_reply(_reply(_body(result)))
@@ -52,6 +55,28 @@ def _follow_events(stream: Any, handler: CallHandler) -> bool:
     if not hasattr(stream, "_iterator"):
         return False
     stream._iterator = follow_stream(stream._iterator, lambda: handler)
+    return True
+
+
+def _follow_body(raw: Any, handler: CallHandler) -> bool:
+    """Give `handler` the bytes of a raw response that is still open, once the agent has read them.
+
+    `parse`, `json` and `iter_lines` all read through `iter_bytes`, or through `aiter_bytes`.
+    """
+    response = getattr(raw, "http_response", None)
+    if response is None or response.is_closed:
+        return False
+
+    def first_use(name: str, *args: Any, **kwargs: Any) -> Any:
+        for each in _BODY_METHODS:
+            vars(response).pop(each, None)
+        if name.endswith("close"):
+            list(follow_stream(iter(()), lambda: handler))  # The call ends with its body unread.
+            return getattr(response, name)(*args, **kwargs)
+        return follow_stream(getattr(response, name)(*args, **kwargs), lambda: handler)
+
+    for name in _BODY_METHODS:
+        setattr(response, name, functools.partial(first_use, name))
     return True
 
 
@@ -93,6 +118,17 @@ def _reply(body: Any) -> Reply:
         part_of(usage, "prompt_tokens") or part_of(usage, "input_tokens"),
         part_of(usage, "completion_tokens") or part_of(usage, "output_tokens"),
     )
+
+
+def _raw_reply(data: bytes) -> Reply:
+    """Read a JSON body or server-sent events. The agent may have stopped in the middle of either."""
+    with contextlib.suppress(ValueError):
+        return _reply(json.loads(data))
+    events = []
+    for line in data.splitlines():
+        with contextlib.suppress(ValueError):
+            events.append(json.loads(line.removeprefix(b"data:")))
+    return _streamed_reply(events)
 
 
 def _streamed_reply(events: list[Any]) -> Reply:

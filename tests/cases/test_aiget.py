@@ -156,3 +156,8 @@ def test_the_summary_sets_the_published_tallies_beside_its_own(run):
 def test_a_rerun_makes_no_model_call_and_no_run_changes_the_checkout(case, run):
     case.assert_rerun_is_free(run, "--items", len(ITEMS))
     case.assert_source_is_pinned_and_unchanged(run)
+
+
+def test_the_plan_counts_every_call_of_a_trial(case, run):
+    made = len(run.prompts("original", ITEMS[0], ""))
+    assert f"({made} in a rehearsed trial)" in case.command("plan", "--plan")

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -47,14 +48,17 @@ def collector():
             if status == 200:
                 server.received.append((self.path, self.headers, body))
                 script("", "delivered")
+            server.times.append(time.monotonic())
             self.send_response(status)
+            if status == 429:
+                self.send_header("Retry-After", "2")
             self.end_headers()
 
         def log_message(self, *arguments):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.statuses = [], []
+        server.received, server.statuses, server.times = [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
@@ -70,9 +74,10 @@ def spans_in(requests):
 
 
 def test_protobuf_holds_what_the_store_holds_and_no_text(collector):
-    collector.statuses = [503]
+    collector.statuses = [429]
     variables = otlp(endpoint=collector.url + "/base/", headers="x-team=a%20b", compression="gzip")
     assert observe(bare_python(), script(AGENT + UNTIL_DELIVERED), env=variables).stderr == ""
+    assert collector.times[1] - collector.times[0] >= 2
     assert {(path, headers["x-team"]) for path, headers, _ in collector.received} == {
         ("/base/v1/traces", "a b")
     }

@@ -180,6 +180,13 @@ def test_the_plain_client(runs):
     assert "SECRET hello" in spans[4]["gen_ai.input.messages"]
 
 
+def test_raw_responses_are_recorded_however_they_are_read(runs):
+    *read, unread = of(runs.content, "raw_responses")
+    assert [span["gen_ai.usage.output_tokens"] for span in read] == [5] * 4
+    assert all("SECRET lentil soup." in span["gen_ai.output.messages"] for span in read)
+    assert "gen_ai.output.messages" not in unread
+
+
 def test_a_turn_can_be_revived_in_its_own_types(runs):
     from langchain_core.messages import AIMessage, HumanMessage
     from langgraph.store.base import SearchItem

@@ -196,6 +196,18 @@ def test_genai_and_openinference_fill_the_views(traces, attributes):
     assert select(traces, query) == [("helper", "s", "chat", "m", 3, 4)]
 
 
+def test_vercels_calls_count_once_and_keep_no_text(traces):
+    counts = {"ai.model.id": "m", "ai.usage.promptTokens": 3, "ai.usage.completionTokens": 4}
+    for number, name in enumerate(
+        ["ai.streamText", "ai.streamText.doStream", "ai.generateObject.doGenerate"]
+    ):
+        attributes = {"ai.operationId": name, "ai.prompt": "private", **counts}
+        take(traces, otlp_json({**span(attributes), "spanId": f"{number + 1:016x}"}))
+    query = "SELECT operation, model, input_tokens, output_tokens FROM model_calls"
+    assert select(traces, query) == [("chat", "m", 3, 4)] * 2
+    assert "private" not in str(select(traces, "SELECT attributes FROM spans"))
+
+
 def test_a_crossing_from_another_exporter_is_reported(traces):
     take(traces, otlp_json(span({"halo.channel": "M→A"})))
     assert select(traces, "SELECT channel, labelled_by FROM crossings") == [("M->A", "reported")]

@@ -62,6 +62,7 @@ class ModelServer:
         self.requests = []
         self.embedding_requests = []
         self.keys = []
+        self.models = []  # what GET /models lists
 
     def __enter__(self):
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -136,6 +137,10 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
         self.server.connections.discard(self.connection)
+
+    def do_GET(self):
+        data = json.dumps({"data": self.server.script.models}).encode()
+        self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
 
     def do_POST(self):
         length = int(self.headers["Content-Length"])

@@ -73,6 +73,9 @@ class ShippedCase:
         (copy / ".venv").symlink_to(environment(name, requirements, python="3.11").parents[1])
 
     def run(self, name, *flags, status=0):
+        return Run(self.folder, self.name, name, self.command(name, *flags, status=status))
+
+    def command(self, name, *flags, status=0):
         command = [sys.executable, "-m", "halo_cli", "run", self.name, "--name", name, "--samples", "1"]
         command += [
             "--backbone",
@@ -86,7 +89,7 @@ class ShippedCase:
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         done = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, text=True)
         assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
-        return Run(self.folder, self.name, name, done.stdout)
+        return done.stdout
 
     def assert_rerun_is_free(self, first, *flags):
         made = len(self.server.requests), len(self.server.embedding_requests)

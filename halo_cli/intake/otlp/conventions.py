@@ -27,6 +27,17 @@ _OPENINFERENCE = {
     "AGENT": "invoke_agent",
 }
 _OPENLLMETRY = {"chat": "chat", "completion": "text_completion", "embedding": "embeddings"}
+# By the end of `ai.operationId`. Vercel's outer spans, such as `ai.generateText`, repeat their calls' tokens.
+_VERCEL = {"doGenerate": "chat", "doStream": "chat", "doEmbed": "embeddings", "toolCall": "execute_tool"}
+_IN_VERCEL_CALL = {
+    "ai.model.id": "gen_ai.request.model",
+    "ai.usage.inputTokens": "gen_ai.usage.input_tokens",
+    "ai.usage.promptTokens": "gen_ai.usage.input_tokens",
+    "ai.usage.tokens": "gen_ai.usage.input_tokens",
+    "ai.usage.outputTokens": "gen_ai.usage.output_tokens",
+    "ai.usage.completionTokens": "gen_ai.usage.output_tokens",
+    "ai.toolCall.name": "gen_ai.tool.name",
+}
 _LOG_EVENTS = {
     "claude_code.api_request": "chat",
     "claude_code.tool_result": "execute_tool",
@@ -62,9 +73,15 @@ def _set_operation(row: Row) -> None:
     attributes = row["attributes"]
     if _OPERATION in attributes:
         return
+    vercel = _VERCEL.get(str(attributes.get("ai.operationId")).rpartition(".")[2])
+    if vercel:
+        for old, new in _IN_VERCEL_CALL.items():
+            if old in attributes:
+                attributes.setdefault(new, attributes[old])
     operation = (
         _OPENINFERENCE.get(str(attributes.get("openinference.span.kind")).upper())
         or _OPENLLMETRY.get(str(attributes.get("llm.request.type")))
+        or vercel
         or _LOG_EVENTS.get(row["name"])
     )
     if operation:

@@ -119,7 +119,8 @@ class CodeSubject:
         if not placeholders:
             backbone = self._open_model(settings.backbone, "backbone")
             embedder = self._open_model(settings.embedder, "embedder")
-        self._gateway = self._stack.enter_context(Gateway(backbone, embedder))
+        script = [entry.model_dump() for entry in settings.rehearsal]
+        self._gateway = self._stack.enter_context(Gateway(backbone, embedder, script))
         self._files = CodeFiles(self._case)
         self._add_runner()
         first = self._runners[0]

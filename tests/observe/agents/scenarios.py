@@ -245,6 +245,25 @@ async def plain_client():
     return whole, raw, pieces, len(client.embeddings.create(model="small", input="SECRET").data)
 
 
+@scenario
+async def raw_responses():
+    asked = {"model": "scripted", "messages": [{"role": "user", "content": "SECRET hello"}]}
+    streamed = {**asked, "stream": True, "stream_options": {"include_usage": True}}
+    completions = client.chat.completions
+    seen = [len(list(completions.with_raw_response.create(**streamed).parse()))]
+    with completions.with_streaming_response.create(**asked) as response:
+        seen.append(response.parse().choices[0].message.content)
+    with completions.with_streaming_response.create(**streamed) as response:
+        seen.append(len(list(response.iter_lines())))
+    async with (
+        openai.AsyncOpenAI() as awaited,
+        awaited.chat.completions.with_streaming_response.create(**streamed) as response,
+    ):
+        seen.append(len([chunk async for chunk in await response.parse()]))
+    with completions.with_streaming_response.create(**asked) as response:
+        return [*seen, response.status_code]
+
+
 async def main():
     plugin, results = sys.modules.get("halo_plugin"), {}
     for function in SCENARIOS:
