@@ -101,6 +101,7 @@ class TrialResult:
     spans: list[dict[str, Any]]
     # The digest of each file that the subject has read so far, by name.
     files: dict[str, str] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +122,7 @@ class Provenance:
     packages: list[str] = field(default_factory=list)
     # Whether the trials repeat recorded turns.
     replayed: bool = False
+    protection: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -184,7 +184,12 @@ def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Setti
         source = (source or Source()).model_copy(update={"path": in_case(Path(), overrides.source).resolve()})
     elif source is not None:
         source = source.model_copy(update={"path": in_case(folder, source.path).resolve()})
-    changes = {"samples": overrides.samples, "seed": overrides.seed, "source": source}
+    changes = {
+        "samples": overrides.samples,
+        "seed": overrides.seed,
+        "source": source,
+        "sandbox": overrides.sandbox,
+    }
     return settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, JsonValue, model_validator
 
 from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.base.records import Arm, Item
@@ -141,6 +141,12 @@ class CommonSettings(Section):
     expect: dict[str, Texts] = Field(default={}, exclude=True)
 
 
+class Limits(Section):
+    disk: ByteSize = Field(default=ByteSize(4 * 10**9), ge=1000)
+    memory: ByteSize = Field(default=ByteSize(8 * 10**9), ge=1000)
+    output: ByteSize = Field(default=ByteSize(10 * 10**6), ge=1000)
+
+
 class Settings(CommonSettings):
     """The keys of a case whose code HALO runs."""
 
@@ -155,6 +161,9 @@ class Settings(CommonSettings):
     isolation: Literal["fork", "spawn"] | None = None
     state: Texts = []
     allow: Texts = []
+    hide: Texts = []
+    sandbox: Literal["auto", "required", "off"] = Field(default="auto", exclude=True)
+    limits: Limits = Field(default=Limits(), exclude=True)
     builtin: bool | None = None
     # No real trial uses it, so it stays out of the manifest.
     rehearsal: list[RehearsedReply] = Field(default=[], exclude=True)
@@ -182,6 +191,7 @@ class Overrides:
     judge: str | None = None
     judge_url: str | None = None
     source: Path | None = None
+    sandbox: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,6 +77,7 @@ def init(
 @click.option("--backbone", metavar="MODEL", help="The model that answers. With none, placeholders do.")
 @click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
 @click.option("--source", metavar="DIR", type=options.PATH, help="Your checkout of the system.")
+@options.sandbox_option
 @options.traces_option
 @options.runs_option
 def check(folder: Path, traces: Path, runs: Path, **given: Any) -> None:

@@ -59,6 +59,12 @@ workers_option = click.option(
 name_option = click.option(
     "--name", help="The run's name. Give it again to resume. Default: the date and time."
 )
+sandbox_option = click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "required", "off"]),
+    envvar="HALO_SANDBOX",
+    help="Whether the system isolates each trial. Default: HALO_SANDBOX, else the case's, else auto.",
+)
 seed_option = click.option("--seed", type=int, help="A new seed repeats the experiment with fresh replies.")
 
 # For the commands that start from a recording.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from halo_cli.results.model import Summary
     from halo_cli.subjects.replay.turns import Turn
 
-_OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url")
+_OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url", "sandbox")
 
 
 @click.command("replay")
@@ -36,6 +36,7 @@ _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url
 @click.option("--backbone-url", metavar="URL", help="Its endpoint. Default: OPENAI_BASE_URL, else OpenAI's.")
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs. Default: the backbone.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
+@options.sandbox_option
 @options.max_calls_option
 @options.max_cost_option
 @options.traces_option

@@ -31,6 +31,7 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
 @click.option("--judge", metavar="MODEL", help="The model that compares outputs.")
 @click.option("--judge-url", metavar="URL", help="Its endpoint. Default: the backbone's.")
 @click.option("--source", metavar="DIR", type=options.PATH, help="Your checkout of the system.")
+@options.sandbox_option
 @options.max_calls_option
 @options.max_cost_option
 @click.option(

@@ -28,6 +28,7 @@ def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str
         "inputs": {"items": len(case.items), "digest": digest([asdict(item) for item in case.items])},
         "source": asdict(provenance.source) if provenance.source else None,
         "code": provenance.files,
+        "protection": provenance.protection,
         "versions": {
             "halo": importlib.metadata.version("halo-harness"),
             "python": platform.python_version(),

@@ -3,12 +3,17 @@
 import errno
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
-# SQLite's side files, without `-shm`, which it rebuilds.
-SIDE_FILES = ("-wal", "-journal")
+# What SQLite and DuckDB keep beside a database. SQLite also keeps an index, `-shm`, which it rebuilds.
+SIDE_FILES = ("-wal", "-journal", ".wal")
 _ATTEMPTS = 20
+
+
+def with_side_files(path: str) -> list[str]:
+    return [path + suffix for suffix in ("", "-shm", *SIDE_FILES)]
 
 
 def copy_at_rest(source: str, target: str) -> None:
@@ -34,5 +39,6 @@ def _versions(path: str) -> dict[str, tuple[int, int]]:
     for suffix in ("", *SIDE_FILES):
         with suppress(FileNotFoundError):
             status = os.stat(path + suffix)
-            versions[suffix] = (status.st_size, status.st_mtime_ns)
+            if stat.S_ISREG(status.st_mode):
+                versions[suffix] = (status.st_size, status.st_mtime_ns)
     return versions

@@ -1,6 +1,7 @@
 """Keep a trial away from the user's real files and servers, by Python's audit hooks.
 
-It catches mistakes. It is no sandbox: native code and other programs raise no audit events.
+Native code and other programs raise no audit events. Only the sandbox binds those. In it, the guard stays
+for its exact messages.
 """
 
 import contextlib
@@ -13,6 +14,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from halo_plugin.isolation import sandboxed
+from halo_plugin.isolation.drivers import loaded_drivers
 from halo_plugin.isolation.files import WRITING, database_file, is_within, like_built_in
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
@@ -49,6 +52,12 @@ class Seen:
     reads: set[str] = field(default_factory=set)
     # What it looked for in the trial's own folder and did not find.
     absent: set[str] = field(default_factory=set)
+    attaches_databases: bool = False
+
+    def beyond_the_guard(self) -> list[str]:
+        """Name what the agent has used that reaches files or servers without an audit event."""
+        names = loaded_drivers() | {f"the program {name}" for name in self.programs}
+        return sorted(names | {"SQLite's ATTACH"} if self.attaches_databases else names)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -87,6 +96,21 @@ class Guard:
         self._learn_addresses()
         self._watch_stat()
 
+    def watch_attachments(self, sqlite3: Any) -> None:
+        """Note when SQLite opens a file by itself. Call it with the module once that is imported."""
+        connect = sqlite3.connect
+
+        def authorise(action: int, *_: Any) -> int:
+            self.seen.attaches_databases |= action == sqlite3.SQLITE_ATTACH
+            return int(sqlite3.SQLITE_OK)
+
+        def watching(*args: Any, **kwargs: Any) -> Any:
+            connection = connect(*args, **kwargs)
+            connection.set_authorizer(authorise)
+            return connection
+
+        sqlite3.connect = sqlite3.dbapi2.connect = like_built_in(watching, connect)
+
     def permits(self, host: str, port: int) -> bool:
         name = _host(host)
         is_allowed = (name, port) in self._hosts or (name, None) in self._hosts
@@ -120,7 +144,10 @@ class Guard:
         if path := database_file(args[0]):
             self.seen.databases.append(path)
             self._note_if_absent(path)
-            self._check_path(os.path.realpath(path), "open the database")
+            self._check_database(os.path.realpath(path))
+
+    def _check_database(self, path: str) -> None:
+        self._check_path(path, "open the database")
 
     def _note_if_absent(self, path: Any) -> None:
         if isinstance(path, str | bytes | os.PathLike):
@@ -153,10 +180,23 @@ class Guard:
             if not _is_installed(path):
                 raise PermissionError(path)
             return
-        self.stop(
-            f"The agent tried to {action} {path}, which is outside the trial's scratch folder. "
-            "List it under `state:` to give each trial a private copy, or under `allow:` to let it through."
-        )
+        if self._must_protect(path):
+            copy = (
+                "" if action == "connect to" else f"To give each trial its own copy, add `state: [{path}]`. "
+            )
+            self.stop(
+                f"The agent tried to {action} {path}, which is outside the trial's scratch folder. "
+                f"{copy}To let it use the real one, add `allow: [{path}]`."
+            )
+
+    def _must_protect(self, path: str) -> bool:
+        return True
+
+    def _may_connect(self, host: str, port: int) -> bool:
+        return self.permits(host, port)
+
+    def _host_names(self) -> set[str]:
+        return {name for name, _ in self._hosts}
 
     def _bind(self, event: str, args: tuple[Any, ...]) -> None:
         with contextlib.suppress(TypeError):
@@ -165,7 +205,7 @@ class Guard:
     def _connect(self, event: str, args: tuple[Any, ...]) -> None:
         address = args[1]
         if isinstance(address, tuple):
-            if not self.permits(address[0], address[1]):
+            if not self._may_connect(address[0], address[1]):
                 self._refuse(address[0], address[1])
         elif address is not None:
             self._check_path(os.path.realpath(os.fsdecode(address).replace("\0", "/@")), "connect to")
@@ -173,7 +213,7 @@ class Guard:
     def _look_up(self, event: str, args: tuple[Any, ...]) -> None:
         """Refuse a host name before it is looked up, so that the message has the name and not an address."""
         host = _host(args[0] or "localhost")
-        known = {"localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts)}
+        known = {"localhost", socket.gethostname().lower(), *self._host_names()}
         if host not in known and not _is_address(host):
             self._refuse(host, args[1] if len(args) > 1 else None)
 
@@ -188,7 +228,7 @@ class Guard:
         target = f"{host}:{port}" if port else host
         self.stop(
             f"The agent tried to connect to {target}. A trial may reach only the model gateway. "
-            "If that server holds nothing of real use, list it under `allow:`."
+            f"If that server holds nothing of real use, add `allow: [{host}:{port or 'PORT'}]`."
         )
 
     def _learn_addresses(self) -> None:
@@ -208,6 +248,47 @@ class Guard:
         name = os.path.basename(words[0]) if words else ""
         if name and name not in _HARMLESS_PROGRAMS:
             self.seen.programs.add(name)
+
+
+class GuardInSandbox(Guard):
+    """Stops the agent only where that is surely right. The sandbox reports the rest after the trial."""
+
+    def __init__(
+        self, *, began_ns: int, has_own_network: bool, named_hosts: Sequence[tuple[str, int]], **rules: Any
+    ) -> None:
+        """`named_hosts` may be connected to. Unlike for `hosts`, model calls to them go to the gateway."""
+        super().__init__(**rules)
+        self._began_ns, self._has_own_network = began_ns, has_own_network
+        self._named_hosts = {(host, port) for host, port in named_hosts}
+
+    def permits(self, host: str, port: int) -> bool:
+        if super().permits(host, port):
+            return True
+        may_be_own = self._has_own_network and _host(host) == "localhost"
+        is_named = ("localhost", port) in self._named_hosts
+        return may_be_own and not is_named and sandboxed.is_served_in_sandbox(port)
+
+    def _check_database(self, path: str) -> None:
+        """Opening it may be only to read."""
+
+    def _must_protect(self, path: str) -> bool:
+        return sandboxed.is_real_data(path, self._began_ns)
+
+    def _may_connect(self, host: str, port: int) -> bool:
+        # The agent may be waiting for a server of its own to start.
+        if self._has_own_network and _host(host) == "localhost":
+            return True
+        named = [name for name, named_port in self._named_hosts if named_port == port]
+        return any(_host(host) in _addresses_of(name) for name in named) or self.permits(host, port)
+
+    def _host_names(self) -> set[str]:
+        return super()._host_names() | {name for name, _ in self._named_hosts}
+
+
+def _addresses_of(name: str) -> set[str]:
+    with contextlib.suppress(OSError):
+        return {name, *(_host(str(entry[4][0])) for entry in socket.getaddrinfo(name, None))}
+    return {name}
 
 
 def _is_installed(path: str) -> bool:

@@ -46,7 +46,10 @@ class Mirror(PathPolicy):
     `originals` keeps each file as the run first copied it, so that all arms start from the same files.
     """
 
-    def __init__(self, *, root: str, folder: str, originals: str, untouched: Sequence[str]) -> None:
+    def __init__(
+        self, *, root: str, folder: str, originals: str, untouched: Sequence[str], sandboxed: bool
+    ) -> None:
+        self._sandboxed = sandboxed
         self._root = root
         self._folder = folder
         self._originals = originals
@@ -57,6 +60,17 @@ class Mirror(PathPolicy):
         # Programs open logs and lock files as they start. Within the turn, such a write meets the guard,
         # unless it is in the working `folder`, where an agent keeps its files by either kind of path.
         self.copies_any_file = True
+
+    def install(self) -> None:
+        if self._sandboxed:
+            # These lead to the trial's state, so that native code finds that by a relative path too.
+            for path in sorted(self._untouched):
+                link = _Location(path, self._root).copy
+                is_reachable = os.path.lexists(link) or not is_within(os.path.realpath(link), self._root)
+                if is_within(path, self._folder) and not is_reachable and not is_within(self._root, path):
+                    os.makedirs(os.path.dirname(link), exist_ok=True)
+                    os.symlink(path, link)
+        super().install()
 
     def redirect(self, path: str, access: Access) -> str | None:
         with self._lock:
@@ -122,11 +136,12 @@ class Mirror(PathPolicy):
         """Keep ATTACH and VACUUM INTO, which open a file without an audit event, inside the mirror."""
         if action != sqlite3.SQLITE_ATTACH:
             return sqlite3.SQLITE_OK
+        elsewhere = sqlite3.SQLITE_OK if self._sandboxed else sqlite3.SQLITE_DENY
         if name is None:  # The file is a bound parameter, so it cannot be checked.
-            return sqlite3.SQLITE_DENY
+            return elsewhere
         if file := database_file(name):
             path = os.path.abspath(file)
             if not is_within(path, self._root):
-                return sqlite3.SQLITE_DENY
+                return elsewhere
             self.redirect(path, "database")
         return sqlite3.SQLITE_OK

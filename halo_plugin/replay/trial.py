@@ -49,6 +49,7 @@ class Replay:
             folder=self._replay.folder,
             originals=self._replay.originals,
             untouched=[settings.folder, self._replay.originals, *settings.paths],
+            sandboxed=settings.sandbox is not None,
         )
         self._waiting = Waiting(self._take_over_if_built, self._give_up_on_server)
         self._lock = threading.RLock()

@@ -23,6 +23,7 @@ from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder, span_context
 from halo_plugin.tracking.placebo import Placebo, TooEarly
 from halo_plugin.trial.agent import agents_frames, agents_traceback
+from halo_plugin.trial.limits import too_much
 from halo_plugin.trial.messages import RunTrial, TrialEnd
 from halo_plugin.trial.questions import answer_questions
 
@@ -38,7 +39,8 @@ class TrialFailed(Exception):
 class Report:
     """The file in which a trial reports to HALO. Each line is "span" or "end", a space, and JSON."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, output_limit: int) -> None:
+        self._output_limit = output_limit
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._lock = threading.RLock()
         self.seen = Seen()
@@ -57,10 +59,12 @@ class Report:
 
     def end(self, status: str, **result: Any) -> NoReturn:
         """Report how the trial ended and exit at once, so that no handler of the agent's can carry on."""
+        if _size_of(result) > self._output_limit:
+            status, result = "crashed", {"error": too_much("returned", self._output_limit)}
         gate = active_gate()
         end = TrialEnd(
             status=status,
-            programs=sorted(self.seen.programs),
+            unseen=self.seen.beyond_the_guard(),
             reads=list(self.seen.reads),
             absent=sorted(self.seen.absent),
             misses=gate.misses if gate else {},
@@ -115,6 +119,15 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
     if os.getpid() != process:
         os._exit(0)  # A process that the agent forked has come back here.
     report.end(**ending)
+
+
+def _size_of(value: Any) -> int:
+    """Count the bytes of all texts in a result."""
+    if isinstance(value, Mapping):
+        return sum(_size_of(key) + _size_of(held) for key, held in value.items())
+    if isinstance(value, str):
+        return len(value) if value.isascii() else len(value.encode(errors="replace"))
+    return 0
 
 
 def _read_result(returned: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ forks, Exited. The trial writes its spans and its TrialEnd to the report file.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 AnyMessage = TypeVar("AnyMessage", bound="Message")
@@ -40,6 +40,18 @@ class ReplaySettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SandboxSettings:
+    """What the guard leaves to the sandbox."""
+
+    # A file that is older than this was not made by a trial.
+    began_ns: int
+    has_own_network: bool
+    # The paths that a trial may use as it likes, and the servers that the case's `env:` names.
+    paths: list[str]
+    named_hosts: list[tuple[str, int]]
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkerSettings(Message):
     agent: str
     entry: str
@@ -61,12 +73,17 @@ class WorkerSettings(Message):
     report: str
     copies: dict[str, str]
     # The descriptor of a pipe that closes when HALO ends.
-    lifeline: int = -1
+    lifeline: int | None = None
+    sandbox: SandboxSettings | None = None
+    # The most bytes that a trial may return.
+    output_limit: int
 
     @staticmethod
     def _restore(fields: dict[str, Any]) -> dict[str, Any]:
         replay = ReplaySettings(**fields["replay"]) if fields["replay"] else None
-        return fields | {"replay": replay, "hosts": [tuple(host) for host in fields["hosts"]]}
+        sandbox = SandboxSettings(**fields["sandbox"]) if fields["sandbox"] else None
+        hosts = [tuple(host) for host in fields["hosts"]]
+        return fields | {"replay": replay, "sandbox": sandbox, "hosts": hosts}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +92,7 @@ class Ready(Message):
     # What the import did that forked trials would share, such as "opens the database notes.db".
     shared: str | None
     reads: list[str]
+    unseen: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,12 +134,17 @@ class TrialEnd(Message):
     mistakes: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     # The key that a replay took for the reply, if there were several to choose from.
     guessed: str | None = None
-    # The programs that the agent started, and the files that it read or did not find.
-    programs: list[str] = field(default_factory=list)
+    # The programs and native drivers that the agent used, whose doings the guard cannot see.
+    unseen: list[str] = field(default_factory=list)
+    # The files that the agent read or did not find.
     reads: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     misses: dict[str, str] = field(default_factory=dict)
     values: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def as_failure(self, status: str, error: str) -> "TrialEnd":
+        """Overrule the trial's own account, and drop its result."""
+        return replace(self, status=status, error=error, output=None, fields={}, metrics={})
 
     @staticmethod
     def _restore(fields: dict[str, Any]) -> dict[str, Any]:

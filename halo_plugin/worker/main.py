@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import gc
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -12,9 +11,12 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import wrapt
+
 from halo_plugin.integrations.install import install_built_in
-from halo_plugin.isolation import redirects, repeatable
-from halo_plugin.isolation.guard import Guard
+from halo_plugin.isolation import redirects, repeatable, sandboxed
+from halo_plugin.isolation.folders import remove_scratch
+from halo_plugin.isolation.guard import Guard, GuardInSandbox, Seen
 from halo_plugin.isolation.policies import PrivateCopies
 from halo_plugin.language.sites import parse_site
 from halo_plugin.replay.trial import Replay
@@ -55,19 +57,23 @@ class _Pipes:
 def main() -> NoReturn:
     pipes = _Pipes()
     settings = pipes.receive(messages.WorkerSettings)
-    if hasattr(os, "fork"):
+    if settings.lifeline is not None:
         _start_watchdog(settings.lifeline, pipes.descriptors, settings.folder)
+    if hasattr(os, "fork"):
         faulthandler.register(signal.SIGUSR1)
-    report = Report(settings.report)
+    report = Report(settings.report, settings.output_limit)
     recorder = Recorder(report.span, agent=settings.agent)
     clock = repeatable.Clock(settings.clock) if settings.clock is not None else None
     entry, shared = _import_agent(settings, report, clock)
+    if not shared and settings.sandbox and sandboxed.has_other_processes():
+        shared = "leaves a program running"
     isolation = settings.isolation or ("spawn" if shared else "fork")
     forks = hasattr(os, "fork") and isolation == "fork"
     if forks:
         warm_up()
         gc.freeze()
-    pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads)))
+    unseen = report.seen.beyond_the_guard()
+    pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads), unseen=unseen))
     report.seen.reads.clear()
 
     def run(trial: messages.RunTrial) -> NoReturn:
@@ -102,12 +108,7 @@ def _import_agent(
     if clock:
         clock.install()
     watch = ImportWatch(settings.private)
-    if settings.copies:
-        PrivateCopies(settings.copies).install()
-    paths = [settings.folder, *settings.paths]
-    if settings.replay:
-        paths.append(settings.replay.originals)
-    guard = Guard(paths=paths, hosts=settings.hosts, seen=report.seen, stop=(replay or report).blocked)
+    guard = _prepare_guard(settings, report.seen, (replay or report).blocked)
     redirects.install(guard.permits)
     guard.install()
     if replay:
@@ -118,6 +119,30 @@ def _import_agent(
     except Mistakes as wrong:
         report.end("mistaken", mistakes=wrong.mistakes)
     return entry, watch.shared(report.seen.databases)
+
+
+def _prepare_guard(settings: messages.WorkerSettings, seen: Seen, stop: Callable[[str], NoReturn]) -> Guard:
+    """Make the guard, and see to it that the agent finds its copy of the state under the usual paths."""
+    paths = [settings.folder, *settings.paths]
+    if settings.replay:
+        paths.append(settings.replay.originals)
+    if sandbox := settings.sandbox:
+        if folders := set(filter(os.path.isdir, settings.copies)):
+            sandboxed.let_state_folders_be_removed(folders)
+        return GuardInSandbox(
+            began_ns=sandbox.began_ns,
+            has_own_network=sandbox.has_own_network,
+            named_hosts=sandbox.named_hosts,
+            paths=[*paths, *sandbox.paths],
+            hosts=settings.hosts,
+            seen=seen,
+            stop=stop,
+        )
+    if settings.copies:
+        PrivateCopies(settings.copies).install()
+    guard = Guard(paths=paths, hosts=settings.hosts, seen=seen, stop=stop)
+    wrapt.register_post_import_hook(guard.watch_attachments, "sqlite3")
+    return guard
 
 
 def _fork_for_each_trial(pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], work: str) -> NoReturn:
@@ -168,7 +193,7 @@ def _start_watchdog(lifeline: int, kept: list[int], folder: str) -> None:
         os.read(lifeline, 1)
         os.killpg(0, signal.SIGTERM)
         time.sleep(_GRACE_SECONDS)
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_scratch(folder)
         os.killpg(0, signal.SIGKILL)
     finally:
         os._exit(0)

@@ -13,7 +13,7 @@ from halo_cli.base.records import Checkout
 from halo_cli.case.code import case_files
 from halo_cli.case.model import Case, Source
 from halo_cli.subjects.code.environment import permissions
-from halo_cli.subjects.code.scratch import state_places
+from halo_cli.subjects.code.state import state_files
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/private/etc", "/System")
 
@@ -28,9 +28,7 @@ class CodeFiles:
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()
         self.add(map(str, case_files(case.folder)))
-        for real in state_places(case):
-            files = real.rglob("*") if real.is_dir() else [real, Path(f"{real}-wal")]
-            self.add(str(file) for file in files if not file.name.endswith("-shm"))
+        self.add(map(str, state_files(case)))
 
     def ignore(self, folder: Path) -> None:
         self._ignored.append(folder)

@@ -16,6 +16,8 @@ from halo_cli.case.model import Case
 from halo_cli.subjects.base.subject import TrialAbandoned
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.code.files import CodeFiles
+from halo_cli.subjects.code.findings import cautions
+from halo_cli.subjects.code.unsandboxed import StateWatch
 from halo_cli.subjects.code.worker import ProcessExit, Worker
 from halo_cli.subjects.prompts.editor import PromptEditor, prompt_sites
 from halo_plugin.language.vocabulary import CONTROL
@@ -28,10 +30,22 @@ _IMPORT_SCOPE = {"import": True}
 
 
 class Runner:
-    def __init__(self, case: Case, run: str, worker: Worker, client: GatewayClient, files: CodeFiles) -> None:
+    def __init__(
+        self,
+        case: Case,
+        run: str,
+        worker: Worker,
+        client: GatewayClient,
+        files: CodeFiles,
+        real_state: StateWatch | None,
+    ) -> None:
+        """`real_state` is given where there is no sandbox."""
+        self._real_state = real_state
         self.worker = worker
         # The model calls of the latest trial.
         self.calls: list[Call] = []
+        # Without a sandbox: the programs and native drivers that the agent has used.
+        self.unseen: set[str] = set()
         # Takes out of a chat request what must not count for its cache key.
         self.for_key: Callable[[dict[str, Any]], dict[str, Any]] | None = None
         self._case, self.client, self._files = case, client, files
@@ -49,6 +63,7 @@ class Runner:
         self._spans.begin(request.trial)
         with self._answering_calls(_IMPORT_SCOPE):
             end = self.worker.run(self._message(request, {}, clock), _LEAST_IMPORT_SECONDS).end
+        self._unprotected(end.unseen)
         if end.status != "ok":
             raise self._start_up_error(end)
 
@@ -85,23 +100,39 @@ class Runner:
             printed=process.printed,
             seconds=round(time.monotonic() - began, 3),
             models=sorted({call.model for call in answered if call.model}),
-            warnings=[*self._import_warnings, *self._warnings(end)],
+            warnings=[
+                *self._import_warnings,
+                *self._unprotected(end.unseen),
+                *cautions(process.findings),
+                *self._warnings(end),
+            ],
             misses={**end.misses, **editor.misses()},
             unsound=next((call.unsound for call in answered if call.unsound), None),
             values={**end.values, **editor.placebo.kept},
         )
         spans = process.spans + editor.spans + self._spans.end(outcome.status, self.calls)
-        return TrialResult(outcome=outcome, spans=spans, files=self._files.digests())
+        found = (self.worker.import_findings, process.findings)
+        written = sorted({path for findings in found for path in (*findings.changed, *findings.new)})
+        return TrialResult(outcome=outcome, spans=spans, files=self._files.digests(), written=written)
 
     def _start(self) -> ProcessExit | None:
         with self._answering_calls(_IMPORT_SCOPE):
             failure = self.worker.start(max(self._case.settings.timeout, _LEAST_IMPORT_SECONDS))
         if ready := self.worker.ready:
             self._files.add(ready.reads)
+            self._import_warnings = [*cautions(self.worker.import_findings), *self._unprotected(ready.unseen)]
             if ready.forks and ready.shared:
                 warning = f"The import {ready.shared}, so under `isolation: fork` trials may share state."
-                self._import_warnings = [warning]
+                self._import_warnings.append(warning)
         return failure
+
+    def _unprotected(self, unseen: list[str]) -> list[str]:
+        """Without a sandbox, warn of what the guard cannot see. Raises Stopped if that has done harm."""
+        if self._real_state is None:
+            return []
+        self.unseen.update(unseen)
+        warnings = [f"The agent used {name}. Without a sandbox, it can change real data." for name in unseen]
+        return warnings + self._real_state.check(unseen)
 
     def _start_up_error(self, end: TrialEnd) -> Exception:
         where = self._case.where
@@ -137,8 +168,6 @@ class Runner:
         )
 
     def _warnings(self, end: TrialEnd) -> Iterator[str]:
-        for name in end.programs:
-            yield f"The agent started the program {name}. The guard cannot see what another program touches."
         if end.guessed:
             yield (
                 f'The graph\'s state has several texts, and HALO took "{end.guessed}" for the reply. '
@@ -163,7 +192,7 @@ def _final_end(end: TrialEnd, calls: list[Call]) -> TrialEnd:
     failures = [call.error for call in calls if call.error]
     if failures and end.status in ("ok", "crashed"):
         error = f"A model call failed: {failures[0]}"
-        return replace(end, status="model_failed", error=error, output=None, fields={}, metrics={})
+        return end.as_failure("model_failed", error)
     if end.status == "mistaken":
         return replace(end, status="crashed", error="\n".join(text for _, text in end.mistakes))
     return end

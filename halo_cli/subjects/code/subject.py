@@ -23,9 +23,13 @@ from halo_cli.subjects.code import environment, needs
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.files import CodeFiles, describe_source, source_warnings
 from halo_cli.subjects.code.forecast import describe_rehearsal
+from halo_cli.subjects.code.protection import Protection
 from halo_cli.subjects.code.runner import Runner
-from halo_cli.subjects.code.scratch import Scratch, remove, snapshot_state, state_places
-from halo_cli.subjects.code.worker import Worker, launch_directly
+from halo_cli.subjects.code.scratch import Scratch
+from halo_cli.subjects.code.state import state_places, take_snapshot
+from halo_cli.subjects.code.unsandboxed import StateWatch, announcement
+from halo_cli.subjects.code.worker import Worker
+from halo_plugin.isolation.folders import remove
 from halo_cli.subjects.prompts.editor import labels_in_prompts
 from halo_plugin.language.edge import is_at_edge
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
@@ -35,12 +39,21 @@ from halo_plugin.trial.messages import WorkerSettings
 class CodeSubject:
     """Implements `Subject`. A subclass changes how the agent starts through the methods at the end."""
 
+    # Whether a trial may change any real file in private, as it must when HALO looks for an agent's state.
+    tolerates_changes = False
+
     def __init__(self, case: Case, context: RunContext) -> None:
         self._case, self._context = case, context
         self._stack = contextlib.ExitStack()
         self._models: list[Model] = []
         self._runners: list[Runner] = []
+        self._protection_warnings: list[str] = []
         self._idle = SimpleQueue[Runner]()
+
+    @property
+    def sandboxed(self) -> bool:
+        """Valid once the subject has started."""
+        return not self._protection.lacking
 
     def needs(self) -> list[str]:
         return [*self._code_needs(), *needs.missing_models(self._case)]
@@ -60,6 +73,8 @@ class CodeSubject:
         refuse_if_lacking(self._case, self._code_needs())
         with self._stack:
             self._start(placeholders=placeholders)
+            for warning in self._protection_warnings:
+                self._context.say(f"Warning: {warning}")
             return self.run(first_request(self._case)), self._runners[0].calls
 
     def __enter__(self) -> "CodeSubject":
@@ -77,6 +92,7 @@ class CodeSubject:
             files=self._files.digests(),
             source=describe_source(source) if source else None,
             packages=environment.installed_packages(self._python()),
+            protection=self._protection.name,
         )
 
     @contextlib.contextmanager
@@ -110,7 +126,7 @@ class CodeSubject:
 
     def warnings(self) -> list[str]:
         source = self._case.settings.source
-        return source_warnings(source) if source else []
+        return [*(source_warnings(source) if source else []), *self._protection_warnings]
 
     def _start(self, *, placeholders: bool) -> None:
         """Start the models, the gateway and the first worker, and check that the agent can be imported."""
@@ -122,6 +138,15 @@ class CodeSubject:
         script = [entry.model_dump() for entry in settings.rehearsal]
         self._gateway = self._stack.enter_context(Gateway(backbone, embedder, script))
         self._files = CodeFiles(self._case)
+        self._run_folder = Path(tempfile.mkdtemp(prefix="halo-")).resolve()
+        self._stack.callback(remove, self._run_folder)
+        self._files.ignore(self._run_folder)
+        # What all workers use lies in the first one's folder, which that worker removes if HALO is killed.
+        self._shared_folder = self._run_folder / "0"
+        take_snapshot(self._case, self._shared_folder / "snapshot")
+        (self._shared_folder / "originals").mkdir()
+        self._protection = Protection(self._case, self._gateway, self._stack, tolerant=self.tolerates_changes)
+        self._real_state: StateWatch | None = None
         self._add_runner()
         first = self._runners[0]
         try:
@@ -131,6 +156,9 @@ class CodeSubject:
         except BadInput as error:
             # A checkout of another version is the likeliest reason for a missing module or site.
             raise BadInput("\n".join([str(error), *self.warnings()])) from None
+        self._protection_warnings = list(self._protection.warnings())
+        if lacking := self._protection.lacking:
+            self._protection_warnings.append(announcement(lacking, sorted(first.unseen)))
         if ready and ready.shared and not settings.isolation:
             self._context.say(
                 f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."
@@ -147,27 +175,25 @@ class CodeSubject:
         return model
 
     def _add_runner(self) -> None:
-        # Each worker has its own folder, so that its watchdog can remove it if HALO is killed.
-        places = state_places(self._case)
-        scratch = Scratch(Path(tempfile.mkdtemp(prefix="halo-")).resolve(), places)
-        self._stack.callback(remove, scratch.folder)
-        if not self._runners:
-            self._shared_folder = scratch.folder
-            snapshot_state(places, self._shared_folder / "snapshot")
-        scratch.fill(self._shared_folder / "snapshot")
-        self._files.ignore(scratch.folder)
+        folder = self._run_folder / str(len(self._runners))
+        scratch = Scratch(folder, state_places(self._case), self._shared_folder / "snapshot")
+        launcher = self._protection.launcher(scratch, [self._shared_folder / "originals"])
+        if not self.sandboxed and not self._real_state:
+            self._real_state = StateWatch(self._case)
         client = self._gateway.new_client()
         variables = environment.trial_variables(self._case, self._inherited(), client.env, scratch.temporary)
         worker = Worker(
-            launcher=launch_directly,
+            launcher=launcher,
             python=self._python(),
             variables=variables,
             settings=self._worker_settings(scratch),
             scratch=scratch,
             secrets=environment.real_keys(self._case),
+            limits=self._case.settings.limits,
+            tolerated=self._protection.tolerated,
         )
         self._stack.callback(worker.stop)
-        runner = Runner(self._case, self._context.name, worker, client, self._files)
+        runner = Runner(self._case, self._context.name, worker, client, self._files, self._real_state)
         self._runners.append(runner)
         self._idle.put(runner)
 
@@ -211,11 +237,14 @@ class CodeSubject:
             seed=str(settings.seed),
             clock=self._clock(case.items[0]),
             isolation=settings.isolation,
-            paths=allowed.paths,
+            # In a sandbox, the usual paths of the state already lead to the trial's copy.
+            paths=[*allowed.paths, *(scratch.copies if self.sandboxed else ())],
             hosts=[("127.0.0.1", self._gateway.port), *allowed.hosts],
             folder=str(scratch.folder),
             private=str(scratch.private),
             work=str(scratch.work),
             report=str(scratch.report),
             copies=scratch.copies,
+            sandbox=self._protection.sandbox_settings(scratch),
+            output_limit=int(settings.limits.output),
         )

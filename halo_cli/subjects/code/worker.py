@@ -4,17 +4,18 @@ import contextlib
 import errno
 import json
 import os
-import shutil
-import signal
-import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
+from halo_cli.case.model import Limits
+from halo_cli.subjects.code.findings import breach
+from halo_cli.subjects.code.launcher import Launcher
+from halo_cli.subjects.code.limits import LimitWatch
+from halo_cli.subjects.code.sandbox.messages import Findings
 from halo_cli.subjects.code.scratch import Scratch
 from halo_plugin.trial import messages
 from halo_plugin.trial.messages import AnyMessage, Ready, RunTrial, TrialEnd, WorkerSettings
@@ -27,27 +28,8 @@ runpy.run_path(sys.argv.pop(1), run_name="halo_worker")"""
 _KEPT_PRINTED_BYTES = 8000
 _TRACEBACK_SECONDS = 0.2
 _NEARLY_FULL_BYTES = 1 << 20
-_POSIX = os.name == "posix"
-
-
-# Starts a worker as the leader of a process group, with pipes for input and output.
-Launcher = Callable[[list[str], Mapping[str, str], Scratch, int], subprocess.Popen[bytes]]
-
-
-def launch_directly(
-    argv: list[str], env: Mapping[str, str], scratch: Scratch, lifeline: int
-) -> subprocess.Popen[bytes]:
-    with scratch.printed.open("ab") as printed:
-        return subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=printed,
-            cwd=scratch.work,
-            env=env,
-            pass_fds=[lifeline] if _POSIX else [],
-            start_new_session=True,
-        )
+# A trial that has written this much to a full disk is taken to have filled it.
+_MUCH_BYTES = 100 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +39,7 @@ class ProcessExit:
     end: TrialEnd
     printed: str
     spans: list[dict[str, Any]]
+    findings: Findings
 
 
 @dataclass(kw_only=True)
@@ -69,46 +52,43 @@ class Worker:
     settings: WorkerSettings
     scratch: Scratch
     secrets: list[str]
+    limits: Limits
+    # The real paths that a trial may change in private, without failing.
+    tolerated: list[str]
 
     def __post_init__(self) -> None:
         # None while the worker must be started, or started again.
         self.ready: Ready | None = None
+        self.import_findings = Findings()
         self.killed = False
-        self._process: subprocess.Popen[bytes] | None = None
+        self._pipes: tuple[IO[bytes], IO[bytes]] | None = None
         self._trial_pid: int | None = None
-        self._lifeline = -1
-        self._timed_out = False
-
-    @property
-    def _worker_pid(self) -> int | None:
-        return process.pid if (process := self._process) else None
+        self._watch = LimitWatch(self.limits, self.scratch, self.launcher)
 
     def start(self, timeout: float) -> ProcessExit | None:
         """Start the process and import the agent. Return how that failed, or None if it went well."""
-        self.scratch.reset()
-        lifeline, self._lifeline = os.pipe()
+        self.scratch.start_from_snapshot()
         boot_file = PLUGIN_FOLDER / "worker" / "boot.py"
         argv = [str(word) for word in (self.python, "-c", _BOOT, boot_file, PLUGIN_FOLDER, spare_packages())]
-        try:
-            self._process = self.launcher(argv, self.variables, self.scratch, lifeline)
-        finally:
-            os.close(lifeline)
-        with self._time_limit(timeout):
-            self._send(replace(self.settings, lifeline=lifeline))
+        self._pipes = self.launcher.launch(argv, self.variables, self.scratch.printed)
+        with self._watch.watching(timeout, self._end_trial):
+            self._send(replace(self.settings, lifeline=self.launcher.lifeline))
             self.ready = self._receive(Ready)
-        if self.ready is None:
-            return self._read_report(self.stop(), timeout)
-        if self.ready.forks and self.ready.shared:
-            self.scratch.fill(self.scratch.private)
+        self.import_findings = self.launcher.review_import()
+        if self.ready is None or breach(self.import_findings, self.tolerated):
+            return self._read_report(self.stop(), timeout, self.import_findings)
+        if self.ready.forks:
+            self.launcher.renew(keep_as_imported=True)
+            if self.ready.shared:
+                self.scratch.start_from_here()
         self.scratch.clear_report()
         return None
 
     def run(self, trial: RunTrial, timeout: float) -> ProcessExit:
         """Run one trial. A worker that does not fork ends with it."""
         assert self.ready
-        assert self._process
         exited = None
-        with self._time_limit(timeout):
+        with self._watch.watching(timeout, self._end_trial):
             self._send(trial)
             if started := self._receive(messages.Started):
                 self._trial_pid = started.process
@@ -117,92 +97,94 @@ class Worker:
             if self.ready.forks:
                 exited = self._receive(messages.Exited)
             else:
-                self._process.wait()
-        if exited is None:
-            return self._read_report(self.stop(), timeout)
+                self.launcher.wait()
+        status = exited.status if exited else self.stop()
         self._trial_pid = None
-        process_exit = self._read_report(exited.status, timeout)
+        process_exit = self._read_report(status, timeout, self.launcher.review_trial())
         self.scratch.reset()
+        self.launcher.renew()
         return process_exit
 
     def kill(self) -> None:
         """End the worker and its trial at once, and any process that is started later."""
         self.killed = True
-        _kill_group(self._trial_pid)
-        _kill_group(self._worker_pid)
+        self.launcher.kill_all(self._trial_pid)
 
     def stop(self) -> int:
         """End the process and all that it started, and return its exit status."""
-        process, self.ready = self._process, None
-        if process is None:
+        pipes, self._pipes, self.ready = self._pipes, None, None
+        if pipes is None:
             return 0
-        _kill_group(self._trial_pid)
-        _kill_group(process.pid)
-        self._process = self._trial_pid = None
-        os.close(self._lifeline)
-        with contextlib.suppress(BrokenPipeError), process:
-            pass  # Leaving the context closes the pipes.
-        return process.wait()
+        self.launcher.kill_all(self._trial_pid)
+        self._trial_pid = None
+        for pipe in pipes:
+            with contextlib.suppress(BrokenPipeError):
+                pipe.close()
+        return self.launcher.wait()
 
     def _send(self, message: messages.Message) -> None:
-        assert self._process
-        assert self._process.stdin
+        assert self._pipes
+        commands, _ = self._pipes
         if self.killed:
             self.kill()
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(message.to_json() + b"\n")
-            self._process.stdin.flush()
+            commands.write(message.to_json() + b"\n")
+            commands.flush()
 
     def _receive(self, kind: type[AnyMessage]) -> AnyMessage | None:
         """Wait for the next answer. Return None if the process ends first."""
-        assert self._process
-        assert self._process.stdout
-        for line in self._process.stdout:
+        assert self._pipes
+        _, answers = self._pipes
+        for line in answers:
             if line.startswith(messages.ANSWER_PREFIX) and line.endswith(b"\n"):
                 return kind.from_json(line.removeprefix(messages.ANSWER_PREFIX))
         return None
 
-    @contextlib.contextmanager
-    def _time_limit(self, seconds: float) -> Iterator[None]:
-        self._timed_out = False
-        timer = threading.Timer(seconds, self._time_out)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            timer.join()
-
-    def _time_out(self) -> None:
-        self._timed_out = True
-        target = self._trial_pid or self._worker_pid
-        if target and _POSIX:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(target, signal.SIGUSR1)  # The process prints where it hangs.
+    def _end_trial(self) -> None:
+        """End a trial or an import that is past a limit."""
+        trial = self._trial_pid
+        if self._watch.timed_out:
+            self.launcher.ask_for_traceback(trial)
             time.sleep(_TRACEBACK_SECONDS)
-        _kill_group(target)
+        if trial and self.ready and self.ready.forks:
+            self.launcher.kill_trial(trial)
+        else:
+            self.launcher.kill_all(trial)
 
-    def _read_report(self, status: int, timeout: float) -> ProcessExit:
+    def _read_report(self, status: int, timeout: float, findings: Findings) -> ProcessExit:
         with self.scratch.printed.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(0, size - _KEPT_PRINTED_BYTES))
-            printed = self._without_keys(file.read())
+            printed = self._without_keys(file.read(_KEPT_PRINTED_BYTES))
         spans, end = [], None
-        whole_lines = self._without_keys(self.scratch.report.read_bytes()).split("\n")[:-1]
-        for line in whole_lines:
-            kind, _, data = line.partition(" ")
+        for kind, data in self._report_lines():
             if kind == "span":
                 spans.append(json.loads(data))
             elif end is None:
                 end = TrialEnd.from_json(data)
         end = end or self._unreported_end(status, timeout, printed)
-        if end.status != "ok" and shutil.disk_usage(self.scratch.folder).free < _NEARLY_FULL_BYTES:
+        if exceeded := self._watch.exceeded(filled_sandbox=findings.is_full):
+            end = end.as_failure("crashed", exceeded)
+        elif end.status != "blocked" and (reason := breach(findings, self.tolerated)):
+            end = end.as_failure("blocked", reason)
+        if end.status != "ok" and self._disk_is_full_by_others():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch.folder))
-        return ProcessExit(end=end, printed=printed, spans=spans)
+        return ProcessExit(end=end, printed=printed, spans=spans, findings=findings)
+
+    def _report_lines(self) -> Iterator[tuple[str, str]]:
+        if self._watch.report_is_too_large():
+            return
+        with self.scratch.report.open("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n"):
+                    kind, _, data = self._without_keys(line).partition(" ")
+                    yield kind, data
+
+    def _disk_is_full_by_others(self) -> bool:
+        return self.scratch.free_space() < _NEARLY_FULL_BYTES and self.scratch.growth() < _MUCH_BYTES
 
     def _unreported_end(self, status: int, timeout: float, printed: str) -> TrialEnd:
-        if self._timed_out:
+        if self._watch.timed_out:
             error = f"It did not finish in {timeout:g} s (`timeout:`).\n{printed}"
             return TrialEnd(status="timed_out", error=error)
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -214,11 +196,3 @@ class Worker:
         for secret in self.secrets:
             text = text.replace(secret, "[key]")
         return text
-
-
-def _kill_group(leader: int | None) -> None:
-    with contextlib.suppress(OSError):
-        if leader and _POSIX:
-            os.killpg(leader, signal.SIGKILL)
-        elif leader:
-            os.kill(leader, signal.SIGTERM)

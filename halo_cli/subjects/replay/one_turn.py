@@ -37,7 +37,12 @@ def replay_case(
 ) -> Case:
     """Make a case of the turn, with no arms yet. Raises BadInput."""
     model, item = recorded_model([turn]), item_of(turn)
-    given = {"entry": entry, "samples": overrides.samples, "seed": overrides.seed}
+    given = {
+        "entry": entry,
+        "samples": overrides.samples,
+        "seed": overrides.seed,
+        "sandbox": overrides.sandbox,
+    }
     try:
         settings = CommandSettings(
             inputs="inputs.jsonl",

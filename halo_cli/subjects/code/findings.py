@@ -1,0 +1,63 @@
+"""Turn what the sandbox kept from the machine into a trial's error, and into warnings."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from halo_cli.base.wording import listed
+from halo_cli.subjects.code.sandbox.messages import Findings
+from halo_cli.subjects.code.servers import runs_here
+from halo_plugin.isolation.files import is_within
+
+_SHOWN = 3
+
+
+def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
+    """Say why the trial must fail, or return None. It may change files under `tolerated`, in private."""
+    changed = [path for path in findings.changed if not any(is_within(path, each) for each in tolerated)]
+    if changed:
+        is_one = len(changed) == 1
+        return (
+            f"The agent changed or deleted {_some(changed)}. The real {'file is' if is_one else 'files are'} "
+            "untouched.\nTo give each trial its own copy, add this to case.yaml: "
+            f"state: [{', '.join(map(_under_home, _state_for(changed)))}]"
+        )
+    # A refusal changes what the agent does only where daily use would have been connected.
+    for server in findings.refused:
+        if server.host == "localhost" and runs_here(server.port):
+            return f"The agent tried to connect to {server}, and was refused.\n{_how_to_allow(str(server))}"
+    return None
+
+
+def cautions(findings: Findings) -> Iterator[str]:
+    """Yield warnings. They name only folders that really exist, since a new name may hold the user's text."""
+    for folder in sorted(set(map(_real_folder_above, findings.new))):
+        yield f"The agent made new files in {_under_home(folder)}. They vanished with the trial."
+    remote = [str(server) for server in findings.refused if server.host != "localhost"]
+    for target in (*remote, *(f"{host}:PORT" for host in findings.unknown_hosts)):
+        yield f"The sandbox kept the agent from reaching {target.removesuffix(':PORT')}. {_how_to_allow(target)}"
+
+
+def _how_to_allow(target: str) -> str:
+    return f'If that server holds nothing of real use, add this to case.yaml: allow: ["{target}"]'
+
+
+def _state_for(changed: list[str]) -> list[str]:
+    """Prefer the folder that holds all the files, unless it holds far more than an agent's state."""
+    folder = Path(os.path.commonpath(changed))
+    is_wide = len(folder.parts) <= 2 or Path.home().is_relative_to(folder) or (folder / "case.yaml").exists()
+    return changed if is_wide else [str(folder)]
+
+
+def _real_folder_above(path: str) -> str:
+    return next(str(folder) for folder in Path(path).parents if os.path.isdir(folder))
+
+
+def _under_home(path: str) -> str:
+    home = str(Path.home())
+    return "~" + path.removeprefix(home) if path.startswith(home + os.sep) else path
+
+
+def _some(paths: list[str]) -> str:
+    more = [f"{len(paths) - _SHOWN} more"] if len(paths) > _SHOWN else []
+    return listed([*paths[:_SHOWN], *more])

@@ -1,0 +1,77 @@
+"""A case's `state:` and `hide:`: where their copies lie, and the snapshot from which every trial starts."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from halo_cli.case.model import Case, in_case
+from halo_cli.subjects.code.copies import FolderCopy, is_sqlite_index
+from halo_plugin.isolation.copying import copy_at_rest, with_side_files
+from halo_plugin.isolation.folders import remove
+
+
+def state_places(case: Case) -> dict[Path, Path]:
+    """Map each `state:` and `hide:` path to the place of its copy in a trial's private folder."""
+    places: dict[Path, Path] = {}
+    reals = _paths(case, [*case.settings.state, *case.settings.hide])
+    for index, real in enumerate(sorted(reals, key=os.path.realpath)):
+        if any(_lies_in(real, outer) for outer in places):
+            continue
+        if real.is_relative_to(case.folder):
+            places[real] = "work" / real.relative_to(case.folder)
+        else:
+            places[real] = Path("state", str(index), real.name)
+    return places
+
+
+def state_files(case: Case) -> Iterator[Path]:
+    """List the real files of which trials get a copy."""
+    hidden = _paths(case, case.settings.hide)
+    for real in _paths(case, case.settings.state):
+        for file in real.rglob("*") if real.is_dir() else map(Path, with_side_files(str(real))):
+            is_hidden = any(map(file.is_relative_to, hidden))
+            if not is_hidden and file.is_file() and not is_sqlite_index(file.parent, file.name):
+                yield file
+
+
+def take_snapshot(case: Case, folder: Path) -> None:
+    """Copy the state once, so that every trial starts from the same one while daily use goes on."""
+    for name in ("work", "tmp"):
+        (folder / name).mkdir(parents=True)
+    hidden = _paths(case, case.settings.hide)
+    for real, place in state_places(case).items():
+        copy = folder / place
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if any(_lies_in(real, path) for path in hidden):
+            if real.is_dir():
+                copy.mkdir(exist_ok=True)
+        elif real.is_dir():
+            FolderCopy(real, copy, from_daily_use=True).update_until_at_rest()
+            for path in hidden:
+                if _lies_in(path, real):
+                    _empty(copy / _relative(path, real))
+        else:
+            copy_at_rest(str(real), str(copy))
+
+
+def _paths(case: Case, entries: list[str]) -> list[Path]:
+    return sorted({Path(os.path.abspath(in_case(case.folder, entry))) for entry in entries})
+
+
+def _lies_in(path: Path, folder: Path) -> bool:
+    return path.is_relative_to(folder) or path.resolve().is_relative_to(folder.resolve())
+
+
+def _relative(path: Path, folder: Path) -> Path:
+    if path.is_relative_to(folder):
+        return path.relative_to(folder)
+    return path.resolve().relative_to(folder.resolve())
+
+
+def _empty(copy: Path) -> None:
+    if copy.is_dir():
+        remove(copy)
+        copy.mkdir()
+        return
+    for file in filter(os.path.isfile, with_side_files(str(copy))):
+        remove(file)

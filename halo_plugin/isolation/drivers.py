@@ -1,0 +1,39 @@
+"""Name the loaded libraries that reach files or servers from native code, where the guard cannot see."""
+
+import sys
+
+# By the module that shows that the library is in use.
+_DRIVERS = {
+    "_dbm": "dbm",
+    "_gdbm": "dbm",
+    "adbc_driver_manager": "ADBC",
+    "apsw": "APSW",
+    "chromadb": "Chroma",
+    "confluent_kafka": "confluent-kafka",
+    "duckdb": "DuckDB",
+    "faiss": "Faiss",
+    "grpc": "gRPC",
+    "h5py": "h5py",
+    "hnswlib": "hnswlib",
+    "kuzu": "Kuzu",
+    "lance": "LanceDB",
+    "lancedb": "LanceDB",
+    "lmdb": "LMDB",
+    "mariadb": "MariaDB's connector",
+    "milvus_lite": "Milvus Lite",
+    "MySQLdb": "mysqlclient",
+    "plyvel": "LevelDB",
+    "polars": "Polars",
+    "psycopg": "psycopg",
+    "psycopg2": "psycopg",
+    "pyarrow": "PyArrow",
+    "pycurl": "PycURL",
+    "pyodbc": "pyodbc",
+    "pysqlite3": "pysqlite3",
+    "rocksdict": "RocksDB",
+    "uvloop": "uvloop",
+}
+
+
+def loaded_drivers() -> set[str]:
+    return {name for module, name in _DRIVERS.items() if module in sys.modules}

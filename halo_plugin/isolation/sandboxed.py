@@ -1,0 +1,67 @@
+"""What the worker does differently in a sandbox, which already keeps real files and servers from it."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Collection
+from typing import Any
+
+from halo_plugin.isolation.files import like_built_in
+
+_LISTENING = "0A"
+
+
+def is_real_data(path: str, began_ns: int) -> bool:
+    """Whether the path is surely a real file or socket, and not one that the trial has made.
+
+    Where this is not sure, the call goes ahead, and the sandbox tells afterwards whether it changed a file.
+    """
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    # An empty file is most often a lock.
+    holds_data = stat.S_ISREG(status.st_mode) and status.st_size > 0
+    return (holds_data or stat.S_ISSOCK(status.st_mode)) and status.st_ctime_ns < began_ns
+
+
+def is_served_in_sandbox(port: int) -> bool:
+    """Whether some process listens on that port, such as a server that the agent has started."""
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with contextlib.suppress(OSError), open(table) as lines:
+            for _, address, _, state, *_ in map(str.split, lines):
+                if state == _LISTENING and address.endswith(f":{port:04X}"):
+                    return True
+    return False
+
+
+def has_other_processes() -> bool:
+    """Whether the sandbox holds more than its supervisor and this process."""
+    return sum(name.isdigit() for name in os.listdir("/proc")) > 2
+
+
+def let_state_folders_be_removed(folders: Collection[str]) -> None:
+    """Let an agent remove a `state:` folder and make it again. As a mount point, it can only be emptied."""
+    rmdir, mkdir = os.rmdir, os.mkdir
+    removed: set[str] = set()
+
+    def removing(path: Any, **options: Any) -> None:
+        try:
+            rmdir(path, **options)
+        except OSError as error:
+            folder = os.path.realpath(os.fsdecode(path))
+            if error.errno != errno.EBUSY or folder not in folders or os.listdir(folder):
+                raise
+            removed.add(folder)
+
+    def making(path: Any, *args: Any, **options: Any) -> None:
+        try:
+            mkdir(path, *args, **options)
+        except FileExistsError:
+            folder = os.path.realpath(os.fsdecode(path))
+            if folder not in removed:
+                raise
+            removed.remove(folder)
+
+    os.rmdir, os.mkdir = like_built_in(removing, rmdir), like_built_in(making, mkdir)
