@@ -32,6 +32,8 @@ class Machine:
         self._mount_points = mount_points
         self.mounts: list[Mount] = [
             Kernel("/proc", "proc", flags=linux.NO_PROGRAMS),
+            # Root could change the machine's settings through these.
+            Bind("/proc/sys", "/proc/sys", read_only=True),
             Bind("/sys", "/sys", read_only=True),
             Overlay("/dev", shows_real=False),
             Kernel("/dev/pts", "devpts", "ptmxmode=0666"),

@@ -101,6 +101,7 @@ class View:
         os.chdir(self._base)
         for name in (ROOT, FIXED, WRITTEN):
             os.mkdir(name)
+        linux.mount("tmpfs", FIXED)
         linux.mount("tmpfs", WRITTEN, f"size={self._layout.disk_limit}")
         linux.mount("tmpfs", ROOT, "mode=755")
         linux.set_propagation(ROOT, linux.SHARED)
@@ -110,7 +111,7 @@ class View:
         return _within_any(path, [*self._layout.copies, *self._layout.shared])
 
     def _add_hosts_file(self, text: str) -> None:
-        source, path = os.path.join(self._base, "hosts"), os.path.realpath("/etc/hosts")
+        source, path = os.path.join(self._base, FIXED, "hosts"), os.path.realpath("/etc/hosts")
         Path(source).write_text(text)
         self._mounts[path] = Bind(path, source, read_only=True)
 
