@@ -9,6 +9,7 @@ _FOREIGN = (
     "HALO_TRACES",
     "HALO_RUNS",
     "HALO_TOKEN",
+    "HALO_SANDBOX",
     "OPENAI_",
     "ANTHROPIC_",
     "GEMINI_",

@@ -101,6 +101,7 @@ class TrialResult:
     spans: list[dict[str, Any]]
     # The digest of each file that the subject has read so far, by name.
     files: dict[str, str] = field(default_factory=dict)
+    # The files outside `state:` that the trial made or changed in its sandbox.
     written: list[str] = field(default_factory=list)
 
 
@@ -122,6 +123,7 @@ class Provenance:
     packages: list[str] = field(default_factory=list)
     # Whether the trials repeat recorded turns.
     replayed: bool = False
+    # What keeps the trials from real data: "sandbox", "sandbox for files" or "guard".
     protection: str | None = None
 
 

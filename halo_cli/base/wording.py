@@ -11,7 +11,7 @@ UNSAFE_IN_TERMINAL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 _FAILURES = {
     "crashed": "crashed",
     "timed_out": "timed out",
-    "blocked": "stopped by the guard",
+    "blocked": "stopped from touching real data",
     "model_failed": "got no answer from the backbone",
     "product_failed": "got no usable answer from the product",
     "unfaithful": "did not send the recorded prompts",

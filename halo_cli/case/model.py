@@ -124,6 +124,14 @@ class RehearsedReply(Section):
         return self
 
 
+class Limits(Section):
+    """What one trial may write, hold in memory, and return or print."""
+
+    disk: ByteSize = Field(default=ByteSize(4 * 10**9), ge=1000)
+    memory: ByteSize = Field(default=ByteSize(8 * 10**9), ge=1000)
+    output: ByteSize = Field(default=ByteSize(10 * 10**6), ge=1000)
+
+
 class CommonSettings(Section):
     """The keys that every kind of case has."""
 
@@ -137,14 +145,9 @@ class CommonSettings(Section):
     # Items that share this field are one unit of evidence.
     group: Text | None = None
     published: Published | None = None
-    # It changes no trial, so it stays out of the manifest and cannot block a resume.
+    # These stay out of the manifest, so that a run can resume with other values.
+    limits: Limits = Field(default=Limits(), exclude=True)
     expect: dict[str, Texts] = Field(default={}, exclude=True)
-
-
-class Limits(Section):
-    disk: ByteSize = Field(default=ByteSize(4 * 10**9), ge=1000)
-    memory: ByteSize = Field(default=ByteSize(8 * 10**9), ge=1000)
-    output: ByteSize = Field(default=ByteSize(10 * 10**6), ge=1000)
 
 
 class Settings(CommonSettings):
@@ -162,8 +165,8 @@ class Settings(CommonSettings):
     state: Texts = []
     allow: Texts = []
     hide: Texts = []
+    # The manifest has the protection that was really used, in place of this.
     sandbox: Literal["auto", "required", "off"] = Field(default="auto", exclude=True)
-    limits: Limits = Field(default=Limits(), exclude=True)
     builtin: bool | None = None
     # No real trial uses it, so it stays out of the manifest.
     rehearsal: list[RehearsedReply] = Field(default=[], exclude=True)

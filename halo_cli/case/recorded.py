@@ -11,10 +11,9 @@ from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
 _KEYS = {"format", "session", "time", "name", "parts", "method", "libraries", "request", "history", "answers"}
-_GUARD_LIMITS = (
-    "The agent runs under a guard: files and SQLite databases are private copies, memory writes are dropped "
-    "and tools are not run. The guard cannot see native database drivers (such as Postgres's), other native "
-    "code, or programs that the agent starts. What the agent does through those is real."
+_HOW_IT_RUNS = (
+    "The agent's code is run again. Its files are private copies, its memory writes are dropped, "
+    "and its tools are not run."
 )
 
 
@@ -48,5 +47,5 @@ def notice(settings: Settings) -> list[str]:
             host = "this machine" if each.is_local else urlsplit(each.base_url).netloc.rpartition("@")[2]
             hosts.append(f"{host} ({role}: {each.model})")
     if not hosts:
-        return [_GUARD_LIMITS]
-    return [_GUARD_LIMITS, f"The recorded text will be sent to: {'; '.join(hosts)}."]
+        return [_HOW_IT_RUNS]
+    return [_HOW_IT_RUNS, f"The recorded text will be sent to: {'; '.join(hosts)}."]

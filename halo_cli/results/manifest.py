@@ -53,6 +53,8 @@ def changes(stored: dict[str, Any], current: dict[str, Any], case_folder: Path) 
         found.append("the inputs")
     if (stored["source"] or {}).get("commit") != (current["source"] or {}).get("commit"):
         found.append("the source's commit")
+    if stored.get("protection") not in (None, current["protection"]):
+        found.append(f"the protection (it was: {stored['protection']})")
     files = [name for name, was in stored["code"].items() if file_digest(case_folder / name) != was]
     return found + [f"the file {name}" for name in sorted(files)]
 

@@ -1,6 +1,6 @@
-"""Name the loaded libraries that reach files or servers from native code, where the guard cannot see."""
+"""Name the libraries that reach files or servers from native code, where the guard cannot see."""
 
-import sys
+from collections.abc import Container
 
 # By the module that shows that the library is in use.
 _DRIVERS = {
@@ -10,6 +10,7 @@ _DRIVERS = {
     "apsw": "APSW",
     "chromadb": "Chroma",
     "confluent_kafka": "confluent-kafka",
+    "dbm": "dbm",
     "duckdb": "DuckDB",
     "faiss": "Faiss",
     "grpc": "gRPC",
@@ -35,5 +36,5 @@ _DRIVERS = {
 }
 
 
-def loaded_drivers() -> set[str]:
-    return {name for module, name in _DRIVERS.items() if module in sys.modules}
+def drivers_among(modules: Container[str]) -> set[str]:
+    return {name for module, name in _DRIVERS.items() if module in modules}

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from halo_plugin.isolation import sandboxed
-from halo_plugin.isolation.drivers import loaded_drivers
+from halo_plugin.isolation.drivers import drivers_among
 from halo_plugin.isolation.files import WRITING, database_file, is_within, like_built_in
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
@@ -56,7 +56,7 @@ class Seen:
 
     def beyond_the_guard(self) -> list[str]:
         """Name what the agent has used that reaches files or servers without an audit event."""
-        names = loaded_drivers() | {f"the program {name}" for name in self.programs}
+        names = drivers_among(sys.modules) | {f"the program {name}" for name in self.programs}
         return sorted(names | {"SQLite's ATTACH"} if self.attaches_databases else names)
 
 

@@ -60,7 +60,7 @@ def test_a_case_from_a_session_runs_from_anywhere_and_refuses_damage(server, hal
     assert "at least 6 items" in made.stderr
     checked = halo("case", "check", ".", cwd="cases/mine")
     assert "Every site fired." in checked.stdout
-    assert "The guard cannot see" in checked.stderr
+    assert "Its files are private copies" in checked.stderr
 
     inputs = Path("cases/mine/inputs.jsonl")
     item = json.loads(inputs.read_text().splitlines()[1])

@@ -59,19 +59,27 @@ def test_a_database_opened_at_import_is_each_trials_own(halo, server):
     assert "(spawn), since the import opens the database memory.db" in done.stderr
 
 
-@pytest.mark.parametrize("form", ["{}", "file:{}?mode=rw"])
-def test_state_gives_each_trial_a_copy_of_a_live_database(halo, server, memory, form):
+@pytest.mark.parametrize(("form", "sandbox"), [("{}", "auto"), ("{}", "off"), ("file:{}?mode=rw", "off")])
+def test_state_gives_each_trial_a_copy_of_a_live_database(halo, server, memory, form, sandbox):
     live = sqlite3.connect(memory, isolation_level=None)
     live.executescript("PRAGMA journal_mode = wal; INSERT INTO notes VALUES ('only in the log')")
     before = {file: file.read_bytes() for file in memory.parent.iterdir()}
     agent = remembering(f"{form.format(memory)!r}, uri=True", at_import=False)
-    halo("run", write_case(server, agent, items=2, state=[str(memory)]), "--name", "r", "--workers", 2)
+    halo(
+        "run",
+        write_case(server, agent, items=2, state=[str(memory)], sandbox=sandbox),
+        "--name",
+        "r",
+        "--workers",
+        2,
+    )
     assert outputs() == ["3"] * 6
     assert {file: file.read_bytes() for file in memory.parent.iterdir()} == before
     live.close()
 
 
-def test_state_in_the_case_is_one_copy_by_either_path(halo, server):
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_state_in_the_case_is_one_copy_by_either_path(halo, server, sandbox):
     agent = f"""{RECALL}
 import pathlib, shutil
 def run(item):
@@ -85,12 +93,13 @@ def run(item):
     return text
 """
     case = write_case(server, agent, items=1, state=["data"], files={"data/log.txt": "start"})
-    halo("run", case, "--name", "r")
+    halo("run", case, "--name", "r", "--sandbox", sandbox)
     assert sorted(outputs()) == ["start+", "start+", "start-"]
     assert [file.read_text() for file in (case / "data").iterdir()] == ["start"]
 
 
-def test_the_guard_stops_each_way_out_even_if_the_agent_catches_it(halo, server, memory):
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_each_way_out_fails_the_trial_even_if_the_agent_catches_it(halo, server, memory, sandbox):
     path, folder = repr(str(memory)), repr(str(memory.parent))
     with ModelServer() as other:
         ways = [
@@ -101,10 +110,13 @@ def test_the_guard_stops_each_way_out_even_if_the_agent_catches_it(halo, server,
             f"os.link({path}, 'mine')",
             f"os.symlink({path}, 'mine'); open('mine', 'w')",
             f"shutil.rmtree({folder})",
-            f"os.mkdir({folder} + '/more')",
-            f"sqlite3.connect('file:' + {path} + '?mode=ro', uri=True)",
             f"socket.create_connection(('localhost', {other.port}))",
         ]
+        if sandbox == "off":
+            ways += [
+                f"os.mkdir({folder} + '/more')",
+                f"sqlite3.connect('file:' + {path} + '?mode=ro', uri=True)",
+            ]
         agent = f"""{RECALL}
 import os, shutil, socket, sqlite3
 def run(item):
@@ -115,14 +127,15 @@ def run(item):
     return "carried on"
 """
         rows = [{"way": way, "question": "q"} for way in ways]
-        halo("run", write_case(server, agent, items=rows), "--name", "r", status=1)
+        halo("run", write_case(server, agent, items=rows, sandbox=sandbox), "--name", "r", status=1)
     for outcome in outcomes_of():
         assert outcome["status"] == "blocked", ways[int(outcome["item"]) - 1]
         assert str(memory.parent) in outcome["error"] or f":{other.port}" in outcome["error"]
     assert os.listdir(memory.parent) == ["memory.db"]
 
 
-def test_allow_lets_a_path_and_a_server_through(halo, server, tmp_path):
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_allow_lets_a_path_and_a_server_through(halo, server, tmp_path, sandbox):
     with ModelServer() as other:
         agent = f"""{RECALL}
 import socket, subprocess, tempfile
@@ -134,9 +147,9 @@ def run(item):
     return recall(item)
 """
         allow = [str(tmp_path / "log"), f"127.0.0.1:{other.port}"]
-        halo("run", write_case(server, agent, items=1, allow=allow), "--name", "r")
+        halo("run", write_case(server, agent, items=1, allow=allow, sandbox=sandbox), "--name", "r")
     assert (tmp_path / "log").read_text() == "xxx"
-    assert any("started the program true" in warning for warning in summary_of()["warnings"])
+    assert ("used the program true" in str(summary_of()["warnings"])) == (sandbox == "off")
 
 
 def test_no_key_reaches_a_trial_or_the_disk(halo, server, monkeypatch):

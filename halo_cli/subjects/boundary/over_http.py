@@ -24,6 +24,7 @@ from halo_cli.subjects.boundary.placeholders import (
 )
 from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
 from halo_plugin.language.paths import find_field
+from halo_plugin.trial.limits import too_much
 
 # Seconds before each further attempt at a request that is safe to repeat.
 PAUSES = (0.5, 2.0)
@@ -34,8 +35,9 @@ _LISTING_ATTEMPTS = 3
 
 
 class HttpProduct:
-    def __init__(self, settings: Http, variables: list[str]) -> None:
+    def __init__(self, settings: Http, variables: list[str], answer_limit: int) -> None:
         self._settings, self._variables = settings, variables
+        self._answer_limit = answer_limit
         self._secrets = {f"env.{name}": variable_value(name) for name in variables}
         requests = {kind: found for kind in KINDS if (found := getattr(settings, kind))}
         self._listings = {kind: found.list for kind, found in requests.items()}
@@ -174,7 +176,7 @@ class HttpProduct:
         name = f"http.{name} ({request.method} {request.path})"
         values = {**values, **self._secrets}
         try:
-            response = self._client.send(self._build(name, request, values))
+            response = self._fetch(self._build(name, request, values))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Stopped(
                 f"{name}: cannot reach {self._settings.url} ({self._quoted(str(error))}). "
@@ -202,6 +204,17 @@ class HttpProduct:
                     "product_failed", f"{name}: no success, as the answer has {problem} {answer}"
                 )
         return data
+
+    def _fetch(self, request: httpx2.Request) -> httpx2.Response:
+        """Send the request, and stop reading an answer as soon as it is past the limit."""
+        body = bytearray()
+        with contextlib.closing(self._client.send(request, stream=True)) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > self._answer_limit:
+                    raise TurnFailed("product_failed", too_much("returned", self._answer_limit))
+        headers = {"content-type": response.headers.get("content-type", "")}
+        return httpx2.Response(response.status_code, headers=headers, content=bytes(body))
 
     def _build(self, name: str, request: Request, values: Mapping[str, Any]) -> httpx2.Request:
         path = fill_text(request.path, values, lambda text: quote(text, safe="", errors="replace"))

@@ -12,6 +12,7 @@ from halo_cli.base.files import file_digest
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.code import case_files
+from halo_cli.case.model import CommonSettings, Limits
 from halo_cli.store.marks import changing_marks
 from halo_cli.store.sessions import is_daily_user
 from halo_cli.subjects.base.plan import plan_trials
@@ -40,7 +41,9 @@ class _NoMemorySeen(Stopped):
 
 def make_product(settings: ProductSettings, folder: Path, where: str, say: Callable[[str], None]) -> Product:
     if settings.http:
-        return HttpProduct(settings.http, variables_used(settings))
+        # A clean-up from its journal has no case, and so has the usual limits.
+        limits = settings.limits if isinstance(settings, CommonSettings) else Limits()
+        return HttpProduct(settings.http, variables_used(settings), limits.output)
     if settings.python:
         return PythonProduct(settings.python, folder, where)
     assert settings.by_hand

@@ -17,6 +17,7 @@ from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, 
 from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply, TurnFailed
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.tracing import Recorder, SpanRecord
+from halo_plugin.trial.limits import too_much
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +108,8 @@ class BoundaryTrial:
         try:
             with self._run.cleaner.sending(self.user):
                 reply = self._run.product.send(message)
+            if len(reply.text) > (limit := self._run.case.settings.limits.output):
+                raise TurnFailed("product_failed", too_much("returned", limit))
             span.attributes["halo.turn.reply"] = self._hidden(reply.text)
             return reply
         except TurnFailed as error:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from halo_cli.case.model import Case, in_case
+from halo_cli.subjects.code.servers import named_servers
 from halo_plugin.language.secrets import is_secret_variable
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import parse_site
 
-# Where other tools send traces, and databases, whose native drivers the guard cannot see.
+# Where other tools send traces, and the databases of daily use.
 _WITHHELD_NAME = re.compile(
     r"^(OTEL|LANGSMITH|LANGCHAIN|LANGFUSE|HALO_OBSERVE|OPENAI|AZURE_OPENAI)_"
     r"|^PG[A-Z]+$|(DATABASE|DB|POSTGRES|POSTGRESQL|MYSQL|MONGO|MONGODB|REDIS)_UR[LI]$",
@@ -85,7 +86,7 @@ def trial_variables(
     if "PYTHONPATH" in inherited:
         folders = inherited["PYTHONPATH"].split(os.pathsep)
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
-    if not permissions(case).hosts:
+    if not (permissions(case).hosts or named_servers(case.settings.env)):
         # No TLS connection can be made, and each new HTTP client would spend 60 ms on loading certificates.
         inherited.pop("SSL_CERT_FILE", None)
         inherited["SSL_CERT_DIR"] = str(temporary)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from halo_cli.base.wording import listed
 from halo_cli.subjects.code.sandbox.messages import Findings
-from halo_cli.subjects.code.servers import runs_here
+from halo_cli.subjects.code.servers import paths_in, runs_here, sockets_among
 from halo_plugin.isolation.files import is_within
 
 _SHOWN = 3
@@ -29,13 +29,28 @@ def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
     return None
 
 
+def likely_causes(findings: Findings, error: str) -> Iterator[str]:
+    """Say what the sandbox refused a trial that has failed. A Unix socket is known only from the error."""
+    for socket in sockets_among(paths_in(error)):
+        yield f"The sandbox refuses connections to {socket}. {_how_to_allow(socket)}"
+    if "Read-only file system" in error:
+        yield "The sandbox cannot copy that file by itself. List it under `state:` in case.yaml."
+    yield from _unreached(findings)
+
+
 def cautions(findings: Findings) -> Iterator[str]:
     """Yield warnings. They name only folders that really exist, since a new name may hold the user's text."""
     for folder in sorted(set(map(_real_folder_above, findings.new))):
         yield f"The agent made new files in {_under_home(folder)}. They vanished with the trial."
-    remote = [str(server) for server in findings.refused if server.host != "localhost"]
-    for target in (*remote, *(f"{host}:PORT" for host in findings.unknown_hosts)):
-        yield f"The sandbox kept the agent from reaching {target.removesuffix(':PORT')}. {_how_to_allow(target)}"
+    yield from _unreached(findings)
+
+
+def _unreached(findings: Findings) -> Iterator[str]:
+    for server in findings.refused:
+        if server.host != "localhost":
+            yield f"The sandbox kept the agent from reaching {server}. {_how_to_allow(str(server))}"
+    for host in findings.unknown_hosts:
+        yield f"The sandbox kept the agent from reaching {host}. {_how_to_allow(f'{host}:PORT')}"
 
 
 def _how_to_allow(target: str) -> str:

@@ -18,7 +18,7 @@ def describe_rehearsal(case: Case, rehearsal: TrialResult, calls: list[Call]) ->
     unreached = set(case.settings.sites) - crossed
     lines = [_describe_calls(case, calls, is_whole=outcome.status == "ok" and not unreached)]
     if outcome.status == "blocked":
-        lines.append(f"The guard stopped that trial. {error_lines[0]}")
+        lines.append(f"That trial was stopped. {error_lines[0]}")
     elif outcome.status != "ok":
         lines.append(
             "That trial did not finish on placeholder replies, so a real one may make more calls: "

@@ -39,7 +39,7 @@ class Protection:
         # Why there is no sandbox, in words that follow "since".
         self.lacking = "`sandbox` is off" if case.settings.sandbox == "off" else None
         # A file that the case's own `env:` names, such as a test database, is meant to be changed.
-        named = [os.path.realpath(value) for value in case.settings.env.values() if os.path.isabs(value)]
+        named = servers.named_paths(case.settings.env)
         self.tolerated = [os.sep] if tolerant else [each for path in named for each in with_side_files(path)]
 
     @property

@@ -1,4 +1,4 @@
-"""The servers that a case's own `env:` names, and whether one runs on this machine."""
+"""The servers and paths that a case's own `env:` names, and whether a server runs on this machine."""
 
 import contextlib
 import errno
@@ -50,8 +50,22 @@ def named_servers(variables: Mapping[str, str]) -> list[Server]:
 def named_sockets(variables: Mapping[str, str]) -> list[str]:
     """List the Unix sockets that the variables name. PostgreSQL's clients name only the folder."""
     paths = [f"{host}/.s.PGSQL.{port or _USUAL_PORTS['pg']}" for host, port in _addresses(variables)]
-    for value in variables.values():
-        paths += re.findall(r"/[^\s;&?']+", unquote(value))
+    return sockets_among([*paths, *named_paths(variables)])
+
+
+def named_paths(variables: Mapping[str, str]) -> list[str]:
+    """List the real paths that the variables name, alone or in a URL such as duckdb:////data/test.db."""
+    paths = []
+    for value in map(os.path.expanduser, variables.values()):
+        paths += [value] if os.path.isabs(value) else filter(os.path.exists, paths_in(unquote(value)))
+    return [os.path.realpath(path) for path in paths]
+
+
+def paths_in(text: str) -> list[str]:
+    return re.findall(r"""/+[^/\s;&?'"][^\s;&?'",:)]*""", text)
+
+
+def sockets_among(paths: list[str]) -> list[str]:
     return sorted({os.path.realpath(path) for path in paths if os.path.isabs(path) and _is_socket(path)})
 
 
@@ -84,14 +98,19 @@ def _addresses(variables: Mapping[str, str]) -> Iterator[tuple[str, int]]:
             yield from _hosts_in(unquote(url["hosts"]), port)
         elif variable := _HOST_VARIABLE.fullmatch(name):
             yield from _hosts_in(value, _port(by_upper_name.get(f"{variable['prefix']}PORT"), name))
-        elif name.endswith("PORT") and not any(
-            name[:-4] + end in by_upper_name for end in ("HOST", "SERVER")
-        ):
+        elif _is_port_without_host(name, by_upper_name):
             yield "localhost", _port(value, "")
         elif re.search(r"[a-z.\]]", value, re.IGNORECASE) and re.search(r":\d+$", value):
             yield from _hosts_in(value, 0)
         for key in settings.keys() - {"port"}:
             yield from _hosts_in(settings[key], _port(settings.get("port"), f"{value} {name} postgres"))
+
+
+def _is_port_without_host(name: str, variables: Mapping[str, str]) -> bool:
+    """As with PGPORT alone. A bare PORT is the one on which the agent itself listens."""
+    prefix = name.removesuffix("PORT")
+    has_host = any(prefix + end in variables for end in ("HOST", "SERVER"))
+    return prefix not in ("", name) and not has_host
 
 
 def _hosts_in(text: str, usual_port: int) -> Iterator[tuple[str, int]]:

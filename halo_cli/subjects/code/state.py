@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from halo_cli.base.errors import BadInput
 from halo_cli.case.model import Case, in_case
 from halo_cli.subjects.code.copies import FolderCopy, is_sqlite_index
 from halo_plugin.isolation.copying import copy_at_rest, with_side_files
@@ -40,6 +41,11 @@ def take_snapshot(case: Case, folder: Path) -> None:
         (folder / name).mkdir(parents=True)
     hidden = _paths(case, case.settings.hide)
     for real, place in state_places(case).items():
+        if _lies_in(folder, real):
+            raise BadInput(
+                f"{case.where('state')}: {real} holds the folder in which HALO makes its copies. "
+                "Name only the agent's own files, or set TMPDIR to a folder elsewhere."
+            )
         copy = folder / place
         copy.parent.mkdir(parents=True, exist_ok=True)
         if any(_lies_in(real, path) for path in hidden):

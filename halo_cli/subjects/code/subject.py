@@ -27,7 +27,7 @@ from halo_cli.subjects.code.protection import Protection
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.scratch import Scratch
 from halo_cli.subjects.code.state import state_places, take_snapshot
-from halo_cli.subjects.code.unsandboxed import StateWatch, announcement
+from halo_cli.subjects.code.unsandboxed import StateWatch, announcement, imported_drivers
 from halo_cli.subjects.code.worker import Worker
 from halo_plugin.isolation.folders import remove
 from halo_cli.subjects.prompts.editor import labels_in_prompts
@@ -158,7 +158,8 @@ class CodeSubject:
             raise BadInput("\n".join([str(error), *self.warnings()])) from None
         self._protection_warnings = list(self._protection.warnings())
         if lacking := self._protection.lacking:
-            self._protection_warnings.append(announcement(lacking, sorted(first.unseen)))
+            unseen = first.unseen | imported_drivers(self._case)
+            self._protection_warnings.append(announcement(lacking, sorted(unseen)))
         if ready and ready.shared and not settings.isolation:
             self._context.say(
                 f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."

@@ -2,14 +2,19 @@
 
 import contextlib
 import os
+import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from halo_cli.base.errors import Stopped
 from halo_cli.base.wording import listed
+from halo_cli.case.code import case_files
 from halo_cli.case.model import Case
 from halo_cli.subjects.code.state import state_files
+from halo_plugin.isolation.drivers import drivers_among
+
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 
 
 def announcement(lacking: str, unseen: Sequence[str]) -> str:
@@ -21,6 +26,15 @@ def announcement(lacking: str, unseen: Sequence[str]) -> str:
     if unseen:
         text += f" This agent uses {listed(unseen)}."
     return f'{text} See "Where there is no sandbox" in docs/isolation.md.'
+
+
+def imported_drivers(case: Case) -> set[str]:
+    """Name the drivers that the case's own files import, even inside a function that has not run yet."""
+    modules = set()
+    for file in case_files(case.folder):
+        modules.update(_IMPORT.findall(file.read_text(errors="replace")))
+    programs = {"other programs"} if "subprocess" in modules else set()
+    return drivers_among(modules) | programs
 
 
 class StateWatch:

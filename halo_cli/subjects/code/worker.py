@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.case.model import Limits
-from halo_cli.subjects.code.findings import breach
+from halo_cli.subjects.code.findings import breach, likely_causes
 from halo_cli.subjects.code.launcher import Launcher
 from halo_cli.subjects.code.limits import LimitWatch
 from halo_cli.subjects.code.sandbox.messages import Findings
@@ -167,6 +167,9 @@ class Worker:
             end = end.as_failure("crashed", exceeded)
         elif end.status != "blocked" and (reason := breach(findings, self.tolerated)):
             end = end.as_failure("blocked", reason)
+        elif end.status in ("crashed", "timed_out") and self.settings.sandbox:
+            causes = likely_causes(findings, f"{end.error}\n{printed}")
+            end = replace(end, error="\n".join([end.error or "", *causes]))
         if end.status != "ok" and self._disk_is_full_by_others():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch.folder))
         return ProcessExit(end=end, printed=printed, spans=spans, findings=findings)
