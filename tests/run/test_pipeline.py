@@ -17,6 +17,7 @@ from halo_plugin.trial import messages
 from tests.support.cases import write_case
 
 SETTINGS = messages.WorkerSettings(
+    output_limit=1000,
     agent="case",
     entry="agent:run",
     sites={"notes": {"channel": "M→A"}},
@@ -53,7 +54,7 @@ TRIAL = messages.RunTrial(
         SETTINGS,
         replace(SETTINGS, replay=REPLAY),
         TRIAL,
-        messages.Ready(forks=True, shared=None, reads=["/case/agent.py"]),
+        messages.Ready(forks=True, shared=None, reads=["/case/agent.py"], unseen=["DuckDB"]),
         messages.Started(12),
         messages.Exited(-9),
         messages.TrialEnd(status="ok", output="é", fields={"a": "b"}, metrics={"n": 0.5}),

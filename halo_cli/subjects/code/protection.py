@@ -102,7 +102,8 @@ class Protection:
             real for path in self._allowed.paths for real in _shareable(os.path.realpath(path), copies)
         ]
         own = [str(path) for path in (scratch.private, scratch.report, *shared)]
-        likely = [Path.home(), Path.cwd(), self._case.folder, "/var/tmp", "/run/lock", *self.tolerated]
+        usual = (Path.home(), Path.cwd(), self._case.folder, "/var/tmp", "/run/lock")
+        likely = [*map(str, usual), *self.tolerated]
         return Layout(
             folder=str(scratch.folder),
             work=str(scratch.work),

@@ -55,7 +55,7 @@ def named_sockets(variables: Mapping[str, str]) -> list[str]:
 
 def named_paths(variables: Mapping[str, str]) -> list[str]:
     """List the real paths that the variables name, alone or in a URL such as duckdb:////data/test.db."""
-    paths = []
+    paths: list[str] = []
     for value in map(os.path.expanduser, variables.values()):
         paths += [value] if os.path.isabs(value) else filter(os.path.exists, paths_in(unquote(value)))
     return [os.path.realpath(path) for path in paths]
