@@ -214,12 +214,12 @@ def test_a_killed_run_leaves_no_worker_and_resumes(halo, server, how, answered, 
 
 
 @pytest.mark.slow
-def test_a_worker_stuck_in_its_import_dies_with_halo(server, tmp_path):
-    agent = (
-        f"import re\nopen({str(tmp_path / 'began')!r}, 'w')\nre.match('(a+)+$', 'a' * 99 + 'b')\n" + ONE_PATH
-    )
-    with start(write_case(server, agent, allow=[str(tmp_path / "began")])) as run:
-        wait_until((tmp_path / "began").exists)
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_a_worker_stuck_in_its_import_dies_with_halo(server, tmp_path, sandbox):
+    (signs := tmp_path / "signs").mkdir()
+    agent = f"import re\nopen({str(signs / 'began')!r}, 'w')\nre.match('(a+)+$', 'a' * 99 + 'b')\n{ONE_PATH}"
+    with start(write_case(server, agent, allow=[str(signs)], sandbox=sandbox)) as run:
+        wait_until((signs / "began").exists)
         family = psutil.Process(run.pid).children(recursive=True)
         run.kill()
     assert family

@@ -44,7 +44,7 @@ class User:
         command = [sys.executable, "-m", "halo_cli", *map(str, arguments)]
         if self._becomes_nobody:
             subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.folder], check=True)
-            needed = [sys.base_prefix, sys.prefix, _HERE.parents[1], _ENVIRONMENTS]
+            needed = [sys.base_prefix, sys.prefix, _HERE.parents[1], *_ENVIRONMENTS.glob("stores-*/")]
             command = [sys.executable, _HERE / "as_nobody.py", *needed, "--", *command]
         variables = {**os.environ, "HOME": str(self.home), "TMPDIR": str(self.temporary)}
         return subprocess.Popen(

@@ -84,7 +84,8 @@ def try_each_command(user, server, python, *, state, status):
             settings.write(f"\nstate: {json.dumps(state)}\n")
         yield user.halo("run", "recorded", *flags, status=status), outcomes_of(name, "recorded")
     else:
-        trace = user.halo("sql", "--format", "csv", "SELECT DISTINCT trace_id FROM crossings").split()[-1]
+        turns = "SELECT trace_id FROM spans WHERE (attributes->>'halo.turn') IS NOT NULL"
+        trace = user.halo("sql", "--format", "csv", turns).split()[-1]
         printed = user.halo("replay", trace, "--yes", *flags, "--", python, "case/graph.py", status=status)
         yield printed, outcomes_of(name, "replay")
 
