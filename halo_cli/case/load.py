@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
-from halo_cli.case.code import scan_code
+from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
@@ -22,7 +23,10 @@ from halo_cli.case.items import (
 )
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
+from halo_cli.case.program import ProgramSettings, with_judged_scripts
+from halo_cli.case.program_checks import check_program, check_scripts
 from halo_cli.case.recorded import notice, origins_of
+from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
 from halo_plugin.language.sites import SiteError, parse_site
@@ -33,6 +37,9 @@ _NOTHING_TO_CUT = (
 )
 
 
+_NO_SITE_AT_THE_EDGE = (
+    "there is nothing to cut. Add a site: sites: {recalled: {channel: M->A, prompt: remembered}}"
+)
 _WRITES_IN_CODE = "`writes:` needs `kind: command`. In Python, skip the function that writes."
 
 
@@ -50,19 +57,16 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     if document.data.get("kind") == "boundary":
         raise BadInput(f"{document.where('kind')}: this command needs a case with code, not a boundary case.")
     folder = document.path.parent
-    settings: Settings
-    if document.data.get("command"):
-        settings, broken = validate(CommandSettings, document, mistakes, {"inputs": "?"})
-    else:
-        settings, broken = validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
+    settings, broken = _read_settings(document, mistakes)
+    program = settings if isinstance(settings, ProgramSettings) else None
     check_credentials(document, mistakes)
     for role in ("backbone", "embedder", "judge"):
         check_endpoint(getattr(settings, role), role, document.where, mistakes)
     _check_environment(settings, document, mistakes, warnings)
 
-    code = scan_code(folder, settings.entry, mistakes)
+    code = Code(fields=[CONVERSATIONS, "message"]) if program else scan_code(folder, settings.entry, mistakes)
     # The code of a recorded agent lies elsewhere, and may mark sites of its own.
-    code.all_named &= not (settings.command or settings.workdir)
+    code.all_named &= bool(program) or not (settings.command or settings.workdir)
     code_labels = frozenset(code.unnamed).union(*code.sites.values())
     labels = (*_site_labels(settings.sites, document, mistakes), *code_labels)
     for name in [name for name in code.sites if name in settings.sites]:
@@ -71,27 +75,29 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     cuttable = Cuttable((*settings.sites, *code.sites), labels, complete)
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
-        mistakes.add(document.where("arms"), _NOTHING_TO_CUT)
+        mistakes.add(document.where("arms"), _NO_SITE_AT_THE_EDGE if program else _NOTHING_TO_CUT)
     if settings.published and not broken & {"sites", "arms"}:
         own_arms = choose_arms(settings.arms, (), cuttable, document.where, Mistakes())
         check_tallies(settings.published, own_arms, document.where, mistakes)
 
     uses = [*judged_fields(settings, document.where), *code.withheld]
-    for site, spec in settings.sites.items():
-        uses += withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
-        uses += fields_in_prompt(site, spec.get("prompt"), document.where("sites", site, "prompt"))
-        if "writes" in spec:
-            mistakes.add(document.where("sites", site, "writes"), _WRITES_IN_CODE)
+    uses += _fields_of_sites(settings, document)
+    if program and not broken:
+        uses += check_program(program, document, mistakes)
     if "inputs" not in broken:
         with mistakes.caught():
             rows = read_inputs(settings.inputs, uses, code.fields, document, mistakes, warnings)
+            if program and not broken:
+                check_scripts(program, rows, mistakes)
     mistakes.raise_any()
     settings = _overridden(settings, overrides, folder)
     settings = resolve_endpoints(settings, overrides, document.where, warnings)
 
     items = first_items(rows, overrides.items, warnings)
-    if origins := origins_of(settings, items, document.where):
+    if origins := () if program else origins_of(settings, items, document.where):
         warnings += notice(settings)
+    if program:
+        settings = with_judged_scripts(settings, items)
     return Case(
         origins=origins,
         name=Path(os.path.abspath(folder)).name,
@@ -105,6 +111,23 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         warnings=tuple(warnings),
         where=document.where,
     )
+
+
+def _read_settings(document: Document, mistakes: Mistakes) -> tuple[Settings, set[str]]:
+    if document.data.get("kind") == "command":
+        return validate(ProgramSettings, document, mistakes, {"command": ["?"], "inputs": "?"})
+    for site, spec in sites.items() if isinstance(sites := document.data.get("sites"), dict) else ():
+        if isinstance(spec, dict) and "writes" in spec:
+            mistakes.add(document.where("sites", site, "writes"), _WRITES_IN_CODE)
+    if document.data.get("command"):
+        return validate(CommandSettings, document, mistakes, {"inputs": "?"})
+    return validate(Settings, document, mistakes, {"entry": "agent:run", "inputs": "?"})
+
+
+def _fields_of_sites(settings: Settings, document: Document) -> Iterator[FieldUse]:
+    for site, spec in settings.sites.items():
+        yield from withheld_fields(site, spec.get("withhold"), document.where("sites", site, "withhold"))
+        yield from fields_in_prompt(site, spec.get("prompt"), document.where("sites", site, "prompt"))
 
 
 def load_sites(path: Path) -> dict[str, dict[str, Any]]:
@@ -203,7 +226,14 @@ def _check_environment(
         elif re.search(r"\$\{\w+\}|^\$[A-Z_]+\b", value):
             warnings.append(f"{where}: env.{name} is passed as it is written: HALO expands no variables.")
     for index, entry in enumerate(settings.state):
-        if not os.path.exists(path := in_case(document.path.parent, entry)):
+        if os.path.exists(path := in_case(document.path.parent, entry)):
+            continue
+        if isinstance(settings, ProgramSettings):
+            # A program that has never been used has made no files yet.
+            warnings.append(
+                f"{document.where('state', index)}: there is no {entry}, so trials start without it."
+            )
+        else:
             mistakes.add(document.where("state", index), f"state: {no_such_file(path)}")
     for index, entry in enumerate(settings.allow):
         if "://" in entry:

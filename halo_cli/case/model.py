@@ -56,6 +56,7 @@ Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Seconds = Annotated[float, BeforeValidator(_refuse_bool)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], _as_list]
+Words = Annotated[list[str], _as_words]
 
 
 class Section(BaseModel):
@@ -171,7 +172,7 @@ class Settings(CommonSettings):
     # No real trial uses it, so it stays out of the manifest.
     rehearsal: list[RehearsedReply] = Field(default=[], exclude=True)
     # For items that are recorded turns: how the agent is started, and in which folder.
-    command: Annotated[list[str], _as_words] = []
+    command: Words = []
     workdir: Text | None = None
 
 

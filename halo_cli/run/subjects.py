@@ -2,11 +2,13 @@
 
 from halo_cli.backbone.model import missing
 from halo_cli.case.model import BaseCase, Case
+from halo_cli.case.program import ProgramSettings
 from halo_cli.subjects.base.subject import RunContext, Subject
 from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.subject import BoundarySubject
 from halo_cli.subjects.code.subject import CodeSubject
+from halo_cli.subjects.command.subject import CommandSubject
 from halo_cli.subjects.replay.subject import ReplaySubject
 
 _NO_JUDGE = (
@@ -22,6 +24,8 @@ def make_subject(case: BaseCase, context: RunContext) -> Subject:
 
 
 def make_code_subject(case: Case, context: RunContext) -> CodeSubject:
+    if isinstance(case.settings, ProgramSettings):
+        return CommandSubject(case, context)
     return ReplaySubject(case, context) if case.is_replay else CodeSubject(case, context)
 
 

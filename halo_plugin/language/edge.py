@@ -34,7 +34,8 @@ class Situation:
     said: list[tuple[str, str]] | None = None
     # Whether the agent is answering the last of them, and not running a job.
     answering: bool = True
-    # The text of each file that HALO has asked for.
+    # The folder from which a site's relative path starts, and the text of each file that HALO has asked for.
+    folder: str = ""
     files: dict[str, list[str]] = field(default_factory=dict)
 
 

@@ -23,7 +23,7 @@ def answer_questions(situation: Situation) -> None:
     """Start the thread. It ends with the trial."""
     gateway = urlsplit(os.environ["HALO_GATEWAY_URL"]).netloc
     path = f"/{os.environ['HALO_GATEWAY_TOKEN']}{ROUTE}"
-    folder = os.getcwd()
+    situation.folder = os.getcwd()
 
     def serve() -> None:
         answer = None
@@ -34,13 +34,14 @@ def answer_questions(situation: Situation) -> None:
                     question = json.load(connection.getresponse())
                 if not isinstance(question, list):
                     return
-                answer = _answer(situation, question, folder)
+                answer = _answer(situation, question)
 
     threading.Thread(target=serve, name="halo-questions", daemon=True).start()
 
 
-def _answer(situation: Situation, paths: list[str], folder: str) -> dict[str, Any]:
+def _answer(situation: Situation, paths: list[str]) -> dict[str, Any]:
     try:
+        folder = situation.folder
         files = {path: texts_under(os.path.join(folder, os.path.expanduser(path))) for path in paths}
     except Exception as error:
         return {"error": str(error)}

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 import pytest
 
-from halo_cli.subjects.boundary.placeholders import fill
+from halo_plugin.language.placeholders import fill
 from tests.boundary.cases import REMOVE, run, sql, write_case
 from tests.boundary.product import FakeProduct
 from tests.support.cases import outcomes_of

@@ -9,8 +9,8 @@ from typing import Any
 from halo_cli.base.errors import Stopped
 from halo_cli.base.files import digest
 from halo_cli.subjects.boundary.model import KINDS, ByHand, Kind
-from halo_cli.subjects.boundary.placeholders import as_text
 from halo_cli.subjects.boundary.product import Entry, Message, Product, Reply
+from halo_plugin.language.placeholders import as_text
 
 _END = "then a line with only a full stop"
 

@@ -10,8 +10,8 @@ import httpx2
 from halo_cli.backbone.endpoint import is_http_url
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
-from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http, Request
-from halo_cli.subjects.boundary.placeholders import placeholders
+from halo_cli.case.requests import Request, placeholders
+from halo_cli.subjects.boundary.model import KINDS, BoundarySettings, Http
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.suggest import suggest
 

@@ -1,6 +1,5 @@
 """Read a boundary case and its scripts, and report all their mistakes at once."""
 
-import json
 import os
 import re
 from collections.abc import Collection
@@ -16,6 +15,7 @@ from halo_cli.case.items import judged_fields
 from halo_cli.case.load import first_items, load_case, open_case, read_inputs
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import ArmSettings, Case, Overrides
+from halo_cli.case.scripts import CONVERSATIONS, conversations_of
 from halo_cli.case.validation import described, dotted, validate
 from halo_cli.subjects.boundary.controls import controls_with_turns, selected
 from halo_cli.subjects.boundary.http_checks import FROM_ENVIRONMENT, http_problems
@@ -27,8 +27,6 @@ from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, STEPS, channel_na
 _STAND_INS = {"kind": "boundary", "inputs": "?", "identity": "?", "controls": {}}
 _WAYS = ("http", "python", "by_hand")
 _OUTPUT_FIELDS = ("output", "transcript")
-_FIELD = "conversations"
-_EXAMPLE = 'Write "conversations": [["a turn", "another"], ["a turn in a new conversation"]].'
 
 
 def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
@@ -36,8 +34,12 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     mistakes = Mistakes()
     warnings: list[str] = []
     document = open_case(path, mistakes, warnings)
-    if not document.data.keys() & {"kind", "identity", "controls"}:
+    kind = document.data.get("kind")
+    if kind == "command" or not document.data.keys() & {"kind", "identity", "controls"}:
         return load_case(path, overrides)
+    if kind not in (None, "boundary"):
+        advice = suggest(str(kind), ("boundary", "command"))
+        raise BadInput(f"{document.where('kind')}: no case has the kind {described(kind)}. {advice}")
     where, folder = document.where, document.path.parent
     settings, broken = validate(BoundarySettings, document, mistakes, _STAND_INS)
     check_credentials(document, mistakes, FROM_ENVIRONMENT)
@@ -54,7 +56,7 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     if "inputs" not in broken:
         with mistakes.caught():
             uses = list(judged_fields(settings, where))
-            items = read_inputs(settings.inputs, uses, [_FIELD], document, mistakes, warnings)
+            items = read_inputs(settings.inputs, uses, [CONVERSATIONS], document, mistakes, warnings)
     if "controls" not in broken:
         for place, item in items:
             try:
@@ -69,7 +71,7 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
 
     judge = resolve_judge(settings.judge, overrides, warnings)
     if "context" not in judge.model_fields_set:
-        judge = judge.model_copy(update={"context": [_FIELD]})
+        judge = judge.model_copy(update={"context": [CONVERSATIONS]})
     changes = {"samples": overrides.samples, "seed": overrides.seed, "judge": judge}
     return BoundaryCase(
         name=Path(os.path.abspath(folder)).name,
@@ -130,20 +132,8 @@ def _check_control_names(settings: BoundarySettings, document: Document, mistake
 
 
 def _read_script(item: Item, controls: Collection[str]) -> Script:
-    if _FIELD not in item.fields:
-        raise ValueError(f'it has no field "{_FIELD}". {suggest(_FIELD, item.fields)} {_EXAMPLE}')
-    given = item.fields[_FIELD]
-    # In a table, a cell holds the list as JSON.
-    if isinstance(given, str):
-        try:
-            given = json.loads(given, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f'"{_FIELD}" is a text, and not a list in JSON ({error}). {_EXAMPLE}') from None
-    if not isinstance(given, list) or not given or [] in given:
-        raise ValueError(f'"{_FIELD}" must be a list, with a turn in each conversation. {_EXAMPLE}')
     script = []
-    for conversation in given:
-        turns = conversation if isinstance(conversation, list) else [conversation]
+    for turns in conversations_of(item):
         script.append(tuple(_read_turn(turn, controls) for turn in turns))
     if script[-1][-1].control:
         raise ValueError("its last turn has a `control`, but the reply to it is what every arm is judged on.")

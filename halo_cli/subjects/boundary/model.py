@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from halo_cli.case.model import BaseCase, CommonSettings, Seconds, Section, Text, Whole, short_for
+from halo_cli.case.requests import Request, Send
 from halo_plugin.language.suggest import suggest
 from halo_plugin.language.vocabulary import CHANNELS, STEPS, channel_named
 
@@ -68,24 +69,6 @@ class Control(Section):
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(label for label in (self.channel, self.step) if label)
-
-
-class Request(Section):
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
-    path: Text
-    query: dict[str, JsonValue] = Field(default_factory=dict)
-    headers: dict[str, JsonValue] = Field(default_factory=dict)
-    body: JsonValue = None
-    form: dict[str, JsonValue] | None = None
-    success: dict[str, JsonValue] = Field(default_factory=dict)
-
-
-class Send(Request):
-    """The request for one turn. Its further keys are paths to fields of the answer."""
-
-    reply: Text
-    owner: Text | None = None
-    conversation: Text | None = None
 
 
 class Listing(Request):

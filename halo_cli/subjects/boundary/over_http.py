@@ -11,19 +11,13 @@ from urllib.parse import quote
 import httpx2
 
 from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.case.requests import Request, placeholders
 from halo_cli.subjects.boundary.http_checks import url_problem
-from halo_cli.subjects.boundary.model import KINDS, Http, Kind, Listing, Request
-from halo_cli.subjects.boundary.placeholders import (
-    as_text,
-    fill,
-    fill_text,
-    find_or_none,
-    hide_secrets,
-    placeholders,
-    variable_value,
-)
+from halo_cli.subjects.boundary.model import KINDS, Http, Kind, Listing
+from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, variable_value
 from halo_cli.subjects.boundary.product import Entry, Message, Reply, TurnFailed
 from halo_plugin.language.paths import find_field
+from halo_plugin.language.placeholders import as_text, fill, fill_text
 from halo_plugin.trial.limits import too_much
 
 # Seconds before each further attempt at a request that is safe to repeat.

@@ -1,50 +1,18 @@
-"""Fill in the placeholders of a case's requests, and put placeholders back where a text holds a secret."""
+"""The variables that a case's requests use, and their placeholders in place of secrets."""
 
 import json
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from halo_cli.case.document import texts_in
+from halo_cli.case.requests import placeholders
 from halo_cli.subjects.boundary.model import ProductSettings
 from halo_plugin.language.paths import find_field
 from halo_plugin.language.secrets import is_secret_variable
 
-_NAME = r"[A-Za-z_][\w.-]*"
-# Matches `{name}`, or `{{name}}`, which stands for the literal text `{name}`.
-_PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
 # Hiding a value such as "1" would garble every reply.
 _SHORTEST_SECRET = 6
-
-
-def placeholders(template: Any) -> set[str]:
-    return {name for _, text in texts_in(template) for _, name in _PLACEHOLDER.findall(text) if name}
-
-
-def as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def fill_text(text: str, values: Mapping[str, Any], encode: Callable[[str], str] = str) -> str:
-    """Fill in a text in one pass, so that a value which looks like a placeholder stays as it is."""
-    return _PLACEHOLDER.sub(lambda found: found["literal"] or encode(as_text(values[found["name"]])), text)
-
-
-def fill(template: Any, values: Mapping[str, Any]) -> Any:
-    """Fill in JSON data. A placeholder that stands alone keeps its value's type, and None drops its key."""
-    if isinstance(template, list):
-        return [fill(part, values) for part in template]
-    if isinstance(template, dict):
-        filled = {key: fill(part, values) for key, part in template.items()}
-        return {key: value for key, value in filled.items() if value is not None or template[key] is None}
-    if not isinstance(template, str):
-        return template
-    alone = _PLACEHOLDER.fullmatch(template)
-    return values[alone["name"]] if alone and alone["name"] else fill_text(template, values)
 
 
 def find_or_none(data: Any, path: str | None) -> Any:

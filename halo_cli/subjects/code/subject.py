@@ -106,7 +106,7 @@ class CodeSubject:
     def run(self, request: TrialRequest) -> TrialResult:
         runner = self._idle.get()
         try:
-            result = runner.run(request, self._clock(request.item), self._origin(request.item))
+            result = self._run_on(runner, request)
         finally:
             self._idle.put(runner)
         if runner.worker.killed:
@@ -197,6 +197,9 @@ class CodeSubject:
         runner = Runner(self._case, self._context.name, worker, client, self._files, self._real_state)
         self._runners.append(runner)
         self._idle.put(runner)
+
+    def _run_on(self, runner: Runner, request: TrialRequest) -> TrialResult:
+        return runner.run(request, self._clock(request.item), self._origin(request.item))
 
     def _kill(self) -> None:
         for runner in self._runners:

@@ -1,0 +1,113 @@
+"""The keys of a case with `kind: command`, whose agent is a program in any language."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from halo_cli.base.records import Item
+from halo_cli.case.model import Seconds, Section, Settings, Text, Texts, Words, in_case
+from halo_cli.case.requests import Send
+from halo_cli.case.scripts import CONVERSATIONS, conversations_of
+from halo_cli.case.validation import described
+from halo_plugin.language.suggest import suggest
+from halo_plugin.language.text import valid_text
+
+# A message, or `{"run": NAME}` for one of the case's jobs.
+Turn = str | dict[str, str]
+
+
+def _check_pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f'"{text}" is not a regular expression: {error}.') from None
+    return text
+
+
+def _check_command(words: list[str]) -> list[str]:
+    if not words or not words[0]:
+        raise ValueError('name a program and its arguments, such as [node, agent.mjs, "{message}"].')
+    return words
+
+
+Command = Annotated[Words, AfterValidator(_check_command)]
+Pattern = Annotated[Text, AfterValidator(_check_pattern)]
+
+
+class ReplySettings(Section):
+    """Which part of standard output is the reply."""
+
+    matches: Pattern | None = None
+    field: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_one_way(self) -> "ReplySettings":
+        if bool(self.matches) == bool(self.field):
+            raise ValueError("write {matches: REGEX} or {field: PATH}.")
+        return self
+
+
+class ServerSettings(Section):
+    url: Text
+    headers: dict[str, JsonValue] = Field(default_factory=dict)
+    timeout: Seconds = Field(default=120.0, gt=0)
+    send: Send
+
+
+class ProgramSettings(Settings):
+    kind: Literal["command"]
+    entry: str = ""
+    command: Command
+    # For the turns after a conversation's first, if they need another command.
+    resume: Words = Field(default_factory=list)
+    hide: Texts = Field(default_factory=list)
+    jobs: dict[str, Command] = Field(default_factory=dict)
+    # The case's file that is written to each path.
+    files: dict[str, Text] = Field(default_factory=dict)
+    reply: ReplySettings | None = None
+    http: ServerSettings | None = None
+    volatile: Annotated[Texts, AfterValidator(lambda texts: list(map(_check_pattern, texts)))] = Field(
+        default_factory=list
+    )
+
+    def folder_to_run_in(self, case_folder: Path) -> Path:
+        return in_case(case_folder, self.workdir or ".").resolve()
+
+
+def script_of(item: Item, settings: ProgramSettings) -> list[list[Turn]]:
+    """Return the item's conversations. A flat item is one turn, with its `message`. Raises ValueError."""
+    if CONVERSATIONS not in item.fields:
+        return [[_message(item.fields["message"]) if "message" in item.fields else ""]]
+    script = [[_turn(turn, settings) for turn in turns] for turns in conversations_of(item)]
+    if not isinstance(script[-1][-1], str):
+        raise ValueError("it ends with a job, but every arm is judged on the reply to its last message.")
+    return script
+
+
+def with_judged_scripts(settings: Settings, items: Sequence[Item]) -> Settings:
+    """Show the judge what the user said, unless the case names another context."""
+    judge = settings.judge
+    if judge is None or "context" in judge.model_fields_set:
+        return settings
+    context = [name for name in (CONVERSATIONS, "message") if all(name in item.fields for item in items)]
+    return settings.model_copy(update={"judge": judge.model_copy(update={"context": context})})
+
+
+def _turn(given: object, settings: ProgramSettings) -> Turn:
+    if not (isinstance(given, dict) and given.keys() == {"run"}):
+        return _message(given)
+    job = str(given["run"])
+    if job not in settings.jobs:
+        raise ValueError(f'the case has no job "{job}" under `jobs:`. {suggest(job, settings.jobs)}')
+    return {"run": job}
+
+
+def _message(given: object) -> str:
+    if not isinstance(given, str) or not given.strip():
+        raise ValueError(f'a turn is a text, or {{"run": JOB}}, but one is {described(given)}.')
+    if "\0" in given:
+        raise ValueError("a message holds a NUL, which no command can be given. Remove it.")
+    return valid_text(given)

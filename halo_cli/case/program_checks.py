@@ -1,0 +1,154 @@
+"""Find the mistakes that only a case with `kind: command` can have."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from halo_cli.base.records import Item
+from halo_cli.case.document import Document, Keys, texts_in
+from halo_cli.case.items import FieldUse
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import in_case
+from halo_cli.case.program import ProgramSettings, script_of
+from halo_cli.case.requests import placeholders
+from halo_cli.case.scripts import CONVERSATIONS
+from halo_cli.case.text import no_such_file
+from halo_cli.case.validation import dotted
+from halo_plugin.language.suggest import suggest
+
+Problem = tuple[Keys, str]
+
+_FOR_PYTHON = ("entry", "clock", "isolation", "builtin")
+_IN_A_TRIAL = ("gateway", "key", "case", "port")
+_IN_A_TURN = ("message", "conversation")
+_SHELL = re.compile(r"(ba|da|z|k|fi|c|tc|a)?sh|cmd|pwsh|powershell")
+_INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|ruby|perl|php|osascript")
+_TAKES_CODE = re.compile(r"-[a-z]{0,2}[ce]|--eval|-p|--print|-r|/c|-command", re.IGNORECASE)
+
+
+def check_program(settings: ProgramSettings, document: Document, mistakes: Mistakes) -> list[FieldUse]:
+    """Report the mistakes in the settings, and return the items' fields that they use."""
+    folder = document.path.parent
+    problems = [*_key_problems(settings, document), *_path_problems(settings, folder)]
+    problems += [*_code_problems(settings), *_server_problems(settings)]
+    uses = []
+    for keys, name in _placeholders_used(settings, folder):
+        has_turn = keys[0] in ("resume", "http") or (keys[0] == "command" and not settings.http)
+        known = (*_IN_A_TRIAL, *(_IN_A_TURN if has_turn else ("conversation",) if keys[0] == "jobs" else ()))
+        if name.startswith("item."):
+            uses.append(FieldUse(name.removeprefix("item."), document.where(*keys), dotted(keys)))
+        elif name not in known:
+            advice = f"{suggest(name, (*known, 'item.FIELD'))} For the text itself, write {{{{{name}}}}}."
+            problems.append((keys, f"{{{name}}} stands for nothing here. {advice}"))
+    for keys, problem in problems:
+        mistakes.add(document.where(*keys), f"{dotted(keys)}: {problem}")
+    return uses
+
+
+def check_scripts(settings: ProgramSettings, items: list[tuple[str, Item]], mistakes: Mistakes) -> None:
+    needs_message = "message" in placeholders(settings.command) or settings.http
+    names_a_field = any(name.startswith("item.") for name in placeholders([settings.command]))
+    for place, item in items:
+        try:
+            if script_of(item, settings) == [[""]] and (
+                needs_message or not (names_a_field or settings.files)
+            ):
+                advice = suggest(CONVERSATIONS, item.fields)
+                raise ValueError(f'it has no field "{CONVERSATIONS}" or "message". {advice}')
+        except ValueError as error:
+            mistakes.add(place, f'item "{item.id}": {error}')
+
+
+def _key_problems(settings: ProgramSettings, document: Document) -> Iterator[Problem]:
+    for key in _FOR_PYTHON:
+        if document.data.get(key) is not None:
+            yield (key,), "this is for Python code, and has no effect on a command. Remove it."
+    for name, spec in settings.sites.items():
+        if not spec.keys() & {"prompt", "writes"}:
+            yield ("sites", name), "HALO cannot see inside a command. Give the site `prompt:` or `writes:`."
+
+
+def _path_problems(settings: ProgramSettings, folder: Path) -> Iterator[Problem]:
+    if not (workdir := settings.folder_to_run_in(folder)).is_dir():
+        yield ("workdir",), f"there is no folder {workdir}."
+    private = [os.path.abspath(in_case(folder, entry)) for entry in (*settings.state, *settings.hide)]
+    written: dict[Keys, Any] = {("files", path): path for path in settings.files}
+    written |= {("sites", name, "writes"): spec.get("writes") for name, spec in settings.sites.items()}
+    for keys, path in written.items():
+        if isinstance(path, str) and not any(
+            map(Path(os.path.abspath(in_case(folder, path))).is_relative_to, private)
+        ):
+            yield keys, f"trials have no copy of {path}. List it, or a folder above it, under `state:`."
+    for path, source in settings.files.items():
+        if not in_case(folder, source).is_file():
+            yield ("files", path), no_such_file(in_case(folder, source))
+        elif _read(in_case(folder, source)) is None:
+            yield ("files", path), f"{source} is not text in UTF-8."
+
+
+def _read(file: Path) -> str | None:
+    try:
+        return file.read_text(encoding="utf-8")
+    except (OSError, ValueError):
+        return None
+
+
+def _commands(settings: ProgramSettings) -> Iterator[tuple[Keys, list[str]]]:
+    yield ("command",), settings.command
+    yield ("resume",), settings.resume
+    for name, words in settings.jobs.items():
+        yield ("jobs", name), words
+
+
+def _code_problems(settings: ProgramSettings) -> Iterator[Problem]:
+    for keys, words in _commands(settings):
+        for word in words_run_as_code(words):
+            if any(name == "message" or name.startswith("item.") for name in placeholders(word)):
+                example = """[sh, -c, 'agent "$1"', sh, "{message}"]"""
+                yield keys, f"an item's text would be run as code. Pass it as an argument: {example}"
+
+
+def words_run_as_code(words: list[str]) -> Iterator[str]:
+    """Yield the program's name, and the text that a shell or an interpreter is told to run."""
+    yield from words[:1]
+    for place, word in enumerate(words):
+        name = Path(word).name.removesuffix(".exe")
+        if _SHELL.fullmatch(name) or _INTERPRETER.fullmatch(name):
+            for option, following in zip(words[place + 1 :], words[place + 2 :], strict=False):
+                if _TAKES_CODE.fullmatch(option):
+                    yield following
+                if not option.startswith("-") and option.lower() != "/c" and option != "pipefail":
+                    break
+
+
+def _server_problems(settings: ProgramSettings) -> Iterator[Problem]:
+    if not (http := settings.http):
+        return
+    url = urlsplit(http.url)
+    if url.scheme != "http" or url.netloc not in ("127.0.0.1:{port}", "localhost:{port}"):
+        yield (
+            ("http", "url"),
+            "each trial starts its own server on a free port. Write http://127.0.0.1:{port}, and pass {port} "
+            "to the program in `command:`, `env:` or `files:`.",
+        )
+    if "message" not in placeholders(http.send.model_dump()):
+        yield ("http", "send"), "it never sends {message}. Put that in its `body:`, `form:` or `query:`."
+    if http.send.owner:
+        yield ("http", "send", "owner"), "a trial's own server has no test identity. Remove it."
+    for key in ("resume", "reply"):
+        if getattr(settings, key):
+            yield (key,), "with `http:`, the turns are requests, and `send:` describes them. Remove it."
+
+
+def _placeholders_used(settings: ProgramSettings, folder: Path) -> Iterator[tuple[Keys, str]]:
+    templates = settings.model_dump(include={"command", "resume", "jobs", "http"})
+    for keys, text in texts_in(templates):
+        yield from ((keys, name) for name in sorted(placeholders(text)))
+    # Braces are common in these, so any other name in braces stays as it is.
+    lenient = {("files", path): _read(in_case(folder, source)) for path, source in settings.files.items()}
+    lenient |= {("env", name): value for name, value in settings.env.items()}
+    for keys, content in lenient.items():
+        yield from ((keys, name) for name in sorted(placeholders(content)) if name.startswith("item."))

@@ -1,0 +1,31 @@
+"""The HTTP requests that a case describes, and the placeholders in them."""
+
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue
+
+from halo_cli.case.document import texts_in
+from halo_cli.case.model import Section, Text
+from halo_plugin.language.placeholders import PLACEHOLDER
+
+
+class Request(Section):
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
+    path: Text
+    query: dict[str, JsonValue] = Field(default_factory=dict)
+    headers: dict[str, JsonValue] = Field(default_factory=dict)
+    body: JsonValue = None
+    form: dict[str, JsonValue] | None = None
+    success: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Send(Request):
+    """The request for one turn. Its further keys are paths to fields of the answer."""
+
+    reply: Text
+    owner: Text | None = None
+    conversation: Text | None = None
+
+
+def placeholders(template: Any) -> set[str]:
+    return {name for _, text in texts_in(template) for _, name in PLACEHOLDER.findall(text) if name}

@@ -1,0 +1,117 @@
+"""The entry of every command case: write its files, play the script, and return the last reply."""
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from halo_plugin.gate.gate import Gate, active_gate
+from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill_text
+from halo_plugin.language.sites import parse_site
+from halo_plugin.program.agents import AskServer, RunEachTurn
+from halo_plugin.program.play import FIELD, Play
+from halo_plugin.program.process import Process, Surroundings
+from halo_plugin.program.writes import crossing_writes
+
+
+def run(item: dict[str, Any]) -> dict[str, str]:
+    play, gate = Play(**item.pop(FIELD)), active_gate()
+    assert gate
+    os.chdir(play.root)
+    gate.situation.folder = play.root
+    values = {
+        **{f"item.{name}": value for name, value in item.items()},
+        "gateway": os.environ["OPENAI_BASE_URL"].removesuffix("/v1"),
+        "key": os.environ["HALO_GATEWAY_TOKEN"],
+        "case": play.case,
+        "port": _free_port(),
+    }
+    os.environ.update({name: _fill_known(text, values) for name, text in play.env.items()})
+    for path, text in play.files.items():
+        file = Path(_absolute(path))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(_fill_known(text, values), encoding="utf-8")
+    os.makedirs(play.workdir, exist_ok=True)
+    workdir = os.path.abspath(play.workdir)
+    surroundings = Surroundings(workdir, {**os.environ, "PWD": workdir}, play.timeout, time.monotonic())
+    if not play.http:
+        return _Player(play, gate, values, surroundings, RunEachTurn(play, surroundings)).play()
+    with Process([fill_text(word, values) for word in play.command], surroundings) as server:
+        agent = AskServer(play.http, server, surroundings)
+        agent.wait_for_port(values["port"])
+        return _Player(play, gate, values, surroundings, agent).play()
+
+
+class _Player:
+    def __init__(
+        self,
+        play: Play,
+        gate: Gate,
+        values: Mapping[str, Any],
+        surroundings: Surroundings,
+        agent: RunEachTurn | AskServer,
+    ) -> None:
+        self._play, self._gate, self._values = play, gate, values
+        self._surroundings, self._agent = surroundings, agent
+        self._turns_left = sum(map(len, play.script.values()))
+        self._exchanges: list[tuple[str, str]] = []
+
+    def play(self) -> dict[str, str]:
+        sites = [parse_site(name, spec) for name, spec in self._play.sites.items()]
+        sites = [replace(site, writes=_absolute(site.writes)) for site in sites]
+        *earlier, last = self._play.script
+        self._gate.situation.said = []
+        for conversation in earlier:
+            with crossing_writes(self._gate, sites):
+                self._converse(conversation)
+        # What the last conversation writes cannot change its own reply, so that is no crossing.
+        self._converse(last)
+        transcript = "\n\n".join(f"User: {message}\nAgent: {reply}" for message, reply in self._exchanges)
+        return {"output": self._exchanges[-1][1], "transcript": transcript}
+
+    def _converse(self, conversation: str) -> None:
+        gate, first = self._gate, True
+        gate.situation.conversation = conversation
+        values = {**self._values, "conversation": conversation}
+        for turn in self._play.script[conversation]:
+            self._turns_left -= 1
+            gate.situation.answering = isinstance(turn, str)
+            attributes = {**gate.session.attributes(), "gen_ai.conversation.id": conversation}
+            name = "turn" if isinstance(turn, str) else f"job {turn['run']}"
+            span = gate.recorder.start(name, attributes, parent=gate.parent, kind="client")
+            with contextlib.ExitStack() as stack:
+                stack.callback(span.end)
+                if isinstance(turn, str):
+                    span.attributes["halo.turn.message"] = turn
+                    span.attributes["halo.turn.reply"] = self._send(turn, values, first=first)
+                    first = False
+                else:
+                    words = [fill_text(word, values) for word in self._play.jobs[turn["run"]]]
+                    stack.enter_context(Process(words, self._surroundings)).finish()
+
+    def _send(self, message: str, values: Mapping[str, Any], *, first: bool) -> str:
+        situation = self._gate.situation
+        if message:
+            situation.said = [*(situation.said or ()), (situation.conversation, message)]
+        reply = self._agent.send({**values, "message": message}, first=first, last=not self._turns_left)
+        self._exchanges.append((message, reply))
+        return reply
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _fill_known(text: str, values: Mapping[str, Any]) -> str:
+    """Fill in the placeholders that have a value. Any other braces are the file's own."""
+    return PLACEHOLDER.sub(lambda found: as_text(values.get(found["name"], found[0])), text)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,27 @@
+"""What HALO tells a trial to play. It travels in a field of the item."""
+
+from dataclasses import dataclass
+from typing import Any
+
+FIELD = "halo_play"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Play:
+    # The turns of each conversation, by its id. A turn is a message, or `{"run": JOB}`.
+    script: dict[str, list[Any]]
+    command: list[str]
+    resume: list[str]
+    jobs: dict[str, list[str]]
+    reply: dict[str, Any] | None
+    http: dict[str, Any] | None
+    # The text to write to each path, and the variables to set. Both may hold placeholders.
+    files: dict[str, str]
+    env: dict[str, str]
+    case: str
+    # The folder from which the case's relative paths start, and the one in which the program runs.
+    root: str
+    workdir: str
+    # The `writes:` sites.
+    sites: dict[str, dict[str, Any]]
+    timeout: float
