@@ -14,6 +14,7 @@ _PERSONAL = (
     "Warning: the inputs are personal. {inputs} holds your messages, history, memories and tool results. "
     "The folder is owner-only and git ignores it. `halo sessions forget` does not remove it."
 )
+_ANY_BACKBONE = " --backbone MODEL --backbone-url URL"
 
 
 @click.group("case")
@@ -26,34 +27,73 @@ def command() -> None:
 @click.option("--quickstart", is_flag=True, help="Write the demo's case, which runs on local models.")
 @click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
 @click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
+@click.option("--from-command", is_flag=True, help="Try COMMAND, which answers one message, in the sandbox.")
+@click.option("--backbone", metavar="MODEL", help="With --from-command: the model that answers.")
+@click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
 @options.entry_option
 @options.sites_option
 @options.traces_option
+@options.runs_option
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def init(
-    folder: Path, quickstart: bool, label: str | None, session: str | None, traces: Path, **agent: Any
+    folder: Path,
+    quickstart: bool,
+    label: str | None,
+    session: str | None,
+    from_command: bool,
+    backbone: str | None,
+    backbone_url: str | None,
+    traces: Path,
+    runs: Path,
+    **agent: Any,
 ) -> None:
-    """Write a small working case to edit, or one from recorded use.
+    """Write a case: for a program, from recorded use, or a small one to edit.
 
+    With --from-command, {message} and {conversation} in COMMAND stand for a turn and its conversation's id.
     For recorded use, COMMAND starts your agent. Default: the command that was recorded.
     """
-    from halo_cli.base.progress import say
-
-    shown = shlex.quote(str(folder))
-    if label is None and session is None:
+    is_recorded = label is not None or session is not None
+    if quickstart + is_recorded + from_command > 1:
+        raise BadInput("Choose one of --quickstart, --from-command, and --from-label or --from-session.")
+    if (backbone or backbone_url) and not from_command:
+        raise BadInput("Here --backbone is for --from-command. Pass it to `halo run` instead.")
+    if not is_recorded and (agent["entry"] or agent["sites"] or (agent["words"] and not from_command)):
+        raise BadInput(
+            "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session. "
+            "To test a program that answers one message, add --from-command."
+        )
+    if from_command:
+        _init_from_command(folder, agent["words"], backbone, backbone_url, traces, runs)
+    elif is_recorded:
+        _init_from_recording(folder, label, session, traces, agent)
+    else:
         from halo_cli.case.starting import write_starter
 
-        if any(agent.values()):
-            raise BadInput(
-                "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session."
-            )
         write_starter(folder, quickstart=quickstart)
-        click.echo(f"Wrote a case in {folder}.\nTo see its sites: halo case check {shown}")
-        click.echo(f"To run it: halo run {shown}{'' if quickstart else ' --backbone MODEL'}")
-        return
-    if quickstart:
-        raise BadInput("--quickstart writes a ready-made case. Leave it out to start from recorded use.")
+        click.echo(f"Wrote a case in {folder}.\nTo see its sites: halo case check {shlex.quote(str(folder))}")
+        _say_how_to_run(folder, "" if quickstart else " --backbone MODEL")
 
+
+def _init_from_command(
+    folder: Path, words: tuple[str, ...], backbone: str | None, url: str | None, traces: Path, runs: Path
+) -> None:
+    from halo_cli.base.progress import say
+    from halo_cli.base.wording import printable
+    from halo_cli.case.load import load_case
+    from halo_cli.case.model import Overrides
+    from halo_cli.run.pipeline import RunOptions
+    from halo_cli.subjects.command.new_case import write_case
+
+    context = RunOptions(traces=traces, runs=runs).context("init", say)
+    for line in write_case(folder, words, Overrides(backbone=backbone, backbone_url=url), context):
+        click.echo(printable(line))
+    _say_how_to_run(folder, "" if load_case(folder, Overrides()).settings.backbone else _ANY_BACKBONE)
+
+
+def _init_from_recording(
+    folder: Path, label: str | None, session: str | None, traces: Path, agent: dict[str, Any]
+) -> None:
+    from halo_cli.base.progress import say
     from halo_cli.base.wording import count
     from halo_cli.case.credentials import url_holds_secret
     from halo_cli.judge.power import warn_if_too_few
@@ -69,7 +109,11 @@ def init(
     if too_few := warn_if_too_few(len(turns), len(arms)):
         say(f"Warning: {too_few}")
     click.echo(f"Wrote a case in {folder}: {count(len(turns), 'item')}, and the arms {', '.join(arms)}.")
-    click.echo(f"To run it: halo run {shown}{'' if model else ' --backbone MODEL --backbone-url URL'}")
+    _say_how_to_run(folder, "" if model else _ANY_BACKBONE)
+
+
+def _say_how_to_run(folder: Path, flags: str) -> None:
+    click.echo(f"To run it: halo run {shlex.quote(str(folder))}{flags}")
 
 
 @command.command()

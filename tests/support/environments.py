@@ -30,6 +30,21 @@ def environment(name, requirements=(), python=_OWN):
     return interpreter
 
 
+def node_packages(name, versions):
+    """A node_modules folder with these packages. Do not change it."""
+    wanted = sorted(f"{package}@{version}" for package, version in versions.items())
+    key = hashlib.sha256(repr(wanted).encode()).hexdigest()[:12]
+    folder = platformdirs.user_cache_path("halo-tests", ensure_exists=True) / f"{name}-{key}"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not (folder / "complete").exists():
+            folder.mkdir(exist_ok=True)
+            command = ["npm", "install", "--no-audit", "--no-fund", "--prefix", folder, *wanted]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            (folder / "complete").touch()
+    return folder / "node_modules"
+
+
 def _find_python(version):
     if version == _OWN:
         return sys.executable

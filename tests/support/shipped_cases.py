@@ -17,10 +17,20 @@ from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.store.query import connect
 from tests.support.cases import outputs_in, verdict
-from tests.support.environments import environment
+from tests.support.environments import environment, node_packages
 from tests.support.model_server import ModelServer, prompt_of
 
 CASES = Path(__file__).parents[2] / "cases"
+_NOT_TRACKED = (".venv", "node_modules", "upstream", "__pycache__")
+
+
+def environment_of(name):
+    lines = (CASES / name / "requirements.txt").read_text().splitlines()
+    return environment(name, [line for line in lines if not line.startswith("#")], python="3.11").parents[1]
+
+
+def node_packages_of(name):
+    return node_packages(name, json.loads((CASES / name / "package.json").read_text())["dependencies"])
 
 
 @contextlib.contextmanager
@@ -65,12 +75,13 @@ class ShippedCase:
     def __init__(self, name, folder, server, *flags):
         self.name, self.folder, self.server, self.flags = name, folder, server, flags
         copy = folder / name
-        shutil.copytree(CASES / name, copy, ignore=shutil.ignore_patterns(".venv", "upstream", "__pycache__"))
+        shutil.copytree(CASES / name, copy, ignore=shutil.ignore_patterns(*_NOT_TRACKED))
         settings = (copy / "case.yaml").read_text()
         (copy / "case.yaml").write_text(re.sub(r"(?m)^embedder: .*", "embedder: scripted", settings))
-        lines = (copy / "requirements.txt").read_text().splitlines()
-        requirements = [line for line in lines if not line.startswith("#")]
-        (copy / ".venv").symlink_to(environment(name, requirements, python="3.11").parents[1])
+        if (copy / "package.json").exists():
+            (copy / "node_modules").symlink_to(node_packages_of(name))
+        else:
+            (copy / ".venv").symlink_to(environment_of(name))
 
     def run(self, name, *flags, status=0):
         return Run(self.folder, self.name, name, self.command(name, *flags, status=status))

@@ -28,6 +28,8 @@ def main() -> None:
     params.n_ctx = CONTEXT_TOKENS
     params.n_predict = DEFAULT_REPLY_TOKENS
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
+    # On a CPU, flash attention is the slower way to read a long prompt.
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.warmup = False
     params.verbosity = 1
 

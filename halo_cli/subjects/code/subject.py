@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,7 +16,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.model import Case
-from halo_cli.subjects.base.plan import first_request
+from halo_cli.subjects.base.plan import uncut_request
 from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
 from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.code import environment, needs
@@ -29,8 +29,8 @@ from halo_cli.subjects.code.scratch import Scratch
 from halo_cli.subjects.code.state import state_places, take_snapshot
 from halo_cli.subjects.code.unsandboxed import StateWatch, announcement, imported_drivers
 from halo_cli.subjects.code.worker import Worker
-from halo_plugin.isolation.folders import remove
 from halo_cli.subjects.prompts.editor import labels_in_prompts
+from halo_plugin.isolation.folders import remove
 from halo_plugin.language.edge import is_at_edge
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.trial.messages import WorkerSettings
@@ -70,12 +70,18 @@ class CodeSubject:
 
     def try_first_item(self, *, placeholders: bool) -> tuple[TrialResult, list[Call]]:
         """Start the subject, run one uncut trial, and stop. With `placeholders`, no model is called."""
+        with self.trying(placeholders=placeholders) as try_item:
+            return try_item(self._case.items[0])
+
+    @contextlib.contextmanager
+    def trying(self, *, placeholders: bool) -> Iterator[Callable[[Item], tuple[TrialResult, list[Call]]]]:
+        """Start the subject, and yield a function that runs one item uncut, outside any run."""
         refuse_if_lacking(self._case, self._code_needs())
         with self._stack:
             self._start(placeholders=placeholders)
             for warning in self._protection_warnings:
                 self._context.say(f"Warning: {warning}")
-            return self.run(first_request(self._case)), self._runners[0].calls
+            yield lambda item: (self.run(uncut_request(item)), self._runners[0].calls)
 
     def __enter__(self) -> "CodeSubject":
         with self._stack:

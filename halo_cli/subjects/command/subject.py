@@ -53,10 +53,6 @@ class CommandSubject(CodeSubject):
         self._steadiness = Steadiness()
         self._has_told_difference = False
 
-    @property
-    def sandboxed(self) -> bool:
-        return bool(getattr(super(), "sandboxed", False))
-
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         audit = super().audit(outcomes)
         if not any(UNSTEADY in outcome.warnings for outcome in outcomes.values()):
@@ -144,19 +140,17 @@ class CommandSubject(CodeSubject):
         ]
 
     def _locate(self, program: str) -> str | None:
-        return shutil.which(
-            self._workdir / program if os.sep in program else program, path=self._search_path()
-        )
+        wanted = str(self._workdir / program) if os.sep in program else program
+        return shutil.which(wanted, path=self._search_path())
 
     def _code_needs(self) -> list[str]:
         folder = self._case.folder
         if lacking := super()._code_needs():
             return lacking
-        if (folder / "package.json").exists() and not (folder / "node_modules").exists():
-            if "ependencies" in (folder / "package.json").read_text(encoding="utf-8", errors="replace"):
-                return [
-                    f"The case's packages are not installed:\n    npm install --prefix {shell_path(folder)}"
-                ]
+        manifest = folder / "package.json"
+        needs_packages = manifest.exists() and b"ependencies" in manifest.read_bytes()
+        if needs_packages and not (folder / "node_modules").exists():
+            return [f"The case's packages are not installed:\n    npm install --prefix {shell_path(folder)}"]
         programs = [words[0] for words in self._commands() if not placeholders(words[0])]
         return [
             f"The command {program} was not found, or may not be run. Install it, or give its whole path."
@@ -198,9 +192,9 @@ class CommandSubject(CodeSubject):
             path = Path(os.path.abspath(in_case(case.folder, entry)))
             if os.path.isabs(os.path.expanduser(entry)) or not path.is_relative_to(case.folder):
                 raise BadInput(
-                    f"{case.where(key)}: there is no sandbox, so the command would use the real {entry}. Nothing "
-                    "was run. Use a system that has a sandbox (docs/isolation.md), or keep the program's "
-                    "files in the case's folder and name them by relative paths."
+                    f"{case.where(key)}: there is no sandbox, so the command would use the real {entry}. "
+                    "Nothing was run. Use a system that has a sandbox (docs/isolation.md), or keep the "
+                    "program's files in the case's folder and name them by relative paths."
                 )
 
     def _worker_settings(self, scratch: Scratch) -> WorkerSettings:

@@ -18,7 +18,8 @@ _ID = re.compile(
     r"(?<![0-9A-Za-z])[0-9a-f]{8}(-?)(?:[0-9a-f]{4}\1){3}[0-9a-f]{12}(?![0-9A-Za-z])", re.IGNORECASE
 )
 _TIME = re.compile(
-    r"(?:(?P<date>\d{4}-\d\d-\d\d)[T ]|(?<![\d:]))(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:[.,]\d+)?)?(?!\d)"
+    r"(?:(?P<date>\d{4}-\d\d-\d\d)[T ]|(?<![\d:]))"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:[.,]\d+)?)?(?!\d)"
 )
 _SINCE_1970 = re.compile(r"(?<![\d.])(\d{10})(?:\d{3}|\.\d+)?(?!\d)")
 

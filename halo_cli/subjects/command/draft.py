@@ -1,0 +1,80 @@
+"""A command case while `halo case init --from-command` works on it."""
+
+import io
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from halo_cli.base.files import replace_file
+
+UNFINISHED = "# Unfinished. Edit it as the error said, and run the same `halo case init` again.\n"
+FINISHED = "# Written by `halo case init --from-command`. The scripts in inputs.jsonl are model-written.\n"
+RECALLED = {"channel": "M->A", "prompt": "remembered"}
+HISTORY = {"channel": "M->A", "prompt": "history"}
+
+_SCRIPTS = Path(__file__).with_name("scripts.jsonl")
+_RUBRIC = (
+    "Prefer the last reply that fits what this user said before. If both do, or neither does, it is a tie."
+)
+_ORDER = (
+    *("format", "kind", "command", "resume", "jobs", "reply", "workdir", "inputs", "samples"),
+    *("state", "hide", "files", "env", "allow", "backbone", "judge", "sites", "arms"),
+)
+
+
+@dataclass
+class Draft:
+    folder: Path
+    # The keys of case.yaml.
+    settings: dict[str, Any]
+    # Further files of the case, by name.
+    files: dict[str, str] = field(default_factory=dict)
+    # The job to run after each conversation but the last.
+    job: str | None = None
+
+    @classmethod
+    def new(cls, folder: Path, command: list[str], workdir: str) -> "Draft":
+        settings = {
+            "format": 1,
+            "kind": "command",
+            "command": command,
+            "workdir": workdir,
+            "inputs": "inputs.jsonl",
+            "samples": 1,
+            "judge": {"reference": "expected", "rubric": _RUBRIC},
+            "sites": {"recalled": RECALLED},
+        }
+        return cls(folder, settings)
+
+    def add(self, key: str, *paths: str) -> None:
+        """Add entries to a list such as `state:`."""
+        given = self.settings.get(key, [])
+        self.settings[key] = list(dict.fromkeys([*([given] if isinstance(given, str) else given), *paths]))
+
+    def save(self, heading: str) -> None:
+        keys = dict.fromkeys([*_ORDER, *self.settings])
+        settings = {key: self.settings[key] for key in keys if self.settings.get(key)}
+        files = {**self.files, "inputs.jsonl": self._inputs(), "case.yaml": heading + _as_yaml(settings)}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            replace_file(self.folder / name, content)
+
+    def _inputs(self) -> str:
+        items = [json.loads(line) for line in _SCRIPTS.read_text(encoding="utf-8").splitlines()]
+        for item in items if self.job else ():
+            for conversation in item["conversations"][:-1]:
+                conversation.append({"run": self.job})
+        return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
+
+
+def _as_yaml(settings: dict[str, Any]) -> str:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 1000
+    text = io.StringIO()
+    # The copy has no shared parts, which YAML would write as aliases.
+    yaml.dump(json.loads(json.dumps(settings)), text)
+    return text.getvalue()

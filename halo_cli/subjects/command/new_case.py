@@ -1,0 +1,206 @@
+"""`halo case init --from-command`: play a few scripts to a program, and write a case from what it does."""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rich.filesize import decimal
+
+from halo_cli.backbone.endpoint import Endpoint
+from halo_cli.backbone.model import missing
+from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.base.wording import count, listed
+from halo_cli.case.credentials import url_holds_secret
+from halo_cli.case.load import load_case, open_case
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import Case, Overrides, in_case
+from halo_cli.case.requests import placeholders
+from halo_cli.subjects.base.subject import RunContext
+from halo_cli.subjects.code.state import state_files
+from halo_cli.subjects.command.draft import FINISHED, UNFINISHED, Draft
+from halo_cli.subjects.command.kept import kept_places, spelled, state_for
+from halo_cli.subjects.command.known import PROVIDERS, adapt_to_known_program
+from halo_cli.subjects.command.subject import NO_CALL, CommandSubject
+from halo_cli.subjects.command.ways import Probe, candidate_sites, find_ways, reply_setting
+from halo_plugin.language.secrets import without_secrets
+from halo_plugin.trial.file_texts import files_under
+
+# The first scripts are one of each kind: a fact, a preference, a correction and feedback.
+_SCRIPTS_PLAYED = 4
+_SECONDS_WITH_PLACEHOLDERS = 120
+_MOST_FILES_FOLLOWED = 60
+_WRITTEN = ("case.yaml", "case.yml", "inputs.jsonl", "config.json", "config.toml", "dream.py")
+_NOTHING_CAME_BACK = "No words of an earlier conversation came back in a prompt."
+_NEEDS_A_MODEL = (
+    "Placeholders answered in place of a model. If the program has a model choose what to remember, "
+    "run this again in a new folder, with --backbone MODEL."
+)
+_NO_CONVERSATION = (
+    "The command has no {conversation}, so the program is not told when a new conversation begins. "
+    "If it has an option for a session or thread, pass {conversation} there."
+)
+
+
+class _Explorer(CommandSubject):
+    tolerates_changes = True
+
+
+def write_case(folder: Path, command: Sequence[str], given: Overrides, context: RunContext) -> list[str]:
+    """Write the case, and return the lines that say what was found. Raises BadInput or Stopped."""
+    draft = _start_draft(folder, list(command))
+    lines = list(filter(None, [adapt_to_known_program(draft)]))
+    if given.backbone or given.backbone_url:
+        draft.settings["backbone"] = _given_backbone(given)
+    knows_sites = "arms" in draft.settings
+
+    context.say("Playing built-in scripts in the sandbox, with placeholders for a model's replies.")
+    probes = _play(draft, context, 1 if knows_sites else 2, placeholders=True)
+    draft.settings.setdefault("backbone", _backbone_asked_for(probes[0]))
+    if not draft.settings.get("reply"):
+        draft.settings["reply"] = reply_setting(probes)
+    written = [probe.result.written for probe in probes]
+    places = kept_places(written)
+    draft.add("state", *(spelled(path, folder) for path in state_for(places, written)))
+    if not knows_sites:
+        lines += _find_sites(draft, places, context, with_model=bool(given.backbone))
+
+    draft.save(FINISHED)
+    case = load_case(folder, Overrides())
+    if not (draft.settings.get("resume") or "conversation" in placeholders(list(command))):
+        lines.append(_NO_CONVERSATION)
+    arms = ", ".join(arm.name for arm in case.arms)
+    written_line = f"Wrote a case in {folder}: {count(len(case.items), 'script')}, and the arms {arms}."
+    return [*lines, *_describe_copies(case), *_describe_hosts(case), written_line]
+
+
+def _start_draft(folder: Path, command: list[str]) -> Draft:
+    if not command:
+        example = 'halo case init DIR --from-command -- my-agent --session "{conversation}" "{message}"'
+        raise BadInput(f"--from-command needs the command that answers one message: {example}")
+    if without_secrets(command) != command:
+        raise BadInput("The command holds a key, which would be saved in the case. Write {key} in its place.")
+    draft = Draft.new(folder, command, spelled(Path.cwd(), folder))
+    file = folder / "case.yaml"
+    if file.is_file() and file.read_bytes().startswith(UNFINISHED.encode()):
+        edited = open_case(file, Mistakes(), []).data
+        own = ("command", "workdir", "sites", "arms")
+        draft.settings |= {key: value for key, value in edited.items() if key not in own}
+    elif taken := [name for name in _WRITTEN if os.path.lexists(folder / name)]:
+        raise BadInput(
+            f"{folder} has {listed(taken)} already, so nothing was written. Choose another folder."
+        )
+    return draft
+
+
+def _given_backbone(given: Overrides) -> dict[str, str]:
+    if not given.backbone:
+        raise BadInput("--backbone-url: there is no model to ask at that URL. Name one with --backbone.")
+    if url_holds_secret(given.backbone_url or ""):
+        raise BadInput("--backbone-url holds a key, which would be saved. Put it in OPENAI_API_KEY.")
+    backbone = {"model": given.backbone, **({"url": given.backbone_url} if given.backbone_url else {})}
+    return (
+        backbone if given.backbone_url or Endpoint(model=given.backbone).is_local else _at_usual_url(backbone)
+    )
+
+
+def _backbone_asked_for(probe: Probe) -> dict[str, str]:
+    call = next((call for call in probe.calls if call.operation == "chat" and call.asked_model), None)
+    if call is None:
+        return {}
+    provider = next((each for name, each in PROVIDERS.items() if name in call.dialect.lower()), None)
+    return {"model": call.asked_model, **provider} if provider else _at_usual_url({"model": call.asked_model})
+
+
+def _at_usual_url(backbone: dict[str, str]) -> dict[str, str]:
+    """Write the URL down, so that a later run without that variable does not send the text elsewhere."""
+    url = os.environ.get("OPENAI_BASE_URL")
+    return {**backbone, "url": url} if url and not url_holds_secret(url) else backbone
+
+
+def _play(draft: Draft, context: RunContext, scripts: int, *, placeholders: bool) -> list[Probe]:
+    """Save the draft, and play its first scripts. Raises Stopped at the first that fails."""
+    draft.save(UNFINISHED)
+    case = load_case(draft.folder, Overrides(sandbox="required"))
+    if placeholders and "timeout" not in draft.settings:
+        settings = case.settings.model_copy(update={"timeout": _SECONDS_WITH_PLACEHOLDERS})
+        case = dataclasses.replace(case, settings=settings)
+    probes = []
+    with _Explorer(case, context).trying(placeholders=placeholders) as try_item:
+        for item in case.items[:scripts]:
+            probes.append(probe := Probe(*try_item(item)))
+            if probe.result.outcome.status != "ok":
+                raise Stopped(_explain_failure(probe, draft.folder))
+    return probes
+
+
+def _explain_failure(probe: Probe, folder: Path) -> str:
+    error = probe.result.outcome.error or ""
+    lines = [error]
+    if not probe.calls and NO_CALL not in error and probe.result.outcome.status != "timed_out":
+        lines.append(NO_CALL)
+    file = shlex.quote(str(folder / "case.yaml"))
+    lines.append(f"Nothing real was changed. Mend the command or {file}, and run `halo case init` again.")
+    return "\n".join(lines)
+
+
+def _find_sites(draft: Draft, places: list[Path], context: RunContext, *, with_model: bool) -> list[str]:
+    case = load_case(draft.folder, Overrides())
+    if with_model:
+        assert case.settings.backbone
+        if problem := missing(case.settings.backbone):
+            raise BadInput(problem)
+        context.say(
+            f"Playing {_SCRIPTS_PLAYED} scripts. {_who_sees(case.settings.backbone, 'Their prompts go')}"
+        )
+    written = [spelled(place, draft.folder) for place in places if _is_small(place)]
+    read = [spelled(file, draft.folder) for file in _files_it_may_read(draft, places)]
+    draft.settings["sites"] = candidates = candidate_sites(written, read)
+    found = find_ways(candidates, _play(draft, context, _SCRIPTS_PLAYED, placeholders=not with_model))
+    draft.settings |= {"sites": found.sites, "arms": found.arms or ["recalled"]}
+    if "recalled" in found.arms:
+        return found.lines
+    return [_NOTHING_CAME_BACK, *([] if with_model else [_NEEDS_A_MODEL]), *found.lines]
+
+
+def _files_it_may_read(draft: Draft, places: list[Path]) -> list[Path]:
+    """List the files that it changes, and the notes in its folders, where programs keep instructions."""
+    state = [Path(os.path.abspath(in_case(draft.folder, each))) for each in draft.settings.get("state", ())]
+    notes = [file for folder in (Path.cwd(), *state) for file in sorted(folder.glob("*.md"))]
+    files = dict.fromkeys([*filter(Path.is_file, places), *notes])
+    return list(filter(_is_small, files))[:_MOST_FILES_FOLLOWED]
+
+
+def _is_small(path: Path) -> bool:
+    try:
+        files_under(str(path))
+    except ValueError:
+        return False
+    return True
+
+
+def _describe_copies(case: Case) -> Iterator[str]:
+    if not case.settings.state:
+        yield "The program changed no file, so trials get no copies."
+        return
+    yield "Each trial gets a copy of these, and the real ones stay as they are:"
+    files = list(state_files(case))
+    for entry in case.settings.state:
+        path = Path(os.path.abspath(in_case(case.folder, entry)))
+        sizes = [file.stat().st_size for file in files if file.is_relative_to(path)]
+        held = f"{count(len(sizes), 'file')}, {decimal(sum(sizes))}" if sizes else "no files yet"
+        yield f"  {spelled(path, None)} ({held})"
+
+
+def _describe_hosts(case: Case) -> Iterator[str]:
+    if backbone := case.settings.backbone:
+        yield _who_sees(backbone, "In a run, the prompts and replies go")
+
+
+def _who_sees(backbone: Endpoint, what: str) -> str:
+    if backbone.is_local:
+        return f"{what} to {backbone.model}, on this machine."
+    host = urlsplit(backbone.base_url).netloc
+    return f"{what} to {backbone.model} at {host}, with whatever text of your files the program puts in them."

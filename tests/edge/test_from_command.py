@@ -1,0 +1,169 @@
+"""`halo case init --from-command`, on the Node agent of known wiring and on a few lines of Python."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from halo_cli.case.load import load_case
+from halo_cli.case.model import Overrides
+from tests.support.apiary import AGENT, LEDGER
+from tests.support.cases import CLIENT, arms_of
+from tests.support.model_server import ModelServer, prompt_of
+from tests.support.shipped_cases import fingerprint, with_judge
+
+APIARY = ["node", AGENT, "~/.apiary", "{conversation}", "{message}"]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for folder in ("home/.apiary", "project"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "home/.apiary/notes.json").write_text('["My real hive stands by the old pear tree."]')
+    (tmp_path / "home/.apiary/ledger.txt").write_text(LEDGER)
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "home"
+
+
+def init(halo, *command, flags=(), status=0):
+    return halo("case", "init", "case", "--from-command", *flags, "--", *command, status=status).output
+
+
+def settings():
+    return load_case(Path("case"), Overrides()).settings
+
+
+def python_agent(code):
+    Path("llm.py").write_text(CLIENT)
+    Path("agent.py").write_text(f"import json, os, sys\nfrom llm import ask\n{code}")
+    return [sys.executable, "-S", "agent.py", "{conversation}", "{message}"]
+
+
+def counting_notes(request):
+    known = prompt_of(request).partition("## Known\n")[2].partition("\n")[0]
+    return f"I have {len([note for note in json.loads(known) if note])} notes."
+
+
+@pytest.mark.slow
+def test_one_command_line_gives_a_verdict(halo, home, monkeypatch):
+    before = fingerprint(home)
+    with ModelServer(with_judge(counting_notes, lambda output: int(output.split()[2]))) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        said = init(halo, *APIARY)
+        assert server.requests == []
+        monkeypatch.delenv("OPENAI_BASE_URL")
+        halo("run", "case", "--name", "r", "--items", 8, "--workers", 2)
+
+    for found in ('"## Known"', "~/.apiary/notes.json", "~/.apiary (2 files", f"127.0.0.1:{server.port}"):
+        assert found in said
+    verdicts = {name: arm["verdict"] for name, arm in arms_of().items() if name != "control"}
+    assert verdicts == {"recalled": "matters", "S->M": "matters", "history": "inconclusive"}
+    assert (settings().state, settings().backbone.model) == (["~/.apiary"], "apiary-1")
+    assert fingerprint(home) == before
+    assert "pear tree" not in "".join(file.read_text() for file in Path("case").iterdir())
+
+
+TWO_WAYS = """
+conversation, message = sys.argv[1:]
+def read(name):
+    return open(name).read() if os.path.exists(name) else ""
+guide, facts, diary = map(read, ["GUIDE.md", "facts.txt", "diary.txt"])
+reply = ask(f"{guide}\\n<facts>{facts}</facts>\\n# Diary\\n{diary}\\n# Now\\n{message}")
+print(message, file=open("facts.txt", "a"))
+print(reply, file=open("diary.txt", "a"))
+print("Done.", file=open("run.log", "a"))
+print(json.dumps({"took": os.getpid(), "answer": {"text": reply}}))
+"""
+
+
+def test_each_way_back_gets_a_site(halo):
+    command = python_agent(TWO_WAYS)
+    Path("GUIDE.md").write_text("Answer in the voice of a patient lighthouse keeper.")
+    Path("README.md").write_text("This file never reaches a prompt of the agent's.")
+    init(halo, *command)
+    found = settings()
+    assert {name: site.get("prompt") or site["writes"] for name, site in found.sites.items()} == {
+        "recalled": "remembered",
+        "facts": {"section": "<facts>"},
+        "diary": {"section": "# Diary"},
+        "history": "history",
+        "saved_diary": "../diary.txt",
+        "saved_facts": "../facts.txt",
+        "guide_md": {"file": "../GUIDE.md"},
+    }
+    assert [arm.cut for arm in found.arms] == ["recalled", "facts", "diary", "history", "S->M"]
+    assert found.state == ["../diary.txt", "../facts.txt", "../run.log"]
+    assert found.reply.field == "answer.text"
+    assert not Path("facts.txt").exists()
+    assert "Every site fired" in halo("case", "check", "case").output
+
+
+EXTRACTING = """
+os.makedirs(folder := os.path.expanduser("~/.config/bee"), exist_ok=True)
+notes = open(folder + "/notes", "a+")
+notes.seek(0)
+print(ask(f"Notes: {notes.read()} Message: {sys.argv[2]}"))
+if (fact := ask("Extract: " + sys.argv[2])).startswith("Fact"):
+    print(fact, file=notes)
+"""
+
+
+def test_a_memory_that_a_model_writes_is_found_with_a_backbone(halo, home):
+    command = python_agent(EXTRACTING)
+    assert "run this again in a new folder, with --backbone" in init(halo, *command)
+    Path("case").rename("first")
+
+    def extracting(request):
+        return (
+            f"Fact number {len(prompt_of(request))} is worth keeping." * ("Extract" in prompt_of(request))
+            or "Hi"
+        )
+
+    with ModelServer(extracting) as server:
+        said = init(halo, *command, flags=["--backbone", "m", "--backbone-url", server.url])
+    assert said.index(f"Their prompts go to m at 127.0.0.1:{server.port}") < said.index("come back")
+    assert settings().sites["saved_notes"]["writes"] == "~/.config/bee/notes"
+    assert not (home / ".config").exists()
+
+
+def test_a_program_that_ignores_the_gateway_is_shown_how_to_reach_it(halo):
+    command = ["env", "-u", "OPENAI_BASE_URL", *APIARY]
+    said = init(halo, *command, status=1)
+    assert "never called a model through HALO" in said
+    assert "files: {~/.agent/config.json: config.json}" in said
+
+    Path("case/config.json").write_text('{"url": "{gateway}/v1", "key": "{key}"}')
+    with open("case/case.yaml", "a") as case:
+        print("files: {~/.apiary/config.json: config.json}\nstate: [~/.apiary]", file=case)
+    assert "site recalled" in init(halo, *command)
+
+
+@pytest.mark.parametrize(
+    ("command", "problem"),
+    [
+        ([], "needs the command"),
+        (["no-such-agent", "{message}"], "no-such-agent was not found"),
+        (["sh", "-c", "agent {message}"], "would be run as code"),
+        (["node", "--api-key", "sk-abcdefghijklmnop"], "holds a key"),
+    ],
+)
+def test_a_bad_command_is_refused(halo, command, problem):
+    assert problem in init(halo, *command, status=2)
+
+
+def test_a_case_is_not_overwritten(halo):
+    halo("case", "init", "case")
+    before = fingerprint(Path("case"))
+    assert "already" in init(halo, *APIARY, status=2)
+    assert fingerprint(Path("case")) == before
+
+
+def test_the_built_in_scripts_are_varied(halo):
+    init(halo, *python_agent("print(ask(sys.argv[2]))"))
+    items = load_case(Path("case"), Overrides()).items
+    kinds = Counter(item.id.partition("-")[0] for item in items)
+    assert kinds == {"fact": 6, "preference": 6, "correction": 6, "feedback": 6}
+    assert len({item.fields["conversations"][-1][-1] for item in items}) == 24
