@@ -91,6 +91,20 @@ def test_a_profile_cut_takes_nothing_else_from_the_prompt(run):
         assert run.prompts(arm, item, marker)[0] == whole.replace(item["profile"], "")
 
 
+def test_a_prompt_site_on_the_profile_gives_the_prompts_of_the_joint_cut(case, run):
+    settings = case.folder / "aiget" / "case.yaml"
+    as_shipped = settings.read_text()
+    site = "  profile: {channel: M->A, prompt: {text: item.profile}}\n"
+    settings.write_text(as_shipped.replace("sites:\n", f"sites:\n{site}"))
+    try:
+        at_the_edge = case.run("edge", "--items", len(ITEMS), "--cut", "profile")
+    finally:
+        settings.write_text(as_shipped)
+    for item in ITEMS:
+        assert sorted(at_the_edge.prompts("profile", item, "")) == sorted(run.prompts("M->A+M->S", item, ""))
+        assert at_the_edge.prompts("profile", item, SCENE) != run.prompts("original", item, SCENE)
+
+
 def test_the_audit_names_the_other_path_as_the_leak(run):
     assert run.leaks("M->A") == {("profile_in_suggestions", "profile_in_scene")}
     assert run.leaks("M->S") == {("profile_in_scene", "profile_in_suggestions")}

@@ -24,6 +24,8 @@ DRAFTS = [
         ("aiget", 24, ["M->A", "M->S", "M->A+M->S", "A->M"]),
         ("eaia", 12, ["record", "outcome", "attribution", "revision", "later_use", "M->A"]),
         ("mem0", 24, ["S->M", "M->A"]),
+        ("nanobot", 24, ["memory", "user_file", "history", "revision"]),
+        ("codex", 24, ["commands", "code_style", "commit_messages", "background"]),
     ],
 )
 def test_a_case_loads_with_enough_items_for_a_verdict(name, items, arms):

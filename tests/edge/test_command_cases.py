@@ -79,6 +79,28 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
     assert fingerprint(case) == before
 
 
+@pytest.mark.slow
+def test_the_evidence_steps_can_be_cut_at_the_edge(halo, server):
+    in_revision = {"when": "Write one rule"}
+    sites = {
+        "logged": {"step": "record", "writes": "home/feedback.json"},
+        "feedback": {"step": "outcome", "prompt": {"section": "<feedback>"}, **in_revision},
+        "draft": {"step": "attribution", "prompt": {"section": "<draft>"}, **in_revision},
+        "rules": {"step": "revision", "writes": "home/rules.md"},
+    }
+    nightly = {"run": "nightly"}
+    conversations = [["Feedback: too vague."], [nightly], ["Feedback: any codes?"], [nightly], ["Codes?"]]
+    jobs = {"nightly": ["node", AGENT, "home", "--nightly"]}
+    case = apiary_case(server, [{"conversations": conversations}], sites=sites, jobs=jobs, **SERVER)
+    halo("run", case, "--name", "r", "--workers", 2)
+
+    learned = {outcome["arm"] for outcome in outcomes_of() if "kiwi-rule" in outcome["output"]}
+    assert learned == {"original", "control", "attribution"}
+    prompts = set(map(prompt_of, server.requests))
+    # The second feedback is set beside the first draft.
+    assert "Write one rule.\n<draft>Noted.</draft>\n<feedback>Feedback: any codes?</feedback>" in prompts
+
+
 def test_times_and_ids_defeat_neither_the_cache_nor_the_audit(halo, server):
     sites = {
         "recalled": {"channel": "M->A", "prompt": "remembered"},

@@ -231,10 +231,12 @@ def test_files_and_databases_are_private_and_the_guard_stops_the_rest(server, re
         return {path: path.read_bytes() for path in [*Path().glob("*.*"), Path("out/today/log.txt")]}
 
     Path("old.db").unlink()
+    (strangers := Path.cwd().parent / "strangers.txt").write_text("Grace")
     before = state()
     done = replay(turn[0]["trace_id"], "--cut", "M2A", "--", "python", "agent.py", status=1)
     assert done.outputs["original"] == done.outputs["control"] == "Ada 3 xx ['system.txt']"
-    assert f"tried to write to {Path.cwd().parent / 'strangers.txt'}" in done.outputs["M->A"]
+    assert f"tried to write to {strangers}" in done.outputs["M->A"]
+    assert strangers.read_text() == "Grace"
     assert state() == before
     daily.close()
 

@@ -58,7 +58,7 @@ async function turn(id, message) {
 }
 
 async function nightly() {
-  const { draft, message } = load("feedback.json").at(-1);
+  const { draft, message } = load("feedback.json").at(-1) ?? {};
   const content = `Write one rule.\n<draft>${draft}</draft>\n<feedback>${message}</feedback>`;
   save("rules.md", await ask([{ role: "user", content }]));
 }
