@@ -19,8 +19,8 @@ from tests.support.model_server import ModelServer
 PROGRAM = """
 notes=$(cat notes.txt)
 echo "$1" >> notes.txt
-curl --silent --header "Authorization: Bearer $OPENAI_API_KEY" --output /dev/null \\
-    --data "{\\"model\\": \\"any\\", \\"messages\\": [{\\"role\\": \\"user\\", \\"content\\": \\"$notes $1\\"}]}" \\
+body='{"model": "any", "messages": [{"role": "user", "content": "'"$notes $1"'"}]}'
+curl --silent --fail --header "Authorization: Bearer $OPENAI_API_KEY" --output /dev/null --data "$body" \\
     "$OPENAI_BASE_URL/chat/completions" && echo Fine.
 """
 BARE_LOOP = """

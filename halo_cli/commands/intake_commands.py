@@ -10,6 +10,7 @@ from halo_cli.commands import options
 
 
 @click.command("observe", context_settings={"allow_interspersed_args": False})
+@click.option("--proxy", is_flag=True, help="Observe its model calls from outside: for any language or client.")
 @options.label_option
 @options.test_option
 @options.content_option
@@ -17,13 +18,20 @@ from halo_cli.commands import options
 @options.traces_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def observe_command(
-    label: str | None, test: bool, content: bool, sites: Path | None, traces: Path, words: tuple[str, ...]
+    proxy: bool, label: str | None, test: bool, content: bool, sites: Path | None, traces: Path, words: tuple[str, ...]
 ) -> None:
     """Run an agent, and record what crosses its loop.
 
     COMMAND and every Python process that it starts are observed. The agent needs no edit, and nothing is
     installed in its environment. For example: halo observe -- python my_agent.py
     """
+    if proxy:
+        from halo_cli.intake.proxy.run import observe_by_proxy
+
+        if sites:
+            raise BadInput("--sites names Python functions, which a proxy cannot see. Leave out one of the two.")
+        observe_by_proxy(words, traces, label=label, test=test, content=content)
+
     from halo_cli.intake.observe import become, observed_environment
 
     become(words, observed_environment(traces, label=label, test=test, content=content, sites=sites))
@@ -60,7 +68,7 @@ def serve_command(port: int, grpc_port: int | None, host: str, content: bool, tr
 @click.option("--content", is_flag=True, help="Keep the text of daily spans, not just sizes and digests.")
 @options.traces_option
 def import_command(files: tuple[str, ...], content: bool, traces: Path) -> None:
-    """Import traces and logs from OTLP JSON or JSON Lines files.
+    """Import traces and logs from OTLP JSON, or from an export of Langfuse, Jaeger or Tempo.
 
     A file may be gzipped, and - is standard input. A span that is imported twice counts once.
     """
@@ -77,7 +85,8 @@ def import_command(files: tuple[str, ...], content: bool, traces: Path) -> None:
         stored += total
         if total:
             counts = f"{count(total, 'span')}, {imported.daily} daily, {imported.test} test"
-            click.echo(printable(f"{name}: {counts}"))
+            skipped = f". Left out: {count(imported.metrics, 'request')} of metrics" if imported.metrics else ""
+            click.echo(printable(f"{name}: {counts}{skipped}"))
     if daily and not content:
         click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)
     if problems and stored:

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.progress import say
 from halo_cli.base.spare_packages import PLUGIN_FOLDER, spare_packages
 from halo_cli.store.compact import compact
 from halo_cli.store.layout import check_format
@@ -20,6 +22,7 @@ from halo_plugin.observing.settings import VARIABLE, Settings, as_test, says_tes
 from halo_plugin.spans.sessions import new_session_id
 
 _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
+_OTHER_RUNTIMES = ("node", "deno", "bun", "tsx", "java", "dotnet", "ruby", "php", "go", "cargo", "codex", "claude")
 
 
 def observed_environment(
@@ -32,10 +35,7 @@ def observed_environment(
         from halo_cli.case.load import load_sites
 
         specs = load_sites(sites)
-    # A store that cannot be written must not keep the agent from running. The plugin will warn of it.
-    with contextlib.suppress(OSError):
-        check_format(traces)
-        compact(traces)
+    prepare_store(traces)
     settings = Settings(
         traces=str(traces),
         session_id=new_session_id(),
@@ -52,11 +52,20 @@ def observed_environment(
     return as_test(environment) if test else environment
 
 
+def prepare_store(traces: Path) -> None:
+    # A store that cannot be written must not keep the agent from running. Its writer will warn of it.
+    with contextlib.suppress(OSError):
+        check_format(traces)
+        compact(traces)
+
+
 def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
     """Turn this process into the command, so that its signals, terminal and exit status are all its own."""
     options = itertools.takewhile(lambda word: word.startswith("-") and word not in ("-m", "-c"), words[1:])
     if Path(words[0]).name.startswith("python") and {"-I", "-E", "-S"} & set(options):
         raise BadInput("With -I, -E or -S, Python does not start HALO. Leave that option out.")
+    if _is_in_another_language(words[0]):
+        say(f"HALO: {words[0]} is not Python, so its model calls are not observed. For that, add --proxy.")
     try:
         if os.name == "nt":
             signal.signal(signal.SIGINT, lambda *_: None)
@@ -66,6 +75,19 @@ def become(words: Sequence[str], environment: dict[str, str]) -> NoReturn:
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(words[0], list(words), environment)
     except (OSError, ValueError) as error:
-        reason = "there is no such command" if isinstance(error, FileNotFoundError) else str(error.args[-1])
-        advice = f" Did you mean: halo observe -- python {words[0]}" if words[0].endswith(".py") else ""
-        raise BadInput(f'"{words[0]}" cannot be run: {reason}.{advice}') from None
+        raise cannot_run(words, error) from None
+
+
+def cannot_run(words: Sequence[str], error: Exception) -> BadInput:
+    reason = "there is no such command" if isinstance(error, FileNotFoundError) else str(error.args[-1])
+    advice = f" Did you mean: halo observe -- python {words[0]}" if words[0].endswith(".py") else ""
+    return BadInput(f'"{words[0]}" cannot be run: {reason}.{advice}')
+
+
+def _is_in_another_language(program: str) -> bool:
+    """Whether the program is, or is a script of, a well-known runtime other than Python."""
+    first_line = b""
+    with contextlib.suppress(OSError), open(shutil.which(program) or program, "rb") as file:
+        first_line = file.readline(200)
+    names = os.fsdecode(first_line).split() if first_line.startswith(b"#!") else [program]
+    return any(Path(name).stem in _OTHER_RUNTIMES for name in names)

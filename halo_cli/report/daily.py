@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.store.engine import limit_memory, literal, script
 from halo_cli.store.query import connect
+from halo_plugin.language.span_names import UNOBSERVED_CALL
 from halo_plugin.language.vocabulary import CHANNELS, INFERRED, STEPS
 
 Record = dict[str, Any]
@@ -83,6 +84,8 @@ class AgentReport:
     steps: dict[str, Finding]
     memory: Memory
     chain: Chain
+    # Model calls that went through a client which HALO does not cover.
+    unobserved_calls: int = 0
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ def _agent(
             reads_not_tracked=_count(g for g in unprompted if g["labelled_by"] != INFERRED),
         ),
         chain=Chain(observed=whole and not any(span.guessed for span in spans), spans=spans),
+        unobserved_calls=_count(g for g in groups if g["operation"] == UNOBSERVED_CALL),
     )
 
 

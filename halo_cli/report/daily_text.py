@@ -9,6 +9,7 @@ from halo_cli.store.output import table_lines
 
 _COLUMNS = ("count", "labelled by", "site", "example span")
 _NEXT = "To see a span in its trace, with the command that cuts it: halo trace ID"
+_USE_PROXY = "To see its prompts from outside, use `halo observe --proxy`."
 NOT_OBSERVED = "not observed"
 CAVEATS = (
     '"Not observed" means that no span showed it; the agent may do it where HALO does not look.',
@@ -32,8 +33,7 @@ def render(report: DailyReport) -> str:
 
 def _agent(agent: AgentReport) -> Iterator[str]:
     yield f"{printable(agent.agent)}: {extent(agent)}"
-    if agent.dropped:
-        yield f"  {dropped(agent)}"
+    yield from (f"  {gap}" for gap in gaps(agent))
     findings = unused(agent.memory)
     memory = [*(_table("memory", findings) if findings else ()), *of_memory(agent.memory)]
     chain = list(of_chain(agent.chain))
@@ -59,7 +59,7 @@ def title(report: DailyReport) -> str:
 
 
 def nothing(report: DailyReport) -> str:
-    return f"No daily use{_chosen(report)} was observed."
+    return f"No daily use{_chosen(report)} was observed. HALO may not cover the agent's language or client. {_USE_PROXY}"
 
 
 def _chosen(report: DailyReport) -> str:
@@ -74,8 +74,13 @@ def extent(agent: AgentReport) -> str:
     )
 
 
-def dropped(agent: AgentReport) -> str:
-    return f"The plugin had to drop {count(agent.dropped, 'span')}, so what follows is incomplete."
+def gaps(agent: AgentReport) -> Iterator[str]:
+    """Say what HALO knows that it has missed."""
+    if agent.dropped:
+        yield f"The plugin had to drop {count(agent.dropped, 'span')}, so what follows is incomplete."
+    if agent.unobserved_calls:
+        calls = count(agent.unobserved_calls, "model call")
+        yield f"HALO does not cover the client of {calls}, so it did not see those prompts. {_USE_PROXY}"
 
 
 def unused(memory: Memory) -> dict[str, Finding]:
@@ -87,7 +92,8 @@ def unused(memory: Memory) -> dict[str, Finding]:
 
 def of_memory(memory: Memory) -> Iterator[str]:
     if not unused(memory):
-        yield f"Memory: {NOT_OBSERVED}."
+        yield f"Memory: {NOT_OBSERVED}. The agent may keep it in a framework or a file that HALO does not cover."
+        yield f"{_USE_PROXY} That shows words of one session coming back in another."
         return
     yield f"Out of {count(memory.writes, 'write')} and {count(memory.reads, 'read')}."
     if memory.never_read.observed:

@@ -1,6 +1,7 @@
 """Run an intercepted call between its handler's hooks, whether it returns, is awaited or streams."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import wrapt
@@ -66,6 +67,15 @@ async def run_coroutine(function: Callable[[], Any], start: Start) -> Any:
     with _Driver(start, suspends=True) as driver:
         result = await function() if driver.answer is UNANSWERED else driver.answer
     return driver.leave(result)
+
+
+@contextlib.asynccontextmanager
+async def run_context(function: Callable[[], Any], start: Start) -> AsyncIterator[Any]:
+    """For a function that returns an asynchronous context manager. The call lasts as long as its block."""
+    with _Driver(start, suspends=True) as driver:
+        async with function() as value:
+            yield value
+    driver.leave(None)
 
 
 def follow_stream(stream: Any, start: Start) -> Any:

@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,13 +22,19 @@ class Patches:
 
     def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         def hook(module: ModuleType) -> None:
-            try:
+            with self.warning_if_unfit(name):
                 if self.active:
                     patch(module)
-            except Exception as error:
-                warn(f"this version of {name} cannot be fully observed ({type(error).__name__}: {error}).")
 
         wrapt.register_post_import_hook(hook, name)
+
+    @contextlib.contextmanager
+    def warning_if_unfit(self, library: str) -> Iterator[None]:
+        """A patch that does not fit the library must not break the agent."""
+        try:
+            yield
+        except Exception as error:
+            warn(f"this version of {library} cannot be fully observed ({type(error).__name__}: {error}).")
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         self.replace(owner, name, wrapt.FunctionWrapper(inspect.getattr_static(owner, name), wrapper))

@@ -3,7 +3,22 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from halo_plugin.integrations import langchain, langgraph, langgraph_store, mem0, openai, threads
+from halo_plugin.integrations import (
+    chroma,
+    crewai,
+    deepagents,
+    google_adk,
+    google_genai,
+    langchain,
+    langgraph,
+    langgraph_store,
+    mem0,
+    openai_agents,
+    other_clients,
+    pydantic_ai,
+    stainless,
+    threads,
+)
 from halo_plugin.language.sites import Site
 from halo_plugin.tracking.labels import Labels
 from halo_plugin.tracking.observer import Observer
@@ -16,7 +31,11 @@ class Integration(Protocol):
         """Patch the library through `observer.patches`, once the agent imports it."""
 
 
-INTEGRATIONS: tuple[Integration, ...] = (threads, langchain, langgraph, langgraph_store, mem0, openai)
+INTEGRATIONS: tuple[Integration, ...] = (
+    *(threads, stainless, google_genai, other_clients),
+    *(langchain, langgraph, langgraph_store, deepagents, openai_agents, pydantic_ai, google_adk, crewai),
+    *(mem0, chroma),
+)
 
 
 def install_built_in(declared: Sequence[Site], in_code_labels: Iterable[str] = ()) -> Observer:

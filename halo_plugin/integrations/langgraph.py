@@ -18,6 +18,8 @@ from halo_plugin.tracking.turns import TurnCall
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.
 _PREVIOUS = "__previous__"
+# deepagents keeps a copy of its memory files in the state. They have a site of their own.
+_MEMORY_FILES = "memory_contents"
 
 
 class Graph(TurnCall):
@@ -82,6 +84,7 @@ class History(MemoryCall):
         self.inner_sources = []
         span = self.start(self.family, "search_memory")
         self.spans.clear()  # `read` ends this span, so `leave` must not.
+        state = {key: held for key, held in state.items() if key != _MEMORY_FILES}
         memories = [texts_of(held) for held in state.values()]
         handed = self.read(span, self.family, state, memories, [_checkpoint_key(self.session, loop)])
         for key in state:

@@ -14,7 +14,10 @@ from halo_plugin.language.suggest import suggest
 from halo_plugin.language.vocabulary import CHANNELS, CONTROL, DECLARED, ORIGINAL, STEPS, channel_named
 from halo_plugin.language.withholding import Withhold, parse_withhold
 
-BUILT_IN_PREFIXES = ("langchain.", "langgraph.", "mem0.", "openai.")
+BUILT_IN_PREFIXES = (
+    *("langchain.", "langgraph.", "mem0.", "openai.", "chroma.", "deepagents."),
+    *("openai_agents.", "pydantic_ai.", "adk.", "crewai."),
+)
 
 _KEYS = ("channel", "step", "at", "value", "when", "withhold", "prompt", "writes")
 _IN_A_PROMPT = ("empty", "previous", "first", "other", "replace")
@@ -91,8 +94,10 @@ def build_site(name: str, spec: Mapping[str, Any]) -> Site:
 
 def _edge_site(name: str, spec: Mapping[str, Any]) -> Site:
     _check_name(name)
-    site = Site(name, Withhold("skip"), *_labels(spec))
     place = "prompt" if "prompt" in spec else "writes"
+    # A part of a prompt, such as a section of instructions, need not belong to any channel or step.
+    is_labelled = place == "writes" or "channel" in spec or "step" in spec
+    site = Site(name, Withhold("skip"), *(_labels(spec) if is_labelled else (None, None)))
     allowed = ("channel", "step", place, *(("when", "withhold") if place == "prompt" else ()))
     for key in spec:
         if key not in allowed:

@@ -4,8 +4,14 @@ OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
 RECORD_COUNT = "gen_ai.memory.record.count"
 
-# On the root span of a turn: "langgraph" or "langchain".
+# The operation of a model call that went through a client which HALO does not cover.
+UNOBSERVED_CALL = "unobserved_call"
+# The site at which the proxy sees text of another session in a prompt.
+RECALLED = "proxy.recalled"
+
+# On the root span of a turn: its framework. Only some frameworks' turns can be run again.
 TURN = "halo.turn"
+REPLAYABLE = ("langgraph", "langchain")
 GRAPH = "halo.graph.name"
 NODES = "halo.graph.nodes"
 NODE = "halo.node"
@@ -14,6 +20,8 @@ NODE = "halo.node"
 REQUEST = "halo.recorded.request"
 RESULT = "halo.recorded.result"
 HISTORY = "halo.recorded.history"
+# Plain JSON: the `path` and `body` of a chat request, in its provider's own format.
+CALL = "halo.recorded.call"
 # Plain JSON: the `words` that started the process, and its `folder`.
 COMMAND = "halo.recorded.command"
 

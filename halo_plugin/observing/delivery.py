@@ -17,62 +17,13 @@ from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.private import owner_only, private_folder
+from halo_plugin.spans.origins import Origins
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.lineage import Lineage
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
-# An origin: a keyed digest of the thing written, a time, a trace id and a span id. It holds no text.
-_RECORD = struct.Struct(">16sQ16s8s")
-
-
-class Origins:
-    """Which span wrote what, on disk, so that a read can link to a write of an earlier process.
-
-    The records are spread over 32 files by digest, so that a search reads little. Appends need no lock.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder / "origins"
-        # Each file is read once, so make a new Origins to see later records.
-        self._read: dict[str, bytes] = {}
-
-    def add(self, records: Iterable[tuple[bytes, int, str, str]]) -> None:
-        """Append records, each a digest, a time, a trace id and a span id. Raises OSError."""
-        shards: dict[str, list[bytes]] = {}
-        for digest, time_ns, trace_id, span_id in records:
-            packed = _RECORD.pack(digest, time_ns, bytes.fromhex(trace_id), bytes.fromhex(span_id))
-            shards.setdefault(_shard(digest), []).append(packed)
-        folder = private_folder(self._folder) if shards else self._folder
-        for shard, blocks in shards.items():
-            with open(f"{folder}/{shard}", "ab", 0, opener=owner_only) as file:
-                file.write(b"".join(blocks))
-
-    def find(self, digest: bytes, before_ns: int) -> list[dict[str, str]]:
-        """Return the ids of the spans that last wrote the thing with this digest, up to `before_ns`."""
-        shard = _shard(digest)
-        if shard not in self._read:
-            self._read[shard] = b""
-            with contextlib.suppress(OSError):
-                self._read[shard] = (self._folder / shard).read_bytes()
-        data = self._read[shard]
-        found: list[dict[str, str]] = []
-        latest, end = 0, len(data) - _RECORD.size + len(digest)
-        # By search and not by position, so that a torn record spoils no other.
-        while end > 0 and (start := data.rfind(digest, 0, end)) >= 0:
-            _, time_ns, trace_id, span_id = _RECORD.unpack_from(data, start)
-            if time_ns < latest:
-                break
-            if time_ns <= before_ns:
-                latest = time_ns
-                found.append({"trace_id": trace_id.hex(), "span_id": span_id.hex()})
-            end = start
-        return found
-
-
-def _shard(digest: bytes) -> str:
-    return f"{digest[0] % 32:02x}"
 
 
 class Delivery:
@@ -80,7 +31,8 @@ class Delivery:
         self._traces = traces = Path(settings.traces)
         self._lineage = lineage
         self._content = settings.content
-        self._key: bytes | None = None
+        # It is read now, since an asynchronous server may forbid reading a file in the agent's own tasks.
+        self._key = key_of_store(traces)
         self._resource: dict[str, str] = {}
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
@@ -129,11 +81,6 @@ class Delivery:
         return sum(len(value) for value in attributes.values() if isinstance(value, str))
 
     def _keyed(self, data: bytes) -> bytes:
-        if self._key is None:
-            try:
-                self._key = digest_key(self._traces)
-            except OSError:
-                self._key = os.urandom(32)  # Its digests match only each other, and still give nothing away.
         return keyed(data, self._key)
 
     def _store(self, spans: list[SpanRecord]) -> None:
@@ -174,6 +121,13 @@ class Delivery:
             for key in keys:
                 records.append((self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]))
         return records
+
+
+def key_of_store(traces: Path) -> bytes:
+    try:
+        return digest_key(traces)
+    except OSError:
+        return os.urandom(32)  # Its digests match only each other, and still give nothing away.
 
 
 def _resource() -> dict[str, str]:

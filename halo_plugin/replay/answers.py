@@ -1,5 +1,6 @@
 """Answer a turn's memory reads and tool calls from its recording, and drop its memory writes."""
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -10,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from halo_plugin.gate.driver import UNANSWERED
-from halo_plugin.integrations import mem0
+from halo_plugin.integrations import deepagents, mem0
 from halo_plugin.integrations.langchain import Retriever, Tool
 from halo_plugin.integrations.langgraph_store import StoreCall
 from halo_plugin.language import span_names as names
@@ -87,6 +88,10 @@ class Answers:
             return results if intercepted.batch else results[0]
         if isinstance(intercepted, Retriever):
             return self._read(intercepted.spans, [], used)
+        if isinstance(intercepted, deepagents.Memory):
+            # An older recording has no such read, and the replay gets today's files.
+            with contextlib.suppress(NotRecorded):
+                return _result(self._entry(intercepted.spans, used))
         if isinstance(intercepted, mem0.Read):
             nothing: Any = {"get": None, "history": []}.get(intercepted.call.method, {"results": []})
             return self._read(intercepted.spans, nothing, used)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_coroutine
+from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_context, run_coroutine
 from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
 from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
@@ -64,6 +64,8 @@ class InterceptedCall(CallHandler):
     family = ""
     # Whether to ignore a call that is made directly inside another of its family.
     outermost_only = False
+    # Whether the watched function returns an asynchronous context manager.
+    is_context_manager = False
 
     def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
         self.observer = observer
@@ -173,8 +175,8 @@ def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, met
         if not (gate and observer.patches.active and kind.applies(current_scope.get(), subject)):
             return wrapped(*args, **kwargs)
         call = Call(wrapped, instance, method, positional, args, kwargs)
-        if not is_stream:
-            run = run_coroutine if is_coroutine else run_call
+        if kind.is_context_manager or not is_stream:
+            run = run_context if kind.is_context_manager else run_coroutine if is_coroutine else run_call
             return run(call.run, lambda: enter(kind(observer, gate, call), observer.on_enter))
         created_in = current_session.get()
 

@@ -69,13 +69,13 @@ class ModelCall(InterceptedCall):
         if self.gate.cuts:
             self.spans.clear()  # The gateway records a trial's model calls.
         elif self.keeps_text and prompt:
-            span.attributes["gen_ai.input.messages"] = _as_json(prompt)
+            span.attributes["gen_ai.input.messages"] = messages_as_json(prompt)
         if self.observer.on_prompt and prompt and operation == "chat":
-            self._on_reply = self.observer.on_prompt(_as_json(prompt))
+            self._on_reply = self.observer.on_prompt(messages_as_json(prompt))
         self.enclose(span if self.spans else None)
         # A memory library's own model calls are not the agent's prompts or replies.
         if prompt and not self.scope.memory:
-            text = "\n".join(_all_text(message) for message in prompt)
+            text = "\n".join(all_text(message) for message in prompt)
             self.observer.prompted(self.scope.turn, self.session, text)
             if not self.scope.turn and prompt[-1].role == "user":
                 self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
@@ -87,9 +87,9 @@ class ModelCall(InterceptedCall):
 
     def record_reply(self, reply: Reply) -> None:
         if self._on_reply:
-            self._on_reply(_as_json(reply.messages) if reply.messages else None)
+            self._on_reply(messages_as_json(reply.messages) if reply.messages else None)
         if reply.messages and not self.scope.memory:
-            said = [text for message in reply.messages for text in _said(message)]
+            said = [text for message in reply.messages for text in said_in(message)]
             self.observer.uttered(self.scope.turn, texts.SAID, said)
             for span in self.spans:
                 self.observer.lineage.keep([span], [latest_key(self.session, "model call")], lasting=False)
@@ -98,15 +98,15 @@ class ModelCall(InterceptedCall):
             span.attributes["gen_ai.usage.input_tokens"] = reply.input_tokens
             span.attributes["gen_ai.usage.output_tokens"] = reply.output_tokens
             if self.keeps_text and reply.messages:
-                span.attributes["gen_ai.output.messages"] = _as_json(reply.messages)
+                span.attributes["gen_ai.output.messages"] = messages_as_json(reply.messages)
             span.end()
 
 
-def _all_text(message: Message) -> str:
+def all_text(message: Message) -> str:
     return message.text + "".join([f"\n{text_of(arguments)}" for _, arguments in message.tool_calls])
 
 
-def _said(message: Message) -> list[str]:
+def said_in(message: Message) -> list[str]:
     """The texts of a reply, with each field of a structured one, since agents store single fields."""
     said = texts_of(message.text)
     for data in (message.text, *(arguments for _, arguments in message.tool_calls)):
@@ -118,7 +118,7 @@ def _said(message: Message) -> list[str]:
     return said
 
 
-def _as_json(messages: list[Message]) -> str:
+def messages_as_json(messages: list[Message]) -> str:
     """The messages as JSON for one attribute. Each text is shortened alone, so that it stays JSON."""
     lengths = [len(message.text) for message in messages]
     share = MAX_TEXT if sum(lengths) <= MAX_TEXT else MAX_TEXT // len(messages)

@@ -52,6 +52,8 @@ class Observer:
         self.labels = labels
         self.lineage = Lineage()
         self.command = _command()
+        # The methods of the agent's own stores that are watched already, each with its class.
+        self.watched: set[tuple[type, str]] = set()
         # Called with each InterceptedCall once it has been entered. A replay answers it there.
         self.on_enter: Callable[[Any], None] | None = None
         # Called with each prompt as JSON. It returns the function that takes the reply. A replay checks them.

@@ -13,7 +13,7 @@ from halo_plugin.tracking.texts import Utterance
 
 @dataclass(eq=False)
 class Turn:
-    """The outermost LangGraph or LangChain invocation."""
+    """The outermost invocation of a graph, a chain or an agent."""
 
     input: str
     # The session that the agent chose, if any, outside the turn and inside it.

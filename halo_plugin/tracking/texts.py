@@ -1,10 +1,12 @@
 """Follow a text through the agent by its content: who said it, and whether a prompt holds it."""
 
-import json
+import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from halo_plugin.language.escapes import unescaped
 from halo_plugin.language.values import texts_of as texts_of
 
 # The channel of a write of what the agent heard, and of what its model said.
@@ -41,10 +43,15 @@ def count(text: str, within: str) -> int:
         return len(re.findall(rf"(?<!\w){re.escape(text)}(?!\w)", within)) if text in within else 0
     if found := within.count(text):
         return found
-    if "\\" not in within:
-        return 0
-    forms = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-    return max(within.count(form[1:-1]) for form in forms)
+    return _loosened(within).count(_loosened(text))
+
+
+@functools.lru_cache(maxsize=8)
+def _loosened(text: str) -> str:
+    """Undo what serialising does: escapes, wrapped lines, doubled quotes and another normal form."""
+    text = unescaped(text) if "\\" in text or "&" in text or "%" in text else text
+    text = text if text.isascii() else unicodedata.normalize("NFC", text)
+    return " ".join(text.replace("\\", " ").split()).replace("''", "'").replace('""', '"')
 
 
 def reaches(memories: Sequence[list[str]], prompt: str, current_input: str) -> bool:

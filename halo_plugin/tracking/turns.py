@@ -1,4 +1,4 @@
-"""A turn is the outermost LangGraph or LangChain invocation. Its span is the root of one trace."""
+"""A turn is the outermost invocation of a graph, a chain or an agent. Its span is the root of one trace."""
 
 import dataclasses
 from typing import Any

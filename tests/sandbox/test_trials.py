@@ -133,8 +133,10 @@ def test_a_large_state_is_put_back_and_not_copied_again(halo, home, server):
     assert output.endswith("\n0")
 
 
+@pytest.mark.slow
 def test_a_state_that_keeps_changing_is_refused_with_its_name(halo, home, server):
-    write(home / "agent" / "busy.db", "a" * 20_000_000)
+    # So large that on a busy machine too, the writer gets a turn during each copy.
+    write(home / "agent" / "busy.db", "a" * 200_000_000)
     done = threading.Event()
 
     def daily_use():

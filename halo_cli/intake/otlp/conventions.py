@@ -10,10 +10,10 @@ _OPERATION = "gen_ai.operation.name"
 # Holds the sender's session id where HALO has replaced it.
 SENT_SESSION_ID = "halo.session.sent_id"
 
-_CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id")
+_CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId", "traceloop.association.properties.session_id")
 _ALIASES = {
     v.USER_ID: ("enduser.id",),
-    "gen_ai.request.model": ("llm.model_name", "embedding.model_name"),
+    "gen_ai.request.model": ("llm.model_name", "embedding.model_name", "langfuse.observation.model.name"),
     "gen_ai.usage.input_tokens": ("llm.token_count.prompt", "gen_ai.usage.prompt_tokens"),
     "gen_ai.usage.output_tokens": ("llm.token_count.completion", "gen_ai.usage.completion_tokens"),
     "gen_ai.tool.name": ("tool.name", "tool_name"),
@@ -26,6 +26,7 @@ _OPENINFERENCE = {
     "RETRIEVER": "retrieval",
     "AGENT": "invoke_agent",
 }
+_LANGFUSE = {"generation": "chat", "embedding": "embeddings", "tool": "execute_tool", "retriever": "retrieval"}
 _OPENLLMETRY = {"chat": "chat", "completion": "text_completion", "embedding": "embeddings"}
 # By the end of `ai.operationId`. Vercel's outer spans, such as `ai.generateText`, repeat their calls' tokens.
 _VERCEL = {"doGenerate": "chat", "doStream": "chat", "doEmbed": "embeddings", "toolCall": "execute_tool"}
@@ -81,6 +82,7 @@ def _set_operation(row: Row) -> None:
     operation = (
         _OPENINFERENCE.get(str(attributes.get("openinference.span.kind")).upper())
         or _OPENLLMETRY.get(str(attributes.get("llm.request.type")))
+        or _LANGFUSE.get(str(attributes.get("langfuse.observation.type")).lower())
         or vercel
         or _LOG_EVENTS.get(row["name"])
     )

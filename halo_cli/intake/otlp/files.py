@@ -1,4 +1,4 @@
-"""Import files of OTLP JSON: one request, a list of them, or one on each line."""
+"""Import files of OTLP JSON, or another tool's export: one request, a list of them, or one on each line."""
 
 import contextlib
 import gzip
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
+from halo_cli.intake.otlp.exports import as_otlp
 from halo_cli.intake.otlp.intake import Batch, Intake
 from halo_cli.intake.otlp.wire import JSON, SIGNALS, Malformed, Signal, from_document
 from halo_cli.store.compact import compact
@@ -21,13 +22,19 @@ from halo_cli.store.forget import erase_copies_without_text
 _SPANS_AT_ONCE = 5000
 _MOST_PROBLEMS = 10
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
-_NOT_OTLP = 'This is not OTLP JSON: it has neither "resourceSpans" nor "resourceLogs".'
+_METRICS_KEYS = {"resourceMetrics", "resource_metrics"}
+_NOT_OTLP = (
+    'This is not OTLP JSON: it has neither "resourceSpans" nor "resourceLogs". '
+    "Nor is it an export of Jaeger's or Tempo's traces, or of Langfuse's observations."
+)
 
 
 @dataclass
 class Imported:
     daily: int = 0
     test: int = 0
+    # Requests that hold only metrics, which HALO does not store.
+    metrics: int = 0
     problems: list[str] = field(default_factory=list)
 
 
@@ -46,14 +53,16 @@ def import_file(traces: Path, name: str, *, content: bool) -> Imported:
         batch.daily, batch.test = [], []
 
     for line, document in _documents(name):
-        if problem := _read(intake, document, batch):
+        if _holds_only_metrics(document):
+            imported.metrics += 1
+        elif problem := _read(intake, document, batch):
             place = f"{name}:{line}" if line else name
             imported.problems.append(f"{place}: {problem}")
         if len(batch.daily) + len(batch.test) >= _SPANS_AT_ONCE:
             flush()
     flush()
     if not (imported.daily or imported.test or imported.problems):
-        imported.problems.append(f"{name}: It holds no spans and no log records.")
+        imported.problems.append(f"{name}: It holds no spans and no log records{', only metrics' * bool(imported.metrics)}.")
     if (more := len(imported.problems) - _MOST_PROBLEMS) > 0:
         imported.problems[_MOST_PROBLEMS:] = [f"{name}: And {more} more."]
     compact(traces)
@@ -64,16 +73,21 @@ def _read(intake: Intake, document: Any, batch: Batch) -> str | None:
     """Add a request to the batch. Return what is wrong with it, if anything."""
     if isinstance(document, Malformed):
         return str(document)
-    signals = _signals_in(document)
-    if not signals and document != {}:
-        return _NOT_OTLP
     batch.rejected = 0
     try:
+        document = as_otlp(document)
+        signals = _signals_in(document)
+        if not signals and document != {}:
+            return _NOT_OTLP
         for signal in signals:
             intake.read(from_document(signal, document), batch)
     except Malformed as error:
         return str(error)
     return f"{batch.rejected} of its records cannot be stored. {batch.reason}" if batch.rejected else None
+
+
+def _holds_only_metrics(document: Any) -> bool:
+    return isinstance(document, dict) and bool(document) and document.keys() <= _METRICS_KEYS
 
 
 def _signals_in(document: Any) -> list[Signal]:

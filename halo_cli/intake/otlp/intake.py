@@ -26,6 +26,7 @@ _NAMES_AND_IDS = re.compile(
         |(agent|conversation|data_source)\.(id|name|version)|tool\.(name|type|call\.id)|output\.type
         |usage\.\w+_tokens)
     | openinference\.span\.kind | llm\.(model_name|provider|system|request\.type) | embedding\.model_name
+    | langfuse\.observation\.(type|model\.name)
     | ai\.(operationId|model\.(id|provider)|toolCall\.(name|id))
     | (input|output)\.mime_type | tool[._]name | model | \w+_tokens | duration_ms | success
     | (service|telemetry|deployment|os|process\.runtime)\.[\w.]+

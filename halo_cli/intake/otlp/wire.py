@@ -11,6 +11,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace
 
@@ -22,6 +23,16 @@ Request = trace.ExportTraceServiceRequest | logs.ExportLogsServiceRequest
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 _HEX = re.compile("([0-9a-fA-F]{2})*")
+_BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
+# OTLP had these names before version 0.19.
+_OLD_KEYS = {
+    "instrumentationLibrarySpans": "scopeSpans",
+    "instrumentation_library_spans": "scopeSpans",
+    "instrumentationLibraryLogs": "scopeLogs",
+    "instrumentation_library_logs": "scopeLogs",
+    "logs": "logRecords",
+}
+_OLD_SCOPES_FIELD = 1000
 
 
 class Malformed(Exception):
@@ -67,16 +78,31 @@ SIGNALS = (
 
 def from_protobuf(signal: Signal, body: bytes) -> Request:
     try:
-        return signal.request.FromString(body)
+        return _with_old_scopes(signal, signal.request.FromString(body))
     except DecodeError:
         pass
     # Protobuf refuses a whole request for one bad character, such as half an emoji that was cut short.
     try:
         lenient = _with_bytes_for_text(signal).FromString(body)
         _repair_text(lenient, signal.request.DESCRIPTOR)
-        return signal.request.FromString(lenient.SerializeToString())
+        return _with_old_scopes(signal, signal.request.FromString(lenient.SerializeToString()))
     except DecodeError:
         raise Malformed("This is not an OTLP protobuf message.") from None
+
+
+def _with_old_scopes(signal: Signal, request: Request) -> Request:
+    """Move the records that an exporter of OTLP 0.15 to 0.18 has put in a field that is now gone."""
+    resources = getattr(request, signal.json_keys[1])
+    if not resources and len(UnknownFieldSet(request)):
+        raise DecodeError
+    for resource in resources:
+        scopes = resource.scope_spans if hasattr(resource, "scope_spans") else resource.scope_logs
+        # Such an exporter may fill both fields with the same records.
+        for unknown in () if scopes else UnknownFieldSet(resource):
+            if unknown.field_number != _OLD_SCOPES_FIELD or not isinstance(unknown.data, bytes):
+                raise DecodeError
+            scopes.add().MergeFromString(unknown.data)
+    return request
 
 
 def from_json(signal: Signal, body: bytes) -> Request:
@@ -84,6 +110,8 @@ def from_json(signal: Signal, body: bytes) -> Request:
         document = JSON.decode(body.decode(json.detect_encoding(body), errors="replace")) if body else {}
     except (ValueError, RecursionError) as error:
         raise Malformed(f"This is not JSON: {error}") from None
+    if isinstance(document, dict) and document and document.keys().isdisjoint(signal.json_keys):
+        raise Malformed(f'This request has no "{signal.json_keys[0]}", so nothing of it was stored.')
     return from_document(signal, document)
 
 
@@ -105,8 +133,9 @@ def _as_protobuf_json(value: Any, message: Descriptor) -> dict[str, Any]:
         raise TypeError(f"a {message.name} must be an object")
     mapped: dict[str, Any] = {}
     fields = _fields(message)
-    for key, member in value.items():
-        if key not in fields or member is None:
+    for given, member in value.items():
+        key = _OLD_KEYS.get(given, given)
+        if key not in fields or member is None or (key != given and value.get(key)):
             continue
         inner = fields[key]
         if inner and isinstance(member, list):
@@ -114,15 +143,33 @@ def _as_protobuf_json(value: Any, message: Descriptor) -> dict[str, Any]:
         elif inner:
             mapped[key] = _as_protobuf_json(member, inner)
         elif key in _IDS:
-            # A bad id becomes a one-byte id, so that only its span is rejected and not the whole request.
-            is_hex = isinstance(member, str) and _HEX.fullmatch(member)
-            mapped[key] = base64.b64encode(bytes.fromhex(member) if is_hex else b"?").decode()
+            mapped[key] = _id_in_base64(member)
         elif isinstance(member, str) and not member.isascii():
             # Half of a surrogate pair is stored as U+FFFD, as it is when it arrives in protobuf.
             mapped[key] = member.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         else:
             mapped[key] = member
+    if message.name.startswith(("ResourceS", "ResourceL", "Scope")):
+        _refuse_unknown_records(value, mapped)
     return mapped
+
+
+def _refuse_unknown_records(given: dict[str, Any], mapped: dict[str, Any]) -> None:
+    """An unknown key is ignored, as OTLP demands, unless it is the only place where records could be."""
+    if not any(isinstance(member, list) and member for member in mapped.values()):
+        for key, member in given.items():
+            if isinstance(member, list) and member:
+                raise ValueError(f'its records are under the unknown key "{key[:60]}"')
+
+
+def _id_in_base64(given: Any) -> str:
+    """OTLP's own JSON has hex ids. Tempo, and protobuf's general printer, write them in base64."""
+    if isinstance(given, str) and _HEX.fullmatch(given):
+        return base64.b64encode(bytes.fromhex(given)).decode()
+    if isinstance(given, str) and _BASE64_ID.fullmatch(given):
+        return given
+    # A bad id becomes a one-byte id, so that only its span is rejected and not the whole request.
+    return base64.b64encode(b"?").decode()
 
 
 @functools.cache

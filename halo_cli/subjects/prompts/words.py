@@ -2,24 +2,13 @@
 
 import bisect
 import functools
-import html
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
-from urllib.parse import unquote
 
+from halo_plugin.language.escapes import ESCAPE, WORD, decode, words_in
 from halo_plugin.language.values import sentences_of
 
-_ESCAPE = re.compile(
-    r"\\+u(?P<high>[dD][89abAB][0-9a-fA-F]{2})\\+u(?P<low>[dD][c-fC-F][0-9a-fA-F]{2})"
-    r"|\\+(?P<code>u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5})"
-    r"|\\+(?P<letter>[nrt\"'/])"
-    r"|(?P<entity>&#?\w{2,8};)"
-    r"|(?P<percent>(?:%[0-9A-F]{2})+)"
-)
-# These scripts put no space between words, so each character counts as one.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
 _BULLET = re.compile(r"^(?:[-*+•]|\d+[.)])\s+")
 _ENDS_A_PHRASE = re.compile(r"[ \t]*(?:$|[^\w \t])")
 _ENDS_SOON = re.compile(r"[^\w\n]{0,3}\w*[ \t]*(?:$|\n|\.\.\.|…)")
@@ -41,8 +30,8 @@ class Prose:
         self.raw = raw
         # For the end of each escape: its place in `decoded`, and how far `raw` is ahead from there on.
         self._places, self._leads = [0], [0]
-        self.decoded = _ESCAPE.sub(self._decode, raw)
-        self.words = [word.casefold() for word in _WORD.findall(self.decoded)]
+        self.decoded = ESCAPE.sub(self._decode, raw)
+        self.words = words_in(self.decoded)
         self.folded = f" {' '.join(self.words)} "
 
     def holds(self, other: "Prose") -> bool:
@@ -66,14 +55,7 @@ class Prose:
         return [self._with_punctuation(place, wanted) for place in places] + self._clipped(wanted.words)
 
     def _decode(self, escape: re.Match[str]) -> str:
-        if escape["high"]:
-            text = bytes.fromhex(escape["high"] + escape["low"]).decode("utf-16-be")
-        elif escape["code"]:
-            text = chr(int(escape["code"][1:], 16))
-        elif letter := escape["letter"]:
-            text = {"n": "\n", "r": "\r", "t": "\t"}.get(letter, letter)
-        else:
-            text = html.unescape(escape[0]) if escape["entity"] else unquote(escape[0])
+        text = decode(escape)
         lead = self._leads[-1] + len(escape[0]) - len(text)
         self._places.append(escape.end() - lead)
         self._leads.append(lead)
@@ -81,7 +63,7 @@ class Prose:
 
     @functools.cached_property
     def _spans(self) -> list[tuple[int, int]]:
-        return [word.span() for word in _WORD.finditer(self.decoded)]
+        return [word.span() for word in WORD.finditer(self.decoded)]
 
     def _first_words(self, words: list[str]) -> Iterator[int]:
         """Yield the number of each word at which these words begin."""

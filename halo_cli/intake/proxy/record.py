@@ -1,0 +1,117 @@
+"""Turn the proxy's exchanges into spans. This runs on a thread of its own, after each call has ended."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from halo_cli.intake.proxy.echoes import Echoes
+from halo_cli.intake.proxy.forward import Exchange
+from halo_plugin.gate.gate import Gate
+from halo_plugin.language import span_names as names
+from halo_plugin.language import vocabulary as v
+from halo_plugin.language.sites import Site
+from halo_plugin.language.withholding import Withhold
+from halo_plugin.observing.delivery import key_of_store
+from halo_plugin.spans.digests import keyed
+from halo_plugin.spans.recent import Recent
+from halo_plugin.spans.segments import SegmentWriter
+from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, ids_of, span_context
+from halo_plugin.tracking import wire
+from halo_plugin.tracking.models import Message, Reply, messages_as_json
+
+_RECALLED = Site(names.RECALLED, Withhold("empty"), channel="M->A", labelled_by=v.INFERRED)
+_MOST_LINKS = 50
+
+
+class ProxyRecorder:
+    def __init__(self, traces: Path, session: Session, agent: str, *, content: bool) -> None:
+        key = key_of_store(traces)
+        self._rows: list[dict[str, Any]] = []
+        self._gate = Gate(
+            recorder=Recorder(self._rows.append, agent=agent),
+            session=session,
+            content=content,
+            digest=lambda text: keyed(text.encode(errors="replace"), key).hex(),
+        )
+        self._writer = SegmentWriter(traces / session.kind)
+        self._echoes = Echoes(traces / session.kind, key)
+        # The trace of each turn, by the hash of its session and of the user's messages up to it.
+        self._turns: Recent[int, int] = Recent(1000)
+        self.calls = 0
+
+    def record(self, exchanges: list[Exchange]) -> None:
+        """Raises whatever keeps a call from being stored, once the others are."""
+        errors = []
+        for exchange in exchanges:
+            try:
+                self._add_spans(exchange)
+            except Exception as error:
+                errors.append(error)
+        rows, self._rows[:] = list(self._rows), []
+        self._writer.append(rows)
+        if errors:
+            raise errors[0]
+
+    def _add_spans(self, exchange: Exchange) -> None:
+        route = wire.route_of(exchange.path)
+        if route is None:
+            return
+        self.calls += 1
+        body = json.loads(_decoded(exchange.request, exchange.request_encoding))
+        prompt, model = route.prompt_of(body), wire.model_of(exchange.path, body)
+        answer = b"" if exchange.error else _decoded(bytes(exchange.answer), exchange.answer_encoding)
+        reply = route.raw_reply(answer) if answer else Reply([])
+        session = self._gate.session.named(exchange.session) if exchange.session else self._gate.session
+        attributes = {
+            **session.attributes(),
+            names.OPERATION: route.operation,
+            names.ERROR_TYPE: exchange.error,
+            "gen_ai.provider.name": route.provider,
+            "gen_ai.request.model": model,
+            "server.address": exchange.host,
+            "gen_ai.response.model": reply.model,
+            "gen_ai.usage.input_tokens": reply.input_tokens,
+            "gen_ai.usage.output_tokens": reply.output_tokens,
+        }
+        if self._gate.keeps_text(session) and prompt:
+            attributes["gen_ai.input.messages"] = messages_as_json(prompt)
+            attributes["gen_ai.output.messages"] = messages_as_json(reply.messages) if reply.messages else None
+            attributes[names.CALL] = wire.recorded_call(exchange.path, body)
+        name = f"{route.operation} {model}" if model else route.operation
+        span = self._gate.recorder.start(name, attributes, parent=None, kind="client", start_ns=exchange.start_ns)
+        self._join_turn(span, session, prompt)
+        if exchange.error:
+            span.set_error()
+        span.end(exchange.end_ns)
+        if prompt and not exchange.error:
+            self._add_recalled(span, session, prompt)
+            with contextlib.suppress(OSError):  # The spans' own write reports a full disk.
+                self._echoes.keep(session.id, prompt, reply.messages, ids_of(span.context), exchange.end_ns)
+
+    def _join_turn(self, span: SpanRecord, session: Session, prompt: list[Message]) -> None:
+        """A call that brings a tool's result goes into the trace of the call that asked for it."""
+        turn = hash((session.id, *(message.text for message in prompt if message.role == "user")))
+        if prompt and prompt[-1].role == "tool" and (trace_id := self._turns.get(turn)):
+            span.context = SpanContext(trace_id, span.context.span_id)
+        self._turns.put(turn, span.context.trace_id)
+
+    def _add_recalled(self, call: SpanRecord, session: Session, prompt: list[Message]) -> None:
+        echoes = self._echoes.find(session.id, prompt)
+        if not echoes:
+            return
+        span = self._gate.recorder.start(
+            _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
+        )
+        origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
+        span.links = [(origin, {names.LINK_BASIS: "content"}) for origin in origins.values()][-_MOST_LINKS:]
+        lines = dict.fromkeys(echo.line.strip() for echo in echoes)
+        self._gate.label(span, _RECALLED, session).hand_on(["\n".join(lines)])
+        span.end(call.start_ns)
+
+
+def _decoded(data: bytes, encoding: str) -> bytes:
+    return httpx2.Response(200, headers={"content-encoding": encoding}, content=data).content

@@ -1,0 +1,85 @@
+"""The memory files of deepagents, such as AGENTS.md. Its turns and model calls are LangGraph's."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.gate.driver import UNANSWERED
+from halo_plugin.language import span_names as names
+from halo_plugin.tracking.frameworks import Read, Write
+from halo_plugin.tracking.intercepted import watch_function, watch_methods
+from halo_plugin.tracking.observer import Observer
+
+# The paths that some agent of this process uses as its memory.
+_memory_paths: set[str] = set()
+
+
+def _memory_files(contents: dict[str, str]) -> dict[str, str]:
+    """The files' text is an argument. It passes through here, so that it can be watched like any read."""
+    return contents
+
+
+class Memory(Read):
+    """It is recorded, since the agent goes on to change the files."""
+
+    family = "deepagents.memory"
+
+    def enter(self) -> None:
+        super().enter()
+        self.record(self.spans[0], names.REQUEST, {})
+
+    def entries(self, result: Any) -> list[Any]:
+        self.record(self.spans[0], names.RESULT, result)
+        return list(result.values())
+
+    def texts(self, entry: Any) -> list[str]:
+        """An edit adds lines, so a read links to its writes line by line."""
+        return [line.strip() for line in entry.splitlines() if line.strip()]
+
+    def with_entries(self, result: Any, entries: list[Any]) -> Any:
+        return dict(zip(result, entries, strict=False))
+
+
+class WriteFile(Write):
+    """A cut leaves out the lines that it withholds, and the call is still made."""
+
+    family = "deepagents.write"
+    argument = "content"
+    nothing = UNANSWERED
+
+    def saved(self, given: Any) -> Any:
+        is_memory = self.call.get("file_path") in _memory_paths
+        return [line.strip() for line in given.splitlines() if line not in self._kept()] if is_memory else []
+
+    def with_saved(self, given: Any, saved: Any) -> Any:
+        return "\n".join([*self._kept(), *filter(str.strip, saved)])
+
+    def _kept(self) -> list[str]:
+        """An edit repeats the lines that it looks for. Those are not new."""
+        return [
+            line
+            for line in (self.call.get("old_string") or "").splitlines()
+            if line in self.call.get(self.argument)
+        ]
+
+
+class EditFile(WriteFile):
+    argument = "new_string"
+
+
+def install(observer: Observer) -> None:
+    def format_memory(real: Callable[..., Any], middleware: Any, args: Any, kwargs: Any) -> Any:
+        _memory_paths.update(getattr(middleware, "sources", ()))
+        return real(*map(_memory_files, args[:1]), *args[1:], **kwargs)
+
+    def watch(module: ModuleType) -> None:
+        watch_function(observer, Memory, _memory_files)
+        # Private API: this puts the files' text into the system prompt, before each model call.
+        observer.patches.wrap(module.MemoryMiddleware, "_format_agent_memory", format_memory)
+
+    def watch_files(module: ModuleType) -> None:
+        watch_methods(observer, WriteFile, module.FilesystemBackend, "write")
+        watch_methods(observer, EditFile, module.FilesystemBackend, "edit")
+
+    observer.patches.when_imported("deepagents.middleware.memory", watch)
+    observer.patches.when_imported("deepagents.backends.filesystem", watch_files)

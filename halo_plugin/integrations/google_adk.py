@@ -1,0 +1,98 @@
+"""Google's Agent Development Kit: its runs, its sessions' events, and its memory services."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.language.values import with_fields
+from halo_plugin.tracking.frameworks import AgentTurn, Read, Write, watch_class_of
+from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.models import part_of
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.scope import Scope
+
+
+def _texts_in(content: Any) -> list[str]:
+    return [part.text for part in part_of(content, "parts") or () if part.text]
+
+
+class Run(AgentTurn):
+    family = "adk"
+    keeps_message = True
+
+    def enter(self) -> None:
+        call = self.call
+        name, message = part_of(call.instance.agent, "name"), _texts_in(call.get("new_message"))
+        self.begin_turn(name, message, call.get("session_id"), call.get("user_id"))
+
+
+class _Contents(Read):
+    """The result has a list of events or memories, each with a `content`."""
+
+    field = ""
+
+    def entries(self, result: Any) -> list[Any]:
+        return list(part_of(result, self.field) or ())
+
+    def texts(self, entry: Any) -> list[str]:
+        return _texts_in(entry.content)
+
+    def with_entries(self, result: Any, entries: list[Any]) -> Any:
+        return with_fields(result, {self.field: entries}) if result else result
+
+
+class History(_Contents):
+    family = "adk.history"
+    field = "events"
+
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        """Only what a run loads. An application also loads a session to show it or to save it."""
+        return isinstance(scope.call, Run) and super().applies(scope, subject)
+
+
+class SearchMemory(_Contents):
+    family = "adk.search_memory"
+    field = "memories"
+
+
+class AddEvents(Write):
+    family = "adk.add_to_memory"
+    argument = "events"
+
+    def saved(self, given: Any) -> Any:
+        return [_texts_in(event.content) for event in given]
+
+    def with_saved(self, given: Any, saved: Any) -> Any:
+        """Leave out each event whose text is withheld."""
+        return [event for event, texts in zip(given, saved, strict=False) if any(map(str.strip, texts))]
+
+
+class AddSession(AddEvents):
+    argument = "session"
+
+    def saved(self, given: Any) -> Any:
+        return super().saved(given.events)
+
+    def with_saved(self, given: Any, saved: Any) -> Any:
+        return with_fields(given, {"events": super().with_saved(given.events, saved)})
+
+
+def install(observer: Observer) -> None:
+    in_memory = {
+        "search_memory": SearchMemory,
+        "add_session_to_memory": AddSession,
+        "add_events_to_memory": AddEvents,
+    }
+
+    def make_runner(init: Callable[..., Any], runner: Any, args: Any, kwargs: Any) -> None:
+        init(*args, **kwargs)
+        with observer.patches.warning_if_unfit("google.adk"):
+            watch_class_of(observer, runner.session_service, {"get_session": History})
+            watch_class_of(observer, runner.memory_service, in_memory)
+
+    def watch(module: ModuleType) -> None:
+        watch_methods(observer, Run, module.Runner, "run_async")
+        observer.patches.wrap(module.Runner, "__init__", make_runner)
+
+    observer.patches.when_imported("google.adk.runners", watch)

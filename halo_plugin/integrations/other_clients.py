@@ -1,0 +1,55 @@
+"""Notice a model call that no integration has seen, so that HALO can say what it has missed."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.gate.gate import active_gate, warn
+from halo_plugin.language.span_names import OPERATION, UNOBSERVED_CALL
+from halo_plugin.tracking.models import ModelCall
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.scope import context
+
+_MODEL_PATHS = (
+    *("/chat/completions", "/v1/responses", "/v1/messages", "/api/chat", "/api/generate", "/interactions"),
+    *(":generateContent", ":streamGenerateContent", "/converse", "/converse-stream"),
+)
+# For each HTTP library, the methods that send a request. They take it whole, or its method and URL.
+_SENDERS = {
+    "http.client": [("HTTPConnection", "putrequest")],
+    "httpx": [("Client", "send"), ("AsyncClient", "send")],
+    "httpx2": [("Client", "send"), ("AsyncClient", "send")],
+    "aiohttp.client": [("ClientSession", "_request")],
+}
+_ADVICE = (
+    "the agent calls a model through a client that HALO does not cover, so its prompts are not observed. "
+    "To observe them: halo observe --proxy -- COMMAND"
+)
+
+
+def _note_request(args: tuple[Any, ...]) -> None:
+    gate, (scope, parent, _) = active_gate(), context()
+    if gate is None or gate.cuts or isinstance(scope.call, ModelCall):
+        return
+    method, url = args[:2] if isinstance(args[0], str) else (args[0].method, args[0].url)
+    if method.upper() == "POST" and str(url).partition("?")[0].endswith(_MODEL_PATHS):
+        attributes = {**gate.current_session().attributes(), OPERATION: UNOBSERVED_CALL}
+        gate.recorder.start("model call, not observed", attributes, parent=parent).end()
+        warn(_ADVICE)
+
+
+def _send(send: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with contextlib.suppress(Exception):
+        _note_request(args or (kwargs["request"],))
+    return send(*args, **kwargs)
+
+
+def install(observer: Observer) -> None:
+    def watch(senders: list[tuple[str, str]], module: ModuleType) -> None:
+        for owner, method in senders:
+            observer.patches.wrap(getattr(module, owner), method, _send)
+
+    for name, senders in _SENDERS.items():
+        observer.patches.when_imported(name, functools.partial(watch, senders))

@@ -1,0 +1,89 @@
+"""The `openai` and `anthropic` clients. Stainless generates both, so they share their inner parts."""
+
+import contextlib
+import functools
+import json
+from types import ModuleType
+from typing import Any
+
+from halo_plugin.gate.driver import CallHandler, follow_stream
+from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.wire.call import WireCall
+
+_BODY_METHODS = ("iter_bytes", "aiter_bytes", "close", "aclose")
+
+
+class Request(WireCall):
+    """Every method of the client comes through here, with its body built and before any retry."""
+
+    family = "openai.request"
+    _streaming = False
+
+    def enter(self) -> None:
+        options = self.call.get("options")
+        if options.method == "post" and isinstance(options.json_data, dict):
+            body = {**options.json_data, **(options.extra_json or {})}
+            self.record_wire(options.url, body, self.call.instance)
+
+    def leave(self, result: Any) -> Any:
+        if not (route := self.route):
+            return result
+        if self._streaming and result and isinstance(result[0], bytes):
+            self.record_reply(route.raw_reply(b"".join(result)))
+        elif self._streaming:
+            self.record_reply(route.format.streamed_reply(result))
+        elif _follow_body(result, self) or (self.call.get("stream") and _follow_events(result, self)):
+            self._streaming = True
+        else:
+            self.record_reply(route.format.reply_of(_body(result)))
+        return result
+
+
+def _follow_events(stream: Any, handler: CallHandler) -> bool:
+    """Private API: give `handler` the events of a Stream when it ends. A raw response has none."""
+    if not hasattr(stream, "_iterator"):
+        return False
+    stream._iterator = follow_stream(stream._iterator, lambda: handler)
+    return True
+
+
+def _follow_body(raw: Any, handler: CallHandler) -> bool:
+    """Give `handler` the bytes of a raw response that is still open, once the agent has read them.
+
+    `parse`, `json` and `iter_lines` all read through `iter_bytes`, or through `aiter_bytes`.
+    """
+    response = getattr(raw, "http_response", None)
+    if response is None or response.is_closed:
+        return False
+
+    def first_use(name: str, *args: Any, **kwargs: Any) -> Any:
+        for each in _BODY_METHODS:
+            vars(response).pop(each, None)
+        if name.endswith("close"):
+            list(follow_stream(iter(()), lambda: handler))  # The call ends with its body unread.
+            return getattr(response, name)(*args, **kwargs)
+        return follow_stream(getattr(response, name)(*args, **kwargs), lambda: handler)
+
+    for name in _BODY_METHODS:
+        setattr(response, name, functools.partial(first_use, name))
+    return True
+
+
+def _body(result: Any) -> Any:
+    """A raw response's body only if it has been read: reading it here would take it from the agent."""
+    if not hasattr(result, "http_response"):
+        return result
+    with contextlib.suppress(ValueError, RuntimeError):
+        return json.loads(result.http_response.content)
+    return None
+
+
+def install(observer: Observer) -> None:
+    def watch_clients(module: ModuleType) -> None:
+        """Private API: every client inherits `request` from one of these classes."""
+        for client in (module.SyncAPIClient, module.AsyncAPIClient):
+            watch_methods(observer, Request, client, "request")
+
+    for package in ("openai", "anthropic"):
+        observer.patches.when_imported(f"{package}._base_client", watch_clients)

@@ -1,0 +1,116 @@
+"""A turn, a read and a write of any framework. An integration says only where its values lie."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from halo_plugin.language import span_names as names
+from halo_plugin.language.emptying import empty
+from halo_plugin.language.values import texts_of
+from halo_plugin.spans.sessions import Session
+from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
+from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.memory import SKIPPED, MemoryCall
+from halo_plugin.tracking.observer import Observer
+from halo_plugin.tracking.scope import Scope
+from halo_plugin.tracking.turns import TurnCall
+
+# A long history links to its latest entries only.
+_MOST_LINKS = 50
+
+
+def _keys(session: Session, family: str, texts: Iterable[str]) -> list[Key]:
+    """A read links to the span of the same library that last held its text."""
+    return [key_of(session, family.partition(".")[0], text) for text in list(texts)[-_MOST_LINKS:]]
+
+
+class AgentTurn(TurnCall):
+    """A subclass calls `begin_turn` in `enter`."""
+
+    # Whether the framework keeps each turn's message as history, with no call that HALO sees as a write.
+    keeps_message = False
+
+    def begin_turn(self, name: Any, given: Any, session: Any = None, user: Any = None) -> None:
+        self._names = {"session_id": session, "user_id": user}
+        span = self.begin(name if isinstance(name, str) else self.family, given)
+        if self.keeps_message:
+            self.observer.lineage.keep([span], _keys(self.session, self.family, texts_of(given)))
+
+    def _configurable(self) -> dict[str, Any]:
+        return self._names
+
+
+class Read(MemoryCall):
+    """A call whose result holds a list of memories. `family` is its site."""
+
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        return scope.memory is None
+
+    def entries(self, result: Any) -> list[Any]:
+        return list(result or ())
+
+    def texts(self, entry: Any) -> list[str]:
+        return texts_of(entry)
+
+    def with_entries(self, result: Any, entries: list[Any]) -> Any:
+        """Return a copy of the result that holds these entries."""
+        return entries
+
+    def enter(self) -> None:
+        self.enclose_memory(self.start(self.site(self.family, None).name, "search_memory"))
+
+    def leave(self, result: Any) -> Any:
+        entries = self.entries(result)
+        memories = [self.texts(entry) for entry in entries]
+        sources = _keys(self.session, self.family, (text for texts in memories for text in texts))
+        handed = self.read(self.spans[0], self.family, entries, memories, sources)
+        return result if handed is entries else self.with_entries(result, handed)
+
+
+class Write(MemoryCall):
+    """A call that saves one of its arguments. `family` is its site."""
+
+    argument = ""
+    # What the call returns, without running, if a cut has left nothing to save.
+    nothing: Any = None
+
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        return scope.memory is None
+
+    def saved(self, given: Any) -> Any:
+        """Return the part of the argument that holds the text."""
+        return given
+
+    def with_saved(self, given: Any, saved: Any) -> Any:
+        return saved
+
+    def enter(self) -> None:
+        given = self.call.get(self.argument)
+        value = self.saved(given)
+        self._texts = texts_of(value)
+        if self._texts:
+            _, handed = self.write(self.family, "create_memory", value)
+            if handed is not value:
+                self._withhold(given, empty(value) if handed is SKIPPED else handed)
+        self.enclose_memory(self.spans[0] if self.spans else None)
+
+    def _withhold(self, given: Any, left: Any) -> None:
+        self.call.replace(self.argument, self.with_saved(given, left))
+        if not texts_of(left):
+            self.answer = self.nothing
+
+    def leave(self, result: Any) -> Any:
+        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self._texts))
+        for span in self.spans:
+            span.attributes[names.RECORD_COUNT] = len(self._texts)
+        return super().leave(result)
+
+
+def watch_class_of(observer: Observer, store: Any, methods: Mapping[str, type[InterceptedCall]]) -> None:
+    """Watch a store that the agent has given to its framework. It may be of a class of the agent's own."""
+    for method, kind in methods.items():
+        owner = next((each for each in type(store).__mro__ if method in vars(each)), None)
+        if owner and (owner, method) not in observer.watched:
+            observer.watched.add((owner, method))
+            watch_methods(observer, kind, owner, method)
