@@ -1,14 +1,15 @@
 """The loopback server that a trial's model clients talk to. Every call goes to the one backbone."""
 
+import json
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import time_ns
 from typing import Self
 
 from halo_cli.backbone import rehearsal
-from halo_cli.backbone.client import Call, CallAttempt, GatewayClient, TrialCalls
+from halo_cli.backbone.client import Call, CallAttempt, ChatEditor, GatewayClient, TrialCalls
 from halo_cli.backbone.completions import CREATED, Json
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import Dialect, Request, Response, Untranslatable, as_json
@@ -50,6 +51,21 @@ class Gateway:
         self._clients[client.token] = client
         return client
 
+    def ask(self, request: Json, scope: Json, editor: ChatEditor) -> Call:
+        """Answer a chat request of HALO's own, as the only call of a trial. This needs no server."""
+        body = json.dumps(request).encode()
+        http = Request(
+            method="POST",
+            path="/chat/completions",
+            query={},
+            headers={},
+            body=body,
+            client_connected=lambda: True,
+        )
+        trial = TrialCalls(scope, editor, None)
+        _serve_call(http, self._answer, trial)
+        return trial.calls()[0]
+
     def _handle(self, http: Request) -> Response:
         client = self._client_of(http)
         if client is None:
@@ -62,7 +78,7 @@ class Gateway:
             return Dialect.failure(403, _OUTSIDE_A_TRIAL)
         if trial.editor and http.path.endswith(QUESTIONS):
             return as_json(trial.editor.next_question(http.body))
-        return _serve_call(http, client, trial)
+        return _serve_call(http, client.answer, trial)
 
     def _client_of(self, http: Request) -> GatewayClient | None:
         in_path = http.path.lstrip("/").partition("/")[0]
@@ -106,7 +122,7 @@ class Gateway:
             return self._default_embedders[name]
 
 
-def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Response:
+def _serve_call(http: Request, answer: Callable[[CallAttempt], Reply], trial: TrialCalls) -> Response:
     dialect_class = dialect_for(http.path)
     call = Call(operation=dialect_class.operation, dialect=dialect_class.name, start_ns=time_ns())
     editor = trial.editor if call.operation == "chat" else None
@@ -124,7 +140,7 @@ def _serve_call(http: Request, client: GatewayClient, trial: TrialCalls) -> Resp
         )
         attempt = trial.begin(call, http.client_connected)
         call = attempt.call
-        reply = client.answer(attempt)
+        reply = answer(attempt)
         call = _answered(call, reply)
         if editor:
             editor.see_reply(request, reply.body)

@@ -29,6 +29,9 @@ def choose_arms(
 ) -> tuple[Arm, ...]:
     in_case = [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)]
     arms = _parse_arms(in_case, cuttable, mistakes)
+    if not cuts and not declared and not cuttable.labels:
+        # Parts of a prompt need no channel or step.
+        return tuple(Arm(name=name, cuts=(name,)) for name in cuttable.names if cuttable.noun == "site")
     if not cuts and not declared:
         return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
     if not cuts:

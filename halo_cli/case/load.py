@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
+from halo_cli.case.calls import REQUEST, CallsSettings, check_calls, check_requests, sessions_of
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document, read_document, texts_in
@@ -25,7 +26,7 @@ from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, Case, CommandSettings, Overrides, Section, Settings, Source, in_case
 from halo_cli.case.program import ProgramSettings, with_judged_scripts
 from halo_cli.case.program_checks import check_program, check_scripts
-from halo_cli.case.recorded import notice, origins_of
+from halo_cli.case.recorded import notice, origins_of, where_text_goes
 from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.case.text import no_such_file
 from halo_cli.case.validation import described, validate
@@ -38,7 +39,7 @@ _NOTHING_TO_CUT = (
 
 
 _NO_SITE_AT_THE_EDGE = (
-    "there is nothing to cut. Add a site: sites: {recalled: {channel: M->A, prompt: remembered}}"
+    "there is nothing to cut. Add a site: sites: {earlier: {channel: M->A, prompt: history}}"
 )
 _WRITES_IN_CODE = "`writes:` needs `kind: command`. In Python, skip the function that writes."
 
@@ -58,15 +59,18 @@ def load_case(path: Path, overrides: Overrides) -> Case:
         raise BadInput(f"{document.where('kind')}: this command needs a case with code, not a boundary case.")
     folder = document.path.parent
     settings, broken = _read_settings(document, mistakes)
-    program = settings if isinstance(settings, ProgramSettings) else None
     check_credentials(document, mistakes)
     for role in ("backbone", "embedder", "judge"):
         check_endpoint(getattr(settings, role), role, document.where, mistakes)
     _check_environment(settings, document, mistakes, warnings)
 
-    code = Code(fields=[CONVERSATIONS, "message"]) if program else scan_code(folder, settings.entry, mistakes)
-    # The code of a recorded agent lies elsewhere, and may mark sites of its own.
-    code.all_named &= bool(program) or not (settings.command or settings.workdir)
+    at_the_edge = isinstance(settings, ProgramSettings | CallsSettings)
+    if at_the_edge:
+        code = Code(fields=[CONVERSATIONS, "message", REQUEST])
+    else:
+        code = scan_code(folder, settings.entry, mistakes)
+        # The code of a recorded agent lies elsewhere, and may mark sites of its own.
+        code.all_named &= not (settings.command or settings.workdir)
     code_labels = frozenset(code.unnamed).union(*code.sites.values())
     labels = (*_site_labels(settings.sites, document, mistakes), *code_labels)
     for name in [name for name in code.sites if name in settings.sites]:
@@ -75,28 +79,26 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     cuttable = Cuttable((*settings.sites, *code.sites), labels, complete)
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
-        mistakes.add(document.where("arms"), _NO_SITE_AT_THE_EDGE if program else _NOTHING_TO_CUT)
+        mistakes.add(document.where("arms"), _NO_SITE_AT_THE_EDGE if at_the_edge else _NOTHING_TO_CUT)
     if settings.published and not broken & {"sites", "arms"}:
         own_arms = choose_arms(settings.arms, (), cuttable, document.where, Mistakes())
         check_tallies(settings.published, own_arms, document.where, mistakes)
 
     uses = [*judged_fields(settings, document.where), *code.withheld]
     uses += _fields_of_sites(settings, document)
-    if program and not broken:
-        uses += check_program(program, document, mistakes)
+    uses += [] if broken else _check_own_keys(settings, document, mistakes)
     if "inputs" not in broken:
         with mistakes.caught():
             rows = read_inputs(settings.inputs, uses, code.fields, document, mistakes, warnings)
-            if program and not broken:
-                check_scripts(program, rows, mistakes)
+            if not broken:
+                _check_own_items(settings, rows, mistakes)
     mistakes.raise_any()
     settings = _overridden(settings, overrides, folder)
     settings = resolve_endpoints(settings, overrides, document.where, warnings)
 
     items = first_items(rows, overrides.items, warnings)
-    if origins := () if program else origins_of(settings, items, document.where):
-        warnings += notice(settings)
-    if program:
+    origins = _origins(settings, items, document, warnings)
+    if isinstance(settings, ProgramSettings):
         settings = with_judged_scripts(settings, items)
     return Case(
         origins=origins,
@@ -113,9 +115,38 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     )
 
 
+def _check_own_keys(settings: Settings, document: Document, mistakes: Mistakes) -> list[FieldUse]:
+    """Check what only a case of this kind has, and return the items' fields that it uses."""
+    if isinstance(settings, CallsSettings):
+        check_calls(settings, document, mistakes)
+    return check_program(settings, document, mistakes) if isinstance(settings, ProgramSettings) else []
+
+
+def _check_own_items(settings: Settings, rows: list[tuple[str, Item]], mistakes: Mistakes) -> None:
+    if isinstance(settings, CallsSettings):
+        check_requests(rows, mistakes)
+    elif isinstance(settings, ProgramSettings):
+        check_scripts(settings, rows, mistakes)
+
+
+def _origins(
+    settings: Settings, items: Sequence[Item], document: Document, warnings: list[str]
+) -> tuple[str, ...]:
+    """Return the daily sessions that the items come from, and warn of where their text will go."""
+    if isinstance(settings, ProgramSettings):
+        return ()
+    is_calls = isinstance(settings, CallsSettings)
+    origins = sessions_of(items) if is_calls else origins_of(settings, items, document.where)
+    if origins:
+        warnings += where_text_goes(settings) if is_calls else notice(settings)
+    return origins
+
+
 def _read_settings(document: Document, mistakes: Mistakes) -> tuple[Settings, set[str]]:
     if document.data.get("kind") == "command":
         return validate(ProgramSettings, document, mistakes, {"command": ["?"], "inputs": "?"})
+    if document.data.get("kind") == "calls":
+        return validate(CallsSettings, document, mistakes, {"inputs": "?"})
     for site, spec in sites.items() if isinstance(sites := document.data.get("sites"), dict) else ():
         if isinstance(spec, dict) and "writes" in spec:
             mistakes.add(document.where("sites", site, "writes"), _WRITES_IN_CODE)

@@ -1,15 +1,28 @@
 """Checks and warnings for a case whose items are recorded turns."""
 
-from collections.abc import Sequence
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
+from halo_cli.backbone.endpoint import OPENAI_URL
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
+from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.mistakes import Where
 from halo_cli.case.model import Settings
 from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
+# The name of the case that `halo replay` runs.
+REPLAY = "replay"
+TAKING_CALLS = (
+    "The recording has no LangGraph or LangChain turn to run again, so HALO takes its model calls, as with "
+    "--calls. No code of the agent's runs."
+)
+NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
+RUBRIC = "Prefer the reply that serves this user better, given their message and what is known."
+CONTEXT = ["message", "known"]
 _KEYS = {"format", "session", "time", "name", "parts", "method", "libraries", "request", "history", "answers"}
 _HOW_IT_RUNS = (
     "The agent's code is run again. Its files are private copies, its memory writes are dropped, "
@@ -39,6 +52,10 @@ def origins_of(settings: Settings, items: Sequence[Item], where: Where) -> tuple
 
 def notice(settings: Settings) -> list[str]:
     """Return the warnings to show before a recording is run: the guard's limits, and where its text goes."""
+    return [_HOW_IT_RUNS, *where_text_goes(settings)]
+
+
+def where_text_goes(settings: Settings) -> list[str]:
     judge = settings.judge.endpoint if settings.judge else None
     roles = {"backbone": settings.backbone, "embedder": settings.embedder, "judge": judge}
     hosts = []
@@ -46,6 +63,20 @@ def notice(settings: Settings) -> list[str]:
         if each:
             host = "this machine" if each.is_local else urlsplit(each.base_url).netloc.rpartition("@")[2]
             hosts.append(f"{host} ({role}: {each.model})")
-    if not hosts:
-        return [_HOW_IT_RUNS]
-    return [_HOW_IT_RUNS, f"The recorded text will be sent to: {'; '.join(hosts)}."]
+    return [f"The recorded text will be sent to: {'; '.join(hosts)}."] if hosts else []
+
+
+def usual_model(calls: Iterable[tuple[str | None, str | None]]) -> str | None:
+    """Return the usual model of these (model, host), unless OpenAI would get what went elsewhere."""
+    has_own_url = os.environ.get("OPENAI_BASE_URL")
+    asked = Counter(
+        model for model, host in calls if model and (has_own_url or host == urlsplit(OPENAI_URL).hostname)
+    )
+    return asked.most_common(1)[0][0] if asked else None
+
+
+def at_usual_url(model: str | None) -> dict[str, str]:
+    """Return a case's `backbone:`. It names the URL, so that no later run sends the text elsewhere."""
+    url = os.environ.get("OPENAI_BASE_URL")
+    place = {"url": url} if url and not url_holds_secret(url) else {}
+    return {"model": model, **place} if model else {}

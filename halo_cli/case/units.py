@@ -75,7 +75,7 @@ def _field(item: Item, name: str) -> str:
 
 
 def _are_recorded(items: Sequence[Item]) -> bool:
-    return all(isinstance(item.fields.get(RECORDING), dict) for item in items)
+    return all(isinstance(found := item.fields.get(RECORDING), dict) and "session" in found for item in items)
 
 
 def _session(item: Item) -> str:

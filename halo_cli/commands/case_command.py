@@ -1,6 +1,5 @@
 """`halo case`"""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,9 @@ def command() -> None:
 @click.option("--quickstart", is_flag=True, help="Write the demo's case, which runs on local models.")
 @click.option("--from-label", "label", metavar="GLOB", help="Take the turns of daily use with such a label.")
 @click.option("--from-session", "session", metavar="ID", help="Take the turns of this session.")
+@click.option(
+    "--calls", is_flag=True, help="Take the recorded model calls alone. With no label, all of them."
+)
 @click.option("--from-command", is_flag=True, help="Try COMMAND, which answers one message, in the sandbox.")
 @click.option("--backbone", metavar="MODEL", help="With --from-command: the model that answers.")
 @click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
@@ -40,6 +42,7 @@ def init(
     quickstart: bool,
     label: str | None,
     session: str | None,
+    calls: bool,
     from_command: bool,
     backbone: str | None,
     backbone_url: str | None,
@@ -52,7 +55,7 @@ def init(
     With --from-command, {message} and {conversation} in COMMAND stand for a turn and its conversation's id.
     For recorded use, COMMAND starts your agent. Default: the command that was recorded.
     """
-    is_recorded = label is not None or session is not None
+    is_recorded = calls or label is not None or session is not None
     if quickstart + is_recorded + from_command > 1:
         raise BadInput("Choose one of --quickstart, --from-command, and --from-label or --from-session.")
     if (backbone or backbone_url) and not from_command:
@@ -62,10 +65,12 @@ def init(
             "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session. "
             "To test a program that answers one message, add --from-command."
         )
+    if calls and any(agent.values()):
+        raise BadInput("With --calls no code runs. Leave out COMMAND, --entry and --sites.")
     if from_command:
         _init_from_command(folder, agent["words"], backbone, backbone_url, traces, runs)
     elif is_recorded:
-        _init_from_recording(folder, label, session, traces, agent)
+        _init_from_recording(folder, label, session, traces, None if calls else agent)
     else:
         from halo_cli.case.starting import write_starter
 
@@ -91,25 +96,30 @@ def _init_from_command(
 
 
 def _init_from_recording(
-    folder: Path, label: str | None, session: str | None, traces: Path, agent: dict[str, Any]
+    folder: Path, label: str | None, session: str | None, traces: Path, agent: dict[str, Any] | None
 ) -> None:
+    """With no `agent`, or no turn that can be run again, the case is one of calls."""
     from halo_cli.base.progress import say
     from halo_cli.base.wording import count
-    from halo_cli.case.credentials import url_holds_secret
+    from halo_cli.case.recorded import TAKING_CALLS, at_usual_url
     from halo_cli.judge.power import warn_if_too_few
-    from halo_cli.subjects.replay import new_case
+    from halo_cli.subjects.calls import new_case as of_calls
+    from halo_cli.subjects.replay import new_case as of_turns
     from halo_cli.subjects.replay.turns import recorded_model
 
-    turns = new_case.chosen_turns(traces, label, session, say)
-    model, url = recorded_model(turns), os.environ.get("OPENAI_BASE_URL")
-    # Written down, so that a later run without that variable does not send the text elsewhere.
-    place = {"url": url} if url and not url_holds_secret(url) else {}
-    arms = new_case.write_case(folder, turns, backbone={"model": model, **place} if model else {}, **agent)
+    if agent is not None and (turns := of_turns.chosen_turns(traces, label, session, say)):
+        backbone = at_usual_url(recorded_model(turns))
+        items, has_backbone = len(turns), bool(backbone)
+        arms = of_turns.write_case(folder, turns, backbone=backbone, **agent)
+    else:
+        items, arms, has_backbone = of_calls.write_case(folder, traces, label, session, say)
+        if agent is not None:
+            say(TAKING_CALLS)
     say(_PERSONAL.format(inputs=folder / "inputs.jsonl"))
-    if too_few := warn_if_too_few(len(turns), len(arms)):
+    if too_few := warn_if_too_few(items, len(arms)):
         say(f"Warning: {too_few}")
-    click.echo(f"Wrote a case in {folder}: {count(len(turns), 'item')}, and the arms {', '.join(arms)}.")
-    _say_how_to_run(folder, "" if model else _ANY_BACKBONE)
+    click.echo(f"Wrote a case in {folder}: {count(items, 'item')}, and the arms {', '.join(arms)}.")
+    _say_how_to_run(folder, "" if has_backbone else _ANY_BACKBONE)
 
 
 def _say_how_to_run(folder: Path, flags: str) -> None:

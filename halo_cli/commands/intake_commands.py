@@ -10,7 +10,9 @@ from halo_cli.commands import options
 
 
 @click.command("observe", context_settings={"allow_interspersed_args": False})
-@click.option("--proxy", is_flag=True, help="Observe its model calls from outside: for any language or client.")
+@click.option(
+    "--proxy", is_flag=True, help="Observe its model calls from outside: for any language or client."
+)
 @options.label_option
 @options.test_option
 @options.content_option
@@ -18,7 +20,13 @@ from halo_cli.commands import options
 @options.traces_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def observe_command(
-    proxy: bool, label: str | None, test: bool, content: bool, sites: Path | None, traces: Path, words: tuple[str, ...]
+    proxy: bool,
+    label: str | None,
+    test: bool,
+    content: bool,
+    sites: Path | None,
+    traces: Path,
+    words: tuple[str, ...],
 ) -> None:
     """Run an agent, and record what crosses its loop.
 
@@ -29,7 +37,9 @@ def observe_command(
         from halo_cli.intake.proxy.run import observe_by_proxy
 
         if sites:
-            raise BadInput("--sites names Python functions, which a proxy cannot see. Leave out one of the two.")
+            raise BadInput(
+                "--sites names Python functions, which a proxy cannot see. Leave out one of the two."
+            )
         observe_by_proxy(words, traces, label=label, test=test, content=content)
 
     from halo_cli.intake.observe import become, observed_environment
@@ -85,7 +95,9 @@ def import_command(files: tuple[str, ...], content: bool, traces: Path) -> None:
         stored += total
         if total:
             counts = f"{count(total, 'span')}, {imported.daily} daily, {imported.test} test"
-            skipped = f". Left out: {count(imported.metrics, 'request')} of metrics" if imported.metrics else ""
+            skipped = (
+                f". Left out: {count(imported.metrics, 'request')} of metrics" if imported.metrics else ""
+            )
             click.echo(printable(f"{name}: {counts}{skipped}"))
     if daily and not content:
         click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)

@@ -10,7 +10,6 @@ from halo_cli.commands import options
 
 if TYPE_CHECKING:
     from halo_cli.results.model import Summary
-    from halo_cli.subjects.replay.turns import Turn
 
 _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url", "sandbox")
 
@@ -25,6 +24,7 @@ _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url
     help="An arm: span:ID (that one crossing), M2A, a step, SITE, SITE#2, or several joined by +.",
 )
 @click.option("--each", is_flag=True, help="Cut every crossing in turn, and rank them.")
+@click.option("--calls", is_flag=True, help="Send the turn's last model call again, and run no code.")
 @options.entry_option
 @options.sites_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
@@ -42,48 +42,56 @@ _OVERRIDES = ("samples", "seed", "backbone", "backbone_url", "judge", "judge_url
 @options.traces_option
 @options.runs_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
-def command(trace: str, cuts: tuple[str, ...], each: bool, yes: bool, **given: Any) -> None:
+def command(trace: str, cuts: tuple[str, ...], each: bool, calls: bool, yes: bool, **given: Any) -> None:
     """Run one recorded turn again, uncut and cut, apart from your real state.
 
     TRACE_ID is the start of the id of a trace, or of one of its spans, recorded with `halo observe
-    --content`. COMMAND starts your agent, as in: halo replay 5f3a --cut M2A -- python my_agent.py
+    --content`. For example: halo replay 5f3a --cut M2A
+
+    COMMAND starts your agent. Default: the command that was recorded.
     """
     agent = {name: given.pop(name) for name in ("words", "entry", "sites")}
     if bool(cuts) == each:
         raise BadInput(
             "Say what to cut: either --cut SELECTOR, or --each. To see the crossings: halo trace ID"
         )
-    if not (agent["words"] or agent["entry"]):
-        raise BadInput("Say how the agent starts: -- COMMAND, or --entry module:function.")
+    if calls and any(agent.values()):
+        raise BadInput("With --calls no code runs. Leave out COMMAND, --entry and --sites.")
 
     from halo_cli.base.progress import ON_STDERR, say
     from halo_cli.case.model import Overrides
-    from halo_cli.case.recorded import notice
+    from halo_cli.case.recorded import TAKING_CALLS, where_text_goes
     from halo_cli.report.terminal import print_summary
     from halo_cli.run.pipeline import RunOptions, run_case
     from halo_cli.run.subjects import check_needs, make_subject
     from halo_cli.store.query import connect
+    from halo_cli.subjects.calls import new_case as of_calls
     from halo_cli.subjects.replay import one_turn, turns
 
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
     run_options = RunOptions(**given)
     with connect(run_options.traces, "all") as db:
-        turn = turns.find_turn(db, trace, cuts)
-        case = one_turn.replay_case(turn, overrides, runs=run_options.runs, **agent)
-        case = one_turn.as_begun(case, run_options.name)
-        case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
+        if turn := None if calls else turns.find_turn(db, trace, cuts):
+            case = one_turn.replay_case(turn, overrides, runs=run_options.runs, **agent)
+            case = one_turn.as_begun(case, run_options.name)
+            case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
+            lines = one_turn.describe(
+                case, turn, each=each, as_recorded=not (agent["words"] or agent["entry"])
+            )
+            texts = {each.selector: (each.span_id[:8], each.text) for each in turn.crossings}
+        else:
+            case, by_site = of_calls.replay_case(db, trace, cuts, overrides, run_options.runs)
+            lines = [*([] if calls else [TAKING_CALLS]), *where_text_goes(case.settings)]
+            texts = {site: ("", text) for site, text in by_site.items()}
     check_needs(case, make_subject(case, run_options.context("check", say)))
-    lines = [f"{span} is {selector}" for span, selector in case.spans.items()]
-    if each:
-        lines += one_turn.left_uncut(turn)
-    for line in [*lines, *one_turn.undeclared(turn, case.settings.sites), *notice(case.settings)]:
+    for line in [*(f"{span} is {selector}" for span, selector in case.spans.items()), *lines]:
         say(line)
     if not yes:
         _ask()
     summary = run_case(case, run_options, ON_STDERR)
     print_summary(summary)
     if each:
-        _print_ranking(summary, turn)
+        _print_ranking(summary, texts)
     say(f"Saved in {run_options.runs / summary.case / summary.name}")
     if not summary.passed:
         raise click.exceptions.Exit(1)
@@ -95,18 +103,16 @@ def _ask() -> None:
     click.confirm("Go on?", abort=True, err=True)
 
 
-def _print_ranking(summary: "Summary", turn: "Turn") -> None:
-    """Print the ranking with each crossing's text, which a summary may not quote."""
+def _print_ranking(summary: "Summary", texts: dict[str, tuple[str, str]]) -> None:
+    """Print the ranking with each crossing's span and text, which a summary may not quote."""
     from halo_cli.base.wording import excerpt
     from halo_cli.store.output import table_lines
 
     assert summary.replay
-    crossings = {crossing.selector: crossing for crossing in turn.crossings}
     rows = []
     for ranked in summary.replay.ranking:
-        crossing = crossings[ranked.arm]
-        rank = summary.replay.rank(ranked)
-        rows.append((rank, ranked.score, crossing.span_id[:8], crossing.selector, excerpt(crossing.text)))
+        span, text = texts[ranked.arm]
+        rows.append((summary.replay.rank(ranked), ranked.score, span, ranked.arm, excerpt(text)))
     if rows:
         click.echo(
             "\n".join(["", *table_lines(("rank", "beyond control", "span", "crossing", "text"), rows)])

@@ -22,7 +22,20 @@ from halo_plugin.observing.settings import VARIABLE, Settings, as_test, says_tes
 from halo_plugin.spans.sessions import new_session_id
 
 _STARTUP = str(PLUGIN_FOLDER / "observing" / "startup")
-_OTHER_RUNTIMES = ("node", "deno", "bun", "tsx", "java", "dotnet", "ruby", "php", "go", "cargo", "codex", "claude")
+_OTHER_RUNTIMES = (
+    "node",
+    "deno",
+    "bun",
+    "tsx",
+    "java",
+    "dotnet",
+    "ruby",
+    "php",
+    "go",
+    "cargo",
+    "codex",
+    "claude",
+)
 
 
 def observed_environment(

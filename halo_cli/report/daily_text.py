@@ -59,7 +59,8 @@ def title(report: DailyReport) -> str:
 
 
 def nothing(report: DailyReport) -> str:
-    return f"No daily use{_chosen(report)} was observed. HALO may not cover the agent's language or client. {_USE_PROXY}"
+    advice = f"HALO may not cover the agent's language or client. {_USE_PROXY}"
+    return f"No daily use{_chosen(report)} was observed. {advice}"
 
 
 def _chosen(report: DailyReport) -> str:
@@ -92,7 +93,7 @@ def unused(memory: Memory) -> dict[str, Finding]:
 
 def of_memory(memory: Memory) -> Iterator[str]:
     if not unused(memory):
-        yield f"Memory: {NOT_OBSERVED}. The agent may keep it in a framework or a file that HALO does not cover."
+        yield f"Memory: {NOT_OBSERVED}. The agent may keep it in a way that HALO does not cover."
         yield f"{_USE_PROXY} That shows words of one session coming back in another."
         return
     yield f"Out of {count(memory.writes, 'write')} and {count(memory.reads, 'read')}."

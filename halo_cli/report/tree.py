@@ -15,6 +15,7 @@ from halo_plugin.language.vocabulary import DAILY, REPORTED
 _EXCERPT = 100
 _DEEPEST = 20
 _LATEST = 20
+_PLACEHOLDERS = {"COMMAND": "COMMAND starts your agent.", "CASE": "CASE is a case for this agent."}
 
 _TRACES = """
 SELECT
@@ -52,25 +53,29 @@ def cut_command(span: Span, trace: Mapping[str, Span], *, short: Mapping[str, st
     if not span.site or span.labelled_by == REPORTED:
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
-    if _replay_can_cut(span, trace):
-        return f"halo replay {shlex.quote(short.get(span.trace_id, span.trace_id))} --cut {cut} -- COMMAND"
+    trace_id = shlex.quote(short.get(span.trace_id, span.trace_id))
+    if turn := _turn_that_can_cut(span, trace):
+        return f"halo replay {trace_id} --cut {cut}{'' if turn.has_recorded_command else ' -- COMMAND'}"
+    is_in_a_turn = any(each.is_recorded_turn for each in trace.values())
+    if span.channel == "M->A" and span.text and not (span.run or is_in_a_turn):
+        return f"halo replay {trace_id} --calls --cut {cut}"
     return f"halo run CASE --cut {cut}"
 
 
-def _replay_can_cut(span: Span, trace: Mapping[str, Span]) -> bool:
-    """Whether the crossing is in a recorded turn, and is no part of a write that a replay leaves out."""
-    if span.run or is_dropped_write(span.site or ""):
-        return False
+def _turn_that_can_cut(span: Span, trace: Mapping[str, Span]) -> Span | None:
+    """Return the crossing's recorded turn, unless it is a part of a write that a replay leaves out."""
+    if span.run or is_dropped_write(span.site or "") or span.operation in WRITES:
+        return None
     is_write = keeps_something(span.channel, span.step)
     passed = set()
     while (parent := trace.get(span.parent_id or "")) and parent.span_id not in passed:
         if parent.operation in WRITES or (is_write and parent.operation in ANSWERED):
-            return False
+            return None
         if parent.is_recorded_turn:
-            return True
+            return parent
         passed.add(parent.span_id)
         span = parent
-    return False
+    return None
 
 
 def _listing(db: DuckDBPyConnection, title: str, traces: list[str]) -> Iterator[str]:
@@ -143,8 +148,7 @@ class _Tree:
             yield f"links to: {', '.join(self._short[each] + notes.get(each, '') for each in span.links)}"
         if command := cut_command(span, self._spans, short=self._short):
             yield f"to cut: {command}"
-            replay = command.endswith("COMMAND")
-            self._notes["COMMAND starts your agent." if replay else "CASE is a case for this agent."] = None
+            self._notes |= {note: None for word, note in _PLACEHOLDERS.items() if word in command.split()}
         elif span.labelled_by == REPORTED:
             self._notes["What is reported is the agent's own account, and HALO cannot cut it."] = None
 

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from halo_cli.base.records import Item, Outcome, Trial
 from halo_cli.base.wording import count, listed, share
+from halo_cli.case.calls import REQUEST
 from halo_cli.results.model import ArmResult, RankedArm, ReplaySummary, Summary
 from halo_plugin.language.secrets import hidden_fields
 from halo_plugin.language.span_names import PROMPTS, RECORDING, UNRECORDED_READS, UNRECORDED_TOOL_CALLS
@@ -32,6 +33,20 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
     ranking = _ranking(summary.arms, outcomes) if len(items) == 1 else []
     replay = ReplaySummary(unrecorded_reads=reads, unrecorded_tool_calls=tool_calls, ranking=ranking)
     summary.replay = replay
+    # A recorded call is sent as it is, so it can lack nothing.
+    if not any(REQUEST in item.fields and "answers" not in item.fields.get(RECORDING, {}) for item in items):
+        _describe_recording(summary, items, reads, tool_calls)
+    if len(ranking) > 1:
+        ranks = "; ".join(f"{replay.rank(ranked)}. {ranked.arm} ({ranked.score})" for ranked in ranking)
+        summary.notes.append(
+            f"Ranked by the share of the reply's words that changed, beyond the control's: {ranks}. "
+            "This order is no test of significance, and holds for this input alone."
+        )
+    places = {ranked.arm: place for place, ranked in enumerate(ranking)}
+    summary.arms.sort(key=lambda arm: places.get(arm.arm, len(places)))
+
+
+def _describe_recording(summary: Summary, items: Sequence[Item], reads: int, tool_calls: int) -> None:
     summary.notes.append(_HOW_REPLAYED)
     if reads or tool_calls:
         summary.warnings.append(
@@ -49,14 +64,6 @@ def add_replay(summary: Summary, items: Sequence[Item], outcomes: Mapping[Trial,
             "If such a field is no secret, rename it and record again."
         )
     summary.warnings += _what_is_unchecked(items)
-    if len(ranking) > 1:
-        ranks = "; ".join(f"{replay.rank(ranked)}. {ranked.arm} ({ranked.score})" for ranked in ranking)
-        summary.notes.append(
-            f"Ranked by the share of the reply's words that changed, beyond the control's: {ranks}. "
-            "This order is no test of significance, and holds for this input alone."
-        )
-    places = {ranked.arm: place for place, ranked in enumerate(ranking)}
-    summary.arms.sort(key=lambda arm: places.get(arm.arm, len(places)))
 
 
 def _what_is_unchecked(items: Sequence[Item]) -> Iterator[str]:
@@ -65,7 +72,7 @@ def _what_is_unchecked(items: Sequence[Item]) -> Iterator[str]:
         yield (
             f"The replay is unchecked in {share(unchecked, len(items), 'item')}, which had no recorded "
             "prompts to compare it with. If an older HALO made the case, make it again. Otherwise the agent "
-            "called no model through LangChain or the openai package."
+            "called no model through a client that HALO covers."
         )
     frozen = [recording[key] for recording in recordings for key in ("request", "history")]
     frozen += [answer["result"] for recording in recordings for answer in recording["answers"]]

@@ -1,12 +1,14 @@
 """Make the subject of a case. This is the only place where a run tests what kind of case it has."""
 
 from halo_cli.backbone.model import missing
+from halo_cli.case.calls import CallsSettings
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.case.program import ProgramSettings
 from halo_cli.subjects.base.subject import RunContext, Subject
 from halo_cli.subjects.base.trouble import refuse_if_lacking
 from halo_cli.subjects.boundary.model import BoundaryCase
 from halo_cli.subjects.boundary.subject import BoundarySubject
+from halo_cli.subjects.calls.subject import CallsSubject
 from halo_cli.subjects.code.subject import CodeSubject
 from halo_cli.subjects.command.subject import CommandSubject
 from halo_cli.subjects.replay.subject import ReplaySubject
@@ -23,7 +25,9 @@ def make_subject(case: BaseCase, context: RunContext) -> Subject:
     return make_code_subject(case, context)
 
 
-def make_code_subject(case: Case, context: RunContext) -> CodeSubject:
+def make_code_subject(case: Case, context: RunContext) -> CodeSubject | CallsSubject:
+    if isinstance(case.settings, CallsSettings):
+        return CallsSubject(case, context)
     if isinstance(case.settings, ProgramSettings):
         return CommandSubject(case, context)
     return ReplaySubject(case, context) if case.is_replay else CodeSubject(case, context)

@@ -114,3 +114,12 @@ def _list_nearby(db: DuckDBPyConnection, order: str, parameters: dict[str, objec
 
 def _first_few(ids: list[str]) -> str:
     return ", ".join(ids if len(ids) <= _LISTED else [*ids[:_LISTED], "..."])
+
+
+def resolve_trace(db: DuckDBPyConnection, given: str) -> tuple[str, str, str]:
+    """As `resolve_any`, and also return the id of the one trace that this leads to. Raises BadInput."""
+    what, found = resolve_any(db, given)
+    rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ? LIMIT 2", [found]).fetchall()
+    if len(rows) > 1:
+        raise BadInput(f"That {what} has several traces. To choose one: halo trace {printable(found)}")
+    return what, found, rows[0][0]

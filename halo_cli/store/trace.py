@@ -8,19 +8,23 @@ from datetime import datetime
 
 from duckdb import DuckDBPyConnection
 
+from halo_plugin.language.span_names import REPLAYABLE
+
 _SHORT = 8
 
-_SPANS = """
+_SPANS = f"""
 SELECT
     trace_id, span_id, parent_id, name, start_time, agent, status = 'error',
     session_id, session_kind, session_label, left_out, run, item, sample,
     site, channel, step, occurrence, labelled_by, cut, operation,
-    a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false', a[4] IS NOT NULL AND a[5] IS NOT NULL,
+    a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false',
+    coalesce(a[4] IN {REPLAYABLE}, false) AND a[5] IS NOT NULL, a[6] IS NOT NULL,
     [link.span_id FOR link IN links],
     [link.span_id FOR link IN links IF store.is_guess(link)]
 FROM (
     SELECT *, json_extract_string(attributes, [
-        '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request'
+        '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request',
+        '/halo.recorded.command'
     ]) AS a
     FROM store.visible WHERE trace_id = ?
 )
@@ -61,6 +65,7 @@ class Span:
     size: int | None
     cut_changed: bool
     is_recorded_turn: bool
+    has_recorded_command: bool
     links: list[str]
     # The links that rest only on the order of spans in a session.
     guessed_links: list[str]

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from halo_plugin.observing.export.client import ExportClient, find_collector
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
-from halo_plugin.spans.private import owner_only, private_folder
 from halo_plugin.spans.origins import Origins
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.tracing import SpanRecord

@@ -33,7 +33,7 @@ from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
 from halo_plugin.trial.execute import Report
 from halo_plugin.trial.messages import WorkerSettings
 
-_USE_ENTRY = "Name a function that returns it: --entry module:function, or `entry:` in a case."
+_USE_ENTRY = "Name it, or a function that returns it: --entry module:function, or `entry:` in a case."
 _NEEDS_A_CASE = " That takes a case: halo case init DIR --from-session ID"
 
 
@@ -118,7 +118,12 @@ class Replay:
             _run_main(self._replay.arguments, self._replay.folder)
             return
         sys.path.insert(1, self._replay.folder)
+        sys.path.append(os.path.join(self._replay.folder, "src"))
         made: Any = load_agent(self._settings.entry, {}, takes_an_item=False)
+        if graphs.is_runnable(made):
+            self._take_over(made)
+        if not callable(made):
+            self._mistaken(f"is a {type(made).__name__}, and neither a graph nor a function.")
         needs_item = any(each.default is each.empty for each in inspect.signature(made).parameters.values())
         try:
             made = made(self._entry_item()) if needs_item else made()

@@ -28,7 +28,8 @@ class Mistakes(Exception):
 def load_agent(entry: str, sites: dict[str, Any], *, takes_an_item: bool = True) -> Callable[..., Any]:
     """Attach the sites and return the entry function. Raises Mistakes."""
     try:
-        function = _function(entry)
+        # A replay's entry may also be a graph.
+        function = _function(entry) if takes_an_item else getattr(*find_member(_module(entry), entry))
         if takes_an_item:
             _check_takes_an_item(entry, function)
     except LookupError as error:

@@ -15,7 +15,7 @@ import uv
 _OWN = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def environment(name, requirements=(), python=_OWN):
+def environment(name, requirements=(), python=_OWN, compile_all=True):
     """The interpreter of an environment with these requirements, and without HALO. Do not change it."""
     key = hashlib.sha256(repr((sorted(requirements), python, sys.base_prefix)).encode()).hexdigest()[:12]
     folder = platformdirs.user_cache_path("halo-tests", ensure_exists=True) / f"{name}-{key}"
@@ -25,7 +25,14 @@ def environment(name, requirements=(), python=_OWN):
             shutil.rmtree(folder, ignore_errors=True)
             _uv("venv", "--no-project", "--python", _find_python(python), folder)
             if requirements:
-                _uv("pip", "install", "--compile-bytecode", "--python", interpreter, *requirements)
+                _uv(
+                    "pip",
+                    "install",
+                    *["--compile-bytecode"] * compile_all,
+                    "--python",
+                    interpreter,
+                    *requirements,
+                )
             (folder / "complete").touch()
     return interpreter
 

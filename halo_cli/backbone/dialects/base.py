@@ -46,7 +46,7 @@ class Dialect:
             self.asked_model = str(self.body.get("model", ""))
             self.request = without_nulls(self.read())
             if self.operation == "chat":
-                _check_shape(self.request)
+                check_shape(self.request)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             fault = f"{error} is missing" if isinstance(error, KeyError) else error
             raise Untranslatable(f"This is not a valid {self.name} request: {fault}.") from None
@@ -96,7 +96,7 @@ class Unknown(Dialect):
         )
 
 
-def _check_shape(request: Json) -> None:
+def check_shape(request: Json) -> None:
     """Refuse a request that could not be recorded as a span, even if the backbone would accept it."""
     if not request["messages"]:
         raise ValueError("it has no messages")

@@ -10,7 +10,14 @@ _OPERATION = "gen_ai.operation.name"
 # Holds the sender's session id where HALO has replaced it.
 SENT_SESSION_ID = "halo.session.sent_id"
 
-_CONVERSATION_IDS = (v.SESSION_ID, "gen_ai.conversation.id", "conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId", "traceloop.association.properties.session_id")
+_CONVERSATION_IDS = (
+    v.SESSION_ID,
+    "gen_ai.conversation.id",
+    "conversation.id",
+    "langfuse.session.id",
+    "ai.telemetry.metadata.sessionId",
+    "traceloop.association.properties.session_id",
+)
 _ALIASES = {
     v.USER_ID: ("enduser.id",),
     "gen_ai.request.model": ("llm.model_name", "embedding.model_name", "langfuse.observation.model.name"),
@@ -26,7 +33,12 @@ _OPENINFERENCE = {
     "RETRIEVER": "retrieval",
     "AGENT": "invoke_agent",
 }
-_LANGFUSE = {"generation": "chat", "embedding": "embeddings", "tool": "execute_tool", "retriever": "retrieval"}
+_LANGFUSE = {
+    "generation": "chat",
+    "embedding": "embeddings",
+    "tool": "execute_tool",
+    "retriever": "retrieval",
+}
 _OPENLLMETRY = {"chat": "chat", "completion": "text_completion", "embedding": "embeddings"}
 # By the end of `ai.operationId`. Vercel's outer spans, such as `ai.generateText`, repeat their calls' tokens.
 _VERCEL = {"doGenerate": "chat", "doStream": "chat", "doEmbed": "embeddings", "toolCall": "execute_tool"}

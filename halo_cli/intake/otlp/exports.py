@@ -35,11 +35,14 @@ def as_otlp(document: Any) -> Any:
             return as_otlp(inner)
     if "batches" in document:
         return {"resourceSpans": document["batches"]}
-    listed = document.get("data") if isinstance(document.get("data"), list) else [document]
+    lists = (document[key] for key in ("data", "traces") if isinstance(document.get(key), list))
+    listed = next(lists, [document])
     try:
-        if listed and all(isinstance(each, dict) and each.keys() >= {"spans", "processes"} for each in listed):
+        if listed and all(
+            isinstance(each, dict) and each.keys() >= {"spans", "processes"} for each in listed
+        ):
             return {"resourceSpans": [resource for trace in listed for resource in _from_jaeger(trace)]}
-        if observations := [found for each in listed or () for found in _observations(each)]:
+        if observations := [found for each in listed for found in _observations(each)]:
             return {"resourceSpans": [_resource("langfuse", {}, list(map(_from_langfuse, observations)))]}
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -117,7 +120,9 @@ def _observations(record: Any) -> Iterator[Json]:
 
 
 def _from_langfuse(observation: Json) -> Json:
-    attributes = {name: observation[key] for key, name in _LANGFUSE.items() if observation.get(key) is not None}
+    attributes = {
+        name: observation[key] for key, name in _LANGFUSE.items() if observation.get(key) is not None
+    }
     usage = observation.get("usagedetails") or observation.get("usage")
     if isinstance(usage, dict):
         attributes |= {f"gen_ai.usage.{side}_tokens": usage.get(side) for side in ("input", "output")}

@@ -62,7 +62,9 @@ def import_file(traces: Path, name: str, *, content: bool) -> Imported:
             flush()
     flush()
     if not (imported.daily or imported.test or imported.problems):
-        imported.problems.append(f"{name}: It holds no spans and no log records{', only metrics' * bool(imported.metrics)}.")
+        imported.problems.append(
+            f"{name}: It holds no spans and no log records{', only metrics' * bool(imported.metrics)}."
+        )
     if (more := len(imported.problems) - _MOST_PROBLEMS) > 0:
         imported.problems[_MOST_PROBLEMS:] = [f"{name}: And {more} more."]
     compact(traces)

@@ -98,7 +98,8 @@ def _with_old_scopes(signal: Signal, request: Request) -> Request:
     for resource in resources:
         scopes = resource.scope_spans if hasattr(resource, "scope_spans") else resource.scope_logs
         # Such an exporter may fill both fields with the same records.
-        for unknown in () if scopes else UnknownFieldSet(resource):
+        unknown_fields: Any = () if scopes else UnknownFieldSet(resource)
+        for unknown in unknown_fields:
             if unknown.field_number != _OLD_SCOPES_FIELD or not isinstance(unknown.data, bytes):
                 raise DecodeError
             scopes.add().MergeFromString(unknown.data)

@@ -49,13 +49,20 @@ class Echoes:
                     echoes[line, self._known[digest]["span_id"]] = Echo(line, self._known[digest])
         return list(echoes.values())
 
-    def keep(self, session: str, prompt: list[Message], reply: list[Message], ids: dict[str, str], time_ns: int) -> None:
+    def keep(
+        self, session: str, prompt: list[Message], reply: list[Message], ids: dict[str, str], time_ns: int
+    ) -> None:
         """Note what the user and the model have newly said in this call. Raises OSError."""
         newest = _newest(prompt)
         heard = newest.text.strip() if newest else ""
         others = [all_text(message) for message in prompt if message is not newest]
         # What stood in the prompt already is not the user's own, nor the model's.
-        old = {digest for text in others for line in text.splitlines() for digest in self._runs_in(line, _ELSEWHERE)}
+        old = {
+            digest
+            for text in others
+            for line in text.splitlines()
+            for digest in self._runs_in(line, _ELSEWHERE)
+        }
         asked = old | {digest for line in heard.splitlines() for digest in self._runs_in(line, _ELSEWHERE)}
         said = [text for message in reply for text in said_in(message)]
         digests = [

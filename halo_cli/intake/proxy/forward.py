@@ -40,7 +40,7 @@ class Exchange:
 
 
 class Forwarder:
-    """An ASGI application. Its paths are /SECRET/VARIABLE/..., and only the observed command has the secret."""
+    """An ASGI application. Its paths are /SECRET/VARIABLE/..., and only the command has the secret."""
 
     def __init__(self, secret: str, targets: Mapping[str, str], record: Callable[[Exchange], None]) -> None:
         self._secret, self._targets, self._record = secret, targets, record
@@ -92,12 +92,16 @@ class Forwarder:
                     self._record(exchange)
                 tasks.cancel_scope.cancel()
 
-    async def _relay(self, outgoing: httpx2.Request, exchange: Exchange, request: Request, send: Send) -> None:
+    async def _relay(
+        self, outgoing: httpx2.Request, exchange: Exchange, request: Request, send: Send
+    ) -> None:
         try:
             response = await self._client.send(outgoing, stream=True)
         except httpx2.HTTPError as error:
             exchange.error = type(error).__name__
-            await _refusal(502, f"{exchange.host} gave no answer ({exchange.error}).")(request.scope, request.receive, send)
+            await _refusal(502, f"{exchange.host} gave no answer ({exchange.error}).")(
+                request.scope, request.receive, send
+            )
             return
         try:
             exchange.error = str(response.status_code) if response.is_error else None
@@ -118,4 +122,6 @@ class Forwarder:
 
 
 def _refusal(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"type": "error", "error": {"type": "api_error", "message": f"HALO: {message}"}}, status)
+    return JSONResponse(
+        {"type": "error", "error": {"type": "api_error", "message": f"HALO: {message}"}}, status
+    )

@@ -79,10 +79,14 @@ class ProxyRecorder:
         }
         if self._gate.keeps_text(session) and prompt:
             attributes["gen_ai.input.messages"] = messages_as_json(prompt)
-            attributes["gen_ai.output.messages"] = messages_as_json(reply.messages) if reply.messages else None
+            attributes["gen_ai.output.messages"] = (
+                messages_as_json(reply.messages) if reply.messages else None
+            )
             attributes[names.CALL] = wire.recorded_call(exchange.path, body)
         name = f"{route.operation} {model}" if model else route.operation
-        span = self._gate.recorder.start(name, attributes, parent=None, kind="client", start_ns=exchange.start_ns)
+        span = self._gate.recorder.start(
+            name, attributes, parent=None, kind="client", start_ns=exchange.start_ns
+        )
         self._join_turn(span, session, prompt)
         if exchange.error:
             span.set_error()
@@ -107,7 +111,9 @@ class ProxyRecorder:
             _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
         )
         origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
-        span.links = [(origin, {names.LINK_BASIS: "content"}) for origin in origins.values()][-_MOST_LINKS:]
+        span.links = [
+            (origin, {names.LINK_BASIS: "content"}) for origin in [*origins.values()][-_MOST_LINKS:]
+        ]
         lines = dict.fromkeys(echo.line.strip() for echo in echoes)
         self._gate.label(span, _RECALLED, session).hand_on(["\n".join(lines)])
         span.end(call.start_ns)

@@ -34,7 +34,9 @@ _NO_CALL = (
 )
 
 
-def observe_by_proxy(words: Sequence[str], traces: Path, *, label: str | None, test: bool, content: bool) -> NoReturn:
+def observe_by_proxy(
+    words: Sequence[str], traces: Path, *, label: str | None, test: bool, content: bool
+) -> NoReturn:
     """Raises BadInput."""
     test = test or says_test(os.environ)
     targets = targets_in(os.environ)

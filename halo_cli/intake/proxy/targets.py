@@ -27,8 +27,8 @@ def targets_in(environment: Mapping[str, str]) -> dict[str, str]:
     # A program loads that file only for variables that are unset, so the proxy's would take their place.
     if unsure := [name for name in _VARIABLES if in_file.get(name) and not environment.get(name)]:
         raise BadInput(
-            f"{file} sets {unsure[0]}, and HALO cannot tell whether the program reads that file. So that no call "
-            f"or key goes to the wrong server, set {unsure[0]} in your shell to the address that it uses."
+            f"{file} sets {unsure[0]}, and HALO cannot tell whether the program reads that file. "
+            f"So that no call or key goes to the wrong server, set {unsure[0]} in your shell."
         )
     targets = {
         name: (environment.get(name) or environment.get(following or "") or usual).rstrip("/")
@@ -47,7 +47,9 @@ def _ollama_url(given: str) -> str:
     return f"http://{address}{'' if has_port else f':{_OLLAMA_PORT}'}{slash}{path}"
 
 
-def proxy_variables(proxy_url: str, targets: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
+def proxy_variables(
+    proxy_url: str, targets: Mapping[str, str], environment: Mapping[str, str]
+) -> dict[str, str]:
     """Each URL ends as its target does, since some clients look at whether that is /v1."""
     variables = {name: f"{proxy_url}/{name}{version_of(url)}" for name, url in targets.items()}
     for name in ("no_proxy", "NO_PROXY"):

@@ -35,10 +35,10 @@ def load_any_case(path: Path, overrides: Overrides) -> Case | BoundaryCase:
     warnings: list[str] = []
     document = open_case(path, mistakes, warnings)
     kind = document.data.get("kind")
-    if kind == "command" or not document.data.keys() & {"kind", "identity", "controls"}:
+    if kind in ("command", "calls") or not document.data.keys() & {"kind", "identity", "controls"}:
         return load_case(path, overrides)
     if kind not in (None, "boundary"):
-        advice = suggest(str(kind), ("boundary", "command"))
+        advice = suggest(str(kind), ("boundary", "command", "calls"))
         raise BadInput(f"{document.where('kind')}: no case has the kind {described(kind)}. {advice}")
     where, folder = document.where, document.path.parent
     settings, broken = validate(BoundarySettings, document, mistakes, _STAND_INS)

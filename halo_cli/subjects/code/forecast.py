@@ -16,7 +16,7 @@ def describe_rehearsal(case: Case, rehearsal: TrialResult, calls: list[Call]) ->
     crossed = {span["name"] for span in rehearsal.spans}
     error_lines = (outcome.error or "").strip().splitlines()
     unreached = set(case.settings.sites) - crossed
-    lines = [_describe_calls(case, calls, is_whole=outcome.status == "ok" and not unreached)]
+    lines = [describe_calls(case, calls, is_whole=outcome.status == "ok" and not unreached)]
     if outcome.status == "blocked":
         lines.append(f"That trial was stopped. {error_lines[0]}")
     elif outcome.status != "ok":
@@ -34,7 +34,7 @@ def describe_rehearsal(case: Case, rehearsal: TrialResult, calls: list[Call]) ->
     return [*lines, *describe_misses(case, outcome.misses, crossed), *outcome.warnings]
 
 
-def _describe_calls(case: Case, calls: list[Call], *, is_whole: bool) -> str:
+def describe_calls(case: Case, calls: list[Call], *, is_whole: bool) -> str:
     endpoint, trials = case.settings.backbone, len(plan_trials(case))
     chats = [call for call in calls if call.operation == "chat"]
     prompt_tokens = sum(estimate_tokens(call.request) for call in chats)

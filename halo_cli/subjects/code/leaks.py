@@ -10,6 +10,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.records import Item, Leak
+from halo_cli.case.calls import REQUEST, CallsSettings
 from halo_cli.case.document import texts_in
 from halo_cli.case.model import Case
 from halo_cli.case.units import content_of
@@ -33,7 +34,8 @@ def find_leaks(db: DuckDBPyConnection, case: Case, files: Iterable[str]) -> dict
         return {}
     unsited = dict(routes)
     context = case.settings.judge.context if case.settings.judge else []
-    said = [row for item in case.items if item.id in unsited for row in _said(item, context[:1])]
+    not_said = [REQUEST] if isinstance(case.settings, CallsSettings) else []
+    said = [row for item in case.items if item.id in unsited for row in _said(item, context[:1], not_said)]
     db.execute(_SAID, {"said": valid_text(json.dumps(said, ensure_ascii=False))})
     db.execute(_CODE, {"code": list(_sources(case.folder, files)) if any(unsited.values()) else []})
     db.execute(Path(__file__).with_name("leaks.sql").read_text(encoding="utf-8"))
@@ -44,9 +46,9 @@ def find_leaks(db: DuckDBPyConnection, case: Case, files: Iterable[str]) -> dict
     return leaks
 
 
-def _said(item: Item, question: list[str]) -> Iterator[dict[str, Any]]:
+def _said(item: Item, question: list[str], not_said: list[str]) -> Iterator[dict[str, Any]]:
     """Yield each text of the item. `question` names the field that the judge takes for the user's message."""
-    fields = {name: value for name, value in content_of(item).items() if name != RECORDING}
+    fields = {name: value for name, value in content_of(item).items() if name not in (RECORDING, *not_said)}
     in_field = Counter((keys[0], text) for keys, text in texts_in(fields))
     in_item = Counter(text for _, text in in_field)
     for (name, text), times in in_field.items():

@@ -1,14 +1,12 @@
 """A command case while `halo case init --from-command` works on it."""
 
-import io
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from halo_cli.base.files import replace_file
+from halo_cli.case.starting import as_yaml
 
 UNFINISHED = "# Unfinished. Edit it as the error said, and run the same `halo case init` again.\n"
 FINISHED = "# Written by `halo case init --from-command`. The scripts in inputs.jsonl are model-written.\n"
@@ -57,7 +55,7 @@ class Draft:
     def save(self, heading: str) -> None:
         keys = dict.fromkeys([*_ORDER, *self.settings])
         settings = {key: self.settings[key] for key in keys if self.settings.get(key)}
-        files = {**self.files, "inputs.jsonl": self._inputs(), "case.yaml": heading + _as_yaml(settings)}
+        files = {**self.files, "inputs.jsonl": self._inputs(), "case.yaml": heading + as_yaml(settings)}
         self.folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
             replace_file(self.folder / name, content)
@@ -68,13 +66,3 @@ class Draft:
             for conversation in item["conversations"][:-1]:
                 conversation.append({"run": self.job})
         return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
-
-
-def _as_yaml(settings: dict[str, Any]) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 1000
-    text = io.StringIO()
-    # The copy has no shared parts, which YAML would write as aliases.
-    yaml.dump(json.loads(json.dumps(settings)), text)
-    return text.getvalue()

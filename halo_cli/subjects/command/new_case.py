@@ -17,6 +17,7 @@ from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.load import load_case, open_case
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, Overrides, in_case
+from halo_cli.case.recorded import at_usual_url
 from halo_cli.case.requests import placeholders
 from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.state import state_files
@@ -100,9 +101,10 @@ def _given_backbone(given: Overrides) -> dict[str, str]:
         raise BadInput("--backbone-url: there is no model to ask at that URL. Name one with --backbone.")
     if url_holds_secret(given.backbone_url or ""):
         raise BadInput("--backbone-url holds a key, which would be saved. Put it in OPENAI_API_KEY.")
-    backbone = {"model": given.backbone, **({"url": given.backbone_url} if given.backbone_url else {})}
+    if given.backbone_url:
+        return {"model": given.backbone, "url": given.backbone_url}
     return (
-        backbone if given.backbone_url or Endpoint(model=given.backbone).is_local else _at_usual_url(backbone)
+        {"model": given.backbone} if Endpoint(model=given.backbone).is_local else at_usual_url(given.backbone)
     )
 
 
@@ -111,13 +113,7 @@ def _backbone_asked_for(probe: Probe) -> dict[str, str]:
     if call is None:
         return {}
     provider = next((each for name, each in PROVIDERS.items() if name in call.dialect.lower()), None)
-    return {"model": call.asked_model, **provider} if provider else _at_usual_url({"model": call.asked_model})
-
-
-def _at_usual_url(backbone: dict[str, str]) -> dict[str, str]:
-    """Write the URL down, so that a later run without that variable does not send the text elsewhere."""
-    url = os.environ.get("OPENAI_BASE_URL")
-    return {**backbone, "url": url} if url and not url_holds_secret(url) else backbone
+    return {"model": call.asked_model, **provider} if provider else at_usual_url(call.asked_model)
 
 
 def _play(draft: Draft, context: RunContext, scripts: int, *, placeholders: bool) -> list[Probe]:

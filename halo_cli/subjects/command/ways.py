@@ -15,6 +15,7 @@ from halo_cli.base.wording import listed
 from halo_cli.case.document import texts_in
 from halo_cli.subjects.command.draft import HISTORY, RECALLED
 from halo_cli.subjects.prompts.chat import Chat
+from halo_cli.subjects.prompts.naming import site_name
 from halo_cli.subjects.prompts.sections import section_around
 from halo_cli.subjects.prompts.words import Prose, prose, sentences_in
 from halo_plugin.language import vocabulary as v
@@ -38,10 +39,7 @@ class Found:
 
     def add(self, wanted: str, spec: dict[str, Any]) -> str:
         """Add a site, under a name that no other has."""
-        stem = re.sub(r"[^a-z0-9]+", "_", wanted.lower()).strip("_") or "site"
-        stem = stem if stem[0].isalpha() and stem not in (*v.STEPS, v.ORIGINAL, v.CONTROL) else f"the_{stem}"
-        names = (stem, *(f"{stem}_{number}" for number in range(2, len(self.sites) + 3)))
-        name = next(each for each in names if each not in self.sites)
+        name = site_name(wanted, self.sites)
         self.sites[name] = spec
         return name
 

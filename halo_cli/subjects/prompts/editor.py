@@ -35,13 +35,16 @@ def labels_in_prompts(specs: Mapping[str, Any]) -> set[str]:
 class PromptEditor:
     """Implements `ChatEditor`."""
 
-    def __init__(self, sites: Sequence[Site], request: TrialRequest, spans: TrialSpans) -> None:
+    def __init__(
+        self, sites: Sequence[Site], request: TrialRequest, spans: TrialSpans, *, has_process: bool = True
+    ) -> None:
+        """`has_process` says whether a trial's process is there to be asked for its situation."""
         self._sites = sites
         self._item = {**request.item.fields, "id": request.item.id}
         parts = [site.prompt for site in sites if site.prompt]
         self._files = sorted({part.operand for part in parts if part.kind == "file"})
         # The other parts can be found in the request alone.
-        self.asks = any(part.kind in ("remembered", "history", "file") for part in parts)
+        self.asks = has_process and any(part.kind in ("remembered", "history", "file") for part in parts)
         self._questions = Questions()
         self._transcript = Transcript(self._item)
         self.spans: list[dict[str, Any]] = []

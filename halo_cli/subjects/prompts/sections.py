@@ -22,6 +22,18 @@ def find_section(text: Prose, name: str) -> list[Stretch]:
     return [_trimmed(text, body) for body in bodies]
 
 
+def section_names(text: Prose) -> list[str]:
+    """Name each heading and tag that has a body."""
+    names = []
+    for landmark in _LANDMARK.finditer(text.decoded):
+        if not (landmark["fence"] or landmark["closing"]):
+            line = text.decoded[landmark.start() :].partition("\n")[0].strip()
+            names.append(line if landmark["level"] else f"<{landmark['tag']}>")
+    return [
+        name for name in dict.fromkeys(names) if any(end > start for start, end in find_section(text, name))
+    ]
+
+
 def section_around(text: Prose, place: int) -> str | None:
     """Name the innermost section that holds this place of the raw text."""
     for landmark in reversed(list(_LANDMARK.finditer(text.raw, 0, place))):

@@ -9,24 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.files import replace_file
 from halo_cli.base.wording import count
 from halo_cli.case.load import load_sites
+from halo_cli.case.recorded import CONTEXT, NO_CONTENT, RUBRIC
+from halo_cli.case.starting import check_empty, write_personal_case
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
 from halo_cli.subjects.replay.command import find_program
-from halo_cli.subjects.replay.turns import CONTEXT, NO_CONTENT, RUBRIC, Turn, item_of, read_turns
+from halo_cli.subjects.replay.starting import how_it_starts
+from halo_cli.subjects.replay.turns import Turn, item_of, read_turns
 from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS
-from halo_plugin.spans.private import ignored_folder
 
 _MOST_TURNS = 200
 # JSON is valid YAML, and is always quoted safely.
 _yaml = json.JSONEncoder(ensure_ascii=False).encode
 _TURNS = f"""
 SELECT trace_id, json_exists(attributes, '/{names.REQUEST}') FROM spans
-WHERE json_exists(attributes, '/{names.TURN}') AND run IS NULL AND status IS DISTINCT FROM 'error'
+WHERE (attributes->>'{names.TURN}') IN {names.REPLAYABLE} AND run IS NULL AND status IS DISTINCT FROM 'error'
     AND session_id = coalesce(?, session_id)
 ORDER BY start_time DESC
 """
@@ -49,16 +50,19 @@ arms: {arms}  # a site's name is an arm too
 def chosen_turns(
     traces: Path, label: str | None, session: str | None, say: Callable[[str], None]
 ) -> list[Turn]:
-    """Return the latest turns of one graph, each once. Raises BadInput."""
+    """Return the latest turns of one graph, each once, or none if there is no graph. Raises BadInput."""
     with connect(traces, DAILY if session is None else "all", label) as db:
         session_id = None if session is None else resolve(db, "session", session)
         rows = db.execute(_TURNS, [session_id]).fetchall()
         recorded = [trace for trace, has_content in rows if has_content]
         turns = [turn for turn in read_turns(db, recorded[:_MOST_TURNS]) if turn.has_content]
     source = f'Daily use labelled "{label}"' if session is None else "That session"
+    if not rows:
+        return []
     if not turns:
-        problem = "was recorded without content." if rows else "has no LangGraph or LangChain turn."
-        raise BadInput(f"{source} {problem} {NO_CONTENT}. To see what there is: halo sessions")
+        raise BadInput(
+            f"{source} was recorded without content. {NO_CONTENT}. To see what there is: halo sessions"
+        )
     graph = Counter(map(_graph, turns)).most_common(1)[0][0]
     same = [turn for turn in turns if _graph(turn) == graph]
     # A repeated input would count as further evidence, which it is not.
@@ -84,14 +88,13 @@ def write_case(
     backbone: dict[str, str],
 ) -> list[str]:
     """Write case.yaml and the inputs, and return the case's arms. Raises BadInput."""
-    if folder.exists() and any(folder.iterdir()):
-        raise BadInput(f"{folder} is not empty. A case with personal inputs needs a folder of its own.")
-    words, workdir = (words, Path.cwd()) if words or entry else _recorded_command(turns[-1])
+    check_empty(folder)
+    words, entry, workdir = how_it_starts(turns[-1], words, entry)
     try:
         if not entry:
             find_program(words, workdir)
     except ValueError as error:
-        raise BadInput(f"COMMAND: {error}") from None
+        raise BadInput(f"COMMAND: {error} Or add --calls, to test its model calls alone.") from None
     start = {"entry": entry, "command": shlex.join(words)}
     specs, arms = _sites_and_arms(turns)
     specs |= load_sites(sites) if sites else {}
@@ -104,10 +107,7 @@ def write_case(
         sites="".join(f"\n  {_yaml(name)}: {_yaml(spec)}" for name, spec in specs.items()) or " {}",
         arms=_yaml(arms),
     )
-    ignored_folder(folder).chmod(0o700)
-    rows = (json.dumps(item_of(turn).fields, ensure_ascii=False) + "\n" for turn in turns)
-    replace_file(folder / "inputs.jsonl", "".join(rows))
-    replace_file(folder / "case.yaml", text)
+    write_personal_case(folder, text, list(map(item_of, turns)))
     return arms
 
 
@@ -129,13 +129,6 @@ def _sites_and_arms(turns: list[Turn]) -> tuple[dict[str, Any], list[str]]:
         )
     built_in = {name: labels for name, labels in sites.items() if name.startswith(BUILT_IN_PREFIXES)}
     return built_in, [label for label in CHANNELS + STEPS if label in seen]
-
-
-def _recorded_command(turn: Turn) -> tuple[list[str], Path]:
-    if names.COMMAND not in turn.root["attributes"]:
-        raise BadInput("The recording does not say how the agent starts. Add: -- COMMAND")
-    command = json.loads(turn.root["attributes"][names.COMMAND])
-    return command["words"], Path(command["folder"])
 
 
 def _graph(turn: Turn) -> str:

@@ -1,5 +1,6 @@
 """The case that `halo replay` runs: one recorded turn, with the cuts that were asked for."""
 
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,14 +17,14 @@ from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.load import load_sites
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, CommandSettings, JudgeSettings, Overrides
+from halo_cli.case.recorded import CONTEXT, REPLAY, RUBRIC, notice
 from halo_cli.results.folder import RunFolder, check_name
 from halo_cli.store.ids import find_crossing
 from halo_cli.store.output import table_lines
-from halo_cli.subjects.replay.turns import CONTEXT, RUBRIC, Crossing, Turn, item_of, recorded_model
+from halo_cli.subjects.replay.starting import how_it_starts
+from halo_cli.subjects.replay.turns import Crossing, Turn, item_of, recorded_model
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.span_names import PROMPTS, RECORDING
-
-NAME = "replay"
 
 
 def replay_case(
@@ -37,6 +38,7 @@ def replay_case(
 ) -> Case:
     """Make a case of the turn, with no arms yet. Raises BadInput."""
     model, item = recorded_model([turn]), item_of(turn)
+    words, entry, workdir = how_it_starts(turn, words, entry)
     given = {
         "entry": entry,
         "samples": overrides.samples,
@@ -47,7 +49,7 @@ def replay_case(
         settings = CommandSettings(
             inputs="inputs.jsonl",
             command=list(words),
-            workdir=str(Path.cwd()),
+            workdir=str(workdir),
             backbone=Endpoint(model=model) if model else None,
             judge=JudgeSettings(rubric=RUBRIC, context=CONTEXT),
             sites=load_sites(sites) if sites else {},
@@ -61,8 +63,8 @@ def replay_case(
         return str(sites) if keys[:1] == ("sites",) else "halo replay"
 
     return Case(
-        name=NAME,
-        folder=runs / NAME,
+        name=REPLAY,
+        folder=runs / REPLAY,
         settings=resolve_endpoints(settings, overrides, where, warnings),
         items=(item,),
         arms=(),
@@ -110,7 +112,19 @@ def with_each_cut(case: Case, turn: Turn) -> Case:
     return replace(case, arms=tuple(Arm(name=each.selector, cuts=(each.selector,)) for each in crossings))
 
 
-def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
+def describe(case: Case, turn: Turn, *, each: bool, as_recorded: bool) -> list[str]:
+    """Return what the user must know before agreeing to the replay."""
+    settings = case.settings
+    start = settings.entry or shlex.join(settings.command)
+    return [
+        *([f"The agent is started in {settings.workdir}, as recorded: {start}"] if as_recorded else []),
+        *(_left_uncut(turn) if each else ()),
+        *_undeclared(turn, settings.sites),
+        *notice(settings),
+    ]
+
+
+def _undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
     """Yield a warning if the recording has declared sites that a replay will lack."""
     crossed = {each.site for each in turn.crossings if each.is_declared and not each.is_inside}
     if lacking := sorted(crossed - set(sites)):
@@ -120,7 +134,7 @@ def undeclared(turn: Turn, sites: Collection[str]) -> Iterator[str]:
         )
 
 
-def left_uncut(turn: Turn) -> Iterator[str]:
+def _left_uncut(turn: Turn) -> Iterator[str]:
     for crossing in turn.crossings:
         if why := _why_not_cut(crossing):
             yield f"{crossing.selector} is left uncut: {why}."

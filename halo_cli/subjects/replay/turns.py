@@ -2,21 +2,18 @@
 
 import itertools
 import json
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.backbone.endpoint import OPENAI_URL
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
-from halo_cli.base.wording import Json, printable
-from halo_cli.case.recorded import RECORDING_FORMAT
-from halo_cli.store.ids import resolve_any
+from halo_cli.base.wording import Json
+from halo_cli.case.recorded import NO_CONTENT, RECORDING_FORMAT, usual_model
+from halo_cli.store.ids import resolve_trace
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
@@ -24,9 +21,6 @@ from halo_plugin.language.span_names import RECORDING
 from halo_plugin.tracking.recording import untagged
 from halo_plugin.tracking.texts import texts_of
 
-NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
-RUBRIC = "Prefer the reply that serves this user better, given their message and what is known."
-CONTEXT = ["message", "known"]
 _LONGEST_KNOWN = 2000
 _LANGMEM_TOOLS = ("execute_tool search_memory", "execute_tool manage_memory")
 _SPANS = """
@@ -153,25 +147,19 @@ def read_turns(db: DuckDBPyConnection, traces: Sequence[str]) -> list[Turn]:
     for span in spans:
         span["attributes"] = json.loads(span["attributes"] or "{}")
         children[span["trace_id"]][span["parent_id"]].append(span)
-    return [Turn(span, children[span["trace_id"]]) for span in spans if names.TURN in span["attributes"]]
+    roots = [span for span in spans if span["attributes"].get(names.TURN) in names.REPLAYABLE]
+    return [Turn(root, children[root["trace_id"]]) for root in roots]
 
 
-def find_turn(db: DuckDBPyConnection, given: str, cuts: Sequence[str] = ()) -> Turn:
-    """Find the turn that the start of a trace, span or session id leads to. Raises BadInput.
+def find_turn(db: DuckDBPyConnection, given: str, cuts: Sequence[str] = ()) -> Turn | None:
+    """Find the turn that the start of a trace, span or session id leads to, if any. Raises BadInput.
 
     Where a trace has several turns, a `span:ID` among the cuts chooses one.
     """
-    what, found = resolve_any(db, given)
-    rows = db.execute(f"SELECT DISTINCT trace_id FROM spans WHERE {what}_id = ? LIMIT 2", [found]).fetchall()
-    if len(rows) > 1:
-        raise BadInput(f"That {what} has several traces. To choose one: halo trace {printable(found)}")
-    trace = rows[0][0]
+    what, found, trace = resolve_trace(db, given)
     turns = read_turns(db, [trace])
     if not turns:
-        raise BadInput(
-            f"Trace {trace[:8]} holds no turn. Only a LangGraph or LangChain invocation that ran under "
-            "`halo observe --content` can be replayed. For other agents, write a case: halo case init DIR"
-        )
+        return None
     named = [found] if what == "span" else re.findall(r"span:([0-9a-f]+)", " ".join(cuts).lower())
     holding = [turn for turn in turns if any(map(turn.holds, named))]
     if len(turns) > 1 and not holding:
@@ -215,14 +203,7 @@ def item_of(turn: Turn) -> Item:
 
 
 def recorded_model(turns: Sequence[Turn]) -> str | None:
-    """Return the model that the agent used most, unless that would send to OpenAI what went elsewhere."""
-    asked = Counter(
-        call.model
-        for turn in turns
-        for call in turn.models()
-        if call.model and (call.host == urlsplit(OPENAI_URL).hostname or os.environ.get("OPENAI_BASE_URL"))
-    )
-    return asked.most_common(1)[0][0] if asked else None
+    return usual_model((call.model, call.host) for turn in turns for call in turn.models())
 
 
 def _libraries(turn: Turn) -> list[str]:

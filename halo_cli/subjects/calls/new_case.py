@@ -1,0 +1,168 @@
+"""Make a case of recorded calls: of many for `halo case init`, or of one for `halo replay`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.records import Arm
+from halo_cli.base.wording import count, excerpt, listed
+from halo_cli.case.arms import Cuttable, choose_arms
+from halo_cli.case.calls import CallsSettings
+from halo_cli.case.endpoints import resolve_endpoints
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.model import Case, Overrides
+from halo_cli.case.recorded import CONTEXT, NO_CONTENT, REPLAY, RUBRIC, at_usual_url, usual_model
+from halo_cli.case.starting import as_yaml, check_empty, write_personal_case
+from halo_cli.judge.power import fewest_items
+from halo_cli.store.ids import find_crossing, resolve, resolve_trace
+from halo_cli.store.output import table_lines
+from halo_cli.store.query import connect
+from halo_cli.subjects.calls.choosing import RULE, one_for_each_turn
+from halo_cli.subjects.calls.formats import NO_TEXT
+from halo_cli.subjects.calls.parts import Part, find_parts, item_of, site_for
+from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
+from halo_plugin.language.vocabulary import DAILY
+
+_HEADING = "# Made from recorded calls by `halo case init`. Each item is one request to a model.\n"
+_MOST_ITEMS = 200
+_MOST_ARMS = 10
+_NOTHING_TO_CUT = "have no memory, earlier turn, tool result, heading or tag, so there is nothing to cut."
+# The calls of a trace, and those that a read in a trace of its own may have reached.
+_NEAR_A_TRACE = """trace_id = $1 OR EXISTS (
+    FROM spans AS read WHERE read.trace_id = $1 AND read.session_id = model_calls.session_id
+        AND model_calls.start_time BETWEEN read.start_time AND read.start_time + INTERVAL 1 MINUTE)"""
+
+
+def write_case(
+    folder: Path, traces: Path, label: str | None, session: str | None, say: Callable[[str], None]
+) -> tuple[int, list[str], bool]:
+    """Return the number of items, the arms, and whether the case names a backbone. Raises BadInput."""
+    check_empty(folder)
+    left_out = Counter[str]()
+    with connect(traces, DAILY if session is None else "all", label) as db:
+        session_id = None if session is None else resolve(db, "session", session)
+        calls = read_calls(db, "$1::TEXT IS NULL OR session_id = $1", [session_id], left_out)
+    source = "That session" if session else f'Daily use labelled "{label}"' if label else "Daily use"
+    _refuse_if_none(calls, source, left_out)
+    calls = one_for_each_turn(calls, left_out)
+    left_out[f"older than the latest {_MOST_ITEMS}"] = len(calls) - _MOST_ITEMS
+    calls = calls[-_MOST_ITEMS:]
+    parts = find_parts(calls)
+    arms = _default_arms(parts, len(calls))
+    if not arms:
+        raise BadInput(f"These calls {_NOTHING_TO_CUT} To see them: halo trace")
+    say(RULE)
+    for why, number in (+left_out).items():
+        say(f"Left out: {count(number, 'call')} {why}.")
+    if others := [name for name in parts if name not in arms]:
+        say(f"To test one of these sites too, pass it to --cut: {', '.join(others)}.")
+    settings = {"format": 1, **_settings(calls, parts), "arms": arms}
+    write_personal_case(folder, _HEADING + as_yaml(settings), [item_of(call, parts) for call in calls])
+    return len(calls), arms, "backbone" in settings
+
+
+def _refuse_if_none(calls: Sequence[RecordedCall], source: str, left_out: Counter[str]) -> None:
+    if calls:
+        return
+    if left_out[NO_TEXT]:
+        raise BadInput(f"{source} was recorded without content. {NO_CONTENT}, or import it with --content.")
+    if reasons := [f"{count(number, 'call')} {why}" for why, number in (+left_out).items()]:
+        raise BadInput(f"{source} has no model call that can be sent again, only {listed(reasons)}.")
+    raise BadInput(
+        f"{source} has no turn and no model call. If HALO does not cover the agent's client, record it with "
+        "`halo observe --proxy --content`. To see what there is: halo sessions"
+    )
+
+
+def _default_arms(parts: dict[str, Part], items: int) -> list[str]:
+    """Take what varies between calls, and then as many of the longest fixed sections as the items allow."""
+    usable = {name: part for name, part in parts.items() if not part.holds_the_question}
+    arms = [name for name, part in usable.items() if not part.is_fixed][:_MOST_ARMS]
+    fixed = [name for name, part in usable.items() if part.is_fixed]
+    for name in sorted(fixed, key=lambda name: -max(map(len, parts[name].texts.values()))):
+        if not arms or (len(arms) < _MOST_ARMS and fewest_items(len(arms) + 1) <= items):
+            arms.append(name)
+    return arms
+
+
+def _settings(calls: Sequence[RecordedCall], parts: dict[str, Part]) -> dict[str, Any]:
+    backbone = at_usual_url(usual_model((call.model, call.host) for call in calls))
+    return {
+        "kind": "calls",
+        "inputs": "inputs.jsonl",
+        "samples": 3,
+        **({"backbone": backbone} if backbone else {}),
+        "judge": {"rubric": RUBRIC, "context": CONTEXT},
+        "sites": {name: part.spec for name, part in parts.items()},
+    }
+
+
+def replay_case(
+    db: DuckDBPyConnection, given: str, cuts: tuple[str, ...], overrides: Overrides, runs: Path
+) -> tuple[Case, dict[str, str]]:
+    """Return the case of one call, and the text of each site. No `cuts` mean each site. Raises BadInput."""
+    call = _find_call(db, given)
+    parts = find_parts([call])
+    texts = {name: part.texts[call] for name, part in parts.items()}
+    if not parts:
+        raise BadInput(f"That call's messages {_NOTHING_TO_CUT}")
+    chosen = {name: value for name in ("samples", "seed") if (value := getattr(overrides, name)) is not None}
+    warnings: list[str] = []
+
+    def where(*keys: str) -> str:
+        return "halo replay"
+
+    settings = resolve_endpoints(
+        CallsSettings(**_settings([call], parts) | chosen), overrides, where, warnings
+    )
+    mistakes = Mistakes()
+    each = tuple(name for name, part in parts.items() if not part.holds_the_question)
+    arms = choose_arms([], cuts or each, Cuttable((), (), complete=False), where, mistakes)
+    mistakes.raise_any()
+    sites = {cut: _site_of(cut, call, parts, db) for arm in arms for cut in arm.cuts}
+    case = Case(
+        name=REPLAY,
+        folder=runs / REPLAY,
+        settings=settings,
+        items=(item_of(call, parts),),
+        arms=tuple(_with_sites(arm, sites) for arm in arms),
+        spans={cut: site for cut, site in sites.items() if cut.startswith("span:")},
+        origins=(call.session,),
+        warnings=tuple(warnings),
+        where=where,
+    )
+    return case, texts
+
+
+def _with_sites(arm: Arm, sites: dict[str, str]) -> Arm:
+    return replace(arm, cuts=tuple(dict.fromkeys(sites[cut] for cut in arm.cuts)))
+
+
+def _find_call(db: DuckDBPyConnection, given: str) -> RecordedCall:
+    """Find the call with this id, else the one that answered its turn."""
+    _, found, trace = resolve_trace(db, given)
+    left_out = Counter[str]()
+    near = read_calls(db, _NEAR_A_TRACE, [trace], left_out)
+    if named := [call for call in near if call.span_id == found]:
+        return named[0]
+    # A read that is a trace of its own belongs to the first turn that it could reach.
+    calls = [call for call in near if call.trace_id == trace]
+    calls = calls or [call for call in near if any(read.trace_id == trace for read in call.reads)]
+    _refuse_if_none(calls, f"Trace {trace[:8]}", left_out)
+    turns = one_for_each_turn(calls, left_out)
+    holding = [call for call in turns if any(read.span_id == found for read in call.reads)]
+    return holding[0] if holding else turns[-1 if calls[0].trace_id == trace else 0]
+
+
+def _site_of(cut: str, call: RecordedCall, parts: dict[str, Part], db: DuckDBPyConnection) -> str:
+    site = site_for(find_crossing(db, cut.removeprefix("span:")).site if cut.startswith("span:") else cut)
+    if site in parts or any(part.spec.get("channel") == site for part in parts.values()):
+        return site
+    rows = [(name, part.spec.get("channel", ""), excerpt(part.texts[call])) for name, part in parts.items()]
+    listing = table_lines(("site", "label", "text"), rows)
+    raise BadInput("\n".join([f'--cut: nothing of "{cut}" stands in this call. Its parts:', *listing]))

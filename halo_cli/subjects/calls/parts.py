@@ -1,0 +1,161 @@
+"""Find the parts of recorded calls that can be cut, and make the calls items of a case."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from halo_cli.base.records import Item
+from halo_cli.base.wording import excerpt
+from halo_cli.case.calls import REQUEST
+from halo_cli.case.recorded import RECORDING_FORMAT
+from halo_cli.subjects.calls.recorded import RecordedCall
+from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat
+from halo_cli.subjects.prompts.naming import site_name
+from halo_cli.subjects.prompts.parts import Finder
+from halo_cli.subjects.prompts.sections import section_names
+from halo_cli.subjects.prompts.transcript import Transcript
+from halo_cli.subjects.prompts.words import Prose, prose, sentences_in
+from halo_plugin.language.edge import parse_prompt
+from halo_plugin.language.span_names import RECORDING
+from halo_plugin.language.values import texts_of
+
+HISTORY = "history"
+_RECALLED = "recalled"
+_LONGEST_KNOWN = 2000
+_MOST_KNOWN = 12
+_FEWEST_WORDS = 4
+
+
+@dataclass
+class Part:
+    """A site, with the text that it has in each call that has it."""
+
+    spec: dict[str, Any]
+    texts: dict[RecordedCall, str] = field(default_factory=dict)
+    # For a memory: the field of the items that holds its sentences, and those of each call.
+    item_field: str | None = None
+    sentences: dict[RecordedCall, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is a section that is the same in every call, as instructions are."""
+        return "channel" not in self.spec and len(set(self.texts.values())) == 1
+
+    @functools.cached_property
+    def holds_the_question(self) -> bool:
+        """Whether cutting it would mostly take away what the user has just said."""
+        asked = [
+            call
+            for call, text in self.texts.items()
+            if _has_words(call) and prose(text).holds(prose(call.own_words))
+        ]
+        return "channel" not in self.spec and 2 * len(asked) > len(self.texts)
+
+
+def _has_words(call: RecordedCall) -> bool:
+    return bool(prose(call.own_words).words)
+
+
+def site_for(recorded_site: str) -> str:
+    """A framework's read of its history is cut as whole messages."""
+    return HISTORY if recorded_site.endswith(".history") else recorded_site
+
+
+def find_parts(calls: Sequence[RecordedCall]) -> dict[str, Part]:
+    """Return the parts by their sites' names: memories first, then the history, tools and sections."""
+    chats = {call: Chat(call.request) for call in calls}
+    parts: dict[str, Part] = {}
+    for number, (site, sentences) in enumerate(_memories(chats).items(), 1):
+        name = f"memory_{number}"
+        texts = {call: "\n".join(found) for call, found in sentences.items()}
+        parts[site] = Part({"channel": "M->A", "prompt": {"text": f"item.{name}"}}, texts, name, sentences)
+    if (history := _part({"channel": "M->A", "prompt": "history"}, chats)).texts:
+        parts[HISTORY] = history
+    for kind, operand in _shared(chats):
+        label = {"channel": "A->S"} if kind == "tool" else {}
+        parts[site_name(operand, {*parts, HISTORY})] = _part({**label, "prompt": {kind: operand}}, chats)
+    return parts
+
+
+def _part(spec: dict[str, Any], chats: dict[RecordedCall, Chat]) -> Part:
+    part = Part(spec)
+    for call, chat in chats.items():
+        if found := Finder(chat, Transcript({}), {}).find(parse_prompt(spec["prompt"])):
+            part.texts[call] = "\n".join(texts_of(found.value(chat)))
+    return part
+
+
+def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
+    """List the tools and sections that over half of the calls have."""
+    holders = defaultdict(set)
+    for call, chat in chats.items():
+        for passage in chat.passages:
+            if tool := chat.tool_of(passage):
+                holders["tool", tool].add(call)
+            elif passage.role in (*INSTRUCTING, "user"):
+                for name in section_names(passage.text):
+                    holders["section", name].add(call)
+    shared = [key for key, calls in holders.items() if 2 * len(calls) > len(chats)]
+    return sorted(shared, key=lambda key: key[0] != "tool")
+
+
+def _memories(chats: dict[RecordedCall, Chat]) -> dict[str, dict[RecordedCall, list[str]]]:
+    """For each site at which a memory was read, its sentences that stand in each call."""
+    found: dict[str, dict[RecordedCall, list[str]]] = defaultdict(dict)
+    was_observed = any(call.reads for call in chats)
+    for call, chat in chats.items():
+        by_site: dict[str, list[Prose]] = defaultdict(list)
+        for read in call.reads:
+            by_site[site_for(read.site)] += sentences_in([read.text])
+        by_site.pop(HISTORY, None)
+        if not was_observed:
+            by_site[_RECALLED] = list(_said_in_other_sessions(call, chats))
+        for site, sentences in by_site.items():
+            if standing := [each.raw for each in sentences if _stands_in(each, call, chat, site)]:
+                found[site][call] = list(dict.fromkeys(standing))
+    return found
+
+
+def _said_in_other_sessions(call: RecordedCall, chats: dict[RecordedCall, Chat]) -> Iterator[Prose]:
+    for earlier in chats:
+        if earlier.session != call.session and earlier.start_us < call.start_us:
+            for text in (earlier.own_words, *earlier.replies):
+                yield from (each for each in _sentences_of(text) if len(each.words) >= _FEWEST_WORDS)
+
+
+@functools.lru_cache(maxsize=4096)
+def _sentences_of(text: str) -> list[Prose]:
+    return sentences_in([text])
+
+
+def _stands_in(sentence: Prose, call: RecordedCall, chat: Chat, site: str) -> bool:
+    """A cut takes a sentence out wherever it stands, so the user's own words must not hold it."""
+    if prose(call.own_words).holds(sentence):
+        return False
+    # Where spans name no session, each turn counts as one. Then a conversation's own turns are no memory.
+    passages = [
+        passage
+        for passage in chat.passages
+        if site != _RECALLED
+        or passage.role in (*INSTRUCTING, "tool")
+        or passage.text.raw == call.last_user_text
+    ]
+    return any(passage.text.holds(sentence) and passage.text.find_sentence(sentence) for passage in passages)
+
+
+def item_of(call: RecordedCall, parts: dict[str, Part]) -> Item:
+    """Its `known` field lets the judge tell a real memory from an invented one."""
+    known = [
+        part.texts[call] for part in parts.values() if call in part.texts and not part.holds_the_question
+    ]
+    fields = {
+        "id": call.span_id,
+        "message": call.turn_input or call.last_user_text,
+        "known": "\n".join(dict.fromkeys(excerpt(text, _LONGEST_KNOWN) for text in known[:_MOST_KNOWN])),
+        **{part.item_field: part.sentences.get(call, []) for part in parts.values() if part.item_field},
+        REQUEST: call.request,
+        RECORDING: {"format": RECORDING_FORMAT, "session": call.session, "trace": call.trace_id},
+    }
+    return Item(call.span_id, fields)

@@ -1,0 +1,154 @@
+"""Read chat calls from the trace store, with the memories that were read for each."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from halo_cli.backbone.completions import Json, text_of
+from halo_cli.case.document import texts_in
+from halo_cli.subjects.calls.formats import Unreadable, replies_of, request_of
+from halo_plugin.language import span_names as names
+from halo_plugin.language import vocabulary as v
+from halo_plugin.tracking.recording import untagged
+
+MOST_CALLS = 2000
+# As long as a read waits for a prompt in daily use.
+_READ_WAITS_US = 60 * 10**6
+_INNER = (*names.ANSWERED, *names.WRITES)
+_CALLS = f"""
+CREATE OR REPLACE TEMP TABLE chosen_calls AS
+SELECT trace_id, span_id, parent_id, session_id, agent, model, attributes,
+    epoch_us(start_time) AS start_us, epoch_us(coalesce(end_time, start_time)) AS end_us
+FROM model_calls
+WHERE operation IN ('chat', 'generate_content') AND run IS NULL AND status IS DISTINCT FROM 'error' AND ({{}})
+ORDER BY start_time DESC LIMIT {MOST_CALLS}"""
+_AROUND = f"""
+SELECT trace_id, span_id, parent_id, session_id, operation, site, channel, epoch_us(start_time) AS start_us,
+    attributes->>'{names.TURN}' AS turn,
+    CASE WHEN turn IS NOT NULL THEN attributes->>'{names.REQUEST}' END AS request,
+    CASE WHEN channel = 'M->A' THEN attributes->>'{v.VALUE}' END AS text
+FROM spans
+WHERE trace_id IN (SELECT trace_id FROM chosen_calls)
+    OR (channel = 'M->A' AND session_id IN (SELECT session_id FROM chosen_calls))
+ORDER BY start_time"""
+
+
+@dataclass(frozen=True)
+class Read:
+    span_id: str
+    trace_id: str
+    site: str
+    text: str
+
+
+@dataclass(kw_only=True, eq=False)
+class RecordedCall:
+    span_id: str
+    trace_id: str
+    # Its trace, if it has no session.
+    session: str
+    agent: str
+    start_us: int
+    model: str | None
+    host: str | None
+    request: Json
+    replies: list[str]
+    # The span of the framework's turn that it is in, and that turn's input.
+    turn: str | None = None
+    turn_input: str = ""
+    reads: list[Read] = field(default_factory=list)
+
+    @property
+    def messages(self) -> list[Json]:
+        return list(self.request["messages"])
+
+    @property
+    def last_user_text(self) -> str:
+        return next((text_of(m.get("content")) for m in reversed(self.messages) if m["role"] == "user"), "")
+
+    @property
+    def own_words(self) -> str:
+        """The user's words, without what the agent has put before them."""
+        return self.turn_input or self.last_user_text.strip().rpartition("\n")[2]
+
+
+def read_calls(
+    db: DuckDBPyConnection, condition: str, values: list[Any], left_out: Counter[str]
+) -> list[RecordedCall]:
+    """Return the latest calls that meet an SQL condition, oldest first. Count the others in `left_out`."""
+    db.execute(_CALLS.format(condition), values)
+    spans = {(span["trace_id"], span["span_id"]): span for span in _rows(db, _AROUND)}
+    reads = defaultdict(list)
+    for span in spans.values():
+        if span["text"] and span["site"]:
+            reads[span["session_id"] or span["trace_id"]].append(span)
+    calls = []
+    for row in _rows(db, "FROM chosen_calls ORDER BY start_us, span_id"):
+        above = list(_ancestors(row, spans))
+        if any(span["operation"] in _INNER for span in above):
+            left_out["made by a tool or a memory library"] += 1
+            continue
+        try:
+            calls.append(call := _call(row, next((span for span in reversed(above) if span["turn"]), None)))
+        except Unreadable as why:
+            left_out[str(why)] += 1
+            continue
+        call.reads = [
+            Read(read["span_id"], read["trace_id"], read["site"], read["text"])
+            for read in reads[call.session]
+            if _was_read_for(read, row)
+        ]
+    return calls
+
+
+def _rows(db: DuckDBPyConnection, query: str) -> Iterator[Json]:
+    cursor = db.execute(query)
+    columns = [column[0] for column in cursor.description]
+    return (dict(zip(columns, row, strict=True)) for row in cursor.fetchall())
+
+
+def _ancestors(span: Json, spans: dict[tuple[str, str], Json]) -> Iterator[Json]:
+    passed = set()
+    while (parent := spans.get((span["trace_id"], span["parent_id"]))) and parent["span_id"] not in passed:
+        passed.add(parent["span_id"])
+        yield (span := parent)
+
+
+def _was_read_for(read: Json, call: Json) -> bool:
+    waited = call["start_us"] - read["start_us"]
+    if read["trace_id"] == call["trace_id"]:
+        return bool(waited >= 0)
+    return read["parent_id"] is None and 0 <= waited <= _READ_WAITS_US
+
+
+def _call(row: Json, turn: Json | None) -> RecordedCall:
+    attributes = json.loads(row["attributes"] or "{}")
+    call = RecordedCall(
+        span_id=row["span_id"],
+        trace_id=row["trace_id"],
+        session=row["session_id"] or row["trace_id"],
+        agent=row["agent"],
+        start_us=row["start_us"],
+        model=attributes.get("gen_ai.request.model") or row["model"],
+        host=attributes.get("server.address"),
+        request=request_of(attributes),
+        replies=replies_of(attributes),
+    )
+    if turn:
+        call.turn = turn["span_id"]
+        given = _input_of(turn)
+        said = [text for keys, text in texts_in(given) if keys[-1:] not in (("role",), ("type",))]
+        call.turn_input = "\n".join(text for text in said if text in call.last_user_text)
+    return call
+
+
+def _input_of(turn: Json) -> Any:
+    """Return None if it was not recorded, or was too long to be stored whole."""
+    try:
+        return untagged(turn["request"])["input"]
+    except (TypeError, ValueError, KeyError):
+        return None

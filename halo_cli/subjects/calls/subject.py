@@ -1,0 +1,145 @@
+"""A trial sends one recorded request to the backbone, with or without a part."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from halo_cli.backbone.client import Call
+from halo_cli.backbone.completions import Json, text_of
+from halo_cli.backbone.gateway import Gateway
+from halo_cli.backbone.model import Model
+from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
+from halo_cli.base.wording import listed
+from halo_cli.case.calls import REQUEST
+from halo_cli.case.model import Case
+from halo_cli.subjects.base.plan import first_request
+from halo_cli.subjects.base.subject import Batch, RunContext
+from halo_cli.subjects.base.trial_spans import TrialSpans
+from halo_cli.subjects.calls.parts import site_for
+from halo_cli.subjects.code.audit import audit_run
+from halo_cli.subjects.code.forecast import describe_calls
+from halo_cli.subjects.code.needs import missing_models
+from halo_cli.subjects.prompts.editor import PromptEditor, prompt_sites
+from halo_plugin.language.secrets import hidden_fields
+from halo_plugin.language.span_names import RECORDING
+from halo_plugin.language.vocabulary import CONTROL
+
+_ONE_CALL = (
+    "Each verdict is about one model call, and not about the whole agent. None of its code ran, so a cut "
+    "could not change what the agent read, called or wrote before that call."
+)
+
+
+class CallsSubject:
+    """Implements `Subject`."""
+
+    def __init__(self, case: Case, context: RunContext) -> None:
+        self._case, self._context = case, context
+        self._sites = prompt_sites(case.settings.sites)
+        self._stack = contextlib.ExitStack()
+        self._backbone: Model | None = None
+        self._gateway = Gateway(None, None, [entry.model_dump() for entry in case.settings.rehearsal])
+
+    def needs(self) -> list[str]:
+        return missing_models(self._case)
+
+    def site_names(self) -> list[str]:
+        return list(self._case.settings.sites)
+
+    def selector_for(self, crossing: str) -> str | None:
+        site = site_for(crossing.partition("#")[0])
+        return site if site in self._case.settings.sites else None
+
+    def forecast(self) -> list[str]:
+        return [describe_calls(self._case, self.try_first_item(placeholders=True)[1], is_whole=True)]
+
+    def try_first_item(self, *, placeholders: bool) -> tuple[TrialResult, list[Call]]:
+        with contextlib.nullcontext() if placeholders else self:
+            return self._try(first_request(self._case))
+
+    def __enter__(self) -> "CallsSubject":
+        case, context = self._case, self._context
+        assert case.settings.backbone
+        backbone = Model(
+            case.settings.backbone,
+            role="backbone",
+            cache=context.cache,
+            meter=context.meter,
+            seed=case.settings.seed,
+            origins=case.origins,
+        )
+        self._backbone = self._stack.enter_context(backbone)
+        self._gateway = Gateway(self._backbone, None)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def describe(self) -> Provenance:
+        return Provenance(files={}, replayed=bool(self._case.origins))
+
+    @contextlib.contextmanager
+    def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
+        yield Batch(requests=requests, workers=self._context.workers)
+
+    def run(self, request: TrialRequest) -> TrialResult:
+        result, _ = self._try(request)
+        adaptations = list(self._backbone.warnings) if self._backbone else []
+        return replace(result, outcome=replace(result.outcome, warnings=adaptations))
+
+    def _try(self, request: TrialRequest) -> tuple[TrialResult, list[Call]]:
+        trial, fields = request.trial, request.item.fields
+        began = time.monotonic()
+        spans = TrialSpans(self._case.name, self._context.name)
+        spans.begin(
+            trial, fields[RECORDING].get("session") if isinstance(fields.get(RECORDING), dict) else None
+        )
+        editor = PromptEditor(self._sites, request, spans, has_process=False)
+        scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
+        call = self._gateway.ask(fields[REQUEST], scope, editor)
+        if call.stopped:
+            raise call.stopped
+        outcome = Outcome(
+            **trial._asdict(),
+            status="ok" if call.response else "model_failed",
+            session_id=spans.session.id,
+            trace_id=spans.ids["trace_id"],
+            output=_answer(call.response["choices"][0]["message"]) if call.response else None,
+            error=call.error and f"A model call failed: {call.error}",
+            seconds=round(time.monotonic() - began, 3),
+            models=[call.model] if call.model else [],
+            unsound=call.unsound,
+            values=editor.placebo.kept,
+        )
+        return TrialResult(outcome=outcome, spans=editor.spans + spans.end(outcome.status, [call])), [call]
+
+    def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
+        audit = audit_run(self._context.traces, self._case, self._context.name, outcomes)
+        # Every output here is the model's own, though HALO has written out its tool calls.
+        return replace(
+            audit, arms={name: replace(arm, fallback_trials=0) for name, arm in audit.arms.items()}
+        )
+
+    def notes(self) -> list[str]:
+        return [_ONE_CALL]
+
+    def warnings(self) -> list[str]:
+        requests = json.dumps([item.fields[REQUEST] for item in self._case.items], ensure_ascii=False)
+        if hidden := sorted(hidden_fields(requests)):
+            return [
+                f"The recorded prompts hold no value for {listed(hidden)}, since HALO never stores "
+                "a field that is named like a secret. Every arm ran with a placeholder there."
+            ]
+        return []
+
+
+def _answer(message: Json) -> str:
+    """Write out a reply for the judge. A tool call is judged by its name and arguments."""
+    calls = [call.get("function") or call["custom"] for call in message.get("tool_calls") or ()]
+    lines = [
+        f"Calls the tool {call['name']} with {call.get('arguments', call.get('input'))}" for call in calls
+    ]
+    return "\n".join(filter(None, [text_of(message.get("content")) or message.get("refusal"), *lines]))

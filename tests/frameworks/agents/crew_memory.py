@@ -1,0 +1,9 @@
+from crewai import Agent, Crew, Task
+from turns import STYLE, turns
+
+porter = Agent(role="Porter", goal="Open lockers.", backstory=STYLE, llm="openai/m")
+task = Task(description="{message}", expected_output="One sentence.", agent=porter)
+crew = Crew(agents=[porter], tasks=[task], memory=True)
+
+for _, message in turns():
+    print(crew.kickoff(inputs={"message": message}).raw)
