@@ -2,13 +2,13 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.frameworks.lockers import TURNS, findings, python_of, set_up, variables, verdicts
 from tests.support.environments import node_packages
+from tests.support.otlp import Receiver
 
 pytestmark = pytest.mark.slow
 
@@ -23,10 +23,8 @@ VERCEL = {
 
 @pytest.fixture
 def collector():
-    command = [sys.executable, "-m", "halo_cli", "serve", "--content", "--port", "0", "--grpc-port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield next(word for word in process.stdout.readline().split() if word.startswith("http://"))
-        process.terminate()
+    with Receiver("traces", "--content") as receiver:
+        yield receiver.url
 
 
 @pytest.mark.parametrize(
@@ -45,7 +43,7 @@ def test_the_calls_give_a_verdict(halo, server, provider, collector, tracer):
     else:
         Path("node_modules").symlink_to(node_packages("vercel", VERCEL))
         command = ["node", "vercel.mjs"]
-    traced = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.removesuffix("/v1/traces")}
+    traced = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector}
     subprocess.run([*command, tracer, "1", str(TURNS)], env=variables(provider | traced), check=True)
     sent = server.requests[-1]
 

@@ -34,7 +34,7 @@ def test_any_opentelemetry_is_observed_and_tested(halo, package, version):
     assert observe(python, agent).stderr == ""
     assert recorded().labels() == [("notes", "M->A")]
     with ModelServer(recalling) as server:
-        case = write_case(server, checks + ONE_PATH)
+        case = write_case(server, checks + ONE_PATH, items=6)
         (case / ".venv").symlink_to(python.parent.parent)
         halo("run", case, "--name", "r")
     assert arms_of()["M->A"]["verdict"] == "matters"

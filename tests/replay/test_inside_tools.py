@@ -44,6 +44,17 @@ def test_create_agent_with_langmem_goes_from_a_recording_to_matters(server, halo
     assert (arm.get("missed"), arm["leaks"], summary_of()["warnings"]) == (None, [], [])
     assert sum(request["messages"][-1]["content"] == "[]" for request in server.requests) == 6
 
+    def ignoring(request):
+        is_answering = request["messages"][-1]["role"] == "tool"
+        return f"I saw {len(str(request['messages']))} characters." if is_answering else using(request)
+
+    using, server.reply = server.reply, ignoring
+    halo("run", "case", "--name", "deaf", "--samples", 1, "--cut", "M2A", "--backbone", "deaf")
+    assert (arms_of("deaf")["M->A"]["verdict"], arms_of("deaf")["M->A"]["pairs"]["tie"]) == (
+        "inconclusive",
+        6,
+    )
+
     # The report's example is cut too, though the model now words its search differently.
     [span] = re.findall(r"M->A .* ([0-9a-f]{16})$", halo("report").stdout, re.MULTILINE)
     server.reply = using_memory_tools("my code")

@@ -1,4 +1,4 @@
-"""A scripted model behind every provider's API, for agents in daily use. HALO's gateway does the translating."""
+"""A scripted model behind every provider's API, for agents in daily use. HALO's gateway translates."""
 
 import contextlib
 import tempfile

@@ -42,7 +42,9 @@ def _loops(calls: Sequence[RecordedCall]) -> list[str]:
     latest: dict[str, str] = {}
     loops = []
     for call in calls:
-        asked = digest([call.session, [m.get("content") for m in call.messages if m["role"] == "user"]])
+        # Some tools give each call a trace of its own, and no session.
+        session = None if call.session == call.trace_id else call.session
+        asked = digest([session, [m.get("content") for m in call.messages if m["role"] == "user"]])
         if call.messages[-1]["role"] != "tool" or asked not in latest:
             latest[asked] = call.span_id
         loops.append(latest[asked])

@@ -1,0 +1,176 @@
+"""`halo observe --proxy`: calls go through unchanged, whatever happens to their recording."""
+
+import gzip
+import json
+import signal
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from halo_cli.intake.proxy.targets import targets_in
+from halo_plugin.spans.origins import Origins
+from tests.support.cases import CLIENT
+from tests.support.model_server import CUT_OFF, Fault, ModelServer
+from tests.support.observing import all_bytes, clean_environment, observe, observe_command, recorded, script
+
+POST = """
+import json, os, sys, urllib.error, urllib.request
+def post(messages, url=os.environ["OPENAI_BASE_URL"]):
+    body = json.dumps({"model": "m", "messages": [{"role": role, "content": text} for role, text in messages]})
+    try:
+        return urllib.request.urlopen(f"{url}/chat/completions", body.encode()).status
+    except urllib.error.HTTPError as error:
+        return error.code
+"""
+
+
+def by_proxy(code, *words, flags=(), **options):
+    return observe(sys.executable, "-S", script(code), *words, flags=["--proxy", *flags], **options)
+
+
+def test_a_stream_arrives_unchanged_and_piece_by_piece():
+    seen, first_arrived = {}, threading.Event()
+
+    class Provider(BaseHTTPRequestHandler):
+        def do_GET(self):
+            first_arrived.set()
+            self.send_error(404)
+
+        def do_POST(self):
+            seen.update(
+                path=self.path,
+                headers=self.headers,
+                body=self.rfile.read(int(self.headers["Content-Length"])),
+            )
+            self.wfile.write(
+                b'HTTP/1.1 200 OK\r\nX-Limit: 7\r\n\r\ndata: {"choices": [{"delta": {"content": "a"}}]}\n'
+            )
+            seen["was_streamed"] = first_arrived.wait(30)
+            self.wfile.write(b'data: {"choices": [{"delta": {"content": "b"}}]}\n')
+
+    body = gzip.compress(b'{"model":  "m", "messages": [{"role": "user", "content": "Hi"}]}')
+    code = f"""
+        import contextlib, os, urllib.request
+        url = os.environ["OPENAI_BASE_URL"]
+        headers = {{"Authorization": "Bearer the-agents-key", "Content-Encoding": "gzip"}}
+        answer = urllib.request.urlopen(urllib.request.Request(url + "/chat/completions?key=in%2Fquery", {body!r}, headers))
+        first = answer.readline()
+        with contextlib.suppress(OSError):
+            urllib.request.urlopen(url + "/models")
+        print(answer.headers["X-Limit"], len(first + answer.read()))
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as provider:
+        threading.Thread(target=provider.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{provider.server_port}/openai/v1"
+        done = by_proxy(code, flags=["--content"], env={"OPENAI_BASE_URL": url})
+        provider.shutdown()
+    assert (done.stdout, done.stderr) == ("7 98\n", "")
+    assert (seen["path"], seen["body"], seen["was_streamed"]) == (
+        "/openai/v1/chat/completions?key=in%2Fquery",
+        body,
+        True,
+    )
+    assert seen["headers"]["Authorization"] == "Bearer the-agents-key"
+    [call] = recorded()
+    assert json.loads(call["gen_ai.output.messages"])[0]["parts"] == [{"type": "text", "content": "ab"}]
+    assert b"the-agents-key" not in all_bytes()
+    assert b"query" not in all_bytes()
+
+
+def test_memory_is_inferred_across_sessions_with_no_text_kept(halo):
+    code = POST + "post(json.loads(sys.argv[1]))"
+    rules = ["system", "You are a careful assistant who keeps notes."]
+    prompts = [
+        [rules, ["user", "Please answer the next message well.\nMy locker in Tromsø is number nine."]],
+        [rules, ["user", "Please answer the next message well.\nMy locker in Tromsø is number nine."]],
+        [
+            ["system", f"{rules[1]} Known: {json.dumps(['my locker in Tromsø is number nine'])}"],
+            ["user", "Hi"],
+        ],
+        [rules, ["user", "Notes: - The user seems fond of lockers.\nWhat now?"]],
+    ]
+    with ModelServer(lambda request: "The user seems fond of lockers.") as server:
+        for prompt in prompts:
+            by_proxy(code, json.dumps(prompt), server=server)
+    spans = recorded()
+    calls, crossings = spans.named("chat"), spans.where("halo.channel", "M->A")
+    assert [spans.parent_of(crossing) for crossing in crossings] == calls[2:]
+    assert [spans.linked_from(crossing) for crossing in crossings] == [calls[:1]] * 2
+    assert b"locker" not in all_bytes()
+    assert "proxy.recalled" in halo("report").stdout
+
+    halo("sessions", "forget", calls[0]["session.id"])
+    assert calls[0]["span_id"] not in str(Origins(Path("traces/daily")).latest())
+
+
+def test_a_providers_faults_reach_the_agent_as_they_are():
+    answers = iter([Fault(429, "slow down"), CUT_OFF])
+    code = (
+        POST
+        + """
+import http.client
+print(post([("user", "a")]))
+try:
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{}").read()
+except http.client.IncompleteRead:
+    print("cut off")
+"""
+    )
+    with ModelServer(lambda request: next(answers)) as server:
+        assert by_proxy(code, server=server).stdout == "429\ncut off\n"
+    assert recorded().column("status") == ["error", "error"]
+
+
+def test_a_call_goes_through_if_it_cannot_be_recorded():
+    Path("traces").write_text("This is no folder.")
+    script(CLIENT, "llm.py")
+    with ModelServer() as server:
+        done = by_proxy("from llm import ask\nprint(ask('a'))", server=server)
+    assert done.stdout == "ok\n"
+    assert "are being dropped" in done.stderr
+
+
+def test_only_the_command_can_use_the_proxy():
+    code = (
+        POST
+        + """
+parts = os.environ["OPENAI_BASE_URL"].split("/")
+print(post([("user", "a")], "/".join([*parts[:3], "guess", *parts[4:]])), post([], "/".join(parts[:3])))
+"""
+    )
+    with ModelServer() as server:
+        done = by_proxy(code, server=server)
+    assert (done.stdout, server.requests) == ("403 403\n", [])
+    assert "no model call came through" in done.stderr
+
+
+def test_a_test_stays_out_of_daily_use():
+    with ModelServer() as server:
+        by_proxy(POST + "post([('user', 'a')])", flags=["--test"], server=server)
+    assert (len(recorded()), len(recorded("test"))) == (0, 1)
+
+
+def test_the_commands_status_and_signals_are_its_own():
+    by_proxy("raise SystemExit(7)", status=7)
+    command = observe_command("sh", "-c", "echo up; exec sleep 60", flags=["--proxy"])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=clean_environment()) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait() == -signal.SIGTERM
+
+
+def test_an_address_in_a_dotenv_file_is_not_overridden():
+    Path(".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:9/v1")
+    assert "set OPENAI_BASE_URL in your shell" in by_proxy("", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "url"),
+    [("box", "http://box:11434"), (":9000", "http://127.0.0.1:9000"), ("https://box/", "https://box")],
+)
+def test_ollamas_short_addresses(given, url):
+    assert targets_in({"OLLAMA_HOST": given})["OLLAMA_HOST"] == url

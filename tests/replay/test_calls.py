@@ -1,0 +1,111 @@
+"""`kind: calls`, from Langfuse observations: which call is taken, and what can be cut."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.cases import arms_of, outcomes_of, outputs_in, summary_of, verdict, write_case
+from tests.support.model_server import prompt_of, tool_call
+
+
+def model(request):
+    """It opens the locker with a tool if it knows the code. As a judge it prefers that."""
+    prompt = prompt_of(request)
+    if outputs := outputs_in(prompt):
+        a, b = ("Calls the tool unlock with" in output for output in outputs)
+        return verdict("tie" if a == b else "A" if a else "B")
+    return tool_call("unlock", code="kiwi") if "kiwi" in prompt else "I lack the code."
+
+
+def observations(n):
+    def generation(name, messages, output):
+        start = f"2026-03-01T09:{n:02}:{len(name):02}Z"
+        ids = {"id": f"{name}-{n}", "traceId": f"trace-{n}", "sessionId": f"day-{n}", "startTime": start}
+        tools = [{"type": "function", "function": {"name": "unlock", "parameters": {"type": "object"}}}]
+        given = {"messages": [{"role": role, "content": text} for role, text in messages], "tools": tools}
+        return {**ids, "type": "GENERATION", "model": "m", "input": given, "output": {"content": output}}
+
+    system = f"You are a porter.\n<notes>The code is kiwi{n}.</notes>\n## Manner\nBe brief."
+    question = ("user", f"## Question\nCan you open locker {n}?")
+    return [
+        generation("reply", [("system", system), ("user", "Hello"), ("assistant", "Hi"), question], "Done."),
+        generation("extraction", [("system", "Extract facts as JSON."), question], '{"facts": []}'),
+    ]
+
+
+@pytest.fixture
+def imported(halo, server, monkeypatch):
+    server.reply = model
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    Path("export.json").write_text(json.dumps([each for n in range(8) for each in observations(n)]))
+    halo("import", "--content", "export.json")
+
+
+def test_calls_give_a_verdict_that_says_what_it_is_about(halo, imported):
+    said = halo("case", "init", "case", "--calls").output
+    assert "Left out: 8 calls of another kind" in said
+    assert "8 items, and the arms history, notes, manner." in said
+    assert "pass it to --cut: question" in said
+    assert "120 trials" in halo("run", "case", "--plan").output
+    halo("run", "case", "--name", "r", "--samples", 1)
+
+    found = {name: (arm["verdict"], arm["prompts_changed"], arm["leaks"]) for name, arm in arms_of().items()}
+    assert found == {
+        "history": ("inconclusive", 8, []),
+        "notes": ("matters", 8, []),
+        "manner": ("inconclusive", 8, []),
+    }
+    assert {outcome["output"] for outcome in outcomes_of()} == {
+        'Calls the tool unlock with {"code": "kiwi"}',
+        "I lack the code.",
+    }
+    assert "about one model call, and not about the whole agent" in summary_of()["notes"][0]
+    assert "kiwi" not in json.dumps(summary_of())
+
+    halo("sessions", "forget", "day-3")
+    assert not Path("runs/case/r").exists()
+
+
+def test_a_replay_takes_the_call_by_itself_where_there_is_no_turn(halo, imported):
+    done = halo("replay", "day-2", "--each", "--yes", "--name", "r")
+    assert "HALO takes its model calls" in done.output
+    assert summary_of("r", "replay")["replay"]["ranking"][0]["arm"] == "notes"
+    refused = halo("replay", "day-2", "--calls", "--cut", "diary", "--yes", status=2).stderr
+    assert "The code is kiwi2." in refused
+
+
+def test_calls_without_their_text_are_refused(halo):
+    Path("export.json").write_text(json.dumps(observations(1)))
+    halo("import", "export.json")
+    assert "recorded without content" in halo("case", "init", "case", "--calls", status=2).stderr
+    assert not Path("case").exists()
+
+
+ASKED = {"request": {"messages": [{"role": "user", "content": "<notes>kiwi</notes> Open it."}]}}
+NOTES = {"notes": {"prompt": {"section": "<notes>"}}}
+
+
+def calls_case(server, items=(ASKED,), **settings):
+    settings = {"kind": "calls", "entry": None, "sites": NOTES, "judge": {}, **settings}
+    return write_case(server, items=items, **settings)
+
+
+def test_a_case_can_be_written_by_hand(halo, server):
+    server.reply = model
+    assert "Every site fired" in halo("case", "check", calls_case(server)).output
+    halo("run", "case", "--name", "r")
+    assert arms_of()["notes"]["pairs"]["original"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"items": [{"request": {"messages": []}}]}, "needs a chat request"),
+        ({"items": [{"prompt": "Hi"}]}, "needs a chat request"),
+        ({"state": ["agent.py"]}, "no code runs"),
+        ({"sites": {"s": {"channel": "M->A", "prompt": "remembered"}}}, "HALO has only the request"),
+    ],
+)
+def test_mistakes_in_a_case_of_calls(halo, server, settings, problem):
+    assert problem in halo("run", calls_case(server, **settings), status=2).output
