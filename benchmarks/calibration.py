@@ -1,18 +1,22 @@
 """How often the whole pipeline gets a known wiring wrong.
 
-    python -m benchmarks.calibration [--runs 20] [--seed 0]
+    python -m benchmarks.calibration [--runs 20] [--seed 0] [--stop-early]
 
 Each run is a real one: forked trials, cuts, gateway, audit, judge and statistics, on fresh items. Only the
 models are scripted. The backbone answers with a quality that depends on what reached its prompt, plus luck
 of the item and of the call. The judge reads that quality with noise and a liking for the first output.
 
 A second set of wirings has one trap each, which would give a wrong verdict if pairs were taken at face value.
+
+With --stop-early, the first set runs on 64 items and stops early. Each wiring also runs once in full, to
+count the calls of the fixed design.
 """
 
 import argparse
 import contextlib
 import io
 import random
+import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Callable
@@ -28,7 +32,7 @@ from halo_cli.run.pipeline import RunOptions, run_case
 from tests.support.cases import outputs_in, verdict, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
-ITEMS, SAMPLES = 24, 3
+ITEMS, SAMPLES, POOL = 24, 3, 64
 ARMS = ["a", "b", "a+b", "c"]
 ITEM_LUCK, CALL_LUCK, JUDGE_NOISE, FIRST_BIAS, TIE_WITHIN = 0.5, 0.5, 0.4, 0.25, 0.2
 
@@ -178,11 +182,11 @@ def true_effect(wiring, arm):
     return total / draws
 
 
-def one_run(job):
+def one_run(job, pool=ITEMS, stop_early=False):
     wiring, number = job
     trap = TRAPS.get(wiring)
     notes, weight = (trap.notes, TRAP_WEIGHT) if trap else WIRINGS[wiring]
-    items, samples, arms = (trap.items, trap.samples, trap.arms) if trap else (ITEMS, SAMPLES, ARMS)
+    items, samples, arms = (trap.items, trap.samples, trap.arms) if trap else (pool, SAMPLES, ARMS)
     places = [0] * items if trap and trap.copies else range(items)
     rows = [{"number": place, "question": f"{wiring[:3]}{number}n{place}"} for place in places]
     sites = {site: {"channel": "M->A", "at": f"agent:{site}"} for site in "abc"}
@@ -192,7 +196,7 @@ def one_run(job):
         contextlib.redirect_stderr(io.StringIO()),
     ):
         folder = Path(name)
-        options = RunOptions(traces=folder / "traces", runs=folder / "runs")
+        options = RunOptions(traces=folder / "traces", runs=folder / "runs", stop_early=stop_early)
         if trap and trap.recorded:
             case = recorded_case(server, notes, [row["question"] for row in rows], folder)
             overrides = Overrides(seed=number, samples=samples, cuts=("M->A",))
@@ -240,13 +244,35 @@ def tally(wiring, summaries):
     return counts
 
 
+def calls_of(summary):
+    return sum(usage.calls for usage in summary.usage.values())
+
+
+def stopping_early(pool, numbers):
+    full = {name: pool.submit(one_run, (name, numbers[0]), POOL) for name in WIRINGS}
+    early = {name: [pool.submit(one_run, (name, n), POOL, True) for n in numbers] for name in WIRINGS}
+    print("wiring      effect a  runs  false finding  redundant  a found  coverage")
+    summaries = {name: [run.result() for run in early[name]] for name in WIRINGS}
+    total = sum((tally(name, summaries[name]) for name in WIRINGS), Counter())
+    made = {name: statistics.fmean(map(calls_of, summaries[name])) for name in WIRINGS}
+    fixed = {name: calls_of(full[name].result()) for name in WIRINGS}
+    for name in WIRINGS:
+        print(f"{name:11} {made[name]:6.0f} of {fixed[name]:5} calls: {made[name] / fixed[name]:.0%}")
+    print(f"All wirings: {sum(made.values()) / sum(fixed.values()):.0%} of the fixed design's calls")
+    print(f"Runs with a false matters or harms: {total['false finding']} of {total['runs']}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=20, help="for each wiring")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--stop-early", action="store_true")
     given = parser.parse_args()
     numbers = range(given.seed * given.runs, (given.seed + 1) * given.runs)
     with ProcessPoolExecutor() as pool:
+        if given.stop_early:
+            stopping_early(pool, numbers)
+            return
         runs = {name: pool.map(one_run, [(name, n) for n in numbers]) for name in [*TRAPS, *WIRINGS]}
         print("trap               should give    runs  as named  wrong")
         traps = sum((tally_trap(name, list(runs[name])) for name in TRAPS), Counter())

@@ -2,8 +2,8 @@
 
     python -m benchmarks.proxy
 
-The observed program calls one scripted server in turn directly and through the proxy, over connections that it
-keeps open. Each prompt is 30 kB, and is recorded with its text.
+The observed program calls one scripted server in turn directly and through the proxy, over connections that
+it keeps open. Each prompt is 30 kB, and is recorded with its text.
 """
 
 import json
@@ -22,7 +22,7 @@ connections = {name: http.client.HTTPConnection(place.netloc) for name, place in
 rules = "\\n".join(f"Rule {n} says to keep each answer short and to the point." for n in range(550))
 waits = {name: [] for name in urls}
 for n in range(300):
-    messages = [{"role": "system", "content": rules}, {"role": "user", "content": f"This is question number {n}."}]
+    messages = [{"role": "system", "content": rules}, {"role": "user", "content": f"This is question {n}."}]
     body = json.dumps({"model": "m", "stream": True, "messages": messages}).encode()
     for name, connection in connections.items():
         began = time.perf_counter()
@@ -32,9 +32,10 @@ for n in range(300):
         waits[name].append((time.perf_counter() - began) * 1000)
         answer.read()
         time.sleep(0.02)
-for title, pick in (("Median", statistics.median), ("95th percentile", lambda w: statistics.quantiles(w, n=20)[-1])):
-    direct, proxy = pick(waits["direct"]), pick(waits["proxy"])
-    print(f"{title}: {direct:.2f} ms directly, {proxy:.2f} ms by proxy ({proxy - direct:+.2f} ms, {proxy / direct:.1f} times)")
+for percentile in (50, 95):
+    direct, proxy = (statistics.quantiles(waits[name], n=100)[percentile - 1] for name in urls)
+    print(f"{percentile}th percentile: {direct:.2f} ms directly, and {proxy:.2f} ms by proxy", end=" ")
+    print(f"({proxy - direct:+.2f} ms, {proxy / direct:.1f} times)")
 """
 
 

@@ -2,14 +2,43 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from halo_cli.base.errors import BadInput
+from halo_cli.base.errors import BadInput, Stopped
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
-__all__ = ["BadInput", "sql"]
+    from halo_cli.run.api import Summary
+
+__all__ = ["BadInput", "Stopped", "Summary", "run_case", "sql"]
+
+
+@overload
+def run_case(case: str | os.PathLike[str], *, plan: Literal[True], **flags: Any) -> str: ...
+@overload
+def run_case(case: str | os.PathLike[str], *, plan: Literal[False] = False, **flags: Any) -> "Summary": ...
+
+
+def run_case(case: str | os.PathLike[str], *, plan: bool = False, **flags: Any) -> "Summary | str":
+    """Do what `halo run` does, and print nothing. The keywords are its flags, such as `max_cost=5`.
+
+    With `plan=True`, return the plan as text. Raises BadInput or Stopped.
+    """
+    from halo_cli.run import api
+
+    if plan:
+        return "\n".join(api.plan(Path(case), api.read_flags(flags), api.QUIET))
+    return api.run(Path(case), api.read_flags(flags), api.QUIET)
+
+
+def __getattr__(name: str) -> Any:
+    """`Summary` is imported when it is asked for, so that `halo --help` stays quick."""
+    if name != "Summary":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from halo_cli.run.api import Summary
+
+    return Summary
 
 
 def sql(

@@ -32,6 +32,12 @@ class Gateway:
         self._default_embedders: dict[str, Model] = {}
         self._lock = threading.Lock()
         self._clients: dict[str, GatewayClient] = {}
+        self.answer: Callable[[CallAttempt], Reply] = self._ask_model
+
+    @property
+    def warnings(self) -> list[str]:
+        """Say how requests have had to be adapted to the models so far."""
+        return [warning for model in (self._backbone, self._embedder) if model for warning in model.warnings]
 
     def __enter__(self) -> Self:
         # Imported here, so that commands which run no trial do not load uvicorn.
@@ -47,7 +53,7 @@ class Gateway:
         self.server.close()
 
     def new_client(self) -> GatewayClient:
-        client = GatewayClient(f"http://127.0.0.1:{self.port}", self._answer)
+        client = GatewayClient(f"http://127.0.0.1:{self.port}", self.answer)
         self._clients[client.token] = client
         return client
 
@@ -63,7 +69,7 @@ class Gateway:
             client_connected=lambda: True,
         )
         trial = TrialCalls(scope, editor, None)
-        _serve_call(http, self._answer, trial)
+        _serve_call(http, self.answer, trial)
         return trial.calls()[0]
 
     def _handle(self, http: Request) -> Response:
@@ -93,7 +99,7 @@ class Gateway:
         model = {"id": name, "object": "model", "created": CREATED, "owned_by": "halo"}
         return as_json({"object": "list", "data": [model]})
 
-    def _answer(self, attempt: CallAttempt) -> Reply:
+    def _ask_model(self, attempt: CallAttempt) -> Reply:
         if self._backbone is None:
             return rehearsal.answer(attempt, self._script)
         call, connected = attempt.call, attempt.client_connected

@@ -168,6 +168,11 @@ class ArmAudit:
     fallback_trials: int = 0
     # Trials in which a prompt has a template's placeholder that the original's prompts lack.
     placeholder_trials: int = 0
+    # How much longer the original's prompts are than this arm's, on average. None if HALO cannot see them.
+    prompt_tokens_a_trial: int | None = None
+    prompt_tokens_a_call: int | None = None
+    # What those tokens cost. None if the backbone has no known price.
+    dollars_a_trial: float | None = None
 
 
 def idle_places(items: Sequence[Item], finished: Container[str], cut: Container[str]) -> tuple[int, ...]:
@@ -179,6 +184,8 @@ def idle_places(items: Sequence[Item], finished: Container[str], cut: Container[
 class Audit:
     arms: dict[str, ArmAudit]
     trials_without_calls: int = 0
+    # The trials' chat calls, with those that arms share through the cache counted once.
+    distinct_calls: int = 0
     # The channel and step of each site that was crossed.
     site_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # What a boundary test made in the product and could not remove. It quotes no user text.
@@ -199,3 +206,5 @@ class Evidence:
     origins: tuple[str, ...] = ()
     # The field by which the case groups its items.
     group: str | None = None
+    # If arms stopped early: how many units, in seeded order, count for each cut arm.
+    units_used: Mapping[str, int] | None = None

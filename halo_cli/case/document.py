@@ -33,6 +33,12 @@ _ADVICE = {
 }
 
 
+# A postcode or a phone number would lose its leading zero or its plus as a number, so these stay text.
+_CODE = re.compile(r"[+-]?0\d|\+\d{6}|\+\d+\.\d{7}")
+# These become numbers that read differently.
+_LIKE_A_CODE = re.compile(r"\+\d{2,}|0[xob]\w+|\d+[eE]\d+|\d+\.\d+0")
+
+
 @dataclass(frozen=True)
 class _Value:
     """A parsed value. `size` and `depth` are what it would have with its aliases written out."""
@@ -60,6 +66,18 @@ class Document:
     def as_typed(self, *keys: Key) -> str | None:
         """Return a scalar as it was typed, so that `1.10` and `007` need not become `1.1` and `7`."""
         return self._find(keys)[1].typed
+
+    def respelled_numbers(self, keys: Keys = ()) -> Iterator[tuple[str, str, float]]:
+        """Yield the place, text and value of each number that may have been meant as a text, such as 12E3."""
+        value = self._find(keys)[1]
+        if (
+            type(value.data) in (int, float)
+            and keys[-1:] != ("id",)
+            and _LIKE_A_CODE.fullmatch(value.typed or "")
+        ):
+            yield self.where(*keys), value.typed or "", value.data
+        for key in value.parts or ():
+            yield from self.respelled_numbers((*keys, key))
 
     def _find(self, keys: Keys) -> tuple[int, _Value]:
         line, value = self._line, self._root
@@ -219,7 +237,7 @@ def _resolve(text: str, tag: str) -> Any:
         return None
     if tag == "bool":
         return text.lower() in ("true", "yes", "y", "on")
-    is_number = "_" not in text and len(text) < 100
+    is_number = "_" not in text and len(text) < 100 and not _CODE.match(text)
     if tag == "int" and is_number:
         return int(text, 0 if text.lstrip("+-")[:2] in ("0x", "0o", "0b") else 10)
     if tag == "float" and is_number:

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.document import read_document, texts_in
-from halo_cli.case.json_rows import json_rows
+from halo_cli.case.json_rows import json_rows, key_of_items
 from halo_cli.case.mistakes import Mistakes, Where
 from halo_cli.case.model import CommonSettings
+from halo_cli.case.parquet import parquet_rows
 from halo_cli.case.table import table_rows
 from halo_cli.case.text import MEGABYTE, read_text
 from halo_cli.case.validation import described
+from halo_cli.case.workbook import workbook_rows
 from halo_plugin.language.suggest import suggest
 
 MAX_BYTES = 100 * MEGABYTE
@@ -22,7 +24,7 @@ MAX_YAML_BYTES = 5 * MEGABYTE
 MAX_ITEMS = 100_000
 MAX_ID_LENGTH = 200
 
-_SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv")
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx", ".parquet")
 
 
 class FieldUse(NamedTuple):
@@ -102,6 +104,10 @@ def _rows(
         raise BadInput(f"{path}: inputs must be saved as one of {', '.join(_SUFFIXES)}.")
     if suffix in (".yaml", ".yml"):
         return _yaml_rows(path, mistakes, warnings)
+    if suffix == ".xlsx":
+        return workbook_rows(path, ["id", *names], MAX_BYTES, mistakes, warnings)
+    if suffix == ".parquet":
+        return parquet_rows(path, MAX_BYTES)
     text = read_text(path, MAX_BYTES, warnings)
     if suffix in (".csv", ".tsv"):
         return table_rows(text, path, ["id", *names], mistakes, warnings)
@@ -111,7 +117,7 @@ def _rows(
 def _yaml_rows(path: Path, mistakes: Mistakes, warnings: list[str]) -> Iterator[tuple[str, Any]]:
     document = read_document(path, mistakes, warnings, MAX_YAML_BYTES)
     rows = document.data
-    keys = tuple(rows) if isinstance(rows, dict) and len(rows) == 1 else ()
+    keys = (key_of_items(rows, path),) if isinstance(rows, dict) else ()
     if keys:
         rows = rows[keys[0]]
     if not isinstance(rows, list):
@@ -121,6 +127,10 @@ def _yaml_rows(path: Path, mistakes: Mistakes, warnings: list[str]) -> Iterator[
             row = row | {"id": document.as_typed(*keys, index, "id")}
         if row is not None:
             yield document.where(*keys, index), row
+    for where, typed, number in islice(document.respelled_numbers(), 1):
+        warnings.append(
+            f"{where}: {typed} is read as the number {number}. If it is a text, put it in quotes."
+        )
 
 
 def _item(row: Any, number: int) -> Item:

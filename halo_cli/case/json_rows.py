@@ -16,8 +16,8 @@ from halo_cli.case.text import MAX_DEPTH, TOO_DEEP
 _SPACE = re.compile(r"\s*")
 _BETWEEN_ROWS = re.compile(r"\s*,?\s*")
 _LIST = re.compile(r"\s*\[\s*")
-# A list under one key, as in {"items": [...]}.
-_WRAPPED_LIST = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\[\s*')
+_OBJECT = re.compile(r"\s*\{\s*")
+_COLON = re.compile(r"\s*:\s*")
 _ADVICE = {
     "“”‘’'": "JSON needs straight double quotes.",
     "/#": "JSON has no comments.",
@@ -29,15 +29,33 @@ _ADVICE = {
 def json_rows(text: str, path: Path, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
     """Yield each row with its `file:line`. Either suffix may hold either layout: people mix them up."""
     reader = _Reader(text, path)
-    if start := _LIST.match(text):
-        yield from reader.rows_in_list(start.end(), r"\]\s*")
+    if opening := _LIST.match(text):
+        yield from reader.rows_in_list(opening.end(), r"\]\s*")
         return
-    if path.suffix.lower() == ".json" and reader.is_one_value():
-        if not (start := _WRAPPED_LIST.match(text)):
-            raise BadInput(f"{path}:1: expected a list of items, such as [{{...}}, {{...}}].")
-        yield from reader.rows_in_list(start.end(), r"\]\s*\}\s*")
+    if path.suffix.lower() == ".json" and (whole := reader.one_value()) is not None:
+        start = reader.start_of(key_of_items(whole, path))
+        yield from reader.rows_in_list(start, r"(?s)\].*")
         return
     yield from reader.rows_in_lines(mistakes)
+
+
+def key_of_items(document: Any, path: Path) -> str:
+    """Return the key of the one list of items in an object, as in {"version": 2, "items": [...]}."""
+    lists = (
+        {key: held for key, held in document.items() if isinstance(held, list)}
+        if isinstance(document, dict)
+        else {}
+    )
+    keys = [
+        key
+        for key, held in lists.items()
+        if len(document) == 1 or any(isinstance(each, dict) for each in held)
+    ]
+    if len(keys) > 1:
+        raise BadInput(f"{path}:1: both {keys[0]} and {keys[1]} could be the list of items. Keep one list.")
+    if not keys:
+        raise BadInput(f"{path}:1: expected a list of items, alone or under a key.")
+    return str(keys[0])
 
 
 class _Reader:
@@ -46,12 +64,23 @@ class _Reader:
         self._path = path
         self._counted, self._line = 0, 1
 
-    def is_one_value(self) -> bool:
+    def one_value(self) -> Any:
+        """Return the file's value, or None if it has none or several."""
         start = self._skip(_SPACE, 0)
         if start == len(self._text):
-            return False
-        _, end = self._value(start, self._text, 0)
-        return not self._text[end:].strip()
+            return None
+        value, end = self._value(start, self._text, 0)
+        return None if self._text[end:].strip() else value
+
+    def start_of(self, wanted: str) -> int:
+        """Find the first element of the list under this key of the file's object."""
+        position = self._skip(_OBJECT, 0)
+        while True:
+            key, end = _DECODER.raw_decode(self._text, position)
+            position = self._skip(_COLON, end)
+            if key == wanted:
+                return self._skip(_LIST, position)
+            position = self._skip(_BETWEEN_ROWS, _DECODER.raw_decode(self._text, position)[1])
 
     def rows_in_list(self, position: int, closing: str) -> Iterator[tuple[str, Any]]:
         while position < len(self._text) and self._text[position] != "]":

@@ -34,16 +34,21 @@ class _Header(NamedTuple):
 
 
 def table_rows(
-    text: str, path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
+    text: str,
+    path: Path,
+    names: Sequence[str],
+    mistakes: Mistakes,
+    warnings: list[str],
+    delimiter: str | None = None,
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield each row with its `file:line`. `names`, the fields that the case uses, identify the header."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    delimiters = list(_DELIMITERS)
+    delimiters = [delimiter] if delimiter else list(_DELIMITERS)
     if path.suffix.lower() == ".tsv":
-        delimiters.sort(key=lambda delimiter: delimiter != "\t")
+        delimiters.sort(key=lambda each: each != "\t")
     if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiters, text = [stated[1]], text[stated.end() :]
-    header = _find_header(text, delimiters, {_folded(name) for name in names}, path, warnings)
+    header = _find_header(text, delimiters, {folded(name) for name in names}, path, warnings)
     if header is None:
         return
     columns = _columns(header, names, path)
@@ -87,7 +92,7 @@ def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tup
         ) from None
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
@@ -102,7 +107,7 @@ def _find_header(
         for delimiter in delimiters:
             with suppress(BadInput):
                 for _, cells in _rows(line, delimiter, path):
-                    rows.append(_Header(delimiter, number, cells, len(known & set(map(_folded, cells)))))
+                    rows.append(_Header(delimiter, number, cells, len(known & set(map(folded, cells)))))
     if not rows:
         # Either the file is empty, or parsing it raises an error that names the unclosed quote.
         list(_rows(text, delimiters[0], path))
@@ -119,6 +124,8 @@ def _find_header(
 def _guess_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
     """Choose the header when no row names a known field: the first row of names that spans the table."""
     named = [row for row in rows if all(_NAME.fullmatch(cell) for cell in row.cells if cell)]
+    if first not in named and _differs_from_its_columns(first, rows):
+        return first
     header = first
     if first.width == 1 or first not in named:
         header = next((row for row in named if row.width > 1), first)
@@ -133,10 +140,26 @@ def _guess_header(first: _Header, rows: list[_Header], path: Path) -> _Header:
     return header
 
 
+def _differs_from_its_columns(first: _Header, rows: list[_Header]) -> bool:
+    """Whether each cell is a name, or looks unlike those below it, as a form's question does."""
+
+    def shape(cell: str) -> tuple[bool, str]:
+        return any(map(str.isalpha, cell)), "" if cell[-1:].isalnum() else cell[-1:]
+
+    below = [row.cells for row in rows if row.line > first.line and row.delimiter == first.delimiter]
+    if not below or any(len(cells) != len(first.cells) for cells in below):
+        return False
+    columns = zip(first.cells, zip(*below, strict=True), strict=True)
+    return all(
+        _NAME.fullmatch(title) or (title and shape(title) not in map(shape, cells))
+        for title, cells in columns
+    )
+
+
 def _columns(header: _Header, names: Sequence[str], path: Path) -> list[str]:
-    spellings = {_folded(name): name for name in reversed(names)}
+    spellings = {folded(name): name for name in reversed(names)}
     columns = [
-        cell if cell in names else spellings.get(_folded(cell)) or _snake_case(cell) for cell in header.cells
+        cell if cell in names else spellings.get(folded(cell)) or _snake_case(cell) for cell in header.cells
     ]
     seen: dict[str, int] = {}
     for number, name in enumerate(columns, start=1):

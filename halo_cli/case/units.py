@@ -55,6 +55,14 @@ def choose_units(items: Sequence[Item], group: str | None, *, enough: int) -> Un
     return Units(by_turn.of_item, too_few_sessions=len(set(map(_session, items))))
 
 
+def in_seeded_order(items: Sequence[Item], units: Units, seed: int) -> list[list[Item]]:
+    """Return the items of each unit. The order is random, so that any first few are a fair sample."""
+    members: dict[str, list[Item]] = {}
+    for item in items:
+        members.setdefault(units.of_item[item.id], []).append(item)
+    return sorted(members.values(), key=lambda unit: digest([seed, "unit", unit[0].id]))
+
+
 def content_of(item: Item) -> dict[str, object]:
     """Return the item's fields without its id."""
     return {name: value for name, value in item.fields.items() if name not in _ID_FIELDS}

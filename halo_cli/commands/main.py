@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import io
+import logging
 import sys
 from typing import Any
 
@@ -55,6 +56,10 @@ def _explain(error: OSError) -> str:
 @click.version_option(package_name="halo-harness", prog_name="halo")
 def main() -> None:
     """Find out whether a part of an LLM agent's loop really matters."""
+    # What happens deep inside a run, such as a download, is logged. From Python it stays quiet.
+    log = logging.getLogger("halo")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
     # Looking for garbage among the libraries' objects, as they load and at exit, slows a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -16,12 +16,13 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
 @options.name_option
 @click.option(
     "--cut",
-    "cuts",
     metavar="SELECTOR",
     multiple=True,
     help="An arm, in place of the case's: M2A, a step, SITE, SITE#2, span:ID, or several joined by +.",
 )
 @click.option("--pairs", is_flag=True, help="Add a joint cut wherever one cut leaks through another site.")
+@click.option("--stop-early", is_flag=True, help="End each arm once its verdict is settled. For many items.")
+@click.option("--dask", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers.")
 @click.option("--items", type=options.COUNT, help="Use only the first N items.")
 @click.option("--samples", type=options.COUNT, help="Repeats of each item.")
 @options.seed_option
@@ -45,50 +46,23 @@ _OTHER_HOST = "With another host than the case's, the key is read from OPENAI_AP
 )
 @options.traces_option
 @options.runs_option
-def command(case_path: Path, plan: bool, expect: tuple[str, ...], junit: Path | None, **given: Any) -> None:
+def command(case_path: Path, **given: Any) -> None:
     """Cut parts of an agent's loop, and judge whether that matters.
 
     CASE is a folder with a case.yaml.
     """
-    from dataclasses import fields, replace
-
-    from halo_cli.case.model import Overrides
-    from halo_cli.report.junit import begin_junit, write_junit
-    from halo_cli.subjects.boundary.load import load_any_case
-
-    if junit and not plan:
-        begin_junit(junit, case_path)
-
-    overrides = Overrides(**{each.name: given.pop(each.name) for each in fields(Overrides)})
-    case = load_any_case(case_path, overrides)
-
     from halo_cli.base.progress import ON_STDERR, say
     from halo_cli.base.wording import printable
     from halo_cli.report.terminal import print_summary
-    from halo_cli.results.expectations import read_expectations
-    from halo_cli.run.cuts import resolve_spans
-    from halo_cli.run.pipeline import RunOptions, run_case
-    from halo_cli.run.preview import forecast
-    from halo_cli.run.subjects import make_subject
+    from halo_cli.run import api
 
-    run_options = RunOptions(**given)
-    planning = run_options.context("plan", say)
-    case = resolve_spans(case, planning)
-    for span, selector in case.spans.items():
-        say(f"{span} is {selector}")
-    expected, unchecked = read_expectations(case, expect, own_arms=not overrides.cuts)
-    case = replace(case, warnings=(*case.warnings, *unchecked))
-    if plan:
-        for warning in case.warnings:
-            say(f"Warning: {warning}")
-        lines = forecast(case, make_subject(case, planning))
-        click.echo("\n".join(map(printable, lines)))
+    flags = api.read_flags(given)
+    if flags.plan:
+        click.echo("\n".join(map(printable, api.plan(case_path, flags, ON_STDERR))))
         return
-    summary = run_case(case, replace(run_options, expected=expected), ON_STDERR)
-    if junit:
-        write_junit(junit, summary)
+    summary = api.run(case_path, flags, ON_STDERR)
     print_summary(summary)
-    say(f"Saved in {run_options.runs / summary.case / summary.name}")
+    say(f"Saved in {flags.runs / summary.case / summary.name}")
     for failure in summary.unmet_expectations:
         say(failure)
     if not summary.passed:

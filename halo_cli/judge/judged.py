@@ -9,6 +9,7 @@ from halo_cli.base.files import Journal
 from halo_cli.base.records import Trial
 from halo_cli.judge.length import against_padded, won_by_length
 from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, last_verdicts
+from halo_cli.judge.statistics import FIXED, Test
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, too_many_failed
 from halo_plugin.language.vocabulary import CONTROL
 
@@ -40,6 +41,8 @@ def judge_pairs(
     progress: Callable[[int, int], None],
     units: Mapping[str, str] = {},
     checked: bool | None = None,
+    test: Test = FIXED,
+    is_final: bool = True,
 ) -> Judged:
     """Judge the pairs that the journal lacks. `checked` is the result of an earlier check of the judge.
 
@@ -77,7 +80,9 @@ def judge_pairs(
 
     progress(len(verdicts), total)
     judge.judge([pair for _, pair in waiting], done)
-    works, checks = _check_judge(judge, pairs, scored_pairs(pairs, verdicts, units), not_cut, checked)
+    if not is_final:
+        return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts, works=True, models=())
+    works, checks = _check_judge(judge, pairs, scored_pairs(pairs, verdicts, units), not_cut, checked, test)
     by_length, length_checks = _check_length(judge, pairs, verdicts)
     asked = [*verdicts.values(), *checks, *length_checks]
     models = tuple(sorted({model for judgement in asked for model in judgement.models}))
@@ -111,10 +116,11 @@ def _check_judge(
     scored: Mapping[str, list[Scored]],
     not_cut: frozenset[str],
     checked: bool | None,
+    test: Test,
 ) -> tuple[bool, list[Judgement]]:
     """Return whether the judge is shown to work, and the extra judgements that it took to find out."""
     arms = {arm: scored[arm] for arm in scored if arm != CONTROL}
-    assessed = assess(arms, band=0.0, not_cut=not_cut, judge_works=False)
+    assessed = assess(arms, band=0.0, not_cut=not_cut, judge_works=False, test=test)
     if any(arm.verdict in FINDINGS for arm in assessed.values()):
         return True, []
     if checked is not None:

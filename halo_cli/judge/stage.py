@@ -1,7 +1,7 @@
 """The judging stage of a run: choose the judge that the case asks for, and give it the pairs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from halo_cli.backbone.cache import ReplyCache
@@ -11,15 +11,17 @@ from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import Journal, digest
-from halo_cli.base.records import Arm, Audit, Evidence, Trial
+from halo_cli.base.records import Arm, Audit, Evidence, Item, Trial
 from halo_cli.case.model import JudgeSettings
-from halo_cli.case.units import Units
+from halo_cli.case.units import Units, in_seeded_order
+from halo_cli.judge.betting import Betting
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
 from halo_cli.judge.pairs import Judgement, Pair, Result, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
 from halo_cli.judge.power import units_of
+from halo_cli.judge.statistics import FIXED, Test
 from halo_cli.judge.verdicts import was_not_cut
-from halo_plugin.language.vocabulary import CONTROL
+from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
 # The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply.
 CALLS_PER_PAIR = 2
@@ -37,16 +39,41 @@ def units_in(evidence: Evidence) -> Units:
     return units_of(evidence.items, evidence.group, len(evidence.arms))
 
 
+def choose_test(evidence: Evidence) -> Test:
+    return FIXED if evidence.units_used is None else Betting()
+
+
+def items_by_arm(evidence: Evidence) -> dict[str, Sequence[Item]]:
+    """Return the items that count for each cut arm and for control, in the order in which they are tested."""
+    if evidence.units_used is None:
+        return dict.fromkeys([*(arm.name for arm in evidence.arms), CONTROL], evidence.items)
+    units = in_seeded_order(evidence.items, units_in(evidence), evidence.seed)
+    used = {**evidence.units_used, CONTROL: max(evidence.units_used.values())}
+    return {arm: [item for unit in units[:number] for item in unit] for arm, number in used.items()}
+
+
+def with_units_used(evidence: Evidence, units_used: Mapping[str, int]) -> Evidence:
+    """Return the evidence of each arm's first units alone. Trials that ran beyond them do not count."""
+    evidence = replace(evidence, units_used=dict(units_used))
+    counted = {arm: {item.id for item in items} for arm, items in items_by_arm(evidence).items()}
+    counted[ORIGINAL] = counted[CONTROL]
+    outcomes = {
+        trial: outcome for trial, outcome in evidence.outcomes.items() if trial.item in counted[trial.arm]
+    }
+    return replace(evidence, outcomes=outcomes)
+
+
 def make_pairs(settings: JudgeSettings, evidence: Evidence) -> Pairs:
     """Pair each output of the cut arms and of control with the original's."""
     rubric, context = settings.rubric, settings.context
     reference = settings.reference if checks_references(settings) else None
+    items = items_by_arm(evidence)
     return {
         Trial(arm.name, item.id, sample): make_pair(
             arm, item, sample, evidence.outcomes, rubric=rubric, context=context, reference=reference
         )
         for arm in [*evidence.arms, Arm(name=CONTROL)]
-        for item in evidence.items
+        for item in items[arm.name]
         for sample in range(1, evidence.samples + 1)
     }
 
@@ -60,8 +87,9 @@ def judge_run(
     meter: Meter,
     workers: int,
     progress: Callable[[int, int], None],
+    is_final: bool = True,
 ) -> Judged:
-    """Judge the cut arms and control, resuming from the journal."""
+    """Judge the cut arms and control, resuming from the journal. Only a final judging checks the judge."""
     endpoint = settings.endpoint
     if endpoint is None:
         raise BadInput("There is no judge. Name a model under `judge:` in case.yaml, or pass --judge.")
@@ -70,7 +98,14 @@ def judge_run(
     seed, origins = evidence.seed, evidence.origins
     units = units_in(evidence).of_item
     use_judge = partial(
-        judge_pairs, pairs=pairs, not_cut=not_cut, units=units, journal=journal, progress=progress
+        judge_pairs,
+        pairs=pairs,
+        not_cut=not_cut,
+        units=units,
+        journal=journal,
+        progress=progress,
+        test=choose_test(evidence),
+        is_final=is_final,
     )
     if checks_references(settings):
         return use_judge(ReferenceChecker(endpoint, cache, meter, origins))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from operator import mul
+from typing import Protocol
 
 ALPHA = 0.05
 
@@ -144,3 +145,32 @@ def holm(ps: Sequence[float]) -> list[float]:
         highest = max(highest, min(ps[index] * (len(ps) - rank), 1.0))
         adjusted[index] = highest
     return adjusted
+
+
+class Test(Protocol):
+    """A way to get p-values and intervals from the scores of units."""
+
+    def ps(self, arms: Sequence[Sequence[Fraction]]) -> list[float]:
+        """Test each arm's scores for an effect, adjusting for the number of arms."""
+
+    def interval(self, scores: Sequence[Fraction]) -> tuple[float, float]: ...
+
+    def is_within(self, band: float, scores: Sequence[Fraction]) -> bool:
+        """Whether the scores show that the effect is smaller than the band."""
+
+
+class FixedDesign:
+    """Implements `Test`, for a number of units that was fixed before any was seen."""
+
+    def ps(self, arms: Sequence[Sequence[Fraction]]) -> list[float]:
+        return holm([sign_flip_p(scores) for scores in arms])
+
+    def interval(self, scores: Sequence[Fraction]) -> tuple[float, float]:
+        return interval(scores)
+
+    def is_within(self, band: float, scores: Sequence[Fraction]) -> bool:
+        low, high = interval(scores)
+        return -band <= low and high <= band
+
+
+FIXED: Test = FixedDesign()

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Literal
 
 from halo_cli.base.records import Arm, ArmAudit
-from halo_cli.judge.statistics import ALPHA, holm, mean, sign_flip_p
+from halo_cli.judge.statistics import ALPHA, FIXED, Test, mean
 from halo_cli.judge.verdicts import CONFOUNDS, UNUSABLE, Assessment
 
 Finding = Literal["redundant", "more_together"]
@@ -25,12 +25,16 @@ class Interaction:
 
 
 def interactions(
-    arms: Sequence[Arm], assessed: Mapping[str, Assessment], audits: Mapping[str, ArmAudit]
+    arms: Sequence[Arm],
+    assessed: Mapping[str, Assessment],
+    audits: Mapping[str, ArmAudit],
+    test: Test = FIXED,
 ) -> list[Interaction]:
-    """Find joint cuts that do more than their two parts. Holm's adjustment covers every possible contrast."""
-    trios = list(_trios(arms))
+    """Find joint cuts that do more than their two parts. The adjustment covers every possible contrast."""
+    trios = list(trios_of(arms))
     contrasts = [_contrast(*(assessed[name] for name in trio)) for trio in trios]
-    ps = holm([sign_flip_p(contrast) for contrast in contrasts])
+    # A contrast is made of three scores, and a test takes values between -1 and 1.
+    ps = test.ps([[value / 3 for value in contrast] for contrast in contrasts])
     found = []
     for (joint, one, other), contrast, p in zip(trios, contrasts, ps, strict=True):
         if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
@@ -40,7 +44,7 @@ def interactions(
     return found
 
 
-def _trios(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
+def trios_of(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
     """Yield each joint arm with two arms that split its cuts, and have the same field and rubric."""
     for joint in [arm for arm in arms if len(arm.cuts) > 1]:
         comparable = [arm for arm in arms if (arm.field, arm.rubric) == (joint.field, joint.rubric)]

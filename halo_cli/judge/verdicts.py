@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.pairs import Result
 from halo_cli.judge.power import items_to_settle
-from halo_cli.judge.statistics import holm, interval, is_significant, mean, sign_flip_p, sign_test_p
+from halo_cli.judge.statistics import FIXED, Test, holm, is_significant, mean, sign_test_p
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
 Doubt = Literal[
@@ -102,6 +102,7 @@ def assess(
     blind_spots: Mapping[str, Doubt | None] = {},
     confounds: Mapping[str, Doubt | None] = {},
     judge_works: bool,
+    test: Test = FIXED,
 ) -> dict[str, Assessment]:
     """Assess one family of arms, adjusting for their number. A finding itself shows that the judge works.
 
@@ -110,11 +111,14 @@ def assess(
     """
     scores = {name: unit_scores(pairs) for name, pairs in arms.items()}
     wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
-    ps = _adjusted_ps(scores)
+    ps = _adjusted_ps(scores, test)
     ps_these_inputs = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
-    clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut) for name in arms}
+    if test is not FIXED:
+        # The sign test is not valid for a number of pairs that depends on how they came out.
+        ps_these_inputs = dict.fromkeys(arms, 1.0)
+    clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut, test) for name in arms}
     judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
-    artefacts = _lost_findings(arms, clear)
+    artefacts = _lost_findings(arms, clear, test)
 
     assessed = {}
     for name, pairs in arms.items():
@@ -126,14 +130,16 @@ def assess(
         elif name in artefacts:
             verdict, doubt = "inconclusive", "unrecorded"
         elif verdict is None:
-            doubt = _doubt(pairs, band, judge_works, blind_spots.get(name))
+            doubt = _doubt(pairs, band, judge_works, blind_spots.get(name), test)
             verdict = "inconclusive" if doubt else "negligible"
+        low, high = test.interval(values)
         assessed[name] = Assessment(
             verdict=verdict,
             scores=scores[name],
             scores_where_cut=list(unit_scores(_where_cut(pairs)).values()) if values else [],
             effect=mean(values) if values else None,
-            interval=interval(values),
+            # A negligible effect has been shown to lie within the band.
+            interval=(max(low, -band), min(high, band)) if verdict == "negligible" else (low, high),
             p=ps[name],
             p_these_inputs=ps_these_inputs[name],
             distinct_wins=wins[name],
@@ -142,10 +148,8 @@ def assess(
     return assessed
 
 
-def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]]) -> dict[str, float]:
-    """Test each arm's unit scores, with Holm's adjustment over the arms."""
-    ps = [sign_flip_p(list(by_unit.values())) for by_unit in scores.values()]
-    return dict(zip(scores, holm(ps), strict=True))
+def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]], test: Test) -> dict[str, float]:
+    return dict(zip(scores, test.ps([list(by_unit.values()) for by_unit in scores.values()]), strict=True))
 
 
 def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
@@ -179,19 +183,21 @@ def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
 
 
 def _clear_verdict(
-    pairs: Sequence[Scored], scores: Mapping[str, Fraction], p: float, not_cut: bool
+    pairs: Sequence[Scored], scores: Mapping[str, Fraction], p: float, not_cut: bool, test: Test
 ) -> Verdict | None:
     """Return the arm's verdict, or None if it is either `negligible` or `inconclusive`."""
     if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
         return "failed"
     if not_cut:
         return "not_cut"
-    if is_significant(p, interval(list(scores.values()))):
+    if is_significant(p, test.interval(list(scores.values()))):
         return "matters" if sum(scores.values()) > 0 else "harms"
     return None
 
 
-def _lost_findings(arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None]) -> set[str]:
+def _lost_findings(
+    arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Verdict | None], test: Test
+) -> set[str]:
     """Return the arms whose finding is lost if pairs with unequal numbers of unrecorded calls are ties."""
     if not any(any(pair.unrecorded) for pairs in arms.values() for pair in pairs):
         return set()
@@ -201,19 +207,25 @@ def _lost_findings(arms: Mapping[str, Sequence[Scored]], clear: Mapping[str, Ver
         return pair._replace(result="tie") if uneven else pair
 
     scores = {name: unit_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
-    ps = _adjusted_ps(scores)
-    verdicts = {name: _clear_verdict(arms[name], scores[name], ps[name], False) for name in arms}
+    ps = _adjusted_ps(scores, test)
+    verdicts = {name: _clear_verdict(arms[name], scores[name], ps[name], False, test) for name in arms}
     return {name for name in arms if clear[name] in FINDINGS and verdicts[name] != clear[name]}
 
 
-def _doubt(pairs: Sequence[Scored], band: float, judge_works: bool, blind: Doubt | None) -> Doubt | None:
+def _doubt(
+    pairs: Sequence[Scored], band: float, judge_works: bool, blind: Doubt | None, test: Test
+) -> Doubt | None:
     """Return why an arm with no clear effect cannot be called negligible, or None if it can."""
-    if not _within(band, pairs):
+
+    def is_within(some: Sequence[Scored], failed_as: int | None = None) -> bool:
+        return test.is_within(band, list(unit_scores(some, failed_as).values()))
+
+    if not is_within(pairs):
         return "items"
     where_cut = _where_cut(pairs)
-    if not _within(band, where_cut):
+    if not is_within(where_cut):
         return blind or "rare"
-    if not all(_within(band, some, failed_as) for some in (pairs, where_cut) for failed_as in (1, -1)):
+    if not all(is_within(some, failed_as) for some in (pairs, where_cut) for failed_as in (1, -1)):
         return "failed_pairs"
     if not judge_works:
         return "judge"
@@ -226,8 +238,3 @@ def _doubt(pairs: Sequence[Scored], band: float, judge_works: bool, blind: Doubt
 
 def _where_cut(pairs: Sequence[Scored]) -> list[Scored]:
     return [pair for pair in pairs if not pair.idle]
-
-
-def _within(band: float, pairs: Sequence[Scored], failed_as: int | None = None) -> bool:
-    low, high = interval(list(unit_scores(pairs, failed_as).values()))
-    return -band <= low and high <= band

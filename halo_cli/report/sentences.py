@@ -1,5 +1,6 @@
 """What a run found, in sentences that claim no more than its summary shows. They are plain text."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -51,7 +52,8 @@ def verdict_label(arm: JudgedArm, summary: Summary) -> str:
 def findings(summary: Summary) -> list[Finding]:
     """Return a finding for each cut arm, and then one for each interaction of two cuts."""
     of_arms = [_arm_finding(arm, summary) for arm in summary.arms]
-    return of_arms + [_interaction_finding(found, summary) for found in summary.interactions]
+    of_pairs = [_interaction_finding(found, summary) for found in summary.interactions]
+    return [*of_arms, *of_pairs, *_tested_alone(summary)]
 
 
 def background(summary: Summary) -> list[str]:
@@ -67,6 +69,12 @@ def background(summary: Summary) -> list[str]:
     used = [_usage(role, usage) for role, usage in summary.usage.items() if usage.calls or usage.cached]
     if used:
         lines.append(f"Model calls: {'; '.join(used)}.")
+    if early := summary.stopped_early:
+        trials = share(early.trials_saved, early.trials_planned, "trial")
+        lines.append(
+            f"Stopping early saved {trials}, and about {count(early.calls_saved, 'model call')}. "
+            "An effect that ended its arm tends to look larger than it is: go by its interval."
+        )
     return lines
 
 
@@ -84,7 +92,7 @@ def _usage(role: str, usage: Usage) -> str:
 def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
     name = arm.arm
     if arm.verdict == "failed":
-        failed = share(arm.pairs.failed, summary.items * summary.samples, "pair")
+        failed = share(arm.pairs.failed, (arm.items_run or summary.items) * summary.samples, "pair")
         grounds = f"{failed.capitalize()} failed ({failures(arm.failures)}); a verdict allows a fifth."
         if any(why.startswith("judge") for why in arm.failures):
             grounds += " verdicts.jsonl has what the judge answered."
@@ -95,7 +103,7 @@ def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:
         claim, *rest = f"{name} is inconclusive.", f"{_preference(arm)}.", _confound(arm, summary)
     else:
         claim, *rest = _on_one_input(arm) if summary.items == 1 else _verdict(arm, summary)
-    caveats = [*_how_often_cut(arm, summary), *_cautions(arm), *_audit_caveats(arm)]
+    caveats = [*_how_often_cut(arm, summary), *_cost(arm), *_cautions(arm), *_audit_caveats(arm)]
     return Finding(claim, " ".join([*rest, *caveats]))
 
 
@@ -125,7 +133,39 @@ def _how_often_cut(arm: ArmResult, summary: Summary) -> Iterator[str]:
         return
     missed_samples = arm.trials_cut < min(arm.trials, arm.items_cut * summary.samples)
     trials = f" ({in_trials})" if missed_samples else ""
-    yield f"The cut withheld something on {share(arm.items_cut, summary.items, 'item')}{trials}."
+    yield f"The cut withheld something on {share(arm.items_cut, arm.items_run or summary.items, 'item')}{trials}."
+
+
+def _cost(arm: ArmResult) -> Iterator[str]:
+    """Say what the part adds to the prompts. A cut can also lengthen them, as by leading to more calls."""
+    a_trial, a_call = arm.prompt_tokens_a_trial, arm.prompt_tokens_a_call
+    if not (a_trial and a_call):
+        return
+    if a_trial < 0:
+        yield f"With it cut, the prompts of a trial were {count(-a_trial, 'token')} longer."
+        return
+    in_a_trial = f", {a_trial:,} a trial" if a_trial != a_call else ""
+    money = f" (about {dollars(1000 * arm.dollars_a_trial)} for 1,000 trials)" if arm.dollars_a_trial else ""
+    yield f"It adds {count(a_call, 'prompt token')} a call{in_a_trial}{money}."
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if abs(amount) >= 0.01 else f"${amount:.1g}" if abs(amount) >= 1e-4 else "$0"
+
+
+def _tested_alone(summary: Summary) -> Iterator[Finding]:
+    """Two parts that each do little may be standing in for each other."""
+    small = [
+        arm for arm in summary.arms if arm.verdict == "negligible" and (arm.prompt_tokens_a_call or 0) > 0
+    ]
+    cuts = list(dict.fromkeys(cut for arm in small for cut in arm.cuts))
+    if len(small) > 1 and not any(set(arm.cuts) >= set(cuts) for arm in summary.arms):
+        joint = shlex.quote(" + ".join(cuts))
+        yield Finding(
+            f"{listed(arm.arm for arm in small)} were not cut together.",
+            "One may stand in for another, so this does not show that more than one can go. "
+            f"To test that: --cut {joint}",
+        )
 
 
 def _missed(arm: ArmResult) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from halo_cli.base.wording import p_value, signed, signed_amount
 from halo_cli.case.model import Tally
-from halo_cli.report.sentences import verdict_label
+from halo_cli.report.sentences import dollars, verdict_label
 from halo_cli.results.model import JudgedArm, PairCounts, PublishedComparison, Summary
 
 _NONE = "-"
@@ -32,7 +32,7 @@ def tables(summary: Summary) -> list[Table]:
     arms = summary.arms_and_control
     verdicts = _one_input(arms) if summary.items == 1 else _verdicts(arms, summary)
     published = [_published(summary.published, arms)] if summary.published else []
-    return [_with_failures(verdicts, arms), _changes(arms), *published]
+    return [_with_costs(_with_failures(verdicts, arms), summary), _changes(arms), *published]
 
 
 def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
@@ -72,6 +72,31 @@ def _with_failures(table: Table, arms: list[JudgedArm]) -> Table:
         causes = [f"{number:,} {why.replace('_', ' ')}" for why, number in arm.failures.items()]
         rows.append([*row, ", ".join(causes) or "0"])
     return table._replace(header=[*table.header, "Failed pairs"], rows=rows)
+
+
+def _with_costs(table: Table, summary: Summary) -> Table:
+    """Add a column with the prompt tokens that each part adds, and one with their price if it is known."""
+    tokens = {
+        arm.arm: f"{arm.prompt_tokens_a_call:,}"
+        for arm in summary.arms
+        if arm.has_result and arm.prompt_tokens_a_call is not None
+    }
+    if not tokens:
+        return table
+    prices = {
+        arm.arm: dollars(1000 * arm.dollars_a_trial)
+        for arm in summary.arms
+        if arm.has_result and arm.dollars_a_trial
+    }
+    columns = {"Tokens": tokens, **({"Cost": prices} if prices else {})}
+    legend = " Tokens: what the part adds to a call's prompt." + " Cost: of that, for 1,000 trials." * bool(
+        prices
+    )
+    return table._replace(
+        header=[*table.header, *columns],
+        rows=[[*row, *(column.get(row[0], _NONE) for column in columns.values())] for row in table.rows],
+        legend=table.legend + legend,
+    )
 
 
 def _changes(arms: list[JudgedArm]) -> Table:

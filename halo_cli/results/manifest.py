@@ -15,7 +15,9 @@ from halo_cli.case.model import BaseCase
 FORMAT = 1
 
 
-def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str, Any]:
+def make_manifest(
+    case: BaseCase, name: str, provenance: Provenance, *, stop_early: bool = False
+) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "case": case.name,
@@ -29,6 +31,7 @@ def make_manifest(case: BaseCase, name: str, provenance: Provenance) -> dict[str
         "source": asdict(provenance.source) if provenance.source else None,
         "code": provenance.files,
         "protection": provenance.protection,
+        **({"stop_early": True} if stop_early else {}),
         "versions": {
             "halo": importlib.metadata.version("halo-harness"),
             "python": platform.python_version(),
@@ -49,6 +52,9 @@ def changes(stored: dict[str, Any], current: dict[str, Any], case_folder: Path) 
     found = [f"the setting {key}" for key in differing(stored["settings"], current["settings"])]
     if _chosen_arms(stored) != _chosen_arms(current):
         found.append("the arms")
+    # Choosing the test after seeing some results would raise the chance of a false finding.
+    if stored.get("stop_early") != current.get("stop_early"):
+        found.append("--stop-early")
     if stored["inputs"] != current["inputs"]:
         found.append("the inputs")
     if (stored["source"] or {}).get("commit") != (current["source"] or {}).get("commit"):

@@ -95,6 +95,11 @@ class ArmResult(JudgedArm):
     idle_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
     fallback_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
     placeholder_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
+    prompt_tokens_a_trial: Annotated[int | None, _OMITTED_IF_NONE] = None
+    prompt_tokens_a_call: Annotated[int | None, _OMITTED_IF_NONE] = None
+    dollars_a_trial: Annotated[float | None, _OMITTED_IF_NONE] = None
+    # With `--stop-early`, the number of items that the verdict rests on.
+    items_run: Annotated[int | None, _OMITTED_IF_NONE] = None
     fallback: Annotated[Literal["intended"] | None, _OMITTED_IF_NONE] = None
     # Whether the longer output won nearly every decided pair, and the judge also prefers mere padding.
     won_by_length: Annotated[bool, _OMITTED_IF_EMPTY] = False
@@ -178,6 +183,15 @@ class PublishedComparison(BaseModel):
     arms: list[PublishedArm]
 
 
+class StoppedEarly(BaseModel):
+    # For each cut arm, how many units its verdict rests on.
+    units_used: dict[str, int]
+    trials_planned: int
+    trials_saved: int
+    # An estimate, from the calls that the other trials and their pairs took.
+    calls_saved: int
+
+
 class Summary(BaseModel):
     """The result of a run, or of a later judging of its outputs."""
 
@@ -201,6 +215,7 @@ class Summary(BaseModel):
     warnings: list[str]
     # Absent if each item is a unit of its own.
     units: Annotated[UnitCounts | None, _OMITTED_IF_NONE] = None
+    stopped_early: Annotated[StoppedEarly | None, _OMITTED_IF_NONE] = None
     replay: Annotated[ReplaySummary | None, _OMITTED_IF_NONE] = None
     published: Annotated[PublishedComparison | None, _OMITTED_IF_NONE] = None
     # A later judging has its number, and a digest of the outputs that it judged.

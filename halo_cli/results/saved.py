@@ -16,6 +16,7 @@ from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Trial
 from halo_cli.base.wording import Json
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.pairs import last_verdicts
+from halo_cli.judge.stage import with_units_used
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.model import Summary
 from halo_plugin.language.suggest import suggest
@@ -90,6 +91,8 @@ def open_run(folder: RunFolder) -> SavedRun:
     arms = [replace(arm, fallback=fallbacks.get(arm.name)) for arm in arms]
     group = manifest["settings"].get("group")
     evidence = Evidence(items, arms, summary.samples, outcomes, _audit(summary), seed, origins, group)
+    if summary.stopped_early:
+        evidence = with_units_used(evidence, summary.stopped_early.units_used)
     return SavedRun(folder, manifest, summary, judge, evidence)
 
 

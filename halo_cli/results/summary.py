@@ -12,7 +12,7 @@ from halo_cli.case.model import Published, Tally
 from halo_cli.case.units import Units
 from halo_cli.judge.judged import Judged, scored_pairs
 from halo_cli.judge.pairs import Pair
-from halo_cli.judge.stage import units_in
+from halo_cli.judge.stage import choose_test, items_by_arm, units_in
 from halo_cli.judge.two_paths import interactions
 from halo_cli.judge.verdicts import (
     Assessment,
@@ -43,6 +43,7 @@ def make_summary(
     warnings: Sequence[str],
     notes: Sequence[str],
     replayed: bool = False,
+    stopped_early: model.StoppedEarly | None = None,
     published: Published | None = None,
     expected: Expected | None = None,
 ) -> model.Summary:
@@ -51,19 +52,9 @@ def make_summary(
     Only `usage` depends on what was cached, and nothing depends on the order in which the work was done.
     """
     arms, outcomes, audit = evidence.arms, evidence.outcomes, evidence.audit
-    audits = {arm.name: audit.arms.get(arm.name, ArmAudit()) for arm in arms}
-    units = units_in(evidence)
-    scored = scored_pairs(judged.pairs, judged.verdicts, units.of_item)
-    # Control is assessed alone, so that it does not raise the bar for the cut arms.
-    control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
-    assessed = assess(
-        {arm: _with_circumstances(arm, scored[arm], judged, evidence, audits[arm]) for arm in audits},
-        band=band,
-        not_cut=frozenset(arm for arm in audits if was_not_cut(audits[arm])),
-        blind_spots={arm: blind_spot(audits[arm], scored[arm]) for arm in audits},
-        confounds={arm.name: confound(arm, audits[arm.name], control) for arm in arms},
-        judge_works=judged.works,
-    )
+    audits = _audits(evidence)
+    assessed, control = assess_run(evidence, judged, band)
+    items_run = items_by_arm(evidence)
     results = []
     for arm in arms:
         result = _judged_arm(arm.name, assessed[arm.name], judged, outcomes)
@@ -72,7 +63,10 @@ def make_summary(
         fields: dict[str, Any] = dict(result) | vars(found)
         fields["sites"] = {site: audit.site_labels.get(site, ()) for site in sorted(found.sites)}
         fields["leaks"] = sorted(found.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
-        fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
+        if evidence.units_used is None:
+            fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
+        else:
+            fields |= {"items_needed": None, "items_run": len(items_run[arm.name])}
         fields["won_by_length"] = arm.name in judged.won_by_length
         fields |= {"cuts": arm.cuts, "field": arm.field, "fallback": arm.fallback, "added": arm.added}
         results.append(model.ArmResult(**fields))
@@ -86,7 +80,7 @@ def make_summary(
         band=band,
         arms=results,
         control=_judged_arm(CONTROL, control, judged, outcomes),
-        interactions=interactions(arms, assessed, audits),
+        interactions=interactions(arms, assessed, audits, choose_test(evidence)),
         trials=_count_trials(outcomes, audit),
         backbone=model.BackboneSummary(models=sorted(backbones)),
         judge=_describe_judge(judged),
@@ -94,7 +88,8 @@ def make_summary(
         remains=list(audit.remains),
         usage=dict(sorted(usage.items())),
         warnings=[],
-        units=_count_units(units),
+        stopped_early=stopped_early,
+        units=_count_units(units_in(evidence)),
     )
     summary.warnings = list(dict.fromkeys([*warnings, *cautions(summary)]))
     if replayed:
@@ -102,6 +97,28 @@ def make_summary(
     if published:
         summary.published = compare_with_published(summary.arms, published)
     return with_expectations(summary, expected or {})
+
+
+def _audits(evidence: Evidence) -> dict[str, ArmAudit]:
+    return {arm.name: evidence.audit.arms.get(arm.name, ArmAudit()) for arm in evidence.arms}
+
+
+def assess_run(evidence: Evidence, judged: Judged, band: float) -> tuple[dict[str, Assessment], Assessment]:
+    """Assess the cut arms, and control."""
+    arms, audits, test = evidence.arms, _audits(evidence), choose_test(evidence)
+    scored = scored_pairs(judged.pairs, judged.verdicts, units_in(evidence).of_item)
+    # Control is assessed alone, so that it does not raise the bar for the cut arms.
+    control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
+    assessed = assess(
+        {arm: _with_circumstances(arm, scored[arm], judged, evidence, audits[arm]) for arm in audits},
+        band=band,
+        not_cut=frozenset(arm for arm in audits if was_not_cut(audits[arm])),
+        blind_spots={arm: blind_spot(audits[arm], scored[arm]) for arm in audits},
+        confounds={arm.name: confound(arm, audits[arm.name], control) for arm in arms},
+        judge_works=judged.works,
+        test=test,
+    )
+    return assessed, control
 
 
 def compare_with_published(

@@ -13,7 +13,7 @@ from halo_cli.base.wording import listed
 from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import JudgeSettings, Overrides, Published, Settings
 from halo_cli.judge.judged import Judged, judge_pairs
-from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run, units_in
+from halo_cli.judge.stage import arms_not_cut, checks_references, choose_test, judge_run, units_in
 from halo_cli.report.files import save_reports
 from halo_cli.report.sentences import verdict_label
 from halo_cli.results.cautions import cautions
@@ -79,6 +79,7 @@ def ask_person(run: SavedRun, judging: Judging, port: int) -> Judged:
         progress=lambda done, total: None,
         units=units_in(run.evidence).of_item,
         checked=human.works(),
+        test=choose_test(run.evidence),
     )
 
 
@@ -101,8 +102,9 @@ def conclude(
         notes=[*_notes_on_other_judgings(run, judging), *notes],
         published=Published(**published) if published else None,
     )
-    # A replay's section does not depend on the judge.
+    # These sections do not depend on this judge.
     summary.replay = first.replay
+    summary.stopped_early = first.stopped_early
     summary.judging = judging.number
     summary.outputs = run.outputs_digest
     save_reports(run.folder, summary, traces, judging)

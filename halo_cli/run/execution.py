@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +17,13 @@ class Schedule(Protocol):
 
 
 class Executor(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many trials can run at once."""
+
+    def batch(self, requests: Sequence[TrialRequest]) -> contextlib.AbstractContextManager[Batch]:
+        """Prepare for these trials, as `Subject.batch` does."""
+
     def run(self, batch: Batch, save: Callable[[TrialResult], None]) -> None:
         """Run the trials, and pass each result to `save` as it arrives, one at a time."""
 
@@ -26,6 +33,10 @@ class ThreadExecutor:
     """Runs trials on threads of this process."""
 
     subject: Subject
+    workers: int
+
+    def batch(self, requests: Sequence[TrialRequest]) -> contextlib.AbstractContextManager[Batch]:
+        return self.subject.batch(requests)
 
     def run(self, batch: Batch, save: Callable[[TrialResult], None]) -> None:
         saving = threading.Lock()

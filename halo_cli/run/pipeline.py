@@ -3,29 +3,31 @@
 import contextlib
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.meter import Meter
-from halo_cli.base.errors import Stopped
+from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.progress import Progress
-from halo_cli.base.records import Evidence, Outcome, Trial, TrialResult
+from halo_cli.base.records import Audit, Evidence, Outcome, Trial, TrialRequest, TrialResult
 from halo_cli.case.model import BaseCase
 from halo_cli.judge.judged import Judged
 from halo_cli.judge.power import units_of, warn_if_too_few
-from halo_cli.judge.stage import judge_run
+from halo_cli.judge.stage import judge_run, with_units_used
 from halo_cli.report.files import save_reports
 from halo_cli.results.expectations import Expected
 from halo_cli.results.folder import RunFolder, claim_folder
 from halo_cli.results.manifest import make_manifest
-from halo_cli.results.model import Summary
-from halo_cli.results.summary import make_summary
+from halo_cli.results.model import StoppedEarly, Summary
+from halo_cli.results.summary import assess_run, make_summary
+from halo_cli.run.cluster.start import check_cluster_needs, on_cluster
 from halo_cli.run.cuts import choose_joint_arms
 from halo_cli.run.execution import Executor, Schedule, ThreadExecutor
 from halo_cli.run.placebo import OriginalsFirst, placebo_warnings
+from halo_cli.run.stopping import Stopping
 from halo_cli.run.subjects import check_needs, make_subject
 from halo_cli.store.layout import check_format
 from halo_cli.subjects.base.plan import plan_requests
@@ -48,6 +50,9 @@ class RunOptions:
     name: str | None = None
     workers: int = 1
     pairs: bool = False
+    stop_early: bool = False
+    # The address of a Dask scheduler, whose workers then run the trials.
+    dask: str | None = None
     max_calls: int | None = None
     max_cost: float | None = None
     expected: Expected = field(default_factory=dict)
@@ -66,26 +71,58 @@ class RunOptions:
 
 def run_case(case: BaseCase, options: RunOptions, progress: Progress) -> Summary:
     """Run or resume the case, and save its results in `runs/<case>/<name>`. It prints nothing itself."""
+    if options.stop_early and options.pairs:
+        raise BadInput(
+            "--pairs adds arms afterwards, which --stop-early cannot allow for. List the joint arms instead."
+        )
     with _open_run(case, options, progress) as run:
-        return _run_stages(run, options.expected, pairs=options.pairs or run.folder.has_added_arms())
+        if options.stop_early:
+            return _run_until_settled(run, options)
+        return _run_stages(run, options, pairs=options.pairs or run.folder.has_added_arms())
 
 
-def _run_stages(run: "_Run", expected: Expected, *, pairs: bool) -> Summary:
+def _run_stages(run: "_Run", options: RunOptions, *, pairs: bool) -> Summary:
     with make_subject(run.case, run.context) as subject:
-        schedule = run.plan(subject)
-        run.run_trials(subject, schedule, ThreadExecutor(subject))
+        run.plan(subject, stop_early=False)
+        with _executor(run, subject, options.dask) as executor:
+            run.run_trials(executor, plan_requests(run.case))
         evidence = run.audit(subject)
     if pairs and (added := choose_joint_arms(run.case.arms, evidence.audit, run.progress.say)):
         run.case = replace(run.case, arms=(*run.case.arms, *added))
-        return _run_stages(run, expected, pairs=False)
+        return _run_stages(run, options, pairs=False)
     judged = run.judge(evidence)
-    return run.summarise(evidence, judged, expected)
+    return run.summarise(evidence, judged, options.expected)
+
+
+def _run_until_settled(run: "_Run", options: RunOptions) -> Summary:
+    """Alternate trials and judging. A resumed run takes the same looks again, at what it has saved."""
+    stopping = Stopping(run.case)
+    with make_subject(run.case, run.context) as subject:
+        run.plan(subject, stop_early=True)
+        with _executor(run, subject, options.dask) as executor:
+            while not stopping.is_over:
+                run.run_trials(executor, stopping.requests(run.outcomes, executor.workers))
+                evidence = run.audit(subject, stopping.units_used)
+                assessed, _ = assess_run(
+                    evidence, run.judge(evidence, is_final=False), run.case.settings.band
+                )
+                stopping.look(assessed)
+    judged = run.judge(evidence)
+    return run.summarise(evidence, judged, options.expected, stopping.saving(evidence, judged))
+
+
+def _executor(run: "_Run", subject: Subject, dask: str | None) -> contextlib.AbstractContextManager[Executor]:
+    if dask is None:
+        return contextlib.nullcontext(ThreadExecutor(subject, run.context.workers))
+    return on_cluster(dask, run.case, run.context, subject.describe())
 
 
 @contextlib.contextmanager
 def _open_run(case: BaseCase, options: RunOptions, progress: Progress) -> Iterator["_Run"]:
     """Check that the run can start, and lock its folder. If it ends early, say how to resume it."""
     check_needs(case, make_subject(case, options.context("check", progress.say)))
+    if options.dask is not None:
+        check_cluster_needs(case)
     check_format(options.traces)
     folder = claim_folder(options.runs, case.name, options.name)
     with folder.locked():
@@ -110,11 +147,12 @@ class _Run:
     context: RunContext
     progress: Progress
     outcomes: dict[Trial, Outcome] = field(default_factory=dict)
+    failures_seen: set[str] = field(default_factory=set)
 
-    def plan(self, subject: Subject) -> Schedule:
+    def plan(self, subject: Subject, *, stop_early: bool) -> None:
         """Write the manifest or check that the run can resume, and find the trials that are left."""
         case, provenance = self.case, subject.describe()
-        current = make_manifest(case, self.context.name, provenance)
+        current = make_manifest(case, self.context.name, provenance, stop_early=stop_early)
         manifest = self.folder.begin(current, case.items, case.folder)
         self._versions_changed = manifest["versions"] != current["versions"]
         self._replayed = provenance.replayed
@@ -134,12 +172,12 @@ class _Run:
             self.progress.say(
                 f"{self.context.name}: {len(self.outcomes)} of {len(requests)} trials are done already."
             )
-        return OriginalsFirst(case, requests)
 
-    def run_trials(self, subject: Subject, schedule: Schedule, executor: Executor) -> None:
-        """Run the scheduled trials, and save each result as it arrives."""
-        outcomes, total = self.outcomes, len(plan_requests(self.case))
-        failures_seen: set[str] = set()
+    def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
+        """Run those of the trials that have no result yet, and save each result as it arrives."""
+        schedule: Schedule = OriginalsFirst(self.case, requests)
+        outcomes, failures_seen = self.outcomes, self.failures_seen
+        total = len(outcomes.keys() | {request.trial for request in requests})
         span_writer = SegmentWriter(self.context.traces / TEST)
 
         def save(show_progress: Callable[[int, int], None], result: TrialResult) -> None:
@@ -156,40 +194,44 @@ class _Run:
             show_progress(len(outcomes), total)
 
         with contextlib.closing(span_writer):
-            for requests in schedule.batches(outcomes):
+            for next_requests in schedule.batches(outcomes):
                 with (
-                    subject.batch(requests) as batch,
+                    executor.batch(next_requests) as batch,
                     self.progress.bar("Trials", not batch.interactive) as show,
                 ):
                     show(len(outcomes), total)
                     executor.run(batch, partial(save, show))
 
-    def audit(self, subject: Subject) -> Evidence:
+    def audit(self, subject: Subject, units_used: Mapping[str, int] | None = None) -> Evidence:
         """Check that each cut did what its arm claims, and gather the summary's notes and warnings."""
-        audit = subject.audit(self.outcomes)
-        trial_warnings = {warning for outcome in self.outcomes.values() for warning in outcome.warnings}
-        self._notes = subject.notes()
-        self._warnings = [*subject.warnings(), *sorted(trial_warnings)]
-        self._warnings += placebo_warnings(self.case, self.outcomes)
-        if self._versions_changed:
-            self._warnings.append(_UPGRADED)
         case, settings = self.case, self.case.settings
-        return Evidence(
+        evidence = Evidence(
             case.items,
             case.arms,
             settings.samples,
             self.outcomes,
-            audit,
+            Audit(arms={}),
             settings.seed,
             case.origins,
             settings.group,
         )
+        if units_used:
+            evidence = with_units_used(evidence, units_used)
+        audit = subject.audit(evidence.outcomes)
+        trial_warnings = {warning for outcome in evidence.outcomes.values() for warning in outcome.warnings}
+        self._notes = subject.notes()
+        self._warnings = [*subject.warnings(), *sorted(trial_warnings)]
+        self._warnings += placebo_warnings(case, evidence.outcomes)
+        if self._versions_changed:
+            self._warnings.append(_UPGRADED)
+        return replace(evidence, audit=audit)
 
-    def judge(self, evidence: Evidence) -> Judged:
+    def judge(self, evidence: Evidence, *, is_final: bool = True) -> Judged:
         """Say which trials give no pair, and have the judge compare the rest with their originals."""
         case = self.case
-        for line in describe_trouble(case, self.outcomes, evidence.audit, self.folder.outputs.path):
-            self.progress.say(line)
+        if is_final:
+            for line in describe_trouble(case, evidence.outcomes, evidence.audit, self.folder.outputs.path):
+                self.progress.say(line)
         assert case.settings.judge
         with self.progress.bar("Judging", True) as show_progress:
             return judge_run(
@@ -200,9 +242,16 @@ class _Run:
                 meter=self.context.meter,
                 workers=self.context.workers,
                 progress=show_progress,
+                is_final=is_final,
             )
 
-    def summarise(self, evidence: Evidence, judged: Judged, expected: Expected) -> Summary:
+    def summarise(
+        self,
+        evidence: Evidence,
+        judged: Judged,
+        expected: Expected,
+        stopped_early: StoppedEarly | None = None,
+    ) -> Summary:
         case = self.case
         summary = make_summary(
             evidence,
@@ -214,6 +263,7 @@ class _Run:
             warnings=self._warnings,
             notes=self._notes,
             replayed=self._replayed,
+            stopped_early=stopped_early,
             published=case.settings.published,
             expected=expected,
         )

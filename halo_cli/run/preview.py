@@ -10,6 +10,7 @@ from halo_cli.base.wording import count, excerpt, listed, printable
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.judge.power import fewest_items, units_of, warn_if_too_few
 from halo_cli.judge.stage import CALLS_PER_PAIR
+from halo_cli.run.stopping import WORTHWHILE_UNITS
 from halo_cli.run.subjects import make_code_subject
 from halo_cli.store.output import table_lines
 from halo_cli.subjects.base.plan import ASSUMED_REPLY_TOKENS, all_arms, describe_cost, plan_trials
@@ -22,7 +23,7 @@ _JUDGE_REPLY_TOKENS = 80
 _PLACEHOLDERS = "Placeholders answered in place of a model, so a real trial may cross other sites."
 
 
-def forecast(case: BaseCase, subject: Subject) -> list[str]:
+def forecast(case: BaseCase, subject: Subject, *, stop_early: bool = False) -> list[str]:
     """Return the plan as lines to print."""
     arms = all_arms(case)
     sizes = f"{count(len(case.items), 'item')} x {count(case.settings.samples, 'sample')} x {len(arms)} arms"
@@ -32,6 +33,7 @@ def forecast(case: BaseCase, subject: Subject) -> list[str]:
         *subject.forecast(),
         _describe_judging(case),
         _describe_power(case),
+        *([] if stop_early else _suggest_stopping_early(case)),
         f"No model was called. Costs assume replies of {ASSUMED_REPLY_TOKENS} tokens, "
         "none of them shared or cached.",
     ]
@@ -54,6 +56,11 @@ def _describe_power(case: BaseCase) -> str:
         f"{counted} are enough to show a strong effect (at least {fewest_items(arms)} are needed). "
         "A weak effect, or showing that there is none, takes many more."
     )
+
+
+def _suggest_stopping_early(case: BaseCase) -> Iterator[str]:
+    if len(units_of(case.items, case.settings.group, len(case.arms))) >= WORTHWHILE_UNITS:
+        yield "With this many items, try --stop-early. It ends each arm once its verdict is settled."
 
 
 def check_case(case: Case, context: RunContext) -> tuple[list[str], bool]:

@@ -49,7 +49,14 @@ def cuts_offered(halo, span):
             TURNS,
             {"adk.search_memory", "past_conversations"},
         ),
-        ("crewai", "crew_memory", "crewai.recall", "crewai.remember", 1, {"crewai.recall", "useful_context"}),
+        (
+            "crewai",
+            "crew_memory",
+            "crewai.recall",
+            "crewai.remember",
+            1,
+            {"crewai.recall", "memories_from_past_conversations"},
+        ),
         ("frameworks", "deep_agent", "deepagents.memory/model", "deepagents.write/tools", 1, {"M->A"}),
     ],
 )

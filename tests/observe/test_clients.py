@@ -28,7 +28,8 @@ asked = [{{"role": "user", "content": "Hello"}}]
 
 async def asynchronous():
     async with genai.Client().aio as client:
-        print(*[each.text async for each in await client.models.generate_content_stream(model="m", contents="Hello")])
+        stream = await client.models.generate_content_stream(model="m", contents="Hello")
+        print(*[each.text async for each in stream])
     async with anthropic.AsyncAnthropic().messages.stream(model="m", max_tokens=9, messages=asked) as stream:
         print(await stream.get_final_text())
 

@@ -20,7 +20,7 @@ from tests.support.observing import all_bytes, clean_environment, observe, obser
 POST = """
 import json, os, sys, urllib.error, urllib.request
 def post(messages, url=os.environ["OPENAI_BASE_URL"]):
-    body = json.dumps({"model": "m", "messages": [{"role": role, "content": text} for role, text in messages]})
+    body = json.dumps({"messages": [{"role": role, "content": text} for role, text in messages]})
     try:
         return urllib.request.urlopen(f"{url}/chat/completions", body.encode()).status
     except urllib.error.HTTPError as error:
@@ -57,7 +57,8 @@ def test_a_stream_arrives_unchanged_and_piece_by_piece():
         import contextlib, os, urllib.request
         url = os.environ["OPENAI_BASE_URL"]
         headers = {{"Authorization": "Bearer the-agents-key", "Content-Encoding": "gzip"}}
-        answer = urllib.request.urlopen(urllib.request.Request(url + "/chat/completions?key=in%2Fquery", {body!r}, headers))
+        request = urllib.request.Request(url + "/chat/completions?key=in%2Fquery", {body!r}, headers)
+        answer = urllib.request.urlopen(request)
         first = answer.readline()
         with contextlib.suppress(OSError):
             urllib.request.urlopen(url + "/models")
@@ -126,7 +127,8 @@ except http.client.IncompleteRead:
 
 
 def test_a_call_goes_through_if_it_cannot_be_recorded():
-    Path("traces").write_text("This is no folder.")
+    Path("traces").mkdir()
+    Path("traces/daily").write_text("This is no folder.")
     script(CLIENT, "llm.py")
     with ModelServer() as server:
         done = by_proxy("from llm import ask\nprint(ask('a'))", server=server)

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import shutil
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,7 +56,9 @@ class Source:
         if file.lower().endswith(_WEIGHTS):
             # A mirror may not give sizes.
             size = f" ({self.sizes[file] / 1e6:,.0f} MB)" if self.sizes[file] else ""
-            print(f"Downloading {self.name}/{file}{size}, for this and later runs.", file=sys.stderr)
+            logging.getLogger("halo").info(
+                "Downloading %s/%s%s, for this and later runs.", self.name, file, size
+            )
         with _hub_errors(self.name):
             return Path(hf_hub_download(self.name, file, revision=self.revision))
 

@@ -11,9 +11,11 @@ import jinja2
 from markupsafe import Markup
 
 from halo_cli.base import wording
-from halo_cli.report import daily_text
+from halo_cli.report import daily_text, sentences
 from halo_cli.report.daily import DailyReport
 from halo_cli.report.html import marks
+from halo_cli.report.tables import tables
+from halo_cli.results.model import Summary
 from halo_plugin.language.text import valid_text
 from halo_plugin.language.vocabulary import DAILY
 
@@ -23,6 +25,17 @@ _CHANNEL = re.compile(r"\b([SMA])->([SMA])\b")
 
 def daily_values(report: DailyReport) -> dict[str, Any]:
     return {"scope": DAILY, "report": report, "say": daily_text, "observed": marks.observed}
+
+
+def notebook_table(summary: Summary) -> str:
+    return render(
+        "notebook.html",
+        summary=summary,
+        title=sentences.title(summary),
+        design=sentences.design(summary),
+        table=tables(summary)[0],
+        findings=sentences.findings(summary),
+    )
 
 
 def render(template: str, /, **values: Any) -> str:

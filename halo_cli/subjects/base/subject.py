@@ -7,13 +7,25 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from halo_cli.backbone.cache import ReplyCache
+from halo_cli.backbone.client import CallAttempt
 from halo_cli.backbone.meter import Meter
+from halo_cli.backbone.model import Reply
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 
 
 class TrialAbandoned(Exception):
     """The trial has no result, and is run again: the run was stopped, or the trial was started too early."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remote:
+    """What differs for a subject on a cluster's worker."""
+
+    # Has the process that started the run answer a model call.
+    answer: Callable[[CallAttempt], Reply]
+    # For each entry of `state:`, where its files have been put on this machine.
+    state: Mapping[str, Path]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +40,7 @@ class RunContext:
     meter: Meter
     # Shows a message to the person who is waiting.
     say: Callable[[str], None]
+    remote: Remote | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,11 @@ from typing import Any
 
 from halo_cli.backbone.client import Call
 from halo_cli.backbone.completions import Json, text_of
-from halo_cli.backbone.gateway import Gateway
-from halo_cli.backbone.model import Model
 from halo_cli.base.records import Audit, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.base.wording import listed
 from halo_cli.case.calls import REQUEST
 from halo_cli.case.model import Case
+from halo_cli.subjects.base.models import gateway_for
 from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Batch, RunContext
 from halo_cli.subjects.base.trial_spans import TrialSpans
@@ -40,8 +39,6 @@ class CallsSubject:
         self._case, self._context = case, context
         self._sites = prompt_sites(case.settings.sites)
         self._stack = contextlib.ExitStack()
-        self._backbone: Model | None = None
-        self._gateway = Gateway(None, None, [entry.model_dump() for entry in case.settings.rehearsal])
 
     def needs(self) -> list[str]:
         return missing_models(self._case)
@@ -57,22 +54,11 @@ class CallsSubject:
         return [describe_calls(self._case, self.try_first_item(placeholders=True)[1], is_whole=True)]
 
     def try_first_item(self, *, placeholders: bool) -> tuple[TrialResult, list[Call]]:
-        with contextlib.nullcontext() if placeholders else self:
+        with gateway_for(self._case, self._context, placeholders=placeholders) as self._gateway:
             return self._try(first_request(self._case))
 
     def __enter__(self) -> "CallsSubject":
-        case, context = self._case, self._context
-        assert case.settings.backbone
-        backbone = Model(
-            case.settings.backbone,
-            role="backbone",
-            cache=context.cache,
-            meter=context.meter,
-            seed=case.settings.seed,
-            origins=case.origins,
-        )
-        self._backbone = self._stack.enter_context(backbone)
-        self._gateway = Gateway(self._backbone, None)
+        self._gateway = self._stack.enter_context(gateway_for(self._case, self._context))
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -87,8 +73,7 @@ class CallsSubject:
 
     def run(self, request: TrialRequest) -> TrialResult:
         result, _ = self._try(request)
-        adaptations = list(self._backbone.warnings) if self._backbone else []
-        return replace(result, outcome=replace(result.outcome, warnings=adaptations))
+        return replace(result, outcome=replace(result.outcome, warnings=self._gateway.warnings))
 
     def _try(self, request: TrialRequest) -> tuple[TrialResult, list[Call]]:
         trial, fields = request.trial, request.item.fields

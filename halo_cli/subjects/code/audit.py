@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 
+from halo_cli.backbone.meter import cost_of, price_of
 from halo_cli.base.errors import Stopped
 from halo_cli.base.records import ArmAudit, Audit, Leak, Outcome, Trial, idle_places
 from halo_cli.case.model import Case
@@ -37,6 +39,8 @@ WHERE session_id IN (SELECT unnest(from_json($sessions, '["TEXT"]')))
 GROUP BY session_id"""
 _LABELS = """
 SELECT site, list_sort(list_distinct(list(channel) || list(step))) FROM passes GROUP BY site ORDER BY site"""
+_COUNT_DISTINCT_CALLS = """
+SELECT count(DISTINCT (item, sample, arm = 'control', digest)) FROM calls JOIN trials USING (session_id)"""
 _COUNT_TRIALS_WITHOUT = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM {})"
 
 
@@ -61,6 +65,7 @@ def audit_run(
         return Audit(
             arms=_arms(db, case, outcomes, find_leaks(db, case, files)),
             trials_without_calls=_count(db, _COUNT_TRIALS_WITHOUT.format("calls")),
+            distinct_calls=_count(db, _COUNT_DISTINCT_CALLS),
             site_labels={site: tuple(labels) for site, labels in db.execute(_LABELS).fetchall()},
         )
 
@@ -75,6 +80,7 @@ def _arms(
     prompts = {arm: rest for arm, *rest in db.execute("FROM changed_prompts").fetchall()}
     saw_prompts = _count(db, "SELECT count(*) FROM calls")
     items_cut = {arm: set(items) for arm, items in db.execute(_ITEMS_CUT).fetchall()}
+    added = {arm: rest for arm, *rest in db.execute("FROM added_tokens").fetchall()}
     unfilled = dict(db.execute("FROM unfilled").fetchall())
 
     def replies(sessions: list[str]) -> dict[str, list[str]]:
@@ -101,7 +107,19 @@ def _arms(
             fallback_trials=count_fallbacks(arm, outcomes, replies),
             placeholder_trials=unfilled.get(arm.name, 0),
         )
+        if arm.name in added:
+            audits[arm.name] = _with_cost(audits[arm.name], case, *added[arm.name])
     return audits
+
+
+def _with_cost(audit: ArmAudit, case: Case, a_trial: float, a_call: float) -> ArmAudit:
+    price = price_of(case.settings.backbone) if case.settings.backbone else None
+    return replace(
+        audit,
+        prompt_tokens_a_trial=round(a_trial),
+        prompt_tokens_a_call=round(a_call),
+        dollars_a_trial=cost_of(price, round(a_trial), 0) if price else None,
+    )
 
 
 def _count(db: duckdb.DuckDBPyConnection, query: str) -> int:

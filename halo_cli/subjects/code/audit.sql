@@ -13,6 +13,7 @@ CREATE MACRO folded(text) AS ' ' || trim(regexp_replace(regexp_replace(
 
 CREATE TEMP TABLE calls AS
 SELECT session_id, span_id, start_time, attributes->>'halo.request.digest' AS digest,
+    try_cast(attributes->>'gen_ai.usage.input_tokens' AS BIGINT) AS prompt_tokens,
     folded(concat_ws(' ', attributes->>'gen_ai.system_instructions', attributes->>'gen_ai.input.messages')) AS prompt,
     folded(attributes->>'gen_ai.output.messages') AS reply
 FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest') IS NOT NULL;
@@ -79,15 +80,23 @@ FROM ways
 WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
     AND (length(text) >= 16 OR (through IS NOT NULL AND telling));
 
+CREATE TEMP TABLE asked AS
+SELECT arm, item, sample, list(digest ORDER BY digest) FILTER (digest IS NOT NULL) AS digests,
+    count(digest) AS calls, coalesce(sum(prompt_tokens), 0) AS prompt_tokens
+FROM trials LEFT JOIN calls USING (session_id) GROUP BY ALL;
+
 CREATE TEMP TABLE changed_prompts AS
-WITH asked AS (
-    SELECT arm, item, sample, list(digest ORDER BY digest) FILTER (digest IS NOT NULL) AS digests
-    FROM trials LEFT JOIN calls USING (session_id) GROUP BY ALL
-)
 SELECT asked.arm, count(*) FILTER (asked.digests IS DISTINCT FROM original.digests) AS trials,
     count(*) FILTER (asked.digests IS NULL AND original.digests IS NOT NULL) AS silenced
 FROM asked JOIN asked AS original USING (item, sample)
 WHERE original.arm = 'original' GROUP BY ALL;
+
+-- The prompt tokens that each arm's cut takes away, from a trial and from each of the original's calls.
+CREATE TEMP TABLE added_tokens AS
+SELECT asked.arm, sum(original.prompt_tokens - asked.prompt_tokens) / count(*) AS a_trial,
+    sum(original.prompt_tokens - asked.prompt_tokens) / sum(original.calls) AS a_call
+FROM asked JOIN asked AS original USING (item, sample)
+WHERE original.arm = 'original' GROUP BY ALL HAVING sum(original.prompt_tokens) > 0;
 
 -- Trials with a placeholder, such as $name or {profile}, that neither the original's prompts nor a model had.
 CREATE MACRO placeholders(messages) AS regexp_extract_all(coalesce(messages, ''),

@@ -1,7 +1,7 @@
 """A case's `state:` and `hide:`: where their copies lie, and the snapshot from which every trial starts."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
@@ -35,8 +35,12 @@ def state_files(case: Case) -> Iterator[Path]:
                 yield file
 
 
-def take_snapshot(case: Case, folder: Path) -> None:
-    """Copy the state once, so that every trial starts from the same one while daily use goes on."""
+def take_snapshot(case: Case, folder: Path, sent: Mapping[str, Path] = {}) -> None:
+    """Copy the state once, so that every trial starts from the same one while daily use goes on.
+
+    On a cluster's worker, `sent` says where the files of each entry lie. This machine's own are not read.
+    """
+    sources = {_paths(case, [entry])[0]: source for entry, source in sent.items()}
     for name in ("work", "tmp"):
         (folder / name).mkdir(parents=True)
     hidden = _paths(case, case.settings.hide)
@@ -48,16 +52,17 @@ def take_snapshot(case: Case, folder: Path) -> None:
             )
         copy = folder / place
         copy.parent.mkdir(parents=True, exist_ok=True)
+        source = sources.get(real, real)
         if any(_lies_in(real, path) for path in hidden):
-            if real.is_dir():
+            if source.is_dir():
                 copy.mkdir(exist_ok=True)
-        elif real.is_dir():
-            FolderCopy(real, copy, from_daily_use=True).update_until_at_rest()
+        elif source.is_dir():
+            FolderCopy(source, copy, from_daily_use=True).update_until_at_rest()
             for path in hidden:
                 if _lies_in(path, real):
                     _empty(copy / _relative(path, real))
         else:
-            copy_at_rest(str(real), str(copy))
+            copy_at_rest(str(source), str(copy))
 
 
 def _paths(case: Case, entries: list[str]) -> list[Path]:

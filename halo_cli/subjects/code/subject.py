@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Literal
+from typing import Any
 
 from halo_cli.backbone.client import Call
-from halo_cli.backbone.endpoint import Endpoint
-from halo_cli.backbone.gateway import Gateway
-from halo_cli.backbone.model import Model
 from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.model import Case
+from halo_cli.subjects.base.models import gateway_for
 from halo_cli.subjects.base.plan import uncut_request
 from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
 from halo_cli.subjects.base.trouble import refuse_if_lacking
@@ -45,7 +43,6 @@ class CodeSubject:
     def __init__(self, case: Case, context: RunContext) -> None:
         self._case, self._context = case, context
         self._stack = contextlib.ExitStack()
-        self._models: list[Model] = []
         self._runners: list[Runner] = []
         self._protection_warnings: list[str] = []
         self._idle = SimpleQueue[Runner]()
@@ -106,8 +103,6 @@ class CodeSubject:
         while len(self._runners) < min(self._context.workers, len(requests)):
             self._add_runner()
         yield Batch(requests=requests, workers=len(self._runners), policy=StopPolicy(kill=self._kill))
-        for runner in self._runners:
-            runner.worker.stop()
 
     def run(self, request: TrialRequest) -> TrialResult:
         runner = self._idle.get()
@@ -118,8 +113,7 @@ class CodeSubject:
         if runner.worker.killed:
             raise TrialAbandoned
         # These are kept with the trial, so that a resumed run still knows how its models were adapted.
-        adaptations = [warning for model in self._models for warning in model.warnings]
-        outcome = replace(result.outcome, warnings=[*result.outcome.warnings, *adaptations])
+        outcome = replace(result.outcome, warnings=[*result.outcome.warnings, *self._gateway.warnings])
         return replace(result, outcome=outcome)
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
@@ -137,19 +131,16 @@ class CodeSubject:
     def _start(self, *, placeholders: bool) -> None:
         """Start the models, the gateway and the first worker, and check that the agent can be imported."""
         settings = self._case.settings
-        backbone = embedder = None
-        if not placeholders:
-            backbone = self._open_model(settings.backbone, "backbone")
-            embedder = self._open_model(settings.embedder, "embedder")
-        script = [entry.model_dump() for entry in settings.rehearsal]
-        self._gateway = self._stack.enter_context(Gateway(backbone, embedder, script))
+        gateway = self._stack.enter_context(gateway_for(self._case, self._context, placeholders=placeholders))
+        self._gateway = self._stack.enter_context(gateway)
         self._files = CodeFiles(self._case)
         self._run_folder = Path(tempfile.mkdtemp(prefix="halo-")).resolve()
         self._stack.callback(remove, self._run_folder)
         self._files.ignore(self._run_folder)
         # What all workers use lies in the first one's folder, which that worker removes if HALO is killed.
         self._shared_folder = self._run_folder / "0"
-        take_snapshot(self._case, self._shared_folder / "snapshot")
+        remote = self._context.remote
+        take_snapshot(self._case, self._shared_folder / "snapshot", remote.state if remote else {})
         (self._shared_folder / "originals").mkdir()
         self._protection = Protection(self._case, self._gateway, self._stack, tolerant=self.tolerates_changes)
         self._real_state: StateWatch | None = None
@@ -170,16 +161,6 @@ class CodeSubject:
             self._context.say(
                 f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."
             )
-
-    def _open_model(self, endpoint: Endpoint | None, role: Literal["backbone", "embedder"]) -> Model | None:
-        if endpoint is None:
-            return None
-        case, cache, meter = self._case, self._context.cache, self._context.meter
-        model = Model(
-            endpoint, role=role, cache=cache, meter=meter, seed=case.settings.seed, origins=case.origins
-        )
-        self._models.append(self._stack.enter_context(model))
-        return model
 
     def _add_runner(self) -> None:
         folder = self._run_folder / str(len(self._runners))

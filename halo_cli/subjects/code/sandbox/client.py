@@ -12,7 +12,6 @@ from multiprocessing import Pipe, reduction
 from pathlib import Path
 from typing import IO, Any
 
-import halo_cli
 from halo_cli.base.errors import Stopped
 from halo_cli.subjects.code.sandbox.messages import Findings, Layout, Server
 
@@ -41,7 +40,7 @@ class Sandbox:
         self._exit_status = 0
         self._connection, theirs = Pipe()
         with theirs:
-            packages = Path(halo_cli.__file__).parents[1]
+            packages = Path(__file__).parents[4]
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-c", _BOOT, str(theirs.fileno()), packages],
                 stdin=subprocess.DEVNULL,

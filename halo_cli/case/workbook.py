@@ -1,0 +1,93 @@
+"""Read the rows of an Excel workbook. Its sheet is read as a table of text, as a CSV file is."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from halo_cli.base.errors import BadInput
+from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.table import folded, table_rows
+from halo_cli.case.text import MEGABYTE
+
+# A sheet is loaded as a full grid, up to its last cell that holds something.
+MAX_CELLS = 10_000_000
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+# It stands for a line break inside a cell, so that each row keeps its number.
+_LINE_BREAK = "\ufdd0"
+_ROWS_SEARCHED = 30
+
+
+def workbook_rows(
+    path: Path, names: Sequence[str], max_bytes: int, mistakes: Mistakes, warnings: list[str]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each row with its `file:row`, from the sheet that names most of the case's fields."""
+    try:
+        _check_size(path, max_bytes)
+        sheets = _visible_sheets(path)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise BadInput(
+            f"{path}: this is no workbook that HALO can read ({error}). Save it as .xlsx, with no password."
+        ) from None
+    if not sheets:
+        return
+    known = set(map(folded, names))
+    title = max(
+        sheets,
+        key=lambda each: len(known & {folded(cell) for row in sheets[each][:_ROWS_SEARCHED] for cell in row}),
+    )
+    if len(sheets) > 1:
+        warnings.append(f'{path}: of its {len(sheets)} sheets, only "{title}" was read.')
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(sheets[title])
+    for where, row in table_rows(text.getvalue(), path, names, mistakes, warnings, delimiter=","):
+        yield (
+            where,
+            {name.replace(_LINE_BREAK, "_"): cell.replace(_LINE_BREAK, "\n") for name, cell in row.items()},
+        )
+
+
+def _check_size(path: Path, max_bytes: int) -> None:
+    with zipfile.ZipFile(path) as archive:
+        parts = [entry for entry in archive.infolist() if entry.filename.endswith(".xml")]
+        if sum(entry.file_size for entry in parts) > max_bytes:
+            raise BadInput(f"{path}: unpacked, it is over the limit of {max_bytes // MEGABYTE} MB.")
+        for entry in parts:
+            cells = _FILLED_CELL.findall(archive.read(entry)) if "worksheets/" in entry.filename else []
+            columns = max(map(_column_number, {letters for letters, _ in cells}), default=0)
+            if columns * max((int(row) for _, row in cells), default=0) > MAX_CELLS:
+                raise BadInput(
+                    f"{path}: a sheet spans over {MAX_CELLS:,} cells. Delete any cell far from its table."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _visible_sheets(path: Path) -> dict[str, list[list[str]]]:
+    sheets = {}
+    with CalamineWorkbook.from_path(path) as workbook:
+        for sheet in workbook.sheets_metadata:
+            if sheet.visible == SheetVisibleEnum.Visible:
+                rows = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                sheets[sheet.name] = [list(map(_as_text, row)) for row in rows]
+    return {title: rows for title, rows in sheets.items() if any(map(any, rows))}
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        # Excel keeps 15 digits, and stores a whole number as a fraction too.
+        return f"{value:.15g}"
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return _LINE_BREAK.join(str(value).strip().splitlines())

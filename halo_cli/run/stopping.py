@@ -1,0 +1,107 @@
+"""`--stop-early`: which units each arm runs next, and when it has had enough.
+
+The run looks at its results after fixed numbers of units, which depend on the case alone. So the number of
+workers changes how far trials run ahead, and never which of them count.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Container, Mapping
+
+from halo_cli.base.records import Evidence, Trial, TrialRequest
+from halo_cli.case.model import BaseCase
+from halo_cli.case.units import in_seeded_order
+from halo_cli.judge.judged import Judged
+from halo_cli.judge.power import fewest_items, units_of
+from halo_cli.judge.stage import CALLS_PER_PAIR
+from halo_cli.judge.two_paths import trios_of
+from halo_cli.judge.verdicts import FINDINGS, Assessment
+from halo_cli.results.model import StoppedEarly
+from halo_cli.subjects.base.plan import plan_requests
+from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
+
+# Below this many units, the fixed design is about as cheap, and finds more.
+WORTHWHILE_UNITS = 48
+_FEWEST_TRIALS_A_LOOK = 24
+# A long run looks again once it has grown by this share, since each look audits every trial.
+_GROWTH = 0.1
+# With fewer trials than this for each worker, too many wait for the last ones to end.
+_TRIALS_A_WORKER = 4
+# More units would not remove these doubts.
+_LASTING_DOUBTS = ("missed", "unchecked")
+
+
+class Stopping:
+    def __init__(self, case: BaseCase) -> None:
+        self._case = case
+        units = units_of(case.items, case.settings.group, len(case.arms))
+        self._units = in_seeded_order(case.items, units, case.settings.seed)
+        self._requests = defaultdict(list)
+        for request in plan_requests(case):
+            self._requests[request.item.id].append(request)
+        self._open = {arm.name for arm in case.arms}
+        first_look = min(fewest_items(len(case.arms)) + 1, len(self._units))
+        # How many units count for each arm so far.
+        self.units_used = {arm.name: first_look for arm in case.arms}
+
+    @property
+    def is_over(self) -> bool:
+        return not self._open
+
+    def requests(self, done: Container[Trial], workers: int) -> list[TrialRequest]:
+        """List the trials that the next look needs. If they are few, add those of the look after it."""
+        now = self._requests_up_to(self.units_used)
+        ahead = self._requests_up_to(self._one_look_further(self._open))
+        left = sum(request.trial not in done for request in now)
+        return ahead if 0 < left < _TRIALS_A_WORKER * workers and workers > 1 else now
+
+    def look(self, assessed: Mapping[str, Assessment]) -> None:
+        """End the arms that are settled, and give the others more units."""
+        still_open = {name for name in self._open if not _is_settled(assessed[name])}
+        # The arms of a two-path test run on the same units.
+        trios = [set(trio) for trio in trios_of(self._case.arms)]
+        for _ in trios:
+            still_open |= {name for trio in trios if trio & still_open for name in trio}
+        self._open = {name for name in still_open if self.units_used[name] < len(self._units)}
+        self.units_used = self._one_look_further(self._open)
+
+    def saving(self, evidence: Evidence, judged: Judged) -> StoppedEarly:
+        """Count as saved only what no number of workers would have run."""
+        planned = sum(map(len, self._requests.values()))
+        saved = planned - len(self._requests_up_to(self._one_look_further(set(self.units_used))))
+        judge_calls = CALLS_PER_PAIR * sum(
+            bool(each.orders or each.scores) for each in judged.verdicts.values()
+        )
+        calls_a_trial = (evidence.audit.distinct_calls + judge_calls) / max(len(evidence.outcomes), 1)
+        return StoppedEarly(
+            units_used=self.units_used,
+            trials_planned=planned,
+            trials_saved=saved,
+            calls_saved=round(saved * calls_a_trial),
+        )
+
+    def _next_look(self, units: int) -> int:
+        trials_a_unit = self._case.settings.samples * (len(self._case.arms) + 2)
+        step = max(math.ceil(_FEWEST_TRIALS_A_LOOK / trials_a_unit), math.ceil(units * _GROWTH))
+        return min(units + step, len(self._units))
+
+    def _one_look_further(self, arms: set[str]) -> dict[str, int]:
+        return {
+            name: self._next_look(used) if name in arms else used for name, used in self.units_used.items()
+        }
+
+    def _requests_up_to(self, units_used: Mapping[str, int]) -> list[TrialRequest]:
+        most = max(units_used.values())
+        # A placebo takes its values from any item's original.
+        used = {**units_used, CONTROL: most, ORIGINAL: len(self._units) if self._case.has_placebo else most}
+        return [
+            request
+            for place, unit in enumerate(self._units[: used[ORIGINAL]])
+            for item in unit
+            for request in self._requests[item.id]
+            if place < used[request.arm.name]
+        ]
+
+
+def _is_settled(arm: Assessment) -> bool:
+    return arm.verdict in (*FINDINGS, "negligible") or arm.doubt in _LASTING_DOUBTS
