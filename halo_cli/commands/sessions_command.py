@@ -11,10 +11,17 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.wording import count, printable
 from halo_cli.commands import options
 
+# One id may have been used under several labels, or by several agents.
 _LISTING = """
-SELECT session_id, session_kind, session_label, agent, date_trunc('second', start_time) AS start_time,
-    traces, spans, left_out
-FROM sessions WHERE {shown} ORDER BY sessions.start_time, session_id, session_kind
+WITH named AS (
+    SELECT session_id, session_kind, string_agg(DISTINCT agent, ', ' ORDER BY agent) AS agent,
+        string_agg(DISTINCT session_label, ', ' ORDER BY session_label) AS session_label
+    FROM spans GROUP BY ALL
+)
+SELECT session_id, session_kind, named.session_label, named.agent,
+    date_trunc('second', start_time) AS start_time, traces, spans, left_out
+FROM sessions JOIN named USING (session_id, session_kind)
+WHERE {shown} ORDER BY sessions.start_time, session_id, session_kind
 """
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from halo_cli.report import markdown, sentences
 from halo_cli.report.html import marks
+from halo_cli.report.html.findings import by_importance
 from halo_cli.report.html.pages import render
 from halo_cli.report.html.run_pairs import pair_data
 from halo_cli.report.tables import tables
@@ -38,7 +39,7 @@ def run_values(
         "rubric": judge["rubric"] if summary.judge.kind != "reference" else None,
         "title": sentences.title(summary),
         "design": sentences.design(summary),
-        "findings": sentences.findings(summary),
+        "findings": by_importance(summary),
         "background": sentences.background(summary),
         "tables": tables(summary),
         "channels": marks.judged(summary, CHANNELS, boundary=boundary),

@@ -17,18 +17,17 @@ from halo_cli.results.saved import SavedRun, read_verdicts
 
 
 def print_overview(run: SavedRun) -> None:
-    print_blocks([Line(f"Judgings of {run.title}", "bold")], *tables(run))
+    print_blocks([Line(f"Judgings of {run.title}", "bold")], *tables(run, list_judgings(run)))
 
 
 def save_overview(run: SavedRun) -> None:
     """Write judgings.md beside the run's own summary, which later judgings never change."""
-    blocks = [block for table in tables(run) for block in table_blocks(table)]
+    blocks = [block for table in tables(run, list_judgings(run)) for block in table_blocks(table)]
     heading = f"## HALO: judgings of {escape(run.title)}"
     run.folder.write("judgings.md", "\n\n".join([heading, *blocks]) + "\n")
 
 
-def tables(run: SavedRun) -> list[Table]:
-    judgings = list_judgings(run)
+def tables(run: SavedRun, judgings: list[Judging]) -> list[Table]:
     summaries = [judging.summary(run) for judging in judgings]
     own = [_judges(run, judgings, summaries), _verdicts(run, judgings, summaries)]
     return [*own, _agreements(run, judgings)] if len(judgings) > 1 else own
@@ -77,10 +76,10 @@ def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Summary | 
 
 
 def _agreements(run: SavedRun, judgings: list[Judging]) -> Table:
-    decided = {judging.number: _decided(run, judging) for judging in judgings}
+    answers = {judging.number: decided(run, judging) for judging in judgings}
     rows = []
-    for one, other in combinations(decided, 2):
-        found = agreement(decided[one], decided[other])
+    for one, other in combinations(answers, 2):
+        found = agreement(answers[one], answers[other])
         same = f"{found.same:,} ({found.same * 100 // found.pairs}%)" if found.pairs else "-"
         kappa = "-" if found.kappa is None else f"{found.kappa:.2f}"
         rows.append([f"{one} and {other}", f"{found.pairs:,}", same, f"{found.opposite:,}", kappa])
@@ -91,7 +90,8 @@ def _agreements(run: SavedRun, judgings: list[Judging]) -> Table:
     return Table(["Judgings", "Pairs", "Same", "Opposite", "Kappa"], rows, 1, legend)
 
 
-def _decided(run: SavedRun, judging: Judging) -> dict[Trial, Result]:
+def decided(run: SavedRun, judging: Judging) -> dict[Trial, Result]:
+    """The judging's answer on each pair whose outputs differ."""
     every = judging.pairs(run).items()
     pairs = {trial: pair for trial, pair in every if isinstance(pair, Pair) and pair.original != pair.cut}
     if judging.person:

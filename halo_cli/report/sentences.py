@@ -133,7 +133,8 @@ def _how_often_cut(arm: ArmResult, summary: Summary) -> Iterator[str]:
         return
     missed_samples = arm.trials_cut < min(arm.trials, arm.items_cut * summary.samples)
     trials = f" ({in_trials})" if missed_samples else ""
-    yield f"The cut withheld something on {share(arm.items_cut, arm.items_run or summary.items, 'item')}{trials}."
+    on_items = share(arm.items_cut, arm.items_run or summary.items, "item")
+    yield f"The cut withheld something on {on_items}{trials}."
 
 
 def _cost(arm: ArmResult) -> Iterator[str]:

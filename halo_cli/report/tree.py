@@ -54,7 +54,7 @@ def cut_command(span: Span, trace: Mapping[str, Span], *, short: Mapping[str, st
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
     trace_id = shlex.quote(short.get(span.trace_id, span.trace_id))
-    if turn := _turn_that_can_cut(span, trace):
+    if turn := turn_that_can_cut(span, trace):
         return f"halo replay {trace_id} --cut {cut}{'' if turn.has_recorded_command else ' -- COMMAND'}"
     is_in_a_turn = any(each.is_recorded_turn for each in trace.values())
     if span.channel == "M->A" and span.text and not (span.run or is_in_a_turn):
@@ -62,7 +62,7 @@ def cut_command(span: Span, trace: Mapping[str, Span], *, short: Mapping[str, st
     return f"halo run CASE --cut {cut}"
 
 
-def _turn_that_can_cut(span: Span, trace: Mapping[str, Span]) -> Span | None:
+def turn_that_can_cut(span: Span, trace: Mapping[str, Span]) -> Span | None:
     """Return the crossing's recorded turn, unless it is a part of a write that a replay leaves out."""
     if span.run or is_dropped_write(span.site or "") or span.operation in WRITES:
         return None

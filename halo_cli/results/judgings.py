@@ -52,12 +52,19 @@ class Judging:
 
 
 def list_judgings(run: SavedRun) -> list[Judging]:
-    found = [Judging(1, run.folder, run.judge)]
-    for number, folder in later_judgings(run.folder).items():
-        with naming_damage(folder.path / "judging.json"):
-            stored = folder.read("judging.json") or {}
-            found.append(Judging(number, folder, JudgeSettings(**stored["judge"]), stored["person"]))
-    return found
+    later = [read_judging(number, folder) for number, folder in later_judgings(run.folder).items()]
+    return [own_judging(run), *later]
+
+
+def own_judging(run: SavedRun) -> Judging:
+    return Judging(1, run.folder, run.judge)
+
+
+def read_judging(number: int, folder: RunFolder) -> Judging:
+    """Read a later judging's settings. Raises BadInput."""
+    with naming_damage(folder.path / "judging.json"):
+        stored = folder.read("judging.json") or {}
+        return Judging(number, folder, JudgeSettings(**stored["judge"]), stored["person"])
 
 
 def claim_judging(run: SavedRun, settings: JudgeSettings, person: str | None) -> Judging:

@@ -1,13 +1,16 @@
 """Read one trace: its spans, their order as a tree, and the shortest ids that name them."""
 
 import itertools
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.store.engine import literal
 from halo_plugin.language.span_names import REPLAYABLE
 
 _SHORT = 8
@@ -20,13 +23,14 @@ SELECT
     a[1], try_cast(a[2] AS BIGINT), a[3] IS DISTINCT FROM 'false',
     coalesce(a[4] IN {REPLAYABLE}, false) AND a[5] IS NOT NULL, a[6] IS NOT NULL,
     [link.span_id FOR link IN links],
-    [link.span_id FOR link IN links IF store.is_guess(link)]
+    [link.span_id FOR link IN links IF store.is_guess(link)],
+    memory_records, end_time, status_message, {{attributes}}
 FROM (
     SELECT *, json_extract_string(attributes, [
         '/halo.value', '/halo.value.size', '/halo.cut.changed', '/halo.turn', '/halo.recorded.request',
         '/halo.recorded.command'
     ]) AS a
-    FROM store.visible WHERE trace_id = ?
+    FROM store.visible WHERE {{condition}}
 )
 ORDER BY start_time, span_id
 """
@@ -69,6 +73,11 @@ class Span:
     links: list[str]
     # The links that rest only on the order of spans in a session.
     guessed_links: list[str]
+    memory_records: int | None
+    end_time: datetime | None
+    status_message: str | None
+    # Empty unless they were asked for.
+    attributes: dict[str, Any]
 
     @property
     def is_crossing(self) -> bool:
@@ -77,7 +86,14 @@ class Span:
 
 def spans_of(db: DuckDBPyConnection, trace_id: str) -> list[Span]:
     """Return the trace's spans in the order in which they started."""
-    return [Span(*row) for row in db.execute(_SPANS, [trace_id]).fetchall()]
+    return select_spans(db, f"trace_id = {literal(trace_id)}", with_attributes=False)
+
+
+def select_spans(db: DuckDBPyConnection, condition: str, *, with_attributes: bool = True) -> list[Span]:
+    """Return the spans that meet an SQL condition, in the order in which they started."""
+    query = _SPANS.format(condition=condition, attributes="attributes" if with_attributes else "NULL")
+    rows = db.execute(query).fetchall()
+    return [Span(*fields, attributes=json.loads(attributes or "{}")) for *fields, attributes in rows]  # type: ignore[misc]
 
 
 def depths(parents: Mapping[str, str | None]) -> dict[str, int]:

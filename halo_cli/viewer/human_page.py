@@ -49,8 +49,10 @@ class _JudgingPage:
 
     async def show(self, request: Request) -> Response:
         questions, answers = self._human.questions, self._human.answers
-        unanswered = next((at for name, at in self._places.items() if name not in answers), len(questions))
-        at = self._places.get(request.query_params.get("question", ""), unanswered)
+        asked = request.query_params.get("question", "")
+        if asked not in self._places and self._unanswered():
+            return self._onward()
+        at = self._places.get(asked, len(questions))
         question = questions[at] if at < len(questions) else None
         return page(
             "judge.html",
@@ -59,6 +61,7 @@ class _JudgingPage:
             question=question,
             chosen=question and answers.get(question.id),
             previous=questions[at - 1].id if at else None,
+            following=questions[at + 1].id if at + 1 < len(questions) else "",
             number=at + 1,
             answered=self._human.answered,
             total=len(questions),
@@ -75,7 +78,15 @@ class _JudgingPage:
             problem = f"The answer was not saved: {error.strerror}. Mend that, and reload."
             return PlainTextResponse(problem, 507)
         self._human.answers[question] = cast(Winner, winner)
-        return RedirectResponse("/", 303)
+        return self._onward()
+
+    def _unanswered(self) -> str | None:
+        return next((name for name in self._places if name not in self._human.answers), None)
+
+    def _onward(self) -> Response:
+        """Each question has an address of its own, so that the browser's back and forward work."""
+        question = self._unanswered()
+        return RedirectResponse(f"/?question={question}" if question else "/", 303)
 
     async def finish(self, request: Request) -> Response:
         if self.finished or self._human.answered < len(self._human.questions):

@@ -1,30 +1,30 @@
-"""The viewer's lists: runs, labels, sessions and traces, newest first."""
+"""The viewer's lists of runs and of traces, newest first."""
 
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
+
+from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
 from halo_cli.report import sentences
 from halo_cli.results.folder import RunFolder
-from halo_cli.results.saved import naming_damage, read_summary, run_folders
-from halo_cli.store.query import connect
+from halo_cli.results.saved import later_judgings, naming_damage, read_summary, run_folders
+from halo_cli.store.engine import literal
+from halo_cli.viewer.filters import Filters, moment
+from halo_cli.viewer.spans import among
 
 PER_PAGE = 200
 
-_LABELS = """
-SELECT coalesce(session_label, ''), array_to_string(list_sort(list(DISTINCT agent)), ', '),
-    count(*), sum(traces), sum(crossings), max(end_time) AS latest
-FROM sessions GROUP BY ALL ORDER BY latest DESC, 1"""
-_SESSIONS = """
-SELECT session_id, agent, traces, spans, crossings, start_time
-FROM sessions WHERE coalesce(session_label, '') = $label ORDER BY start_time DESC, session_id"""
+_TRACE_IDS = """
+SELECT trace_id, min(start_time) AS began, max(start_time), count(*) OVER () FROM store.visible WHERE {spans}
+GROUP BY trace_id HAVING {words} ORDER BY began DESC, trace_id LIMIT {limit} OFFSET {start}"""
 _TRACES = """
 SELECT trace_id, arg_min(name, (parent_id IS NOT NULL, start_time)), max(session_label), min(agent),
     count(*), count(coalesce(site, channel, step)), min(start_time) AS began
-FROM spans WHERE {chosen} GROUP BY trace_id ORDER BY began DESC, trace_id"""
-_OF_SESSION = "trace_id IN (SELECT trace_id FROM spans WHERE session_id = $session)"
+FROM store.visible WHERE {spans} GROUP BY trace_id ORDER BY began DESC, trace_id"""
+_OF_SESSION = "trace_id IN (SELECT trace_id FROM store.visible WHERE session_id = {session})"
 
 
 class Row(NamedTuple):
@@ -33,49 +33,54 @@ class Row(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """One page of a list. An extra row at the end means that another page follows."""
+    """`rows` are one page of the `total`."""
 
     title: str
     columns: tuple[str, ...]
     rows: list[Row]
+    total: int
 
 
-def list_labels(traces: Path, scope: str, start: int) -> Listing:
-    rows = [
-        Row(f"/{scope}/sessions?{urlencode({'label': label})}", (label or "(no label)", *rest))
-        for label, *rest in _select(traces, scope, _LABELS, start)
-    ]
-    columns = ("Label", "Agent", "Sessions", "Traces", "Crossings", "Latest (UTC)")
-    return Listing("Sessions by label", columns, rows)
-
-
-def list_sessions(traces: Path, scope: str, label: str, start: int) -> Listing:
-    rows = [
-        Row(f"/{scope}/traces?{urlencode({'session': row[0]})}", row)
-        for row in _select(traces, scope, _SESSIONS, start, label=label)
-    ]
-    title = f'Sessions labelled "{label}"' if label else "Sessions with no label"
-    return Listing(title, ("Session", "Agent", "Traces", "Spans", "Crossings", "Began (UTC)"), rows)
-
-
-def list_traces(traces: Path, scope: str, session: str | None, start: int) -> Listing:
-    given = {} if session is None else {"session": session}
-    query = _TRACES.format(chosen=_OF_SESSION if given else "true")
+def list_traces(
+    db: DuckDBPyConnection, scope: str, filters: Filters, session: str | None, start: int
+) -> Listing:
+    title = "Traces" if session is None else f'Traces of session "{session}"'
+    columns = ("Trace", "Label", "Agent", "Spans", "Crossings", "Began")
+    spans = filters.of_spans()
+    if session is not None:
+        spans += " AND " + _OF_SESSION.format(session=literal(session))
+    query = _TRACE_IDS.format(spans=spans, words=filters.of_groups(), limit=PER_PAGE, start=start)
+    found = db.execute(query).fetchall()
+    if not found:
+        return Listing(title, columns, [], 0)
+    during = f"start_time BETWEEN {moment(found[-1][1])} AND {moment(max(row[2] for row in found))}"
+    query = _TRACES.format(spans=f"{during} AND {among('trace_id', (row[0] for row in found))}")
     rows = [
         Row(f"/{scope}/traces/{quote(trace)}", (f"{name} · {trace[:8]}", *rest))
-        for trace, name, *rest in _select(traces, scope, query, start, **given)
+        for trace, name, *rest in db.execute(query).fetchall()
     ]
-    title = f'Traces of session "{session}"' if given else "Traces"
-    return Listing(title, ("Trace", "Label", "Agent", "Spans", "Crossings", "Began (UTC)"), rows)
+    return Listing(title, columns, rows, found[0][3])
 
 
-def list_runs(runs: Path, start: int) -> Listing:
-    rows = [
-        Row(f"/test/runs/{quote(case)}/{quote(name)}", (f"{case} / {name}", *_about(folder)))
-        for (case, name), folder in run_folders(runs).items()
-    ]
+def list_runs(runs: Path, filters: Filters, start: int) -> Listing:
+    rows = []
+    for (case, name), folder in run_folders(runs).items():
+        claims, began = _about(folder)
+        title = f"{case} / {name}"
+        if _passes(filters, f"{title} {claims} {claims.replace('->', '→')}", began):
+            cells = (title, claims, 1 + len(later_judgings(folder)), began)
+            rows.append(Row(f"/test/runs/{quote(case)}/{quote(name)}", cells))
     rows.sort(key=lambda row: str(row.cells[-1] or ""), reverse=True)
-    return Listing("Runs", ("Run", "Findings", "Began (UTC)"), rows[start : start + PER_PAGE + 1])
+    columns = ("Run", "Findings", "Judgings", "Began")
+    return Listing("Runs", columns, rows[start : start + PER_PAGE], len(rows))
+
+
+def _passes(filters: Filters, text: str, began: datetime | None) -> bool:
+    if filters.since and not (began and began >= filters.since):
+        return False
+    if filters.until and not (began and began < filters.until):
+        return False
+    return all(word.casefold() in text.casefold() for word in filters.words)
 
 
 def _about(folder: RunFolder) -> tuple[str, datetime | None]:
@@ -84,11 +89,7 @@ def _about(folder: RunFolder) -> tuple[str, datetime | None]:
         manifest, summary = folder.read("manifest.json"), read_summary(folder)
         with naming_damage(folder.path):
             claims = [claim for claim, _ in sentences.findings(summary)] if summary else ["Not finished."]
-            return " ".join(claims), datetime.fromisoformat(manifest["created"]) if manifest else None
+            began = datetime.fromisoformat(manifest["created"]).astimezone() if manifest else None
+            return " ".join(claims), began
     except (BadInput, OSError) as error:
         return str(error), None
-
-
-def _select(traces: Path, scope: str, query: str, start: int, **given: str) -> list[tuple[Any, ...]]:
-    with connect(traces, scope) as db:
-        return db.execute(f"{query} LIMIT {PER_PAGE + 1} OFFSET {start}", given).fetchall()

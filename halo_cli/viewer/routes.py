@@ -7,24 +7,42 @@ from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from halo_cli.base.errors import BadInput
-from halo_cli.report import overview
 from halo_cli.report.daily import daily_report
 from halo_cli.report.files import run_values
 from halo_cli.report.html.pages import daily_values
-from halo_cli.results.saved import later_judgings, naming_damage, open_run, read_summary, run_folders
+from halo_cli.results.saved import naming_damage, read_summary, run_folders
+from halo_cli.store.ids import resolve
 from halo_cli.store.layout import KINDS
-from halo_cli.store.times import parse_time
-from halo_cli.viewer import listings
-from halo_cli.viewer.listings import PER_PAGE, Listing
+from halo_cli.store.query import connect
+from halo_cli.viewer import changes, conversations, links, listings, memories, turns
+from halo_cli.viewer.asking import first_row, paging, scope_of
+from halo_cli.viewer.chat import TURNS_A_PAGE, chat_of, prompts_of
+from halo_cli.viewer.commands import Commands
+from halo_cli.viewer.filters import read_filters
+from halo_cli.viewer.judgings import judgings_values
 from halo_cli.viewer.server import page
-from halo_cli.viewer.timeline import read_timeline
-from halo_plugin.language.vocabulary import DAILY, TEST
+from halo_cli.viewer.timeline import timeline_of
+from halo_plugin.language.vocabulary import DAILY
 
-View = Callable[[Request], Response]
+
+@dataclass(frozen=True)
+class Shown:
+    """A template, the tab that it belongs to, and its values."""
+
+    template: str
+    tab: str
+    values: dict[str, Any]
+
+
+View = Callable[[Request], Shown | Response]
+
+
+class NotFound(BadInput):
+    """The address names nothing that is stored."""
 
 
 @dataclass(frozen=True)
@@ -34,90 +52,144 @@ class Viewer:
 
     def routes(self) -> list[Route]:
         views: dict[str, View] = {"/": self.home, "/daily": self.loop, "/test": self.run_list}
+        views["/changes"] = lambda request: PlainTextResponse(changes.stamp(self.traces, self.runs))
         views["/test/runs/{case}/{name}"] = self.run
         for scope in KINDS:
-            views[f"/{scope}/sessions"] = self.sessions
+            views[f"/{scope}/sessions"] = views[f"/{scope}/search"] = self.conversation_list
+            views[f"/{scope}/conversation"] = self.conversation
+            views[f"/{scope}/turns/{{trace}}"] = self.turn
+            views[f"/{scope}/memories"] = self.memory_list
+            views[f"/{scope}/memories/{{span}}"] = self.memory
             views[f"/{scope}/traces"] = self.trace_list
             views[f"/{scope}/traces/{{trace}}"] = self.trace
         views["/{rest:path}"] = _not_found
-        return [Route(path, partial(_answer, view)) for path, view in views.items()]
+        return [Route(path, partial(self._answer, view)) for path, view in views.items()]
 
     def home(self, request: Request) -> Response:
         only_runs = run_folders(self.runs) and not (self.traces / DAILY).exists()
         return RedirectResponse("/test" if only_runs else "/daily")
 
-    def loop(self, request: Request) -> Response:
-        label, since = (request.query_params.get(name, "") for name in ("label", "since"))
-        report = daily_report(self.traces, label or None, parse_time("Since", since) if since else None)
-        return page("daily.html", served="Loop", since=since, **daily_values(report))
+    def loop(self, request: Request) -> Shown:
+        filters = read_filters(request.query_params)
+        report = daily_report(self.traces, filters.label or None, filters.since)
+        return Shown("daily.html", "Loop", daily_values(report))
 
-    def run_list(self, request: Request) -> Response:
-        return _listing(request, "Runs", listings.list_runs(self.runs, _first_row(request)))
+    def run_list(self, request: Request) -> Shown:
+        start = first_row(request, listings.PER_PAGE)
+        listing = listings.list_runs(self.runs, read_filters(request.query_params), start)
+        return Shown(
+            "listing.html",
+            "Runs",
+            listing._asdict() | paging(request, start, listings.PER_PAGE, listing.total),
+        )
 
-    def run(self, request: Request) -> Response:
+    def run(self, request: Request) -> Shown:
         case, name = request.path_params["case"], request.path_params["name"]
         folder = run_folders(self.runs).get((case, name))
         if folder is None:
-            raise BadInput(f'There is no run "{case}/{name}" in {self.runs}.')
+            raise NotFound(f'There is no run "{case}/{name}" in {self.runs}.')
         if (summary := read_summary(folder)) is None:
-            raise BadInput(f'This run is not finished. If it has stopped, resume it with --name "{name}".')
-        judgings = overview.tables(open_run(folder)) if later_judgings(folder) else []
+            raise NotFound(f'This run is not finished. If it has stopped, resume it with --name "{name}".')
+        judgings = judgings_values(folder, request.query_params.get("judging"))
         with naming_damage(folder.path):
-            values = run_values(folder, summary, self.traces)
-        return page("run.html", served="Runs", judgings=judgings, **values)
+            values = run_values(folder, judgings.summary or summary, self.traces, judgings.shown)
+        judgings.add_answers(values["data"]["pairs"])
+        return Shown("run.html", "Runs", values | {"judgings": judgings})
 
-    def sessions(self, request: Request) -> Response:
-        scope, start, label = _scope(request), _first_row(request), request.query_params.get("label")
-        if label is None:
-            return _listing(request, "Sessions", listings.list_labels(self.traces, scope, start))
-        return _listing(request, "Sessions", listings.list_sessions(self.traces, scope, label, start))
+    def conversation_list(self, request: Request) -> Shown:
+        scope, start = scope_of(request), first_row(request, conversations.PER_PAGE)
+        filters = read_filters(request.query_params)
+        with connect(self.traces, scope) as db:
+            rows, total = conversations.list_conversations(db, scope, filters, start)
+        values = {"rows": rows, **paging(request, start, conversations.PER_PAGE, total)}
+        return Shown("conversations.html", "Conversations", values)
 
-    def trace_list(self, request: Request) -> Response:
-        session = request.query_params.get("session")
-        traces = listings.list_traces(self.traces, _scope(request), session, _first_row(request))
-        return _listing(request, "Traces", traces)
+    def conversation(self, request: Request) -> Shown:
+        session, agent, wanted = (request.query_params.get(name, "") for name in ("session", "agent", "turn"))
+        with connect(self.traces, scope_of(request)) as db:
+            groups = turns.outline(db, turns.of_conversation(session, agent))
+            if not groups:
+                raise NotFound(f'The agent "{agent}" has no conversation "{session}" here.')
+            place = turns.place_of(wanted, groups)
+            if place is None:
+                last = len(groups) - 1
+                place = (
+                    min(first_row(request, TURNS_A_PAGE), last) if "page" in request.query_params else last
+                )
+            start = place - place % TURNS_A_PAGE
+            chat = chat_of(
+                db, turns.read_turns(db, groups[start : start + TURNS_A_PAGE], start + 1), self._commands
+            )
+        values = {"session": session, "agent": agent, "chat": chat, "number": start // TURNS_A_PAGE + 1}
+        return Shown(
+            "conversation.html", "Conversations", values | paging(request, start, TURNS_A_PAGE, len(groups))
+        )
 
-    def trace(self, request: Request) -> Response:
-        scope, span = _scope(request), request.query_params.get("span")
-        found = read_timeline(self.traces, scope, request.path_params["trace"], _first_row(request), span)
-        links = _links(request, found.start, more=found.start + PER_PAGE < found.spans)
-        title = (found.first.name or "Trace")[:120]
-        return page("trace.html", scope=scope, served="Traces", title=title, timeline=found, **links)
+    def turn(self, request: Request) -> Shown:
+        with connect(self.traces, scope_of(request)) as db:
+            turn = turns.turn_with(db, resolve(db, "trace", request.path_params["trace"]))
+            [said] = chat_of(db, [turn], self._commands)
+        return Shown("turn.html", "Conversations", {"said": said, "prompts": prompts_of(turn)})
 
+    def memory_list(self, request: Request) -> Shown:
+        start, never_read = first_row(request, memories.PER_PAGE), request.query_params.get("read") == "never"
+        filters = read_filters(request.query_params)
+        with connect(self.traces, scope_of(request)) as db:
+            rows, total = memories.list_memories(db, filters, start, never_read=never_read)
+        values = {"rows": rows, "never_read": never_read, **paging(request, start, memories.PER_PAGE, total)}
+        return Shown("memories.html", "Memories", values)
 
-def _answer(view: View, request: Request) -> Response:
-    try:
-        return view(request)
-    except (BadInput, OSError) as error:
-        status = 404 if request.path_params else 400
-        return page("problem.html", status=status, scope=_scope(request), served="", message=str(error))
+    def memory(self, request: Request) -> Shown:
+        start = first_row(request, memories.PER_PAGE)
+        with connect(self.traces, scope_of(request)) as db:
+            memory = memories.read_memory(db, request.path_params["span"], start)
+        values = {"memory": memory, **paging(request, start, memories.PER_PAGE, memory.reads)}
+        return Shown("memory.html", "Memories", values)
+
+    def trace_list(self, request: Request) -> Shown:
+        scope, start = scope_of(request), first_row(request, listings.PER_PAGE)
+        filters, session = read_filters(request.query_params), request.query_params.get("session")
+        with connect(self.traces, scope) as db:
+            listing = listings.list_traces(db, scope, filters, session, start)
+        return Shown(
+            "listing.html",
+            "Traces",
+            listing._asdict() | paging(request, start, listings.PER_PAGE, listing.total),
+        )
+
+    def trace(self, request: Request) -> Shown:
+        with connect(self.traces, scope_of(request)) as db:
+            trace_id = resolve(db, "trace", request.path_params["trace"])
+            turn = turns.turn_with(db, trace_id)
+        start, span = first_row(request, listings.PER_PAGE), request.query_params.get("span")
+        found = timeline_of(turn, trace_id, start, span, self._commands)
+        values = {"title": (found.first.name or "Trace")[:120], "timeline": found}
+        return Shown(
+            "trace.html", "Traces", values | paging(request, found.start, listings.PER_PAGE, found.spans)
+        )
+
+    @property
+    def _commands(self) -> Commands:
+        return Commands(self.traces, self.runs)
+
+    def _answer(self, view: View, request: Request) -> Response:
+        common: dict[str, Any] = {
+            "scope": scope_of(request),
+            "given": request.query_params,
+            "path": request.url.path,
+            "links": links,
+        }
+        try:
+            # Taken before the store is read, so that no later change is missed.
+            stamp = changes.stamp(self.traces, self.runs)
+            shown = view(request)
+        except (BadInput, OSError) as error:
+            status = 404 if request.path_params or isinstance(error, NotFound) else 400
+            return page("problem.html", status=status, served="", message=str(error), **common)
+        if isinstance(shown, Response):
+            return shown
+        return page(shown.template, **(common | {"served": shown.tab, "stamp": stamp} | shown.values))
 
 
 def _not_found(request: Request) -> Response:
-    raise BadInput("There is no such page.")
-
-
-def _scope(request: Request) -> str:
-    return TEST if request.url.path.startswith("/test") else DAILY
-
-
-def _first_row(request: Request) -> int:
-    """Return the index of the first row on the page that the request asks for."""
-    number = request.query_params.get("page", "1")
-    if not (number.isdecimal() and len(number) < 9 and int(number)):
-        raise BadInput(f'There is no page "{number}". Pages count from 1.')
-    return (int(number) - 1) * PER_PAGE
-
-
-def _links(request: Request, start: int, *, more: bool) -> dict[str, Any]:
-    url, number = request.url.remove_query_params("span"), start // PER_PAGE + 1
-    return {
-        "previous": f"?{url.include_query_params(page=number - 1).query}" if start else None,
-        "next": f"?{url.include_query_params(page=number + 1).query}" if more else None,
-    }
-
-
-def _listing(request: Request, tab: str, listing: Listing) -> Response:
-    links = _links(request, _first_row(request), more=len(listing.rows) > PER_PAGE)
-    shown = listing._replace(rows=listing.rows[:PER_PAGE])
-    return page("listing.html", scope=_scope(request), served=tab, **shown._asdict(), **links)
+    raise NotFound("There is no such page.")

@@ -98,6 +98,8 @@ class StoreCall(MemoryCall):
         kind = type(operation).__name__
         if kind in _READS:
             return self._read(_READS[kind], spans, found)
+        if kind == "PutOp":
+            self.name_records(spans, [(*operation.namespace, str(operation.key))])
         if kind == "PutOp" and operation.value is not None:
             key = self._key(operation, texts_of(operation.value))
             self.observer.lineage.keep(spans, [key])

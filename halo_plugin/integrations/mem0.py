@@ -25,6 +25,8 @@ class Mem0Call(MemoryCall):
         self.name = f"{self.family}.{self.call.method}"
         request = self.call.arguments()
         self.begin()
+        if self.call.method in ("update", "delete"):
+            self.name_records(self.spans, [str(self.call.get("memory_id"))])
         for span in self.spans[:1]:
             self.record(span, names.REQUEST, request)
         self.enclose_memory(self.spans[0] if self.spans else None)
@@ -102,6 +104,7 @@ class Add(Mem0Call):
     def leave(self, result: Any) -> Any:
         keys = [self.key(entry.get("id"), entry.get("memory")) for entry in _entries(result)]
         self.observer.lineage.keep(self.spans, keys)
+        self.name_records(self.spans, [str(entry.get("id")) for entry in _entries(result)])
         for span in self.spans:
             # mem0 often finds nothing new in the messages, and then stores nothing.
             span.attributes[names.RECORD_COUNT] = len(keys)

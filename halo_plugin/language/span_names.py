@@ -3,6 +3,8 @@
 OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
 RECORD_COUNT = "gen_ai.memory.record.count"
+# On a write: a digest of the id of each record that it changed, so that a record's history can be shown.
+RECORDS = "halo.memory.records"
 
 # The operation of a model call that went through a client which HALO does not cover.
 UNOBSERVED_CALL = "unobserved_call"

@@ -31,6 +31,12 @@ class MemoryCall(InterceptedCall):
         if memory := self.scope.memory:
             memory.inner_sources += sources
 
+    def name_records(self, spans: list[SpanRecord], ids: list[Any]) -> None:
+        """Note which records a write changed. An id may be private, so only its keyed digest is stored."""
+        if digest := self.gate.digest:
+            for span in spans:
+                span.attributes[names.RECORDS] = [digest(f"{self.family} {each!r}") for each in ids]
+
     def read(
         self, span: SpanRecord, family: str, value: Any, memories: list[list[str]], sources: list[Key]
     ) -> Any:

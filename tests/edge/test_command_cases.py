@@ -75,7 +75,11 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
     arms = arms_of()
     assert {name for name in sites if arms[name]["verdict"] == "matters"} == set(lost)
     assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (9, 9)
-    assert {name: arms[name]["leaks"] for name in sites if arms[name]["leaks"]} == {}
+    # In the first conversation's second turn, the note is both in the thread and in what is known.
+    routes = {
+        name: {leak["through"] for leak in arms[name]["leaks"]} for name in sites if arms[name]["leaks"]
+    }
+    assert routes == {"recalled": {"known", "thread"}, "thread": {"known", "recalled"}, "known": {"thread"}}
     assert fingerprint(case) == before
 
 

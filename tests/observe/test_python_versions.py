@@ -34,7 +34,7 @@ def test_a_replay_can_start_a_loop_from_inside_the_agents(version):
     "policy",
     [
         "PrivateCopies({here + '/real': here + '/copy'})",
-        "Mirror(root=here + '/mirror', folder=here, originals=here + '/originals', untouched=[])",
+        "Mirror(root=here + '/mirror', folder=here, originals=here + '/old', untouched=[], sandboxed=False)",
     ],
     ids=["state", "mirror"],
 )

@@ -125,7 +125,7 @@ def test_five_commands_lead_to_a_verdict_and_leave_daily_use_alone(start, use, c
         os.close(keyboard)
         os.close(terminal)
         assert f"sent to: 127.0.0.1:{server.port} (backbone: scripted)" in replayed.stderr
-        assert "cannot see native database drivers" in replayed.stderr
+        assert "Its files are private copies" in replayed.stderr
         assert "On this input" in replayed.stdout
         assert "matters" not in replayed.stdout + replayed.stderr
 

@@ -69,14 +69,14 @@ def prompt_text(messages: str | None) -> str:
     """Write GenAI messages as readable text. Text of any other shape is returned unchanged."""
     try:
         return "\n\n".join(
-            "\n".join([f"[{message['role']}]", *map(_part_text, message["parts"])])
+            "\n".join([f"[{message['role']}]", *map(part_text, message["parts"])])
             for message in json.loads(messages or "[]")
         )
     except (ValueError, KeyError, TypeError):
         return messages or ""
 
 
-def _part_text(part: dict[str, Any]) -> str:
+def part_text(part: dict[str, Any]) -> str:
     return str(part["content"]) if part["type"] == "text" else json.dumps(part, ensure_ascii=False)
 
 

@@ -4,6 +4,8 @@ import base64
 import functools
 import hashlib
 import re
+import textwrap
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,17 @@ def shown(text: str) -> str:
     return _CHANNEL.sub(r"\1→\2", wording.printable(text))
 
 
+def _local_time(time: datetime) -> Markup:
+    local = time.astimezone()
+    tag = Markup('<time datetime="{}" title="{}">{}</time>')
+    return tag.format(local.isoformat(timespec="seconds"), f"{local:%H:%M:%S %Z}", f"{local:%Y-%m-%d %H:%M}")
+
+
+def _wrapped(name: str, width: int) -> list[str]:
+    """Break a name into lines for an SVG, which does not wrap text itself."""
+    return textwrap.wrap(shown(name), width) or [""]
+
+
 def _inline(name: str) -> Markup:
     tag = "style" if name.endswith(".css") else "script"
     return Markup(f"<{tag}>{_assets()[name]}</{tag}>")
@@ -85,6 +98,11 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.globals.update(inline=_inline, content_policy=content_policy)
     environment.filters.update(
-        shown=shown, counted=wording.count, signed=wording.signed, grouped="{:,}".format
+        shown=shown,
+        local=_local_time,
+        wrapped=_wrapped,
+        counted=wording.count,
+        signed=wording.signed,
+        grouped="{:,}".format,
     )
     return environment

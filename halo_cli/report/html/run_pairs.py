@@ -7,6 +7,7 @@ from typing import Any
 from halo_cli.base.files import Journal
 from halo_cli.base.records import Item, Outcome, Trial
 from halo_cli.base.wording import Json, count, failures
+from halo_cli.case.scripts import CONVERSATIONS, conversations_of
 from halo_cli.judge.pairs import Judgement, last_verdicts, shown_field
 from halo_cli.report.html.evidence import Evidence, read_evidence
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
@@ -28,17 +29,39 @@ def pair_data(
     fields = {arm.arm: arm.field for arm in summary.arms} | {CONTROL: "output"}
     samples = range(1, summary.samples + 1)
     trials = [Trial(arm, item.id, sample) for arm in fields for item in items for sample in samples]
+    if summary.stopped_early:
+        trials = [trial for trial in trials if trial in judged]
     sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
     sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
     evidence = read_evidence(traces, summary.case, summary.name, sessions)
     room = room_among([_longest_output(sides[trial], fields[trial.arm]) for trial in trials])
     names = [*judge["context"], *([judge["reference"]] if summary.judge.kind == "reference" else [])]
-    contexts = [[item.id, _context(item, names or list(item.fields), room_for(len(items)))] for item in items]
+    scripts = {item.id: script for item in items if (script := _script(item, room_for(len(items))))}
+    contexts = []
+    for item in items:
+        shown = [name for name in names or item.fields if name != CONVERSATIONS or item.id not in scripts]
+        contexts.append([item.id, _context(item, shown, room_for(len(items)))])
     pairs = []
     for trial in trials:
         outputs = _outputs(sides[trial], fields[trial.arm], judged.get(trial), room)
         pairs.append(trial._asdict() | outputs | _from_spans(*sides[trial], evidence))
-    return {"items": contexts, "pairs": pairs}
+    return {"items": contexts, "scripts": list(scripts.items()), "pairs": pairs}
+
+
+def _script(item: Item, room: int) -> list[list[tuple[str, str]]]:
+    """An item's conversations, if it has any. Each turn is something "said", or another "step"."""
+    try:
+        conversations = conversations_of(item) if CONVERSATIONS in item.fields else []
+    except ValueError:
+        return []
+    room //= max(sum(map(len, conversations)), 1)
+    return [[_turn(turn, room) for turn in turns] for turns in conversations]
+
+
+def _turn(turn: Any, room: int) -> tuple[str, str]:
+    parts = turn if isinstance(turn, dict) else {"message": turn}
+    lines = [str(value) if name == "message" else f"{name}: {value}" for name, value in parts.items()]
+    return "said" if "message" in parts else "step", excerpt("\n".join(lines), 0, room)
 
 
 def _context(item: Item, names: list[str], room: int) -> list[tuple[str, str]]:

@@ -54,7 +54,7 @@ class DaskExecutor:
         stack.callback(self._end)
         # Dask would search plain values for its own keys, so they are sent as bytes.
         # The parcel is a task's result, so that Dask can make it again if its worker dies.
-        self._parcel = client.submit(worker.unsealed, pickle.dumps(parcel), pure=False)
+        self._parcel = client.submit(worker.unsealed, pickle.dumps(parcel), key=self._id)
         self._checked: dict[str, bool] = {}
 
     @property

@@ -9,11 +9,11 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import uuid
-import weakref
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,6 +39,7 @@ ENVIRONMENT_VARIABLE = "HALO_CASE_VENV"
 # This process removes the folder once its input closes, which also happens if the worker is killed.
 _REMOVER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 _SHOWN_PACKAGES = 5
+_CHECK_SECONDS = 1
 
 _lock = threading.Lock()
 # By the run's id and the worker's address, since several workers may share a process.
@@ -62,7 +63,8 @@ def unsealed(data: bytes) -> Parcel:
 def run_trial(parcel: Parcel, request: bytes) -> TrialResult | Refusal | None:
     """The task. None means that the trial has no result, and must be run again."""
     try:
-        return _host_for(parcel).subject.run(pickle.loads(request))
+        with _host_for(parcel) as host:
+            return host.subject.run(pickle.loads(request))
     except TrialAbandoned:
         return None
     except (Stopped, BadInput) as error:
@@ -89,28 +91,34 @@ def _end_run(run_id: str) -> None:
         host.close()
 
 
-def _host_for(parcel: Parcel) -> "_Host":
-    key = (parcel.run_id, get_worker().address)
+@contextlib.contextmanager
+def _host_for(parcel: Parcel) -> Iterator["_Host"]:
+    """Yield the run's host on this worker. It stays open while the calling task uses it."""
+    key, task = (parcel.run_id, get_worker().address), get_worker().get_current_task()
     with _lock:
         if parcel.run_id in _ended:
             raise TrialAbandoned
         if key not in _hosts:
             _hosts[key] = _Host(parcel)
+            threading.Thread(target=_close_when_left, args=[key], daemon=True).start()
         host = _hosts[key]
-        host.parcels += 1
-    # Dask drops the parcel when the starter is gone, however that ended.
-    weakref.finalize(parcel, lambda: threading.Thread(target=_release, args=[key]).start())
-    return host
+        host.tasks.add(task)
+    try:
+        yield host
+    finally:
+        host.tasks.discard(task)
 
 
-def _release(key: tuple[str, str]) -> None:
-    with _lock:
-        if (host := _hosts.get(key)) is None:
-            return
-        host.parcels -= 1
-        if host.parcels:
-            return
-        del _hosts[key]
+def _close_when_left(key: tuple[str, str]) -> None:
+    """Dask drops the parcel when the starter is gone, however that ended."""
+    while True:
+        time.sleep(_CHECK_SECONDS)
+        with _lock:
+            if (host := _hosts.get(key)) is None:
+                return
+            if not host.tasks and not host.has_parcel():
+                del _hosts[key]
+                break
     host.close()
 
 
@@ -119,9 +127,10 @@ class _Host:
 
     def __init__(self, parcel: Parcel) -> None:
         worker = get_worker()
-        # How many tasks have brought a parcel that Dask still holds.
-        self.parcels = 0
-        self._address, self._calls = worker.address, set[str]()
+        self._run_id = parcel.run_id
+        self._worker, self._address = worker, worker.address
+        # The keys of the tasks that run here, and the ids of the model calls that they wait for.
+        self.tasks, self._calls = set[str](), set[str]()
         self._questions = Queue(parcel.run_id, client=get_client())
         with contextlib.ExitStack() as stack:
             root = stack.enter_context(_folder_that_goes())
@@ -147,6 +156,14 @@ class _Host:
             self._batch = stack.enter_context(self.subject.batch([first_request(case)] * context.workers))
             self._stack = stack.pop_all()
 
+    def has_parcel(self) -> bool:
+        return self._run_id in self._worker.data
+
+    def _starter_is_gone(self) -> bool:
+        """Dask cancels the tasks of a client that it has lost."""
+        tasks = [self._worker.state.tasks.get(key) for key in list(self.tasks)]
+        return all(task is None or task.state == "cancelled" for task in tasks)
+
     def close(self) -> None:
         if kill := self._batch.policy.kill:
             kill()
@@ -160,8 +177,12 @@ class _Host:
         self._calls.add(call_id)
         try:
             self._questions.put((self._address, call_id, question_of(attempt)))
+            while not wait([answer], timeout=_CHECK_SECONDS).done:
+                if self._starter_is_gone():
+                    raise Stopped("The run has ended.")
             return reply_in(answer.result())
         finally:
+            _waiting.pop(call_id, None)
             self._calls.discard(call_id)
 
 

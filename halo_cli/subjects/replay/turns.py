@@ -181,7 +181,7 @@ def item_of(turn: Turn) -> Item:
     read = [each.text for each in turn.crossings if not (each.is_write or each.is_empty or each.is_inside)]
     fields = {
         "id": root["span_id"],
-        "message": _message(untagged(attributes[names.REQUEST])),
+        "message": newest_message(untagged(attributes[names.REQUEST])),
         "known": "\n".join(dict.fromkeys(_excerpt(text) for text in read)),
         RECORDING: {
             "format": RECORDING_FORMAT,
@@ -217,7 +217,8 @@ def _libraries(turn: Turn) -> list[str]:
     return libraries + [f"langchain_{name}" for name in sorted(providers)]
 
 
-def _message(request: Any) -> str:
+def newest_message(request: Any) -> str:
+    """The text of the last message in a turn's recorded request."""
     given = request["input"] if request else None
     last = given.get("messages", given) if isinstance(given, dict) else given
     if isinstance(last, list) and last:

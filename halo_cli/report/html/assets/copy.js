@@ -1,9 +1,9 @@
-// Browsers offer the clipboard only to loopback and HTTPS pages.
-for (const button of navigator.clipboard ? document.querySelectorAll("button[data-copy]") : []) {
-  button.hidden = false;
-  button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
-    button.textContent = "Copied";
-  });
-  button.addEventListener("blur", () => (button.textContent = "Copy"));
-}
+// Browsers offer the clipboard only to loopback and HTTPS pages. Elsewhere the command is selected.
+addEventListener("click", async ({ target }) => {
+  if (!target.matches("button[data-copy]")) return;
+  const command = target.previousElementSibling;
+  if (!navigator.clipboard) return getSelection().selectAllChildren(command);
+  await navigator.clipboard.writeText(command.textContent);
+  target.textContent = "Copied";
+  target.addEventListener("blur", () => (target.textContent = "Copy"), { once: true });
+});

@@ -1,12 +1,15 @@
 // Filter the pairs, and lay out one page of them. Text enters the page only as text nodes.
 const PER_PAGE = 20;
 const byId = (id) => document.getElementById(id);
-const { items, pairs } = JSON.parse(byId("data").textContent);
+const { items, scripts, pairs } = JSON.parse(byId("data").textContent);
 const contexts = new Map(items);
 const labelIn = (id, value) => [...byId(id).options].find((option) => option.value === value).text;
 const copyOf = (id) => byId(id).content.firstElementChild.cloneNode(true);
 const make = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent }, more);
 const terms = (list) => list.flatMap(([name, text]) => [make("dt", name), make("dd", text)]);
+const scriptOf = new Map(scripts);
+const FILTERS = ["arm", "result", "find"];
+const ANSWERS = { original: "Original preferred", cut: "Cut arm preferred", tie: "Tie" };
 let chosen = [];
 
 function sideBySide(pair, [one, other = one], comparable, headings = ["", ""]) {
@@ -24,12 +27,34 @@ function sideBySide(pair, [one, other = one], comparable, headings = ["", ""]) {
   return sides;
 }
 
-// In a long text, the first difference may lie far down. A side that only lacks words follows the other.
-function showFirstMarks(root) {
-  const boxes = [...root.querySelectorAll(".sides .text")];
-  const marks = boxes.map((box) => box.firstElementChild ?? box.closest(".sides").querySelector("del, ins"));
-  const tops = marks.map((mark) => (mark?.offsetTop > 200 ? mark.offsetTop - 80 : 0));
-  boxes.forEach((box, at) => (box.scrollTop = tops[at]));
+// In a long text, the first difference may lie far down. From there on, the two sides scroll together.
+function alignSides(root) {
+  for (const sides of root.querySelectorAll(".sides")) {
+    const boxes = [...sides.querySelectorAll(".text")];
+    // Before the first difference the texts are alike, so it is equally far down in both.
+    const first = Math.min(...boxes.map((box) => box.firstElementChild?.offsetTop ?? Infinity));
+    const start = first > 200 && first < Infinity ? first - 80 : 0;
+    const followed = new Map();
+    boxes.forEach((box, side) => {
+      box.scrollTop = start;
+      followed.set(box, box.scrollTop);
+      box.addEventListener("scroll", () => {
+        // The shorter side stops at its end, and must not pull the other back.
+        if (box.scrollTop === followed.get(box)) return;
+        followed.delete(box);
+        const other = boxes[1 - side];
+        other.scrollTop = box.scrollTop;
+        followed.set(other, other.scrollTop);
+      });
+    });
+  }
+}
+
+function scriptNodes(conversations = []) {
+  return conversations.flatMap((turns, at) => [
+    make("h4", `Conversation ${at + 1}`),
+    ...turns.map(([kind, text]) => make("p", text, { className: kind })),
+  ]);
 }
 
 function promptNodes(pair) {
@@ -55,8 +80,12 @@ function card(pair) {
   part(".which").textContent = `item ${pair.item}, sample ${pair.sample}`;
   part(".tag").textContent = labelIn("result", pair.result);
   part(".tag").dataset.result = pair.result;
+  part(".script").append(...scriptNodes(scriptOf.get(pair.item)));
   part(".context").append(...terms(contexts.get(pair.item)));
   part(".reasons").append(...terms(pair.reasons));
+  if (pair.judgings?.length > 1) {
+    part(".reasons").append(...terms(pair.judgings.map(([name, answer]) => [name, ANSWERS[answer]])));
+  }
   part(".note").textContent = pair.note ?? "";
   const headings = pair.failed.map((failed) => (failed ? " (failed)" : ""));
   part(".outputs").append(sideBySide(pair, pair.outputs, !pair.failed.includes(true), headings));
@@ -71,7 +100,7 @@ function card(pair) {
   ]) {
     const fill = () => {
       details.append(...nodes(pair));
-      showFirstMarks(details);
+      alignSides(details);
     };
     if (wanted) details.addEventListener("toggle", fill, { once: true });
     else details.remove();
@@ -88,20 +117,40 @@ function show(page) {
   byId("page").selectedIndex = page;
   byId("previous").disabled = page === 0;
   byId("next").disabled = to === chosen.length;
-  showFirstMarks(byId("pairs"));
+  alignSides(byId("pairs"));
+  keepInAddress(page);
 }
 
-function filter() {
+function keepInAddress(page) {
+  const address = new URL(location);
+  for (const [name, value] of [...FILTERS.map((id) => [id, byId(id).value]), ["page", page ? page + 1 : ""]]) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  history.replaceState(null, "", address);
+}
+
+function readAddress() {
+  const given = new URLSearchParams(location.search);
+  for (const id of FILTERS) {
+    byId(id).value = given.get(id) ?? "";
+    if (byId(id).selectedIndex === -1) byId(id).value = "";
+  }
+  filter((parseInt(given.get("page")) || 1) - 1);
+}
+
+function filter(page) {
   const [arm, result, wanted] = [byId("arm").value, byId("result").value, byId("find").value.toLowerCase()];
   const holds = (text) => text.toLowerCase().includes(wanted);
-  const found = (pair) => [pair.item, ...pair.outputs, ...contexts.get(pair.item).map(([, text]) => text)].some(holds);
-  chosen = pairs.filter(
-    (pair) => (!arm || pair.arm === arm) && (!result || pair.result === result) && (!wanted || found(pair)),
-  );
+  const given = (item) => [...contexts.get(item), ...(scriptOf.get(item) ?? []).flat()].map(([, text]) => text);
+  const found = (pair) => [pair.item, ...pair.outputs, ...given(pair.item)].some(holds);
+  const disagree = (pair) => new Set(pair.judgings.map(([, answer]) => answer)).size > 1;
+  const hasResult = (pair) => (result === "disagree" ? disagree(pair) : pair.result === result);
+  chosen = pairs.filter((pair) => (!arm || pair.arm === arm) && (!result || hasResult(pair)) && (!wanted || found(pair)));
   const pages = Math.ceil(chosen.length / PER_PAGE);
-  byId("page").replaceChildren(...Array.from({ length: pages }, (_, page) => new Option(page + 1)));
+  byId("page").replaceChildren(...Array.from({ length: pages }, (_, at) => new Option(at + 1)));
   byId("pager").hidden = pages < 2;
-  show(0);
+  show(Math.max(Math.min(page, pages - 1), 0));
 }
 
 function turnTo(page) {
@@ -110,9 +159,9 @@ function turnTo(page) {
   byId("pairs-heading").scrollIntoView();
 }
 
-byId("filters").addEventListener("input", filter);
+byId("filters").addEventListener("input", () => filter(0));
 byId("previous").addEventListener("click", () => turnTo(byId("page").selectedIndex - 1));
 byId("next").addEventListener("click", () => turnTo(byId("page").selectedIndex + 1));
 byId("page").addEventListener("change", () => turnTo(byId("page").selectedIndex));
-// By then the browser has put back the filters of an earlier visit.
-addEventListener("pageshow", (event) => event.persisted || filter());
+// By then the browser has put back the fields of an earlier visit, which the address overrides.
+addEventListener("pageshow", (event) => event.persisted || readAddress());

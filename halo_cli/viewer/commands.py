@@ -1,0 +1,49 @@
+"""The commands that pages offer. Each works as it stands, in any folder."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from halo_cli.report.tree import turn_that_can_cut
+from halo_cli.store.trace import Span
+from halo_cli.subjects.calls.formats import Unreadable, request_of
+from halo_cli.viewer.provenance import calls_after
+from halo_cli.viewer.turns import Turn
+from halo_plugin.language.vocabulary import REPORTED
+from halo_plugin.tracking import texts
+
+
+@dataclass(frozen=True)
+class Commands:
+    traces: Path
+    runs: Path
+
+    def to_cut(self, span: Span, turn: Turn) -> str | None:
+        """The command that replays the turn without this crossing, or None if there is none."""
+        if not span.site or span.labelled_by == REPORTED or span.run:
+            return None
+        root = turn_that_can_cut(span, turn.by_id)
+        if root and root.has_recorded_command:
+            return self._replay(span.trace_id, "--cut", f"span:{span.span_id}")
+        if call := _call_that_holds(span, turn):
+            return self._replay(call.span_id, "--calls", "--cut", f"span:{span.span_id}")
+        return None
+
+    def _replay(self, *words: str) -> str:
+        folders = ("--traces", str(self.traces.absolute()), "--runs", str(self.runs.absolute()))
+        return shlex.join(("halo", "replay", *words, *folders))
+
+
+def _call_that_holds(read: Span, turn: Turn) -> Span | None:
+    """The last model call that holds the read's text, if it can be sent again."""
+    if read.channel != "M->A" or not read.text:
+        return None
+    for call in reversed(calls_after(read, turn)):
+        prompt = "\n".join(message.text for message in turn.prompts[call.span_id])
+        if texts.reaches([[read.text]], prompt, turn.question or ""):
+            try:
+                request_of(call.attributes)
+            except Unreadable:
+                return None
+            return call
+    return None

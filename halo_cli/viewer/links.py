@@ -1,0 +1,34 @@
+"""The addresses of the viewer's pages. `scope` is "daily" or "test"."""
+
+from urllib.parse import quote, urlencode
+
+from halo_cli.store.trace import Span
+
+
+def to_conversation(scope: str, session: str, agent: str | None, trace_id: str | None = None) -> str:
+    """With `trace_id`, the conversation opens at the turn that holds this trace."""
+    parameters = {"session": session, "agent": agent or "unknown_service"}
+    if trace_id is None:
+        return f"/{scope}/conversation?{urlencode(parameters)}"
+    return f"/{scope}/conversation?{urlencode(parameters | {'turn': trace_id})}#{quote(trace_id)}"
+
+
+def to_turn(span: Span) -> str:
+    """The span's turn, in its conversation if it has one."""
+    if span.session_id is None:
+        return to_prompts(span)
+    return to_conversation(span.session_kind, span.session_id, span.agent, span.trace_id)
+
+
+def to_prompts(span: Span) -> str:
+    return f"/{span.session_kind}/turns/{quote(span.trace_id)}"
+
+
+def to_span(span: Span) -> str:
+    return (
+        f"/{span.session_kind}/traces/{quote(span.trace_id)}?span={quote(span.span_id)}#{quote(span.span_id)}"
+    )
+
+
+def to_memory(write: Span) -> str:
+    return f"/{write.session_kind}/memories/{quote(write.span_id)}"
