@@ -188,7 +188,8 @@ class Viewer:
             return page("problem.html", status=status, served="", message=str(error), **common)
         if isinstance(shown, Response):
             return shown
-        return page(shown.template, **(common | {"served": shown.tab, "stamp": stamp} | shown.values))
+        values = common | shown.values
+        return page(shown.template, served=shown.tab, stamp=stamp, **values)
 
 
 def _not_found(request: Request) -> Response:

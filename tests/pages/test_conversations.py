@@ -33,6 +33,8 @@ def site(tmp_path_factory):
         talk(
             server, f"{MARKUP}:{MARKUP} 我喜欢绿茶 passport", f"lisbon:{MARKUP}?", agent="other", label=MARKUP
         )
+        for file in folder.glob("*.db*"):
+            file.unlink()
         recorded.record_days(server)
         talk(server, "rehearsal:Is a gooseberry dinner good?", flags=["--test"])
         with serving("view", "--port", 0, env=clean_environment(TZ=ZONE)) as address:

@@ -63,7 +63,7 @@ def page(browser):
     """The test fails if a script raises, the policy blocks anything, or the page loads anything else."""
     faults = []
     with browser.new_context(viewport=DESKTOP) as context:
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(30_000)
         opened = context.new_page()
         opened.on("pageerror", lambda error: faults.append(str(error)))
         opened.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

@@ -14,6 +14,10 @@ import pytest
 _PREFERENCES = {
     "datareporting.policy.dataSubmissionEnabled": "false",
     "toolkit.telemetry.enabled": "false",
+    "app.normandy.enabled": "false",
+    "app.shield.optoutstudies.enabled": "false",
+    "messaging-system.rsexperimentloader.enabled": "false",
+    "services.settings.server": '"data:,"',
     "network.dns.disabled": "true",
     "network.captive-portal-service.enabled": "false",
     "network.connectivity-service.enabled": "false",
@@ -60,7 +64,7 @@ def firefox():
             try:
                 session = Marionette("127.0.0.1", port=port)
                 session.start_session(timeout=120)
-                session.timeout.implicit = 60
+                session.timeout.implicit = 30
                 yield Firefox(session)
                 session.delete_session()
             finally:
