@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from halo_cli.base.records import Arm, ArmAudit, Leak
-from halo_cli.judge.statistics import ALPHA, is_significant
+from halo_cli.judge.statistics import ALPHA
 from halo_cli.judge.two_paths import interactions
 from halo_cli.judge.verdicts import FINDINGS, Scored, assess, confound
 
@@ -164,9 +164,13 @@ def coverage(random, runs):
     return table("Intervals that cover the true effect (samples often agree)", "items", sizes, rows)
 
 
+def four_arms(random, items, effect, **options):
+    return {str(arm): draw(random, items, 0 if arm else effect, **options) for arm in range(4)}
+
+
 def first_of_four(random, items, effect, **options):
     """Assess the first of four arms, when the other three and control have no effect."""
-    arms = {str(arm): draw(random, items, 0 if arm else effect, **options) for arm in range(4)}
+    arms = four_arms(random, items, effect, **options)
     return assessed(arms, control=draw(random, items, 0, **options))["0"]
 
 
@@ -178,10 +182,12 @@ def power(random, runs):
     """Return the power with 24 items at effect 0.5, and show what each rule costs on the same runs."""
 
     def rates(items, effect, **options):
-        found = [first_of_four(random, items, effect, **options) for _ in range(runs)]
+        drawn = [four_arms(random, items, effect, **options) for _ in range(runs)]
+        without_control = [assessed(arms)["0"] for arms in drawn]
+        found = [assessed(arms, control=draw(random, items, 0, **options))["0"] for arms in drawn]
         return [
             sum(arm.p <= ALPHA for arm in found) / runs,
-            sum(is_significant(arm.p, arm.interval) for arm in found) / runs,
+            sum(arm.verdict == "matters" for arm in without_control) / runs,
             sum(arm.verdict == "matters" for arm in found) / runs,
         ]
 

@@ -60,6 +60,10 @@ class Betting:
         # A bound stays once it is shown, so later scores could take their own mean outside it.
         return min(_lower_bound(upwards), mean(scores)), max(-_lower_bound(downwards), mean(scores))
 
+    def exclude_zero(self, arms: Sequence[Sequence[Fraction]]) -> list[bool]:
+        """This test's p holds for scores of any shape, so the interval needs no adjusting."""
+        return [low > 0 or high < 0 for low, high in map(self.interval, arms)]
+
     def is_within(self, band: float, scores: Sequence[Fraction]) -> bool:
         is_shown = all(_shown_above(side, -band, 1 / ALPHA) for side in _both_ways(scores))
         return is_shown and abs(mean(scores)) <= band

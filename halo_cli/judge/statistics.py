@@ -53,11 +53,23 @@ def t_quantile(degrees: float) -> float:
 
 def interval(scores: Sequence[Fraction]) -> tuple[float, float]:
     """Return the 95% t interval. Pseudo-items at +1 and -1 keep it wide when a few items all agree."""
+    centre, error = _padded_mean(scores)
+    margin = t_quantile(len(scores) + 1) * error
+    return max(centre - margin, -1.0), min(centre + margin, 1.0)
+
+
+def interval_p(scores: Sequence[Fraction]) -> float:
+    """Return the error rate at which the interval would just reach 0."""
+    centre, error = _padded_mean(scores)
+    return t_test_p(centre / error, len(scores) + 1)
+
+
+def _padded_mean(scores: Sequence[Fraction]) -> tuple[float, float]:
+    """Return the mean of the scores and the two pseudo-items, and its standard error."""
     padded = [*map(float, scores), 1.0, -1.0]
     centre = math.fsum(padded) / len(padded)
     variance = math.fsum((score - centre) ** 2 for score in padded) / (len(padded) - 1)
-    margin = t_quantile(len(padded) - 1) * math.sqrt(variance / len(padded))
-    return max(centre - margin, -1.0), min(centre + margin, 1.0)
+    return centre, math.sqrt(variance / len(padded))
 
 
 def is_significant(p: float, bounds: tuple[float, float]) -> bool:
@@ -155,6 +167,9 @@ class Test(Protocol):
 
     def interval(self, scores: Sequence[Fraction]) -> tuple[float, float]: ...
 
+    def exclude_zero(self, arms: Sequence[Sequence[Fraction]]) -> list[bool]:
+        """Whether each arm's interval excludes 0, by as much as a finding needs."""
+
     def is_within(self, band: float, scores: Sequence[Fraction]) -> bool:
         """Whether the scores show that the effect is smaller than the band."""
 
@@ -167,6 +182,10 @@ class FixedDesign:
 
     def interval(self, scores: Sequence[Fraction]) -> tuple[float, float]:
         return interval(scores)
+
+    def exclude_zero(self, arms: Sequence[Sequence[Fraction]]) -> list[bool]:
+        """With lopsided scores the interval alone guards a finding, so it too allows for the arms' number."""
+        return [p < ALPHA for p in holm([interval_p(scores) for scores in arms])]
 
     def is_within(self, band: float, scores: Sequence[Fraction]) -> bool:
         low, high = interval(scores)

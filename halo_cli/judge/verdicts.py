@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from halo_cli.base.records import Arm, ArmAudit
 from halo_cli.judge.pairs import Result
 from halo_cli.judge.power import items_to_settle
-from halo_cli.judge.statistics import FIXED, Test, holm, is_significant, mean, sign_test_p
+from halo_cli.judge.statistics import ALPHA, FIXED, Test, holm, mean, sign_test_p
 
 Verdict = Literal["failed", "not_cut", "matters", "harms", "negligible", "inconclusive"]
 Doubt = Literal[
@@ -116,7 +116,8 @@ def assess(
     if test is not FIXED:
         # The sign test is not valid for a number of pairs that depends on how they came out.
         ps_these_inputs = dict.fromkeys(arms, 1.0)
-    clear = {name: _clear_verdict(arms[name], scores[name], ps[name], name in not_cut, test) for name in arms}
+    shown = _with_an_effect(scores, ps, test)
+    clear = {name: _clear_verdict(arms[name], scores[name], name in shown, name in not_cut) for name in arms}
     judge_works = judge_works or any(verdict in FINDINGS for verdict in clear.values())
     artefacts = _lost_findings(arms, clear, test)
 
@@ -152,6 +153,16 @@ def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]], test: Test) -> di
     return dict(zip(scores, test.ps([list(by_unit.values()) for by_unit in scores.values()]), strict=True))
 
 
+def _with_an_effect(
+    scores: Mapping[str, Mapping[str, Fraction]], ps: Mapping[str, float], test: Test
+) -> set[str]:
+    """Return the arms for which both the test and the interval show an effect."""
+    if min(ps.values(), default=1) > ALPHA:
+        return set()
+    excluding = test.exclude_zero([list(by_unit.values()) for by_unit in scores.values()])
+    return {name for name, excludes in zip(scores, excluding, strict=True) if excludes and ps[name] <= ALPHA}
+
+
 def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
     """Estimate how many units would settle an arm that lacks only those. That takes two cut units or more."""
     where_cut = assessment.scores_where_cut
@@ -183,14 +194,14 @@ def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
 
 
 def _clear_verdict(
-    pairs: Sequence[Scored], scores: Mapping[str, Fraction], p: float, not_cut: bool, test: Test
+    pairs: Sequence[Scored], scores: Mapping[str, Fraction], has_effect: bool, not_cut: bool
 ) -> Verdict | None:
     """Return the arm's verdict, or None if it is either `negligible` or `inconclusive`."""
     if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
         return "failed"
     if not_cut:
         return "not_cut"
-    if is_significant(p, test.interval(list(scores.values()))):
+    if has_effect:
         return "matters" if sum(scores.values()) > 0 else "harms"
     return None
 
@@ -207,8 +218,8 @@ def _lost_findings(
         return pair._replace(result="tie") if uneven else pair
 
     scores = {name: unit_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
-    ps = _adjusted_ps(scores, test)
-    verdicts = {name: _clear_verdict(arms[name], scores[name], ps[name], False, test) for name in arms}
+    shown = _with_an_effect(scores, _adjusted_ps(scores, test), test)
+    verdicts = {name: _clear_verdict(arms[name], scores[name], name in shown, False) for name in arms}
     return {name for name in arms if clear[name] in FINDINGS and verdicts[name] != clear[name]}
 
 

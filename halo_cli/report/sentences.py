@@ -216,7 +216,9 @@ def _verdict(arm: ArmResult, summary: Summary) -> list[str]:
     else:
         doubt = f"It takes more {noun}s to settle it."
     if arm.doubt == "items" and arm.p <= ALPHA:
-        doubt = f"Although {p_is(arm.p)}, the interval includes 0. {doubt}"
+        low, high = arm.interval
+        how = "includes 0" if low <= 0 <= high else "is too near 0 for this many arms"
+        doubt = f"Although {p_is(arm.p)}, the interval {how}. {doubt}"
     return [f"{name} is inconclusive.", *(_on_these_inputs(arm, summary) or [f"{_preference(arm)}."]), doubt]
 
 

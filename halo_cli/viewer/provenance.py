@@ -18,7 +18,7 @@ from halo_plugin.tracking import texts
 class Reach(Enum):
     REACHED = "reached the prompt"
     NOT_REACHED = "not found in a prompt"
-    SOME = "some of this reached the prompt"
+    SOME = "part of this read reached the prompt"
     CUT = "cut in this trial"
     STATED = "labelled as used"
     UNKNOWN = "not tracked to a prompt"

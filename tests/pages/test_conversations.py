@@ -86,7 +86,7 @@ def test_a_reply_is_followed_to_the_turn_that_wrote_its_memory_and_back(page, si
     page.wait_for_url("**/memories/*")
     assert page.locator(".history .quote").all_inner_texts() == [FISH, VEGAN]
     assert page.locator(".readings .tag").all_inner_texts() == [
-        "some of this reached the prompt",
+        "part of this read reached the prompt",
         "not found in a prompt",
         "reached the prompt",
     ]
