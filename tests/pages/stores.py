@@ -14,7 +14,7 @@ def write_day(traces, text="I take my tea without sugar."):
     """The result is the spans of one turn, by name."""
     home = {"session.id": "monday", "halo.session.label": "home"}
     root = span(
-        home | {"halo.turn": "graph", "halo.recorded.request": "{}"},
+        home | {"halo.turn": "langgraph", "halo.recorded.request": "{}", "halo.recorded.command": "{}"},
         name="turn",
         trace=0xDA11,
         start_ns=NOON,

@@ -16,7 +16,7 @@ from halo_cli.results.saved import read_summary
 from tests.boundary import cases as boundary
 from tests.boundary.product import FakeProduct, judging
 from tests.pages.folders import open_report, write_run
-from tests.support.browser import AWKWARD, PHONE, find_chromium, fits, serving
+from tests.support.browser import AWKWARD, DESKTOP, PHONE, find_chromium, fits, serving
 from tests.support.cases import outputs_in, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
@@ -142,7 +142,14 @@ def test_figures_are_saved_as_light_svg_files_that_stand_alone(page):
             button.press("Enter")
         root = ElementTree.parse(download.value.path()).getroot()
         assert root.tag == "{http://www.w3.org/2000/svg}svg"
-        assert (root[0].get("fill"), root[0].get("width")) == ("rgb(255, 255, 255)", root.get("width"))
+        assert (root[1].get("fill"), root[1].get("width")) == ("white", root.get("width"))
+        assert root[0].tag.endswith("title")
+        assert root[0].text.endswith(": demo / first")
+        page.set_viewport_size(PHONE)
+        with page.expect_download() as narrow:
+            button.press("Enter")
+        assert narrow.value.path().read_text() == download.value.path().read_text()
+        page.set_viewport_size(DESKTOP)
         texts[download.value.suggested_filename] = " ".join("".join(root.itertext()).split())
     assert "M→A matters" in texts["loop.svg"]
     assert "record keeps what it did not tested" in texts["steps.svg"]
@@ -195,6 +202,9 @@ def test_a_boundary_test_claims_nothing_of_the_inside(page, tmp_path, monkeypatc
     page.get_by_text("What was withheld").first.click()
     assert page.text_content(".withheld p") == "HALO set the product's control memory to off."
     assert "prompt" not in page.inner_text("#pairs")
+    script = page.locator(".script").first
+    assert script.locator("h4").all_inner_texts() == ["Conversation 1", "Conversation 2"]
+    assert "[" not in script.locator(".said").first.inner_text()
 
 
 @pytest.mark.slow
@@ -217,6 +227,33 @@ def test_both_sides_open_at_a_difference_that_lies_far_down(page):
     open_report(page, *write_run({"M->A": ["T"], "control": ["T"]}, outputs=outputs))
     one, other = (box.evaluate("box => box.scrollTop") for box in page.locator(".outputs .text").all()[:2])
     assert one == other > 1000
+    for side, top in ((0, 300), (1, 900)):
+        boxes = page.locator(".outputs .text")
+        boxes.nth(side).evaluate(f"box => box.scrollTop = {top}")
+        page.wait_for_function(f"box => box.scrollTop === {top}", arg=boxes.nth(1 - side).element_handle())
+
+
+@pytest.mark.slow
+def test_the_largest_effect_leads_with_its_terms_and_its_whole_name(page):
+    name = "a_site_with_a_long_name/in_a_node+another_site_with_a_long_name"
+    open_report(page, *write_run({"S->M": ["T"] * 12, "M->A": ["O"] * 10 + ["T"] * 2, name: ["C"] * 12}))
+    page.set_viewport_size(PHONE)
+    claims = page.locator(".findings strong").all_inner_texts()
+    assert claims == [f"{name} harms.", "M→A matters.", "S→M is inconclusive."]
+    assert "M→A is what the agent remembers" in page.locator(".findings li").nth(1).inner_text()
+    assert "".join(page.locator(f".plot [data-arm='{name}'] .label").all_text_contents()) == name
+    assert fits(page)
+
+
+@pytest.mark.slow
+def test_the_filters_are_kept_in_the_address(page):
+    open_report(page, *write_run({"M->A": ["O"] * 50 + ["C"] * 5}))
+    page.get_by_label("Result", exact=False).select_option("original")
+    page.get_by_role("button", name="Next").click()
+    assert page.url.endswith("?result=original&page=2")
+    other = page.context.new_page()
+    other.goto(page.url)
+    assert other.inner_text("#showing") == "21–40 of 50"
 
 
 @pytest.mark.slow
@@ -241,14 +278,29 @@ def test_five_thousand_pairs_are_filtered_and_paged_by_keyboard(page):
 @pytest.mark.slow
 def test_the_viewer_links_outputs_to_traces_and_shows_later_judgings(page, real_run, halo, tmp_path):
     shutil.copytree(real_run.parents[2], tmp_path, dirs_exist_ok=True)
-    with ModelServer(echo) as server:
-        halo("judge", "case/r", "--judge", "second", "--judge-url", server.url)
+
+    def against_chinese(request):
+        a, b = outputs_in(prompt_of(request))
+        is_chinese = AWKWARD["chinese"] in (a, b) and "" not in (a, b)
+        return json.dumps({"reason": "No.", "winner": "tie"}) if is_chinese else echo(request)
+
+    with ModelServer(against_chinese) as server:
+        for name in ("second", "third"):
+            halo("judge", "case/r", "--judge", name, "--judge-url", server.url)
+    Path("runs/case/r/judgings/3/judging.json").write_text("{")
     with serving("view", "--port", 0) as address:
         page.goto(f"{address}/test/runs/case/r")
-        assert "Judging 2" in page.inner_text("main")
+        assert "Judging 3 is left out." in page.inner_text("main")
+        page.get_by_role("link", name="Judging 2: second").click()
+        page.get_by_role("link", name="judges disagree").click()
+        page.wait_for_url("**judging=2&result=disagree*")
+        assert page.locator(".pair .which").all_inner_texts() == ["item chinese, sample 1"]
+        assert page.locator(".reasons dd").all_inner_texts()[-2:] == ["Original preferred", "Tie"]
         pair_of(page, "chinese").get_by_role("link", name="Trace").last.click()
-        assert page.text_content(".command code").startswith("halo run CASE --cut span:")
         assert "cut: empty" in page.inner_text(".crossing")
+        page.get_by_role("link", name="Whole, with remembered text marked").click()
+        assert page.locator(".prompt").count() == 2
+        assert "cut in this trial" in page.inner_text(".read")
 
 
 def test_a_missing_browser_skips_except_in_ci(monkeypatch):

@@ -19,10 +19,15 @@ TRIAL = {"halo.case": "demo", "halo.run": "first", "halo.session.kind": "test", 
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("viewer")
+
+
+@pytest.fixture(scope="module")
+def site(site_folder):
     """The viewer's address, and the spans behind it by name."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("viewer"))
+        patch.chdir(site_folder)
         spans = write_day(Path("traces"), TEXT)
         odd = {"session.id": MARKUP, "halo.session.label": MARKUP}
         spans["odd"] = crossing(MARKUP + AWKWARD["long_word"], "A->M", more=odd, agent=MARKUP)
@@ -59,7 +64,7 @@ def edges(page, agent):
 
 
 @pytest.mark.slow
-def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site):
+def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site, site_folder):
     address, spans = site
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(address)
@@ -69,8 +74,8 @@ def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site):
     page.get_by_label("Label").press("Enter")
     page.wait_for_url("**/daily?label=*")
     assert edges(page, "helper")["M->A"] == "1 crossing"
-    for link in ("Sessions", "home", "monday", "turn"):
-        page.get_by_role("link", name=link).press("Enter")
+    for link in ("Read its 1 conversation", "Session monday", "trace"):
+        page.get_by_role("link", name=link, exact=True).first.press("Enter")
     page.wait_for_url(f"**/{TRACE}")
     assert page.locator(".what bdi").all_text_contents() == [
         "turn",
@@ -80,8 +85,9 @@ def test_from_the_loop_to_the_command_that_cuts_a_crossing(page, site):
         "save",
         "thumbs",
     ]
+    folders = " ".join(f"--{name} {site_folder / name}" for name in ("traces", "runs"))
     commands = [
-        f"halo replay {TRACE} --cut span:{spans[name]['span_id']} -- COMMAND" for name in ("notes", "save")
+        f"halo replay {TRACE} --cut span:{spans[name]['span_id']} {folders}" for name in ("notes", "save")
     ]
     assert page.locator(".command code").all_text_contents() == commands
     assert "no command can cut it" in page.locator(".timeline li").last.text_content()
@@ -112,7 +118,8 @@ def test_daily_use_and_tests_are_different_places(page, site):
 def test_a_crossing_outside_a_recorded_turn_is_cut_in_a_case(site, place, name):
     address, spans = site
     answer = get(f"{address}/{place}/traces/{spans[name]['trace_id']}")
-    assert f"halo run CASE --cut span:{spans[name]['span_id']}" in answer.text
+    assert f"its selector is <code>span:{spans[name]['span_id']}" in answer.text
+    assert "halo replay" not in answer.text
 
 
 @pytest.mark.slow
@@ -133,10 +140,10 @@ def test_every_page_keeps_text_as_text_and_fits_a_phone(page, site):
         page.goto(address + path)
         assert MARKUP in page.text_content("main")
         assert fits(page)
-    for title in ("Sessions labelled", "Traces of session"):
-        page.get_by_role("link", name=MARKUP).click()
-        assert page.text_content("h1") == f'{title} "{MARKUP}"'
-        assert fits(page)
+    page.locator(".lead", has_text=MARKUP).click()
+    page.get_by_role("link", name="All traces").click()
+    assert page.text_content("h1") == f'Traces of session "{MARKUP}"'
+    assert fits(page)
     page.goto(f"{address}/daily/traces/{TRACE}")
     page.locator("summary", has_text="notes").press("Enter")
     assert TEXT in page.locator("[open] dd").all_text_contents()
@@ -162,6 +169,10 @@ def test_a_long_trace_is_paged_even_if_its_parents_form_a_ring(page, site):
         ("/daily/traces/ffff", 404, "There is no trace"),
         ("/test/runs/demo/paused", 404, "not finished"),
         ("/test/runs/%2e%2e/runs", 404, "There is no run"),
+        ("/daily/conversation?session=nobody", 404, "has no conversation"),
+        ("/daily/memories/ffff", 404, "There is no span"),
+        ("/daily/search?q=" + "a+" * 13, 400, "at most 12 words"),
+        ("/test/runs/demo/first?judging=7", 404, "no finished judging"),
         ("/elsewhere", 404, "no such page"),
     ],
 )

@@ -101,6 +101,27 @@ def test_a_person_judges_by_keyboard_over_three_sittings(page, halo):
 
 
 @pytest.mark.slow
+def test_a_double_click_answers_once_and_back_and_forward_work(page):
+    folder = save_run({"notes": ["O"] * 6})
+    with sitting() as (_, url):
+        page.goto(url)
+        first = outputs(page)
+        page.wait_for_timeout(800)
+        page.get_by_role("button", name="Tie").click()
+        page.get_by_text("2 of").wait_for()
+        second = outputs(page)
+        page.get_by_role("button", name="Tie").dispatch_event("click", {"detail": 2})
+        page.go_back()
+        assert (outputs(page), "Tie" in page.inner_text(".chosen")) == (first, True)
+        page.go_forward()
+        assert (outputs(page), page.locator(".chosen").count()) == (second, 0)
+        press(page, "u")
+        press(page, "f")
+        assert outputs(page) == second
+    assert len((folder / "judgings/2/answers.jsonl").read_text().splitlines()) == 1
+
+
+@pytest.mark.slow
 def test_any_text_shows_as_itself(page):
     letters = {"notes": ["O"] * len(AWKWARD)}
     outcomes, texts = outcomes_of(letters), list(AWKWARD.values())
@@ -117,7 +138,11 @@ def test_any_text_shows_as_itself(page):
             assert fits(page)
             assert page.evaluate("window.hacked") is None
             tie = page.get_by_role("button", name="Tie").bounding_box()
-            assert tie["y"] + tie["height"] <= size["height"]
+            second = page.locator("#B").bounding_box()
+            if size is PHONE:
+                assert tie["y"] >= second["y"] + second["height"]
+            else:
+                assert tie["y"] + tie["height"] <= size["height"]
             press(page, "T")
         assert page.inner_text("h1") == "All answered"
     assert seen == {*texts, ""}

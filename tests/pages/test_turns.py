@@ -1,0 +1,43 @@
+"""Turns of an agent with no framework, and of other tools' spans, whose reads are traces of their own."""
+
+import json
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
+
+from halo_cli.viewer.routes import Viewer
+from tests.pages.stores import crossing
+from tests.support.spans import NOON, span, write
+
+NOTE = "The spare key lies under the blue pot."
+
+
+def at(second):
+    return {"start_ns": NOON + second * 10**9, "end_ns": NOON + second * 10**9 + 1000}
+
+
+def test_a_lone_read_joins_the_next_call_and_a_lone_write_the_last():
+    own = {"session.id": "door"}
+    asked = {
+        "gen_ai.operation.name": "chat",
+        "llm.input_messages.0.message.role": "system",
+        "llm.input_messages.0.message.content": f"Notes: {json.dumps(NOTE)}",
+        "llm.input_messages.1.message.role": "user",
+        "llm.input_messages.1.message.content": "Where is the key?",
+        "llm.output_messages.0.message.content": "Under the pot.",
+    }
+    first = span(own | {"gen_ai.operation.name": "chat"}, **at(0))
+    saved = crossing("save", "S->M", more=own | {"halo.value": NOTE}, **at(1))
+    read = crossing("notes", "M->A", more=own | {"halo.value": NOTE}, links=[saved], **at(2))
+    second = span(own | asked, **at(3))
+    write(Path("traces/daily"), first, saved, read, second)
+
+    client = TestClient(Starlette(routes=Viewer(Path("traces"), Path("runs")).routes()))
+    assert "2 turns" in client.get("/daily/sessions").text
+    _, one, two = client.get("/daily/conversation?session=door&agent=helper").text.split("<article")
+    assert ("Wrote to memory" in one, "Read from memory" in one) == (True, False)
+    for words in ("Where is the key?", "Under the pot.", "reached the prompt", f"turn={saved['trace_id']}"):
+        assert words in two
+    assert f"halo replay {second['span_id']} --calls --cut span:{read['span_id']} --traces" in two
+    assert f"<mark>{NOTE}</mark>" in client.get(f"/daily/turns/{read['trace_id']}").text
