@@ -4,10 +4,11 @@ The threads are daemons. Those of `concurrent.futures` would keep the process al
 """
 
 import collections
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -97,3 +98,15 @@ def _wait(threads: list[threading.Thread], policy: StopPolicy) -> None:
             thread.join(_POLL_SECONDS)
             if policy.stop.is_set():
                 deadline = min(deadline, time.monotonic() + policy.wait_seconds)
+
+
+@contextlib.contextmanager
+def alongside(work: Callable[[], None], done: threading.Event) -> Iterator[None]:
+    """Run `work` on a thread while the block runs. Then set `done`, and wait for it to return."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -22,6 +22,8 @@ class Cuttable:
     # False if the case may have sites besides `names`.
     complete: bool
     noun: str = "site"
+    # Built-in sites are in the agent's Python libraries, so only a case that imports the agent has them.
+    has_built_in: bool = True
 
 
 def choose_arms(
@@ -87,7 +89,8 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
             raise ValueError(f"{error} {suggest(unknown[1], known)}") from None
         raise
     for selector in selectors:
-        declared = selector.name in cuttable.names or selector.name.startswith(BUILT_IN_PREFIXES)
+        is_built_in = cuttable.has_built_in and selector.name.startswith(BUILT_IN_PREFIXES)
+        declared = selector.name in cuttable.names or is_built_in
         if selector.kind == "site" and cuttable.complete and not declared:
             hint = suggest(selector.name, known)
             raise ValueError(f'the case has no {cuttable.noun}, channel or step "{selector.name}". {hint}')

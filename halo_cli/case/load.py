@@ -76,7 +76,7 @@ def load_case(path: Path, overrides: Overrides) -> Case:
     for name in [name for name in code.sites if name in settings.sites]:
         mistakes.add(document.where("sites", name), f'site "{name}" is also marked in the code. Rename one.')
     complete = "sites" not in broken and code.all_named
-    cuttable = Cuttable((*settings.sites, *code.sites), labels, complete)
+    cuttable = Cuttable((*settings.sites, *code.sites), labels, complete, has_built_in=not at_the_edge)
     arms = choose_arms(settings.arms, overrides.cuts, cuttable, document.where, mistakes)
     if not (settings.arms or overrides.cuts or settings.sites or arms or broken & {"sites", "arms"}):
         mistakes.add(document.where("arms"), _NO_SITE_AT_THE_EDGE if at_the_edge else _NOTHING_TO_CUT)

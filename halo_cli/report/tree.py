@@ -15,7 +15,10 @@ from halo_plugin.language.vocabulary import DAILY, REPORTED
 _EXCERPT = 100
 _DEEPEST = 20
 _LATEST = 20
-_PLACEHOLDERS = {"COMMAND": "COMMAND starts your agent.", "CASE": "CASE is a case for this agent."}
+_PLACEHOLDERS = {
+    "COMMAND": "COMMAND starts your agent.",
+    "CASE": "CASE is a case for this agent. It must run the agent's code, not only its recorded calls.",
+}
 
 _TRACES = """
 SELECT

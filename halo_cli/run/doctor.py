@@ -12,6 +12,7 @@ from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model
 from halo_cli.backbone.probes import BackboneProbes, Probe, Shortfall, embedding_probe
 from halo_cli.base.errors import BadInput, Stopped
+from halo_cli.case.calls import CallsSettings
 from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import BaseCase, Case, JudgeSettings, Overrides, Settings
 from halo_cli.judge.known_pairs import check_judge
@@ -55,7 +56,9 @@ def examine_case(case: BaseCase, context: RunContext) -> Iterator[Finding]:
     if isinstance(case, Case):
         result, calls = make_code_subject(case, context).try_first_item(placeholders=True)
         crossed = {span["name"] for span in result.spans}
-        is_complete = result.outcome.status == "ok" and crossed >= set(case.settings.sites)
+        # A recorded call is whole, whichever of the sites it has.
+        has_every_site = isinstance(case.settings, CallsSettings) or crossed >= set(case.settings.sites)
+        is_complete = result.outcome.status == "ok" and has_every_site
         if not is_complete:
             text = "The rehearsed trial ended early or missed a site, so every check is made."
             yield Finding("note", "case", text, "Give the case a `rehearsal:`, or see `halo case check`.")

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from halo_cli.base.pool import alongside
 from halo_cli.store.layout import KINDS, SpanFolder, check_format, size_of
 from halo_plugin.spans.private import private_folder
 from halo_plugin.spans.segments import FORMAT, sync_folder
@@ -54,13 +55,8 @@ def compacting(traces: Path) -> Iterator[None]:
                 if any(_is_due(SpanFolder(traces / kind)) for kind in KINDS):
                     _compact_in_child(traces, done)
 
-    thread = threading.Thread(target=compact_when_due, daemon=True)
-    thread.start()
-    try:
+    with alongside(compact_when_due, done):
         yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def _compact_in_child(traces: Path, cancelled: threading.Event) -> None:

@@ -20,6 +20,9 @@ class Run(AgentTurn):
     family = "adk"
     keeps_message = True
 
+    def owner(self) -> str | None:
+        return self.session.id
+
     def enter(self) -> None:
         call = self.call
         name, message = part_of(call.instance.agent, "name"), _texts_in(call.get("new_message"))
@@ -44,6 +47,9 @@ class _Contents(Read):
 class History(_Contents):
     family = "adk.history"
     field = "events"
+
+    def owner(self) -> str | None:
+        return self.session.id
 
     @classmethod
     def applies(cls, scope: Scope, subject: Any) -> bool:

@@ -24,6 +24,9 @@ class Run(AgentTurn):
 class History(Read):
     family = "openai_agents.history"
 
+    def owner(self) -> str | None:
+        return str(part_of(self.call.instance, "session_id"))
+
     def texts(self, entry: Any) -> list[str]:
         return texts_of([part_of(entry, "content"), part_of(entry, "output")])
 
@@ -31,6 +34,9 @@ class History(Read):
 class AddItems(Write):
     family = "openai_agents.add_items"
     argument = "items"
+
+    def owner(self) -> str | None:
+        return str(part_of(self.call.instance, "session_id"))
 
 
 def install(observer: Observer) -> None:

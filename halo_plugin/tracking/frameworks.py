@@ -18,12 +18,19 @@ from halo_plugin.tracking.turns import TurnCall
 _MOST_LINKS = 50
 
 
-def _keys(session: Session, family: str, texts: Iterable[str]) -> list[Key]:
-    """A read links to the span of the same library that last held its text."""
-    return [key_of(session, family.partition(".")[0], text) for text in list(texts)[-_MOST_LINKS:]]
+def _keys(session: Session, family: str, owner: str | None, texts: Iterable[str]) -> list[Key]:
+    """A read links to the span of the same library and owner that last held its text."""
+    library = family.partition(".")[0]
+    return [key_of(session, library, owner, text) for text in list(texts)[-_MOST_LINKS:]]
 
 
-class AgentTurn(TurnCall):
+class _Owned(InterceptedCall):
+    def owner(self) -> str | None:
+        """The one conversation that this memory belongs to. Another may hold the very same words."""
+        return None
+
+
+class AgentTurn(TurnCall, _Owned):
     """A subclass calls `begin_turn` in `enter`."""
 
     # Whether the framework keeps each turn's message as history, with no call that HALO sees as a write.
@@ -33,14 +40,18 @@ class AgentTurn(TurnCall):
         self._names = {"session_id": session, "user_id": user}
         span = self.begin(name if isinstance(name, str) else self.family, given)
         if self.keeps_message:
-            self.observer.lineage.keep([span], _keys(self.session, self.family, texts_of(given)))
+            self.observer.lineage.keep(
+                [span], _keys(self.session, self.family, self.owner(), texts_of(given))
+            )
 
     def _configurable(self) -> dict[str, Any]:
         return self._names
 
 
-class Read(MemoryCall):
+class Read(MemoryCall, _Owned):
     """A call whose result holds a list of memories. `family` is its site."""
+
+    link_basis = "content"
 
     @classmethod
     def applies(cls, scope: Scope, subject: Any) -> bool:
@@ -62,12 +73,14 @@ class Read(MemoryCall):
     def leave(self, result: Any) -> Any:
         entries = self.entries(result)
         memories = [self.texts(entry) for entry in entries]
-        sources = _keys(self.session, self.family, (text for texts in memories for text in texts))
+        sources = _keys(
+            self.session, self.family, self.owner(), (text for texts in memories for text in texts)
+        )
         handed = self.read(self.spans[0], self.family, entries, memories, sources)
         return result if handed is entries else self.with_entries(result, handed)
 
 
-class Write(MemoryCall):
+class Write(MemoryCall, _Owned):
     """A call that saves one of its arguments. `family` is its site."""
 
     argument = ""
@@ -101,7 +114,7 @@ class Write(MemoryCall):
             self.answer = self.nothing
 
     def leave(self, result: Any) -> Any:
-        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self._texts))
+        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self.owner(), self._texts))
         for span in self.spans:
             span.attributes[names.RECORD_COUNT] = len(self._texts)
         return super().leave(result)

@@ -21,6 +21,8 @@ class MemoryCall(InterceptedCall):
     inner_sources: list[Key]
     # What a read's site is named after, if not the running node.
     place: str | None = None
+    # What a read's links rest on: the ids of its records, or only their text.
+    link_basis = "identity"
 
     def enclose_memory(self, span: SpanRecord | None) -> None:
         self.inner_sources = []
@@ -44,7 +46,7 @@ class MemoryCall(InterceptedCall):
         span.end_ns = time_ns()
         span.attributes[names.RECORD_COUNT] = sum(map(bool, memories))
         sources = sources + self.inner_sources
-        self.observer.lineage.link(span, sources, "identity")
+        self.observer.lineage.link(span, sources, self.link_basis)
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.
         site = self.site(family, "M->A" if self.gate.cuts else None, self.place)
         text = "\n".join(itertools.chain.from_iterable(memories))

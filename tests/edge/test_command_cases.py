@@ -75,11 +75,8 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
     arms = arms_of()
     assert {name for name in sites if arms[name]["verdict"] == "matters"} == set(lost)
     assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (9, 9)
-    # In the first conversation's second turn, the note is both in the thread and in what is known.
-    routes = {
-        name: {leak["through"] for leak in arms[name]["leaks"]} for name in sites if arms[name]["leaks"]
-    }
-    assert routes == {"recalled": {"known", "thread"}, "thread": {"known", "recalled"}, "known": {"thread"}}
+    # The note is also in the first conversation's own thread, which the judged reply never sees.
+    assert {name: arms[name]["leaks"] for name in sites if arms[name]["leaks"]} == {}
     assert fingerprint(case) == before
 
 

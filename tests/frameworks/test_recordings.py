@@ -140,3 +140,12 @@ def test_a_graph_under_langgraph_dev_loses_no_span_and_gets_its_verdict(halo, se
     assert "HALO" not in Path("log").read_text()
     using, ignoring = verdicts(halo, server)
     assert (findings(using), findings(ignoring)) == ({"M->A"}, set())
+
+
+def test_a_history_links_to_its_own_session_though_another_holds_the_same_words(provider):
+    set_up()
+    run(observe_command(python_of("frameworks"), "two_users.py"), provider)
+    spans = recorded()
+    reads = [span for span in spans.named("openai_agents.history") if span["links"]]
+    sources = {read["session.id"]: set(spans.linked_from(read).column("session.id")) for read in reads}
+    assert sources == {"first": {"first"}, "second": {"second"}}

@@ -104,6 +104,7 @@ def test_a_case_can_be_written_by_hand(halo, server):
         ({"items": [{"request": {"messages": []}}]}, "needs a chat request"),
         ({"items": [{"prompt": "Hi"}]}, "needs a chat request"),
         ({"state": ["agent.py"]}, "no code runs"),
+        ({"arms": ["openai_agents.history"]}, "the case has no site"),
         ({"sites": {"s": {"channel": "M->A", "prompt": "remembered"}}}, "HALO has only the request"),
     ],
 )

@@ -21,6 +21,7 @@ FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest')
 CREATE TEMP TABLE passes AS
 SELECT session_id, span_id, start_time, site, channel, step, cut,
     folded(attributes->>'halo.value') AS value,
+    try_cast(attributes->>'halo.conversation' AS BIGINT) AS conversation,
     coalesce((attributes->>'halo.cut.changed')::BOOLEAN, false) AS changed,
     (attributes->'halo.cut.selectors')::VARCHAR[] AS selectors,
     (attributes->'halo.cut.withheld')::VARCHAR[] AS withheld
@@ -62,6 +63,8 @@ WITH reached AS (
 ), carriers AS (
     -- What goes into memory reaches no prompt by that site. `turn` counts the model calls before a crossing.
     SELECT passes.session_id, passes.site, passes.channel, passes.start_time, passes.value,
+        passes.conversation < (SELECT max(conversation) FROM passes AS own WHERE own.session_id = passes.session_id)
+            AS is_in_earlier_conversation,
         (SELECT count(*) FROM calls WHERE calls.session_id = passes.session_id
             AND calls.start_time < passes.start_time) AS turn
     FROM passes
@@ -69,7 +72,8 @@ WITH reached AS (
         AND step IS DISTINCT FROM 'revision'
         AND session_id IN (SELECT session_id FROM reached)
 ), ways AS (
-    SELECT reached.*, carriers.site AS through, carriers.channel AS through_channel
+    SELECT reached.*, carriers.site AS through, carriers.channel AS through_channel,
+        carriers.is_in_earlier_conversation
     FROM reached LEFT JOIN carriers
         ON carriers.session_id = reached.session_id AND carriers.start_time <= asked AND contains(value, text)
     QUALIFY turn IS NULL OR turn = max(turn) OVER (PARTITION BY reached.session_id, reached.site, text, call)
@@ -78,6 +82,8 @@ FROM ways
 -- Before the cut the text may be at its origin, as when the user says it. Then only a second path out of
 -- the same module is a leak. And a word or two could stand in any prompt, unless a site carried it there.
 WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
+    -- A script is judged on its last conversation, which the prompts of the earlier ones do not reach.
+    AND is_in_earlier_conversation IS NOT TRUE
     AND (length(text) >= 16 OR (through IS NOT NULL AND telling));
 
 CREATE TEMP TABLE asked AS

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from halo_cli.base.pool import alongside
 from halo_cli.case.model import Limits
 from halo_cli.subjects.code.launcher import Launcher
 from halo_cli.subjects.code.scratch import Scratch
@@ -36,13 +37,8 @@ class LimitWatch:
                     end_trial()
                     return
 
-        thread = threading.Thread(target=watch, daemon=True)
-        thread.start()
-        try:
+        with alongside(watch, done):
             yield
-        finally:
-            done.set()
-            thread.join()
 
     def exceeded(self, *, filled_sandbox: bool) -> str | None:
         """Say which limit the trial that has ended went past, even if it did so between two checks."""
