@@ -59,8 +59,9 @@ def title(report: DailyReport) -> str:
 
 
 def nothing(report: DailyReport) -> str:
-    advice = f"HALO may not cover the agent's language or client. {_USE_PROXY}"
-    return f"No daily use{_chosen(report)} was observed. {advice}"
+    if chosen := _chosen(report):
+        return f"No daily use{chosen} was observed."
+    return f"No daily use was observed. HALO may not cover the agent's language or client. {_USE_PROXY}"
 
 
 def _chosen(report: DailyReport) -> str:

@@ -51,16 +51,17 @@ def shown(db: DuckDBPyConnection, given: str, *, full: bool) -> Iterator[str]:
         yield from map(printable, tree.lines())
 
 
-def cut_command(span: Span, trace: Mapping[str, Span], *, short: Mapping[str, str]) -> str | None:
+def _cut_command(
+    span: Span, trace: Mapping[str, Span], short: Mapping[str, str], has_turn: bool
+) -> str | None:
     """Return the command that would cut this crossing, or None if HALO cannot cut it."""
     if not span.site or span.labelled_by == REPORTED:
         return None
     cut = shlex.quote(f"span:{short.get(span.span_id, span.span_id)}")
     trace_id = shlex.quote(short.get(span.trace_id, span.trace_id))
-    if turn := turn_that_can_cut(span, trace):
+    if has_turn and (turn := turn_that_can_cut(span, trace)):
         return f"halo replay {trace_id} --cut {cut}{'' if turn.has_recorded_command else ' -- COMMAND'}"
-    is_in_a_turn = any(each.is_recorded_turn for each in trace.values())
-    if span.channel == "M->A" and span.text and not (span.run or is_in_a_turn):
+    if span.channel == "M->A" and span.text and not (span.run or has_turn):
         return f"halo replay {trace_id} --calls --cut {cut}"
     return f"halo run CASE --cut {cut}"
 
@@ -92,6 +93,7 @@ def _listing(db: DuckDBPyConnection, title: str, traces: list[str]) -> Iterator[
 class _Tree:
     def __init__(self, spans: list[Span], short: dict[str, str], asked: str | None, full: bool) -> None:
         self._spans = {span.span_id: span for span in spans}
+        self._has_turn = any(span.is_recorded_turn for span in spans)
         self._short = short
         self._asked = asked
         self._full = full
@@ -149,7 +151,7 @@ class _Tree:
         if span.links:
             notes = dict.fromkeys(span.guessed_links, " (guessed from order)")
             yield f"links to: {', '.join(self._short[each] + notes.get(each, '') for each in span.links)}"
-        if command := cut_command(span, self._spans, short=self._short):
+        if command := _cut_command(span, self._spans, self._short, self._has_turn):
             yield f"to cut: {command}"
             self._notes |= {note: None for word, note in _PLACEHOLDERS.items() if word in command.split()}
         elif span.labelled_by == REPORTED:

@@ -127,14 +127,16 @@ def python_case(server, code, items=({"message": "Hello there."},), **settings):
 
 
 RANDOM = "from llm import ask\nprint(ask(f'Ticket T{os.urandom(4).hex()}. Be kind. {sys.argv[1]}'))"
+# No prompt has this text, so the runs end with an arm that was not cut.
 KIND = {"kind": {"channel": "M->A", "prompt": {"text": "Be rude."}}}
 
 
 def test_an_id_of_unknown_form_is_reported_until_it_is_listed(halo, server):
-    printed = halo("run", python_case(server, RANDOM, sites=KIND), "--name", "r").output
+    printed = halo("run", python_case(server, RANDOM, sites=KIND), "--name", "r", status=1).output
     assert "first differ here" in printed
     assert arms_of()["M->A"]["prompts_changed"] is None
-    printed = halo("run", python_case(server, RANDOM, sites=KIND, volatile=r"T\w{8}"), "--name", "s").output
+    listed = python_case(server, RANDOM, sites=KIND, volatile=r"T\w{8}")
+    printed = halo("run", listed, "--name", "s", status=1).output
     assert "volatile" not in printed
     assert arms_of("s")["M->A"]["prompts_changed"] == 0
 
@@ -142,7 +144,7 @@ def test_an_id_of_unknown_form_is_reported_until_it_is_listed(halo, server):
 def test_a_cached_reply_that_quotes_another_trials_id_is_not_used(halo, server):
     code = "import uuid\nfrom llm import ask\nid = str(uuid.uuid4())\nprint(ask(id) == id)"
     server.reply = prompt_of
-    halo("run", python_case(server, code, sites=KIND), "--name", "r", "--workers", 1)
+    halo("run", python_case(server, code, sites=KIND), "--name", "r", "--workers", 1, status=1)
     assert [outcome["output"] for outcome in outcomes_of()] == ["True"] * 3
 
 

@@ -33,6 +33,7 @@ def run(item):
 """
 
 
+@pytest.mark.slow
 def test_a_cut_reaches_every_dialect(halo):
     sites = {
         "recalled": {"channel": "M->A", "prompt": "remembered"},

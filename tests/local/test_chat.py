@@ -15,6 +15,8 @@ from halo_cli.backbone.local import chat
 from halo_cli.backbone.local.gguf_file import find_gguf
 from halo_cli.base.errors import BadInput, Stopped
 
+pytestmark = pytest.mark.slow
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from halo_cli.backbone.local import checker
 
+pytestmark = pytest.mark.slow
+
 QUESTION, REFERENCE = "Where did I park?", "The car is behind the library."
 
 

@@ -20,7 +20,9 @@ REPOSITORIES = {
 }
 CONTENT = b"GGUF" * 500_000
 FIND = """
-import sys
+import logging, sys
+logging.getLogger("halo").addHandler(logging.StreamHandler())
+logging.getLogger("halo").setLevel("INFO")
 from halo_cli.backbone.local import gguf_file, runtime
 from halo_cli.base.errors import BadInput, Stopped
 runtime.prepare()

@@ -7,6 +7,8 @@ import pytest
 
 from halo_cli.backbone.local import embedder
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["I never eat meat.", "The user is a vegetarian.", "The train leaves at noon."]
 
 

@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import ModelServer, prompt_of
+
+pytestmark = pytest.mark.slow
 
 CASE = Path(__file__).parents[2] / "cases" / "quickstart"
 # Three arms need seven decided items. Two more allow for a wrong reply on another processor.

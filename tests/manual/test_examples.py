@@ -40,6 +40,14 @@ sites:
   notes: {channel: M->A, at: agent:write_reply, value: args.notes}
   scene: {channel: M->S, at: agent:describe, value: args.notes}
 """
+REST_OF_A_COMMAND = """
+kind: command
+command: [node, agent.mjs, "{message}"]
+inputs: inputs.jsonl
+state: [~/.agent]
+sites:
+  recalled: {channel: M->A, prompt: remembered}
+"""
 EXAMPLES = {
     f"{name_of(page)}-{number}": text
     for page in PAGES
@@ -65,15 +73,18 @@ def write_case(text, rows):
 def test_every_yaml_example_loads(name, monkeypatch):
     text, yaml = EXAMPLES[name], YAML(typ="safe", pure=True)
     given = yaml.load(text)
-    rows = [{"question": "Why?", "reference": "Because.", "fact": "None."}]
+    rows = [{"question": "Why?", "reference": "Because.", "fact": "None.", "message": "Why?"}]
     if given.get("kind") == "boundary":
         rows = map(json.loads, blocks("docs/boundary-tests.md", "json"))
     write_case(text, rows)
     if "inputs" not in given:
-        yaml.dump(yaml.load(REST) | given, Path("mine/case.yaml"))
+        is_command = "files" in given or "http" in given or "writes:" in text
+        yaml.dump(yaml.load(REST_OF_A_COMMAND if is_command else REST) | given, Path("mine/case.yaml"))
     Path("mine/inputs.csv").write_text(*blocks("docs/adding-a-case.md", "csv"))
     monkeypatch.setenv("HOME", str(Path.cwd()))
-    Path(".myagent").mkdir()
+    for folder in (".myagent", ".apiary", ".agent"):
+        Path(folder).mkdir()
+    Path("mine/config.json").write_text("{}")
     Path("mine/memory.db").touch()
 
     case = load_any_case(Path("mine"), Overrides())

@@ -57,6 +57,7 @@ def test_a_daily_span_selects_its_whole_site(halo, server):
 @pytest.mark.parametrize(
     ("given", "added"), [(["M->A", "M->S"], ["M->A+M->S"]), (["M->A"], ["in_scene", "M->A+in_scene"])]
 )
+@pytest.mark.slow
 def test_pairs_adds_the_joint_cut_for_a_leak(halo, server, given, added):
     case = write_case(server, TWO_PATHS, sites=TWO_SITES, arms=given)
     halo("run", case, "--name", "r", "--pairs", "--workers", 2)

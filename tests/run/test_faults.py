@@ -173,6 +173,7 @@ def test_a_swallowed_model_failure_is_not_judged_and_is_tried_again(halo, server
 
 
 @pytest.mark.parametrize("name", ["outputs.jsonl", "verdicts.jsonl"])
+@pytest.mark.slow
 def test_a_line_that_is_json_but_no_record_is_named_on_resuming(halo, server, name):
     case = write_case(server)
     halo("run", case, "--name", "r")

@@ -168,7 +168,7 @@ def test_half_a_character_loses_no_batch():
     "fault",
     [
         {"traceId": "0" * 32},
-        {"traceId": "W47/95gDgQPSabYzgT/GDA=="},
+        {"traceId": "W47/95gDgQ=="},
         {"spanId": "abc"},
         {"spanId": None},
         {"parentSpanId": "zz"},

@@ -42,6 +42,7 @@ def expected_daily(rows, marked, identities):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_no_interleaving_puts_a_test_span_into_a_daily_result(traces, seed):
     draw = random.Random(seed)
     rows, marked, identities = [], set(), set()

@@ -82,8 +82,6 @@ FROM ways
 -- Before the cut the text may be at its origin, as when the user says it. Then only a second path out of
 -- the same module is a leak. And a word or two could stand in any prompt, unless a site carried it there.
 WHERE (asked >= since OR (through_channel[1] = channel[1] AND through <> site))
-    -- A script is judged on its last conversation, which the prompts of the earlier ones do not reach.
-    AND is_in_earlier_conversation IS NOT TRUE
     AND (length(text) >= 16 OR (through IS NOT NULL AND telling));
 
 CREATE TEMP TABLE asked AS

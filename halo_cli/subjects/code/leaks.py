@@ -23,6 +23,7 @@ SELECT unnest(
     from_json($said, '[{"item": "TEXT", "text": "TEXT", "is_question": "BOOL", "is_repeated": "BOOL"}]'),
     recursive := true)"""
 _CODE = "CREATE TEMP TABLE code AS SELECT unnest($code::TEXT[]) AS text"
+_LAST_REPLY = "CREATE TEMP TABLE judged_on_last_reply AS SELECT unnest($arms::TEXT[]) AS arm"
 # Other files may hold what the agent remembers.
 _CODE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".j2", ".jinja", ".jinja2", ".prompt")
 
@@ -38,6 +39,7 @@ def find_leaks(db: DuckDBPyConnection, case: Case, files: Iterable[str]) -> dict
     said = [row for item in case.items if item.id in unsited for row in _said(item, context[:1], not_said)]
     db.execute(_SAID, {"said": valid_text(json.dumps(said, ensure_ascii=False))})
     db.execute(_CODE, {"code": list(_sources(case.folder, files)) if any(unsited.values()) else []})
+    db.execute(_LAST_REPLY, {"arms": [arm.name for arm in case.arms if arm.field == "output"]})
     db.execute(Path(__file__).with_name("leaks.sql").read_text(encoding="utf-8"))
     leaks = defaultdict(list)
     rows = db.execute("FROM leaks ORDER BY trials DESC, site, through").fetchall()

@@ -57,5 +57,7 @@ SELECT arm, site, through, count(DISTINCT session_id) AS trials,
 FROM routes
 WHERE NOT (coalesce(through_channel LIKE 'S->%', through IS NULL) AND EXISTS (
         FROM typed WHERE typed.call = routes.call AND typed.site = routes.site AND typed.text = routes.text))
+    -- The prompts of a script's earlier conversations do not reach its last reply.
+    AND NOT (is_in_earlier_conversation IS TRUE AND arm IN (FROM judged_on_last_reply))
     AND NOT (through IS NULL AND EXISTS (FROM fixed WHERE fixed.arm = routes.arm AND fixed.text = routes.text))
 GROUP BY ALL;
