@@ -1,5 +1,7 @@
 """`prompt:` sites in a case whose agent is Python code."""
 
+import pytest
+
 from tests.support.cases import arms_of, backbone_requests, recalling, write_case
 from tests.support.model_server import ModelServer, prompt_of
 

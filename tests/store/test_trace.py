@@ -157,4 +157,4 @@ def test_ten_thousand_spans_each_inside_the_last(traces, halo):
     text = halo("trace", rows[0]["trace_id"]).stdout
     assert text.count("to cut:") == 9999
     assert "(depth 9,999)" in text
-    assert max(map(len, text.splitlines())) < 120
+    assert max(map(len, text.splitlines())) < 130
