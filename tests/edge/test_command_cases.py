@@ -75,8 +75,12 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
     arms = arms_of()
     assert {name for name in sites if arms[name]["verdict"] == "matters"} == set(lost)
     assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (9, 9)
-    # The note is also in the first conversation's own thread, which the judged reply never sees.
-    assert {name: arms[name]["leaks"] for name in sites if arms[name]["leaks"]} == {}
+    # The note is also in the first conversation's own thread, which the judged reply never sees. Cut there,
+    # it still reaches that reply as a memory.
+    routes = {
+        name: {leak["through"] for leak in arms[name]["leaks"]} for name in sites if arms[name]["leaks"]
+    }
+    assert routes == {"thread": {"known", "recalled"}}
     assert fingerprint(case) == before
 
 

@@ -21,7 +21,7 @@ FROM run_spans WHERE operation = 'chat' AND (attributes->>'halo.request.digest')
 CREATE TEMP TABLE passes AS
 SELECT session_id, span_id, start_time, site, channel, step, cut,
     folded(attributes->>'halo.value') AS value,
-    try_cast(attributes->>'halo.conversation' AS BIGINT) AS conversation,
+    attributes->>'halo.conversation' AS conversation,
     coalesce((attributes->>'halo.cut.changed')::BOOLEAN, false) AS changed,
     (attributes->'halo.cut.selectors')::VARCHAR[] AS selectors,
     (attributes->'halo.cut.withheld')::VARCHAR[] AS withheld
@@ -63,8 +63,8 @@ WITH reached AS (
 ), carriers AS (
     -- What goes into memory reaches no prompt by that site. `turn` counts the model calls before a crossing.
     SELECT passes.session_id, passes.site, passes.channel, passes.start_time, passes.value,
-        passes.conversation < (SELECT max(conversation) FROM passes AS own WHERE own.session_id = passes.session_id)
-            AS is_in_earlier_conversation,
+        passes.conversation <> (SELECT arg_max(own.conversation, own.start_time) FROM passes AS own
+            WHERE own.session_id = passes.session_id) AS is_in_earlier_conversation,
         (SELECT count(*) FROM calls WHERE calls.session_id = passes.session_id
             AND calls.start_time < passes.start_time) AS turn
     FROM passes
