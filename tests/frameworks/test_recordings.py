@@ -142,7 +142,8 @@ def test_a_graph_under_langgraph_dev_loses_no_span_and_gets_its_verdict(halo, se
     assert (findings(using), findings(ignoring)) == ({"M->A"}, set())
 
 
-def test_a_history_links_to_its_own_session_though_another_holds_the_same_words(provider):
+def test_a_history_links_to_its_own_session_though_another_holds_the_same_words(server, provider):
+    server.reply = lambda request: "And a good morning to you too."
     set_up()
     run(observe_command(python_of("frameworks"), "two_users.py"), provider)
     spans = recorded()

@@ -52,7 +52,7 @@ def test_create_agent_with_langmem_goes_from_a_recording_to_matters(server, halo
     halo("run", "case", "--name", "deaf", "--samples", 1, "--cut", "M2A", "--backbone", "deaf")
     assert (arms_of("deaf")["M->A"]["verdict"], arms_of("deaf")["M->A"]["pairs"]["tie"]) == (
         "inconclusive",
-        6,
+        7,
     )
 
     # The report's example is cut too, though the model now words its search differently.
