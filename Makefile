@@ -4,7 +4,7 @@ INSTALL = $(UV) pip install --python .venv --constraint constraints.txt
 PYTEST = .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export HF_HUB_DISABLE_TELEMETRY = 1
 
-.PHONY: install demo test test-all lint constraints
+.PHONY: install demo test test-all test-stacks lint constraints
 
 install: .venv/installed
 
@@ -16,7 +16,11 @@ test: install .venv/dev-installed
 
 # The slow tests need local models, a browser, built environments or kills.
 test-all: test
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not stack"
+
+# These install whole third-party agents and frameworks, which would take CI past half an hour.
+test-stacks: install .venv/dev-installed
+	$(PYTEST) -m stack
 
 lint: install .venv/dev-installed
 	.venv/bin/ruff check .

@@ -68,6 +68,7 @@ def transcripts(agent_os):
     return "".join(agent_os.get(f"/sessions/{each['session_id']}/runs").text for each in sessions)
 
 
+@pytest.mark.stack
 @pytest.mark.slow
 def test_memory_matters_and_the_real_user_is_untouched_even_by_a_killed_run(agent_os, model):
     agent_os.post(
@@ -109,6 +110,7 @@ def test_memory_matters_and_the_real_user_is_untouched_even_by_a_killed_run(agen
     assert everything_in(agent_os) == before
 
 
+@pytest.mark.stack
 @pytest.mark.slow
 def test_its_traps_do_no_harm(agent_os, model):
     for number in range(21):

@@ -9,7 +9,7 @@ from tests.support.cases import outcomes_of
 from tests.support.model_server import ModelServer, prompt_of, tool_call
 from tests.support.shipped_cases import ShippedCase, fingerprint, node_packages_of, with_judge
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.stack, pytest.mark.slow, pytest.mark.timeout(600)]
 
 MARKS = {
     "commands": "just soak",

@@ -10,7 +10,7 @@ from tests.frameworks.lockers import TURNS, findings, python_of, set_up, variabl
 from tests.support.environments import node_packages
 from tests.support.otlp import Receiver
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.stack, pytest.mark.slow]
 
 VERCEL = {
     "ai": "7.0.185",

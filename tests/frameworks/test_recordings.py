@@ -12,7 +12,7 @@ import pytest
 from tests.frameworks.lockers import REPLIES, TURNS, findings, python_of, set_up, variables, verdicts
 from tests.support.observing import observe_command, recorded, wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.stack, pytest.mark.slow, pytest.mark.timeout(900)]
 
 KEEP = ["--label", "use", "--content"]
 
