@@ -94,6 +94,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.stack
 def test_stores_in_files_stay_as_they_are(user, server, python, monkeypatch):
     use_daily(user, server, python, FILE_STORES, monkeypatch)
     before = contents(user.home)
