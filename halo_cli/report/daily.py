@@ -8,7 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.store.engine import limit_memory, literal, script
+from halo_cli.store.engine import limit_memory, moment, script
 from halo_cli.store.query import connect
 from halo_plugin.language.span_names import UNOBSERVED_CALL
 from halo_plugin.language.vocabulary import CHANNELS, INFERRED, STEPS
@@ -100,7 +100,7 @@ def daily_report(traces: Path, label: str | None = None, since: datetime | None 
     """`label` and `since` choose the spans that are counted. Links are followed through all daily use."""
     with connect(traces, "daily", label) as db:
         limit_memory(db, threads=4)
-        recent = f"start_time >= {literal(since.isoformat())}::TIMESTAMPTZ" if since else "true"
+        recent = f"start_time >= {moment(since)}" if since else "true"
         db.execute(script("report_views").format(recent=recent))
         groups = _records(db, "report_groups")
         counts = db.execute("SELECT agent, count(DISTINCT session_id) FROM counted GROUP BY ALL")

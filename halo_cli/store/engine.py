@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -27,6 +28,11 @@ def literal(value: str | Path | Iterable[str | Path]) -> str:
         text = valid_text(str(value))
         return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
     return "[" + ", ".join(map(literal, value)) + "]::VARCHAR[]"
+
+
+def moment(time: datetime) -> str:
+    """Quote a point in time as SQL."""
+    return f"{literal(time.isoformat())}::TIMESTAMPTZ"
 
 
 def open_engine(traces: Path) -> duckdb.DuckDBPyConnection:

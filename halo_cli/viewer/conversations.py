@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.viewer.filters import AGENT, Filters, moment
+from halo_cli.store.engine import moment
+from halo_cli.viewer.filters import AGENT, Filters
 from halo_cli.viewer.links import to_conversation
 from halo_cli.viewer.messages import Piece, mark
 from halo_cli.viewer.spans import among

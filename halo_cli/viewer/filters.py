@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from halo_cli.base.errors import BadInput
-from halo_cli.store.engine import literal
+from halo_cli.store.engine import literal, moment
 from halo_cli.store.times import parse_time
 from halo_plugin.language.span_names import COMMAND
 
 NAMES = ("q", "label", "agent", "since", "until")
 # As `halo report` names an agent that has no name.
-AGENT = "coalesce(agent, 'unknown_service')"
+UNNAMED_AGENT = "unknown_service"
+AGENT = f"coalesce(agent, '{UNNAMED_AGENT}')"
 
 _MOST_WORDS = 12
 _LONGEST_QUERY = 500
@@ -68,10 +69,6 @@ def read_filters(given: Mapping[str, str]) -> Filters:
         since=parse_time("Since", since) if since.strip() else None,
         until=parse_time("Until", until) if until.strip() else None,
     )
-
-
-def moment(time: datetime) -> str:
-    return f"{literal(time.isoformat())}::TIMESTAMPTZ"
 
 
 def _holds(word: str) -> str:

@@ -3,11 +3,12 @@
 from urllib.parse import quote, urlencode
 
 from halo_cli.store.trace import Span
+from halo_cli.viewer.filters import UNNAMED_AGENT
 
 
 def to_conversation(scope: str, session: str, agent: str | None, trace_id: str | None = None) -> str:
     """With `trace_id`, the conversation opens at the turn that holds this trace."""
-    parameters = {"session": session, "agent": agent or "unknown_service"}
+    parameters = {"session": session, "agent": agent or UNNAMED_AGENT}
     if trace_id is None:
         return f"/{scope}/conversation?{urlencode(parameters)}"
     return f"/{scope}/conversation?{urlencode(parameters | {'turn': trace_id})}#{quote(trace_id)}"

@@ -11,8 +11,8 @@ from halo_cli.base.errors import BadInput
 from halo_cli.report import sentences
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.saved import later_judgings, naming_damage, read_summary, run_folders
-from halo_cli.store.engine import literal
-from halo_cli.viewer.filters import Filters, moment
+from halo_cli.store.engine import literal, moment
+from halo_cli.viewer.filters import Filters
 from halo_cli.viewer.spans import among
 
 PER_PAGE = 200

@@ -8,7 +8,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.store.engine import literal, script
 from halo_cli.store.ids import resolve
 from halo_cli.store.trace import Span
-from halo_cli.viewer.filters import AGENT, Filters
+from halo_cli.viewer.filters import AGENT, UNNAMED_AGENT, Filters
 from halo_cli.viewer.provenance import Reach, recalled_by
 from halo_cli.viewer.spans import among, is_write, whole_spans
 from halo_cli.viewer.turns import Trace, read_turns
@@ -91,7 +91,7 @@ def _history(db: DuckDBPyConnection, write: Span) -> list[Span]:
     """Where a store does not name its records, only writes of the same text are known to belong together."""
     digests = write.attributes.get(RECORDS) or [write.attributes.get(VALUE_DIGEST)]
     holds = [f"contains(attributes, {literal(each)})" for each in digests if each and isinstance(each, str)]
-    same_agent = f"{AGENT} = {literal(write.agent or 'unknown_service')}"
+    same_agent = f"{AGENT} = {literal(write.agent or UNNAMED_AGENT)}"
     related = f"{_CHANGES} AND {same_agent} AND ({' OR '.join(['false', *holds])})"
     nearest = f"abs(epoch(start_time) - {write.start_time.timestamp()})"
     query = f"SELECT span_id FROM store.visible WHERE {related} ORDER BY {nearest} LIMIT {PER_PAGE}"

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.store.engine import literal
+from halo_cli.store.engine import literal, moment
 from halo_cli.store.trace import Span, select_spans
-from halo_cli.viewer.filters import moment
 
 # Past this many, a list of times is slower than their range.
 _MOST_TIMES = 500
@@ -18,8 +17,8 @@ def whole_spans(db: DuckDBPyConnection, condition: str) -> list[Span]:
     times = [moment(time) for (time,) in found.fetchall()]
     if not times:
         return []
-    among = f" AND start_time IN ({', '.join(times)})" if len(times) <= _MOST_TIMES else ""
-    return select_spans(db, f"start_time BETWEEN {times[0]} AND {times[-1]}{among} AND {condition}")
+    listed = f" AND start_time IN ({', '.join(times)})" if len(times) <= _MOST_TIMES else ""
+    return select_spans(db, f"start_time BETWEEN {times[0]} AND {times[-1]}{listed} AND {condition}")
 
 
 def among(column: str, values: Iterable[str]) -> str:

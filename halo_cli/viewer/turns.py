@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.store.engine import literal
+from halo_cli.store.engine import literal, moment
 from halo_cli.store.trace import Span, select_spans
 from halo_cli.viewer import messages
-from halo_cli.viewer.filters import AGENT, moment
+from halo_cli.viewer.filters import AGENT
 from halo_cli.viewer.spans import among, is_read, is_write
 from halo_plugin.language.span_names import TURN, WRITES
 
