@@ -33,8 +33,7 @@ def interactions(
     """Find joint cuts that do more than their two parts. The adjustment covers every possible contrast."""
     trios = list(trios_of(arms))
     contrasts = [_contrast(*(assessed[name] for name in trio)) for trio in trios]
-    # A contrast is made of three scores, and a test takes values between -1 and 1.
-    ps = test.ps([[value / 3 for value in contrast] for contrast in contrasts])
+    ps = test.ps([_as_scores(contrast) for contrast in contrasts])
     found = []
     for (joint, one, other), contrast, p in zip(trios, contrasts, ps, strict=True):
         if p <= ALPHA and sum(contrast) > 0 and assessed[joint].verdict == "matters":
@@ -42,6 +41,17 @@ def interactions(
             finding: Finding = "redundant" if because == "leaks" else "more_together"
             found.append(Interaction((one, other), joint, finding, because, mean(contrast), p))
     return found
+
+
+def open_trios(
+    arms: Sequence[Arm], assessed: Mapping[str, Assessment], test: Test
+) -> Iterator[tuple[tuple[str, str, str], list[Fraction]]]:
+    """Yield each trio whose joint cut matters and whose contrast is not yet shown, with its scores."""
+    trios = list(trios_of(arms))
+    contrasts = [_as_scores(_contrast(*(assessed[name] for name in trio))) for trio in trios]
+    for trio, scores, p in zip(trios, contrasts, test.ps(contrasts), strict=True):
+        if scores and p > ALPHA and assessed[trio[0]].verdict == "matters":
+            yield trio, scores
 
 
 def trios_of(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
@@ -59,6 +69,11 @@ def _contrast(joint: Assessment, one: Assessment, other: Assessment) -> list[Fra
         return []
     shared = [unit for unit in joint.scores if unit in one.scores and unit in other.scores]
     return [joint.scores[unit] - one.scores[unit] - other.scores[unit] for unit in shared]
+
+
+def _as_scores(contrast: Sequence[Fraction]) -> list[Fraction]:
+    """A contrast is made of three scores, and a test takes values between -1 and 1."""
+    return [value / 3 for value in contrast]
 
 
 def _why_either_suffices(

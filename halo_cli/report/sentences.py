@@ -211,6 +211,11 @@ def _verdict(arm: ArmResult, summary: Summary) -> list[str]:
         doubt = f"The effect looks smaller than {band}, but {_WHY_NOT_NEGLIGIBLE[arm.doubt]}"
     elif not summary.judge.works and not arm.pairs.original + arm.pairs.cut:
         doubt = "More items will not settle it until the judge is shown to work."
+    elif arm.items_run is not None and arm.items_run < summary.items:
+        doubt = (
+            f"--stop-early ended it after {arm.items_run} of {count(summary.items, 'item')}, "
+            "which did not settle it. Add items, or run without --stop-early, which finds more."
+        )
     elif arm.items_needed:
         doubt = f"About {count(arm.items_needed, noun)} would settle it, if they score like these."
     else:

@@ -11,10 +11,12 @@ from collections.abc import Container, Mapping
 from halo_cli.base.records import Evidence, Trial, TrialRequest
 from halo_cli.case.model import BaseCase
 from halo_cli.case.units import in_seeded_order
+from halo_cli.judge.betting import Betting
+from halo_cli.judge.futility import may_get_a_verdict, may_show_a_gain
 from halo_cli.judge.judged import Judged
 from halo_cli.judge.power import fewest_items, units_of
 from halo_cli.judge.stage import CALLS_PER_PAIR
-from halo_cli.judge.two_paths import trios_of
+from halo_cli.judge.two_paths import open_trios, trios_of
 from halo_cli.judge.verdicts import FINDINGS, Assessment
 from halo_cli.results.model import StoppedEarly
 from halo_cli.subjects.base.plan import plan_requests
@@ -56,13 +58,17 @@ class Stopping:
         return ahead if 0 < left < _TRIALS_A_WORKER * workers and workers > 1 else now
 
     def look(self, assessed: Mapping[str, Assessment]) -> None:
-        """End the arms that are settled, and give the others more units."""
-        still_open = {name for name in self._open if not _is_settled(assessed[name])}
-        # The arms of a two-path test run on the same units.
+        """End the arms that are settled or unlikely ever to be, and give the others more units."""
         trios = [set(trio) for trio in trios_of(self._case.arms)]
+        still_open = {name for name in self._open if self._is_worth_more(name, assessed[name])}
+        for trio, contrast in open_trios(self._case.arms, assessed, Betting()):
+            joint = trio[0]
+            if joint in self._open and may_show_a_gain(contrast, self._units_left(joint), tests=len(trios)):
+                still_open.add(joint)
+        # The arms of a two-path test run on the same units.
         for _ in trios:
             still_open |= {name for trio in trios if trio & still_open for name in trio}
-        self._open = {name for name in still_open if self.units_used[name] < len(self._units)}
+        self._open = {name for name in still_open if self._units_left(name)}
         self.units_used = self._one_look_further(self._open)
 
     def saving(self, evidence: Evidence, judged: Judged) -> StoppedEarly:
@@ -79,6 +85,17 @@ class Stopping:
             trials_saved=saved,
             calls_saved=round(saved * calls_a_trial),
         )
+
+    def _is_worth_more(self, name: str, arm: Assessment) -> bool:
+        if arm.verdict in (*FINDINGS, "negligible") or arm.doubt in _LASTING_DOUBTS:
+            return False
+        if arm.doubt != "items":
+            return True
+        scores, case = list(arm.scores.values()), self._case
+        return may_get_a_verdict(scores, self._units_left(name), arms=len(case.arms), band=case.settings.band)
+
+    def _units_left(self, arm: str) -> int:
+        return len(self._units) - self.units_used[arm]
 
     def _next_look(self, units: int) -> int:
         trials_a_unit = self._case.settings.samples * (len(self._case.arms) + 2)
@@ -101,7 +118,3 @@ class Stopping:
             for request in self._requests[item.id]
             if place < used[request.arm.name]
         ]
-
-
-def _is_settled(arm: Assessment) -> bool:
-    return arm.verdict in (*FINDINGS, "negligible") or arm.doubt in _LASTING_DOUBTS

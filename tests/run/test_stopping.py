@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from halo_cli.judge.betting import Betting
-from tests.support.cases import arms_of, outcomes_of, recalling, summary_of, write_case
-from tests.support.model_server import ModelServer
+from halo_cli.judge.futility import may_get_a_verdict, may_show_a_gain
+from tests.support.cases import arms_of, outcomes_of, outputs_in, recalling, summary_of, verdict, write_case
+from tests.support.model_server import ModelServer, prompt_of
 
 AGENT = """
 from llm import ask
@@ -48,6 +49,46 @@ def test_looking_after_every_unit_gives_few_false_findings():
     luck, test = random.Random(0), Betting()
     runs = [[Fraction(luck.choice((-1, 0, 1))) for _ in range(64)] for _ in range(400)]
     assert sum(test.ps([scores])[0] <= 0.05 for scores in runs) <= 20
+
+
+@pytest.mark.parametrize(
+    ("scores", "units_left", "goes_on"),
+    [
+        ([1, -1] * 10, 44, False),
+        ([1, -1] * 10, 600, True),
+        ([1, -1] * 5, 20, True),
+        ([1, 1, 0, 1, -1] * 4, 44, True),
+        ([-1, -1, 0, -1, 1] * 4, 44, True),
+        ([0] * 14, 10, True),
+        ([0] * 14, 2, False),
+    ],
+)
+def test_an_arm_is_given_up_only_if_the_rest_is_unlikely_to_settle_it(scores, units_left, goes_on):
+    assert may_get_a_verdict(list(map(Fraction, scores)), units_left, arms=2, band=0.2) is goes_on
+
+
+def test_a_two_path_test_goes_on_only_towards_a_gain():
+    contrasts = [Fraction(1, 3), Fraction(0)] * 6
+    assert may_show_a_gain(contrasts, 50, tests=1)
+    assert not may_show_a_gain([-value for value in contrasts], 50, tests=1)
+
+
+@pytest.mark.slow
+def test_an_arm_that_is_given_up_is_inconclusive_and_says_why(halo):
+    def by_turns(request):
+        """The judge prefers the higher number, and the cut raises it on about half of the items."""
+        prompt = prompt_of(request)
+        if outputs := outputs_in(prompt):
+            first, second = (float(output.partition(" ")[0] or -1) for output in outputs)
+            return verdict("A" if first > second else "B" if second > first else "tie")
+        return "0.5" if "Be brief" in prompt else f"{random.Random(prompt).random():.4f}"
+
+    with ModelServer(by_turns) as server:
+        said = halo("run", case_of(server, 40, ["style"]), "--stop-early", "--name", "r").stdout
+    arm = arms_of()["style"]
+    assert (arm["verdict"], arm["doubt"]) == ("inconclusive", "items")
+    assert 12 <= arm["items_run"] < 40
+    assert f"ended it after {arm['items_run']} of 40 items" in " ".join(said.split())
 
 
 @pytest.mark.slow
