@@ -122,7 +122,7 @@ class Guard:
         if not args[2] & os.O_WRONLY:
             self._note_if_absent(path)
         if args[2] & WRITING:
-            self._check_path(os.path.realpath(path), "write to")
+            self._check_path(self._resolve(path), "write to")
         elif not _is_installed(path):
             self.seen.reads.add(os.path.abspath(path))
 
@@ -136,9 +136,9 @@ class Guard:
                 continue
             if event in _NOT_FOLLOWING_LINKS:
                 folder, name = os.path.split(os.path.abspath(path))
-                self._check_path(os.path.join(os.path.realpath(folder), name), "change")
+                self._check_path(os.path.join(self._resolve(folder), name), "change")
             else:
-                self._check_path(os.path.realpath(path), "change")
+                self._check_path(self._resolve(path), "change")
 
     def _database(self, event: str, args: tuple[Any, ...]) -> None:
         if path := database_file(args[0]):
@@ -188,6 +188,9 @@ class Guard:
                 f"The agent tried to {action} {path}, which is outside the trial's scratch folder. "
                 f"{copy}To let it use the real one, add `allow: [{path}]`."
             )
+
+    def _resolve(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def _must_protect(self, path: str) -> bool:
         return True
@@ -270,6 +273,11 @@ class GuardInSandbox(Guard):
 
     def _check_database(self, path: str) -> None:
         """Opening it may be only to read."""
+
+    def _resolve(self, path: str) -> str:
+        """Resolving is slow. If a link leads out of the scratch folder, the sandbox reports the write."""
+        absolute = os.path.abspath(path)
+        return absolute if is_within(absolute, self._paths[0]) else os.path.realpath(path)
 
     def _must_protect(self, path: str) -> bool:
         return sandboxed.is_real_data(path, self._began_ns)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from halo_plugin.language.conditions import Test, parse_test
 from halo_plugin.language.suggest import suggest
@@ -25,18 +25,14 @@ class PromptPart:
     section: str | None = None
 
 
-@dataclass
-class Situation:
-    """Where a trial is in its conversations. HALO asks for it at each model call."""
+@dataclass(frozen=True)
+class Turn:
+    """What a trial reports when it moves on, so that HALO knows where each model call belongs."""
 
-    conversation: str = ""
-    # The conversation and text of each message of the user's so far. None where no script is played.
-    said: list[tuple[str, str]] | None = None
-    # Whether the agent is answering the last of them, and not running a job.
-    answering: bool = True
-    # The folder from which a site's relative path starts, and the text of each file that HALO has asked for.
-    folder: str = ""
-    files: dict[str, list[str]] = field(default_factory=dict)
+    conversation: str
+    # `message` and `job` are turns of a script. `unscripted` is the start of a Python agent's conversation.
+    kind: Literal["message", "job", "unscripted"] = "unscripted"
+    message: str = ""
 
 
 def is_at_edge(spec: Mapping[str, Any]) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.gate import Gate, active_gate
+from halo_plugin.language.edge import Turn
 from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill_text
 from halo_plugin.language.sites import parse_site
 from halo_plugin.program.agents import AskServer, RunEachTurn
@@ -22,7 +23,7 @@ def run(item: dict[str, Any]) -> dict[str, str]:
     play, gate = Play(**item.pop(FIELD)), active_gate()
     assert gate
     os.chdir(play.root)
-    gate.situation.folder = play.root
+    gate.folder = play.root
     values = {
         **{f"item.{name}": value for name, value in item.items()},
         "gateway": os.environ["OPENAI_BASE_URL"].removesuffix("/v1"),
@@ -64,9 +65,8 @@ class _Player:
         sites = [parse_site(name, spec) for name, spec in self._play.sites.items()]
         sites = [replace(site, writes=_absolute(site.writes)) for site in sites]
         *earlier, last = self._play.script
-        self._gate.situation.said = []
         for conversation in earlier:
-            with crossing_writes(self._gate, sites):
+            with crossing_writes(self._gate, sites, conversation):
                 self._converse(conversation)
         # What the last conversation writes cannot change its own reply, so that is no crossing.
         self._converse(last)
@@ -75,11 +75,12 @@ class _Player:
 
     def _converse(self, conversation: str) -> None:
         gate, first = self._gate, True
-        gate.situation.conversation = conversation
         values = {**self._values, "conversation": conversation}
         for turn in self._play.script[conversation]:
             self._turns_left -= 1
-            gate.situation.answering = isinstance(turn, str)
+            gate.on_turn(
+                Turn(conversation, "message", turn) if isinstance(turn, str) else Turn(conversation, "job")
+            )
             attributes = {**gate.session.attributes(), "gen_ai.conversation.id": conversation}
             name = "turn" if isinstance(turn, str) else f"job {turn['run']}"
             span = gate.recorder.start(name, attributes, parent=gate.parent, kind="client")
@@ -94,9 +95,6 @@ class _Player:
                     stack.enter_context(Process(words, self._surroundings)).finish()
 
     def _send(self, message: str, values: Mapping[str, Any], *, first: bool) -> str:
-        situation = self._gate.situation
-        if message:
-            situation.said = [*(situation.said or ()), (situation.conversation, message)]
         reply = self._agent.send({**values, "message": message}, first=first, last=not self._turns_left)
         self._exchanges.append((message, reply))
         return reply

@@ -60,7 +60,7 @@ class _Snapshot:
 
 
 @contextlib.contextmanager
-def crossing_writes(gate: Gate, sites: Sequence[Site]) -> Iterator[None]:
+def crossing_writes(gate: Gate, sites: Sequence[Site], conversation: str) -> Iterator[None]:
     """Surround one conversation. What crosses a site is the text that is new under its path."""
     before = [_Snapshot(site.writes) for site in sites]
     yield
@@ -70,7 +70,7 @@ def crossing_writes(gate: Gate, sites: Sequence[Site]) -> Iterator[None]:
             gate.misses[site.name] = _NOT_READ_LATER
             continue
         crossing = gate.open(site)
-        crossing.span.attributes[CONVERSATION] = gate.situation.conversation
+        crossing.span.attributes[CONVERSATION] = conversation
         known = set(old.sentences)
         crossing.close(["\n".join(each for each in dict.fromkeys(new.sentences) if each not in known)])
         if crossing.cut_by:

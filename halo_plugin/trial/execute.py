@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from halo_plugin.gate.gate import Cuts, Gate, activate, active_gate
 from halo_plugin.isolation.guard import Seen
+from halo_plugin.language.edge import Turn
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
@@ -37,7 +38,7 @@ class TrialFailed(Exception):
 
 
 class Report:
-    """The file in which a trial reports to HALO. Each line is "span" or "end", a space, and JSON."""
+    """The file in which a trial reports to HALO. Each line is "span", "turn" or "end", a space, and JSON."""
 
     def __init__(self, path: str, output_limit: int) -> None:
         self._output_limit = output_limit
@@ -47,6 +48,9 @@ class Report:
 
     def span(self, row: dict[str, Any]) -> None:
         self._write(b"span " + json.dumps(row).encode() + b"\n")
+
+    def turn(self, turn: Turn) -> None:
+        self._write(b"turn " + json.dumps(vars(turn)).encode() + b"\n")
 
     def _write(self, data: bytes) -> None:
         with self._lock:
@@ -91,17 +95,18 @@ class Report:
 def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, report: Report) -> NoReturn:
     selectors = [selector for text in trial.cuts for selector in parse_selectors(text)]
     placebo = Placebo(trial.others, is_original=trial.attributes.get(ARM) == ORIGINAL)
-    activate(
-        Gate(
-            recorder=recorder,
-            session=Session(id=trial.session_id, kind=TEST, label=trial.label, trial=trial.attributes),
-            parent=span_context(**trial.parent),
-            cuts=Cuts(selectors, copy.deepcopy(trial.item), placebo),
-            on_fault=report.cannot_cut,
-        )
+    gate = Gate(
+        recorder=recorder,
+        session=Session(id=trial.session_id, kind=TEST, label=trial.label, trial=trial.attributes),
+        parent=span_context(**trial.parent),
+        cuts=Cuts(selectors, copy.deepcopy(trial.item), placebo),
+        on_fault=report.cannot_cut,
     )
-    if trial.is_asked and (gate := active_gate()):
-        answer_questions(gate.situation)
+    activate(gate)
+    if trial.reports_turns:
+        gate.on_turn = report.turn
+    if trial.is_asked:
+        answer_questions(gate)
     process = os.getpid()
     try:
         returned = entry(trial.item)

@@ -108,7 +108,8 @@ class RunTrial(Message):
     parent: dict[str, str]
     # Other items' values, for `withhold: other`.
     others: dict[str, dict[str, str]] | None = None
-    # Whether HALO will ask the trial for its situation, as some `prompt:` sites must.
+    # Some `prompt:` sites need to know the trial's turns, and others to ask it for the text of its files.
+    reports_turns: bool = False
     is_asked: bool = False
 
 

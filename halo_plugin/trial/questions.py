@@ -1,4 +1,4 @@
-"""Answer what HALO asks a running trial, so that it can find a `prompt:` site in a model request.
+"""Answer what HALO asks a running trial, so that it can find the text of a file in a model request.
 
 Only the trial sees its own copies of the files, and it can reach only the gateway. So a thread keeps a
 request open there. Each response is a list of paths, and the next request carries the answer.
@@ -9,21 +9,20 @@ import http.client
 import json
 import os
 import threading
-from dataclasses import asdict
 from typing import Any
 from urllib.parse import urlsplit
 
-from halo_plugin.language.edge import Situation
+from halo_plugin.gate.gate import Gate
 from halo_plugin.trial.file_texts import texts_under
 
 ROUTE = "/halo/questions"
 
 
-def answer_questions(situation: Situation) -> None:
+def answer_questions(gate: Gate) -> None:
     """Start the thread. It ends with the trial."""
     gateway = urlsplit(os.environ["HALO_GATEWAY_URL"]).netloc
     path = f"/{os.environ['HALO_GATEWAY_TOKEN']}{ROUTE}"
-    situation.folder = os.getcwd()
+    gate.folder = os.getcwd()
 
     def serve() -> None:
         answer = None
@@ -34,15 +33,14 @@ def answer_questions(situation: Situation) -> None:
                     question = json.load(connection.getresponse())
                 if not isinstance(question, list):
                     return
-                answer = _answer(situation, question)
+                answer = _answer(gate.folder, question)
 
     threading.Thread(target=serve, name="halo-questions", daemon=True).start()
 
 
-def _answer(situation: Situation, paths: list[str]) -> dict[str, Any]:
+def _answer(folder: str, paths: list[str]) -> dict[str, Any]:
     try:
-        folder = situation.folder
         files = {path: texts_under(os.path.join(folder, os.path.expanduser(path))) for path in paths}
     except Exception as error:
         return {"error": str(error)}
-    return {**asdict(situation), "files": files}
+    return {"files": files}

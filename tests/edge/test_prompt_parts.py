@@ -4,6 +4,7 @@ import html
 import json
 import textwrap
 import urllib.parse
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from halo_cli.base.records import Arm, Item, TrialRequest
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.prompts.editor import PromptEditor, prompt_sites
-from halo_plugin.language.edge import Situation
+from halo_cli.subjects.prompts.situation import Situation
 from halo_plugin.language.sites import SiteError, parse_site
 
 FACT = 'Zoë\'s "nut" allergy is severe & she lives in 東京.'
@@ -26,16 +27,14 @@ class Trial:
         spans = TrialSpans("case", "run")
         spans.begin(request.trial)
         sites = prompt_sites({"s": {"channel": "M->A", "prompt": prompt, **site}})
-        self.editor = PromptEditor(sites, request, spans)
+        self.editor = PromptEditor(sites, request, spans, Path("unread"))
         self.said, self.files = [], {}
-        self.editor._questions.ask = self._situation
+        self.editor._questions.ask = lambda paths: self.files
+        if self.editor.follows_turns:
+            self.editor._turns.situation = self._situation
 
-    def _situation(self, paths):
-        return (
-            Situation(self.said[-1][0], self.said, files=self.files)
-            if self.said
-            else Situation(files=self.files)
-        )
+    def _situation(self):
+        return Situation(self.said[-1][0], self.said) if self.said else Situation()
 
     def send(self, *messages, reply="Fine.", turn=None):
         """A text stands for a system message. Returns the messages that the model gets."""

@@ -82,7 +82,7 @@ class CallsSubject:
         spans.begin(
             trial, fields[RECORDING].get("session") if isinstance(fields.get(RECORDING), dict) else None
         )
-        editor = PromptEditor(self._sites, request, spans, has_process=False)
+        editor = PromptEditor(self._sites, request, spans)
         scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
         call = self._gateway.ask(fields[REQUEST], scope, editor)
         if call.stopped:

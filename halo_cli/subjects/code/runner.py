@@ -74,10 +74,11 @@ class Runner:
         began = time.monotonic()
         self.calls = []
         self._spans.begin(trial, origin)
-        editor = PromptEditor(self._prompt_sites, request, self._spans)
+        editor = PromptEditor(self._prompt_sites, request, self._spans, self.worker.scratch.report)
         if process is None:
             scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
-            message = replace(self._message(request, scope, clock), is_asked=editor.asks)
+            message = self._message(request, scope, clock)
+            message = replace(message, reports_turns=editor.follows_turns, is_asked=editor.asks)
             with (
                 self._answering_calls(scope, editor if self._prompt_sites else None),
                 contextlib.closing(editor),

@@ -160,7 +160,7 @@ class Worker:
         for kind, data in self._report_lines():
             if kind == "span":
                 spans.append(json.loads(data))
-            elif end is None:
+            elif kind == "end" and end is None:
                 end = TrialEnd.from_json(data)
         end = end or self._unreported_end(status, timeout, printed)
         if exceeded := self._watch.exceeded(filled_sandbox=findings.is_full):

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from halo_cli.backbone.completions import Json
@@ -10,9 +12,9 @@ from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.prompts.chat import Chat
 from halo_cli.subjects.prompts.parts import Finder
 from halo_cli.subjects.prompts.questions import Questions
+from halo_cli.subjects.prompts.situation import Situation, TurnReader
 from halo_cli.subjects.prompts.transcript import Transcript
 from halo_plugin.gate.gate import Cuts, Gate
-from halo_plugin.language.edge import Situation
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import Site, parse_site
 from halo_plugin.language.vocabulary import CONVERSATION, ORIGINAL
@@ -36,15 +38,18 @@ class PromptEditor:
     """Implements `ChatEditor`."""
 
     def __init__(
-        self, sites: Sequence[Site], request: TrialRequest, spans: TrialSpans, *, has_process: bool = True
+        self, sites: Sequence[Site], request: TrialRequest, spans: TrialSpans, report: Path | None = None
     ) -> None:
-        """`has_process` says whether a trial's process is there to be asked for its situation."""
+        """`report` is the file in which the trial's process reports, if it has a process."""
         self._sites = sites
         self._item = {**request.item.fields, "id": request.item.id}
         parts = [site.prompt for site in sites if site.prompt]
         self._files = sorted({part.operand for part in parts if part.kind == "file"})
         # The other parts can be found in the request alone.
-        self.asks = has_process and any(part.kind in ("remembered", "history", "file") for part in parts)
+        needs_turns = any(part.kind in ("remembered", "history", "file") for part in parts)
+        self._turns = TurnReader(report) if report and needs_turns else None
+        self.follows_turns = self._turns is not None
+        self.asks = self.follows_turns and bool(self._files)
         self._questions = Questions()
         self._transcript = Transcript(self._item)
         self.spans: list[dict[str, Any]] = []
@@ -66,8 +71,9 @@ class PromptEditor:
                 if came == request:
                     return sent  # A retry is no new crossing.
             chat, situation = Chat(request), Situation()
-            if self.asks:
-                situation = self._questions.ask(self._files)
+            if self._turns:
+                files = self._questions.ask(self._files) if self.asks else {}
+                situation = replace(self._turns.situation(), files=files)
                 self._transcript.see_request(chat, situation)
             for site in self._sites:
                 self._cross(site, chat, situation)
@@ -78,7 +84,7 @@ class PromptEditor:
     def see_reply(self, request: Json, reply: Json) -> None:
         with self._lock:
             for _, sent, situation in self._unanswered:
-                if sent is request and self.asks:
+                if sent is request and self.follows_turns:
                     self._transcript.see_reply(reply, situation)
             self._unanswered = [each for each in self._unanswered if each[1] is not request]
 

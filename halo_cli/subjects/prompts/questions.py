@@ -1,11 +1,10 @@
-"""Ask a running trial for its situation. halo_plugin.trial.questions is the other end."""
+"""Ask a running trial for the text of its files. halo_plugin.trial.questions is the other end."""
 
 import json
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from halo_cli.backbone.faults import ModelError
-from halo_plugin.language.edge import Situation
 
 _PATIENCE_SECONDS = 60
 
@@ -17,7 +16,7 @@ class Questions:
         self._questions = SimpleQueue[list[str] | None]()
         self._answers = SimpleQueue[dict[str, Any]]()
 
-    def ask(self, paths: list[str]) -> Situation:
+    def ask(self, paths: list[str]) -> dict[str, list[str]]:
         """Raises ModelError, which fails the call, if the trial cannot tell."""
         self._questions.put(paths)
         try:
@@ -26,7 +25,8 @@ class Questions:
             answer = {"error": f"the trial gave no answer in {_PATIENCE_SECONDS} s."}
         if "error" in answer:
             raise ModelError(f"A `prompt:` site could not be applied: {answer['error']}")
-        return Situation(**answer)
+        files: dict[str, list[str]] = answer["files"]
+        return files
 
     def next_question(self, body: bytes) -> list[str] | None:
         """Take the trial's answer, if it sent one, and wait for the next question or the trial's end."""

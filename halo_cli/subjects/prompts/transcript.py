@@ -7,8 +7,8 @@ from typing import Any
 from halo_cli.backbone.completions import Json
 from halo_cli.case.document import texts_in
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage, texts_of_message
+from halo_cli.subjects.prompts.situation import Situation
 from halo_cli.subjects.prompts.words import Prose, prose, sentences_in
-from halo_plugin.language.edge import Situation
 from halo_plugin.trial.file_texts import without_json
 
 
