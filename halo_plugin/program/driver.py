@@ -78,15 +78,14 @@ class _Player:
         values = {**self._values, "conversation": conversation}
         for turn in self._play.script[conversation]:
             self._turns_left -= 1
-            gate.on_turn(
-                Turn(conversation, "message", turn) if isinstance(turn, str) else Turn(conversation, "job")
-            )
+            is_message = isinstance(turn, str)
+            gate.on_turn(Turn(conversation, "message", turn) if is_message else Turn(conversation, "job"))
             attributes = {**gate.session.attributes(), "gen_ai.conversation.id": conversation}
-            name = "turn" if isinstance(turn, str) else f"job {turn['run']}"
+            name = "turn" if is_message else f"job {turn['run']}"
             span = gate.recorder.start(name, attributes, parent=gate.parent, kind="client")
             with contextlib.ExitStack() as stack:
                 stack.callback(span.end)
-                if isinstance(turn, str):
+                if is_message:
                     span.attributes["halo.turn.message"] = turn
                     span.attributes["halo.turn.reply"] = self._send(turn, values, first=first)
                     first = False

@@ -37,6 +37,7 @@ _REPLY = {
 _LAZY_IMPORTS = {
     "anthropic": ("anthropic.resources.messages",),
     "openai": ("openai.resources.embeddings",),
+    "halo_plugin.program.driver": ("encodings.utf_8_sig",),
     "httpx": ("httpcore",),
     "httpx2": ("httpcore2",),
     "langchain_core": ("langchain_core.tracers.context", "langchain_core.tracers.stdout"),
