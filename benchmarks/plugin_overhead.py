@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
-TARGET = 1 / 3
+TARGET = 1 / 4
 ROUNDS = 40
 TURNS = 100
 TOOLS = ("nothing", "halo", "halo --content", "openinference", "openinference, stored")

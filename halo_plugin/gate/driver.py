@@ -34,7 +34,8 @@ class CallHandler:
         """Report an error of HALO's own."""
         raise NotImplementedError
 
-    def switch(self, context: Any) -> Any:
+    @staticmethod
+    def switch(new: Any) -> Any:
         """Set HALO's context variables, and return their old values."""
 
     def release(self) -> None:
@@ -89,22 +90,24 @@ def follow_stream(stream: Any, start: Start) -> Any:
 class _Driver:
     """The context manager around the real call. It calls the handler's `leave` or `fail` at most once."""
 
-    answer: Any = UNANSWERED
-    _handler: CallHandler | None = None
+    __slots__ = ("_handler", "_outside", "_start", "_suspends", "answer")
 
     def __init__(self, start: Start, suspends: bool = False) -> None:
+        self.answer: Any = UNANSWERED
+        self._handler: CallHandler | None = None
         self._start: Start | None = start
         self._suspends = suspends
 
     def __enter__(self) -> "_Driver":
+        handler = self._handler
         if self._start:
             start, self._start = self._start, None
-            self._handler = start()
-            if self._handler:
-                self._handler.elements = []
-                self.answer = self._handler.answer
-        if self._handler:
-            self._outside = self._handler.switch(self._handler.inside)
+            self._handler = handler = start()
+            if handler:
+                handler.elements = []
+                self.answer = handler.answer
+        if handler:
+            self._outside = handler.switch(handler.inside)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:

@@ -27,6 +27,11 @@ class Graph(TurnCall):
     # Private API: the PregelLoop, which is LangGraph's object for one invocation.
     loop: Any = None
 
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        """`invoke` reads the graph's own stream. Watching it whole is cheaper than watching each element."""
+        return not (isinstance(scope.call, Graph) and scope.call.call.instance is subject)
+
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"))
@@ -162,7 +167,7 @@ def _answers_given_before(settings: dict[str, Any]) -> int:
 
 def install(observer: Observer) -> None:
     def watch_graphs(module: ModuleType) -> None:
-        watch_methods(observer, Graph, module.Pregel, "stream", "astream")
+        watch_methods(observer, Graph, module.Pregel, "invoke", "ainvoke", "stream", "astream")
         watch_function(observer, Interrupt, sys.modules["langgraph.types"].interrupt)
         _watch_nodes_and_history(observer)
 

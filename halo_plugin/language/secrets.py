@@ -90,11 +90,13 @@ def is_secret_variable(name: str) -> bool:
     return is_secret_name(name) or not _SECRET_IN_A_VARIABLE.isdisjoint(words_of(name))
 
 
-def _may_hold_secret(text: str) -> bool:
+def may_hold_secret(text: str) -> bool:
     """A quick test, which spares most texts a closer look."""
     lower = text.lower()
     # Nearly every model call has input_tokens and output_tokens.
-    return lower.count("token") > lower.count("put_tokens") or any(clue in lower for clue in _CLUES)
+    if "token" in lower and lower.count("token") > lower.count("put_tokens"):
+        return True
+    return any(map(lower.__contains__, _CLUES))
 
 
 def is_secret_field(name: object, value: object) -> bool:
@@ -105,7 +107,7 @@ def is_secret_field(name: object, value: object) -> bool:
 
 
 def needs_filtering(data: Any, depth: int = 0) -> bool:
-    """A quick test of whether `without_secrets` could change `data`. Every stored span passes through it."""
+    """A quick test of whether `without_secrets` could change `data`."""
     if isinstance(data, dict):
         if _may_name_secret(tuple(data)):
             return True
@@ -119,7 +121,7 @@ def needs_filtering(data: Any, depth: int = 0) -> bool:
         return True
     for part in data:
         if isinstance(part, str):
-            if (":" in part or "=" in part or ("-" in part and "--" in part)) and _may_hold_secret(part):
+            if (":" in part or "=" in part or ("-" in part and "--" in part)) and may_hold_secret(part):
                 return True
         elif type(part) not in _PLAIN_TYPES and needs_filtering(part, depth + 1):
             return True
@@ -178,7 +180,7 @@ def hidden_fields(text: str) -> set[str]:
 
 
 def _text_without_secrets(text: str, depth: int) -> str:
-    if not _may_hold_secret(text):
+    if not may_hold_secret(text):
         return text
     try:
         data = json.loads(text)

@@ -26,6 +26,7 @@ STRUCTURAL = frozenset(
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
 _MOST_ARRAY_CELLS = 200
+_ONLY_TEXT = frozenset({str})
 COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -79,6 +80,11 @@ def text_of(value: Any) -> str:
 
 def texts_of(value: Any) -> list[str]:
     """The strings that `value` holds, without blank ones, secrets and structural fields."""
+    # An observed turn calls this several times, and most often with a text or a dict of texts.
+    if type(value) is str:
+        return [value] if value.strip() else []
+    if type(value) is dict and _ONLY_TEXT.issuperset(map(type, value.values())):
+        return [held for name, held in list(value.items()) if _is_content(name, held) and held.strip()]
     return _TextCollector().walk(value) or []
 
 

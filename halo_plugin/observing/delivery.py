@@ -15,10 +15,10 @@ from halo_plugin.observing.export.client import ExportClient, find_collector
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
-from halo_plugin.spans.origins import Origins
+from halo_plugin.spans.origins import Origin, Origins
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.tracing import SpanRecord
-from halo_plugin.tracking.lineage import Lineage
+from halo_plugin.tracking.lineage import Key, Lineage
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
@@ -49,8 +49,7 @@ class Delivery:
     def put(self, span: SpanRecord) -> None:
         self._disk.put(span, self._text_size(span.attributes))
         # A pool kills its workers as soon as it has their results.
-        multiprocessing = sys.modules.get("multiprocessing.process")
-        if span.parent is None and multiprocessing and multiprocessing.current_process().daemon:
+        if span.parent is None and _is_pool_worker():
             for outbox in self._outboxes:
                 outbox.flush(seconds=1.0)
 
@@ -85,12 +84,16 @@ class Delivery:
         self._resource = self._resource or _resource()
         origins = {kind: Origins(self._traces / kind) for kind in self._writers}
         rows_by_kind: dict[str, list[Row]] = {}
+        records_by_kind: dict[str, list[Origin]] = {kind: [] for kind in self._writers}
         for span in spans:
             row = span.row()
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
             rows_by_kind.setdefault(kind, []).append(row)
-            self._add_links(row, origins[kind])
+            if wanted := self._lineage.wanted.pop(span.context.span_id):
+                self._add_links(row, wanted, origins[kind])
+            if kept := self._lineage.kept.pop(span.context.span_id):
+                records_by_kind[kind] += self._origin_records(row, *kept)
             if self._export:
                 self._export.put(without_secrets(row), self._text_size(row["attributes"]))
         dropped = self._disk.dropped
@@ -101,24 +104,24 @@ class Delivery:
             self._writers[kind].append(rows)
             self._drops_recorded = dropped
             with contextlib.suppress(OSError):
-                origins[kind].add(self._origin_records(rows))
+                origins[kind].add(records_by_kind[kind])
 
-    def _add_links(self, row: Row, origins: Origins) -> None:
+    def _add_links(self, row: Row, wanted: list[tuple[Key, str]], origins: Origins) -> None:
         """Add the links to spans of other processes."""
-        for key, basis in self._lineage.wanted.pop(int(row["span_id"], 16)) or ():
+        for key, basis in wanted:
             if basis == "order" and row["links"]:
                 continue
             for ids in origins.find(self._keyed(ascii(key).encode()), row["end_ns"]):
                 if all(link["span_id"] != ids["span_id"] for link in row["links"]):
                     row["links"].append({**ids, "attributes": {LINK_BASIS: basis}})
 
-    def _origin_records(self, rows: list[Row]) -> list[tuple[bytes, int, str, str]]:
-        records = []
-        for row in rows:
-            time_ns, keys = self._lineage.kept.pop(int(row["span_id"], 16)) or (0, [])
-            for key in keys:
-                records.append((self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]))
-        return records
+    def _origin_records(self, row: Row, time_ns: int, keys: list[Key]) -> list[Origin]:
+        return [(self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]) for key in keys]
+
+
+def _is_pool_worker() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    return bool(multiprocessing and multiprocessing.current_process().daemon)
 
 
 def key_of_store(traces: Path) -> bytes:

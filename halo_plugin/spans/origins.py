@@ -8,6 +8,7 @@ from pathlib import Path
 from halo_plugin.spans.private import owner_only, private_folder
 
 # An origin: a keyed digest of the thing written, a time, a trace id and a span id. It holds no text.
+Origin = tuple[bytes, int, str, str]
 _RECORD = struct.Struct(">16sQ16s8s")
 
 
@@ -22,8 +23,8 @@ class Origins:
         # Each file is read once, so make a new Origins to see later records.
         self._read: dict[str, bytes] = {}
 
-    def add(self, records: Iterable[tuple[bytes, int, str, str]]) -> None:
-        """Append records, each a digest, a time, a trace id and a span id. Raises OSError."""
+    def add(self, records: Iterable[Origin]) -> None:
+        """Append the records. Raises OSError."""
         shards: dict[str, list[bytes]] = {}
         for digest, time_ns, trace_id, span_id in records:
             packed = _RECORD.pack(digest, time_ns, bytes.fromhex(trace_id), bytes.fromhex(span_id))

@@ -16,7 +16,7 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
-from halo_plugin.language.secrets import needs_filtering, without_secrets
+from halo_plugin.language.secrets import may_hold_secret, needs_filtering, without_secrets
 from halo_plugin.language.values import Traversal
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
@@ -28,7 +28,9 @@ TRUNCATED = "halo.truncated"
 SEGMENT_BYTES = 4 << 20
 LINE_BYTES = 8 << 20
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
+).encode
 
 
 class FormatError(OSError):
@@ -143,7 +145,11 @@ def _blocks(rows: Iterable[Row]) -> Iterator[bytes]:
 
 def _line(row: Row) -> bytes:
     """Every route into the store passes here, so this is where secrets are hidden."""
-    return _bounded_line(without_secrets(row) if needs_filtering(row) else row)
+    line = _bounded_line(row)
+    text = line.decode()
+    # Shortening may have cut off the very word that marks a secret.
+    is_suspect = may_hold_secret(text) or TRUNCATED in text
+    return _bounded_line(without_secrets(row)) if is_suspect and needs_filtering(row) else line
 
 
 def _bounded_line(row: Row) -> bytes:

@@ -29,8 +29,13 @@ class Session:
     occurrences: Counters = field(default_factory=dict, compare=False)
 
     def attributes(self) -> dict[str, Any]:
-        own = {v.SESSION_ID: self.id, v.SESSION_KIND: self.kind, v.SESSION_LABEL: self.label}
-        return {**own, v.USER_ID: self.user, **self.trial}
+        return {
+            v.SESSION_ID: self.id,
+            v.SESSION_KIND: self.kind,
+            v.SESSION_LABEL: self.label,
+            v.USER_ID: self.user,
+            **self.trial,
+        }
 
     def next_occurrence(self, site: str) -> int:
         return next(self.occurrences.setdefault(site, itertools.count(1)))

@@ -22,7 +22,7 @@ from halo_plugin.tracking.scope import Context, Scope, context, current_scope, s
 _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """A function with its arguments. `positional` has the names of the positional parameters."""
 
@@ -66,17 +66,18 @@ class InterceptedCall(CallHandler):
     outermost_only = False
     # Whether the watched function returns an asynchronous context manager.
     is_context_manager = False
+    switch = staticmethod(switch)
 
     def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
         self.observer = observer
         self.gate = gate
         self.call = call
-        self.scope, self._parent, self.chosen_session = context()
+        # HALO's context variables during the real call.
+        self.inside: Context = context()
+        self.scope, self._parent, self.chosen_session = self.inside
         self.session = gate.session_for(self.chosen_session)
         self.keeps_text = gate.keeps_text(self.session)
         self.spans: list[SpanRecord] = []
-        # HALO's context variables during the real call.
-        self.inside: Context = (self.scope, self._parent, self.chosen_session)
 
     @classmethod
     def applies(cls, scope: Scope, subject: Any) -> bool:
@@ -99,9 +100,6 @@ class InterceptedCall(CallHandler):
     def fault(self, error: Exception) -> None:
         self.gate.fault(self.site(self.family, None), error)
 
-    def switch(self, context: Context) -> Context:
-        return switch(context)
-
     def release(self) -> None:
         """A thread or task that the call started keeps its scope, but is no longer a part of the call."""
         scope = self.inside[0]
@@ -110,8 +108,10 @@ class InterceptedCall(CallHandler):
 
     def start(self, name: str, operation: str | None = None) -> SpanRecord:
         attributes = self.session.attributes()
-        attributes[names.OPERATION] = operation
-        attributes[names.NODE] = self.scope.node.name if self.scope.node else None
+        if operation:
+            attributes[names.OPERATION] = operation
+        if node := self.scope.node:
+            attributes[names.NODE] = node.name
         span = self.gate.recorder.start(name, attributes, parent=self._parent or self.gate.parent)
         self.spans.append(span)
         return span

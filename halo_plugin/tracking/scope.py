@@ -50,12 +50,15 @@ def context() -> Context:
 
 def switch(new: Context) -> Context:
     """Set HALO's context variables to `new`, and return their old values."""
-    old = context()
-    current_scope.set(new[0])
-    current_parent.set(new[1])
-    if new[2] is not old[2]:
+    scope, parent, session = current_scope.get(), current_parent.get(), current_session.get()
+    # Setting a variable costs several times as much as comparing it.
+    if new[0] is not scope:
+        current_scope.set(new[0])
+    if new[1] is not parent:
+        current_parent.set(new[1])
+    if new[2] is not session:
         current_session.set(new[2])
-    return old
+    return scope, parent, session
 
 
 def with_context(function: Callable[..., Any]) -> Callable[..., Any]:
