@@ -5,6 +5,7 @@ a few calls here, from a client of HALO's own to a canned reply. No model and no
 """
 
 import contextlib
+import contextvars
 import importlib
 import json
 import socket
@@ -52,10 +53,17 @@ def warm_up() -> None:
         for module in modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-    clients: dict[str, Callable[[Any, str], None]] = {"urllib.request": _warm_urllib, "openai": _warm_openai}
+    clients: dict[str, Callable[[Any, str], None]] = {
+        "urllib.request": _warm_urllib,
+        "openai": _warm_openai,
+        "langchain_openai": _warm_langchain,
+    }
     for library in clients.keys() & sys.modules.keys():
         with contextlib.suppress(Exception), _canned_server() as url:
             clients[library](sys.modules[library], url)
+    if graphs := sys.modules.get("langgraph.graph"):
+        with contextlib.suppress(Exception):
+            _warm_langgraph(graphs)
     _warm_gate()
 
 
@@ -72,6 +80,25 @@ def _warm_openai(openai: Any, url: str) -> None:
             client.chat.completions.create(model="", messages=_MESSAGES)
             raw = client.chat.completions.with_raw_response.create(model="", messages=_MESSAGES)
             raw.parse().model_dump()
+
+
+def _warm_langchain(langchain_openai: Any, url: str) -> None:
+    model = langchain_openai.ChatOpenAI(
+        model="none", base_url=url, api_key="none", max_retries=0, timeout=5, cache=False
+    )
+    for _ in range(_ROUNDS):
+        _outside_callbacks(model.invoke, "Hello.")
+
+
+def _warm_langgraph(graphs: Any) -> None:
+    graph = graphs.StateGraph(dict).add_node("echo", lambda state: state).set_entry_point("echo").compile()
+    for _ in range(_ROUNDS):
+        _outside_callbacks(graph.invoke, {"text": "Hello."})
+
+
+def _outside_callbacks(invoke: Callable[[Any], Any], given: Any) -> None:
+    """LangChain finds the agent's own callbacks in context variables. They must not hear of this call."""
+    contextvars.Context().run(invoke, given)
 
 
 def _warm_gate() -> None:

@@ -2,10 +2,11 @@
 
 import contextlib
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from halo_cli.backbone.client import Call
@@ -46,6 +47,9 @@ class CodeSubject:
         self._runners: list[Runner] = []
         self._protection_warnings: list[str] = []
         self._idle = SimpleQueue[Runner]()
+        self._most_runners = 1
+        self._adding_runner = threading.Lock()
+        self._has_ended = False
 
     @property
     def sandboxed(self) -> bool:
@@ -87,7 +91,9 @@ class CodeSubject:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._stack.__exit__(*error)
+        self._has_ended = True
+        with self._adding_runner:
+            self._stack.__exit__(*error)
 
     def describe(self) -> Provenance:
         source = self._case.settings.source
@@ -100,12 +106,11 @@ class CodeSubject:
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
-        while len(self._runners) < min(self._context.workers, len(requests)):
-            self._add_runner()
-        yield Batch(requests=requests, workers=len(self._runners), policy=StopPolicy(kill=self._kill))
+        self._most_runners = max(self._most_runners, min(self._context.workers, len(requests)))
+        yield Batch(requests=requests, workers=self._most_runners, policy=StopPolicy(kill=self._kill))
 
     def run(self, request: TrialRequest) -> TrialResult:
-        runner = self._idle.get()
+        runner = self._take_runner()
         try:
             result = self._run_on(runner, request)
         finally:
@@ -144,8 +149,8 @@ class CodeSubject:
         (self._shared_folder / "originals").mkdir()
         self._protection = Protection(self._case, self._gateway, self._stack, tolerant=self.tolerates_changes)
         self._real_state: StateWatch | None = None
-        self._add_runner()
-        first = self._runners[0]
+        first = self._add_runner()
+        self._idle.put(first)
         try:
             first.check_import()
             ready = first.worker.ready
@@ -162,7 +167,18 @@ class CodeSubject:
                 f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."
             )
 
-    def _add_runner(self) -> None:
+    def _take_runner(self) -> Runner:
+        """Runners are added as trials need them, so that the first trials do not wait for all of them."""
+        with contextlib.suppress(Empty):
+            return self._idle.get_nowait()
+        with self._adding_runner:
+            may_add = len(self._runners) < self._most_runners and not self._has_ended
+            added = self._add_runner() if may_add else None
+        if self._has_ended:
+            raise TrialAbandoned
+        return added or self._idle.get()
+
+    def _add_runner(self) -> Runner:
         folder = self._run_folder / str(len(self._runners))
         scratch = Scratch(folder, state_places(self._case), self._shared_folder / "snapshot")
         launcher = self._protection.launcher(scratch, [self._shared_folder / "originals"])
@@ -183,12 +199,13 @@ class CodeSubject:
         self._stack.callback(worker.stop)
         runner = Runner(self._case, self._context.name, worker, client, self._files, self._real_state)
         self._runners.append(runner)
-        self._idle.put(runner)
+        return runner
 
     def _run_on(self, runner: Runner, request: TrialRequest) -> TrialResult:
         return runner.run(request, self._clock(request.item), self._origin(request.item))
 
     def _kill(self) -> None:
+        self._has_ended = True
         for runner in self._runners:
             runner.worker.kill()
 

@@ -166,13 +166,13 @@ class CommandSubject(CodeSubject):
         home = os.path.join(Path.home(), "")
         return {name: value for name, value in variables.items() if not value.startswith(home)}
 
-    def _add_runner(self) -> None:
-        super()._add_runner()
-        runner = self._runners[-1]
+    def _add_runner(self) -> Runner:
+        runner = super()._add_runner()
         own_texts = [str(runner.worker.scratch.folder), runner.client.env["HALO_GATEWAY_URL"]]
         self._volatile[runner] = volatile = Volatile(self._settings.volatile, own_texts)
         runner.for_key = volatile.for_key
         runner.client.answer = volatile.answering(runner.client.answer)
+        return runner
 
     def _check_start_up(self, runner: Runner) -> None:
         if not self.sandboxed:
