@@ -29,6 +29,7 @@ from halo_cli.case.program_checks import check_program, check_scripts
 from halo_cli.case.recorded import notice, origins_of, where_text_goes
 from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.case.text import no_such_file
+from halo_cli.case.units import are_recorded
 from halo_cli.case.validation import described, validate
 from halo_plugin.language.sites import SiteError, parse_site
 
@@ -229,7 +230,13 @@ def read_inputs(
 def first_items(items: list[tuple[str, Item]], wanted: int | None, warnings: list[str]) -> tuple[Item, ...]:
     if wanted is not None and wanted > len(items):
         warnings.append(f"--items asks for {wanted} items, and the case has {len(items)}.")
-    return tuple(item for _, item in items[:wanted])
+    first = tuple(item for _, item in items[:wanted])
+    if len(first) < len(items) and are_recorded(first):
+        warnings.append(
+            f"--items takes the first {len(first)} of {len(items)} recorded turns. "
+            "The earliest often have no memory to cut yet."
+        )
+    return first
 
 
 def _overridden(settings: Settings, overrides: Overrides, folder: Path) -> Settings:

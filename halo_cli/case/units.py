@@ -37,7 +37,7 @@ def groups_of(items: Sequence[Item], group: str | None) -> dict[str, str]:
         return join_items(items, content_digest, lambda item: _field(item, group))
     return (
         join_items(items, content_digest, _session)
-        if _are_recorded(items)
+        if are_recorded(items)
         else join_items(items, content_digest)
     )
 
@@ -45,7 +45,7 @@ def groups_of(items: Sequence[Item], group: str | None) -> dict[str, str]:
 def choose_units(items: Sequence[Item], group: str | None, *, enough: int) -> Units:
     """Make a unit of each group, unless grouping recorded turns by session leaves fewer than `enough`."""
     groups = groups_of(items, group)
-    if group or not _are_recorded(items):
+    if group or not are_recorded(items):
         return Units(groups, "group" if group else None)
     by_session, by_turn = Units(groups, "session"), Units(join_items(items, content_digest))
     if len(by_session) == len(by_turn):
@@ -82,7 +82,7 @@ def _field(item: Item, name: str) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
-def _are_recorded(items: Sequence[Item]) -> bool:
+def are_recorded(items: Sequence[Item]) -> bool:
     return all(isinstance(found := item.fields.get(RECORDING), dict) and "session" in found for item in items)
 
 

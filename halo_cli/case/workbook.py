@@ -20,6 +20,8 @@ from halo_cli.case.text import MEGABYTE
 # A sheet is loaded as a full grid, up to its last cell that holds something.
 MAX_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+# A number format that shows a code, such as 00000 for a postcode or +0 000 for a phone number.
+_CODE_FORMAT = re.compile(rb'formatCode="(?:\\?\(|&quot;)*(?:00|\\?\+)')
 # It stands for a line break inside a cell, so that each row keeps its number.
 _LINE_BREAK = "\ufdd0"
 _ROWS_SEARCHED = 30
@@ -32,6 +34,7 @@ def workbook_rows(
     try:
         _check_size(path, max_bytes)
         sheets = _visible_sheets(path)
+        shows_codes = _shows_numbers_as_codes(path)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise BadInput(
             f"{path}: this is no workbook that HALO can read ({error}). Save it as .xlsx, with no password."
@@ -45,6 +48,11 @@ def workbook_rows(
     )
     if len(sheets) > 1:
         warnings.append(f'{path}: of its {len(sheets)} sheets, only "{title}" was read.')
+    if shows_codes:
+        warnings.append(
+            f"{path}: a number format adds leading zeros or a plus, and HALO reads the bare number: "
+            "01234 as 1234. If an input is such a code, store it as text."
+        )
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(sheets[title])
     for where, row in table_rows(text.getvalue(), path, names, mistakes, warnings, delimiter=","):
@@ -66,6 +74,12 @@ def _check_size(path: Path, max_bytes: int) -> None:
                 raise BadInput(
                     f"{path}: a sheet spans over {MAX_CELLS:,} cells. Delete any cell far from its table."
                 )
+
+
+def _shows_numbers_as_codes(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        styles = [name for name in archive.namelist() if name.endswith("styles.xml")]
+        return any(_CODE_FORMAT.search(archive.read(name)) for name in styles)
 
 
 def _column_number(letters: bytes) -> int:

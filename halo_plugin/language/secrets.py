@@ -36,7 +36,10 @@ _SECRET_IN_A_VARIABLE = frozenset(
 )
 # A flattened attribute, such as `credentials.github`.
 _INSIDE_SECRETS = re.compile(r"(^|\.)(secrets?|credentials?|cookies)\.", re.IGNORECASE)
-_CLUES = ("key", "secret", "passw", "passphrase", "credential", "auth", "cookie", "jwt", "bearer", "@")
+_CLUES = (
+    *("key", "token", "secret", "passw", "passphrase", "credential"),
+    *("auth", "cookie", "jwt", "bearer", "@"),
+)
 # The start of a field, as JSON or Python prints it (its quotes may be escaped), or of a bare NAME=VALUE.
 _FIELD = re.compile(
     r"""(?<![\w.-])([\w.-]{1,80})
@@ -90,12 +93,10 @@ def is_secret_variable(name: str) -> bool:
     return is_secret_name(name) or not _SECRET_IN_A_VARIABLE.isdisjoint(words_of(name))
 
 
-def may_hold_secret(text: str) -> bool:
+def _may_hold_secret(text: str) -> bool:
     """A quick test, which spares most texts a closer look."""
-    lower = text.lower()
-    # Nearly every model call has input_tokens and output_tokens.
-    if "token" in lower and lower.count("token") > lower.count("put_tokens"):
-        return True
+    # Nearly every model call has input_tokens and output_tokens, and every item of a store has a key.
+    lower = text.lower().replace("put_tokens", " ").replace('"key":', " ")
     return any(map(lower.__contains__, _CLUES))
 
 
@@ -107,7 +108,7 @@ def is_secret_field(name: object, value: object) -> bool:
 
 
 def needs_filtering(data: Any, depth: int = 0) -> bool:
-    """A quick test of whether `without_secrets` could change `data`."""
+    """A quick test of whether `without_secrets` could change `data`. Every stored span passes through it."""
     if isinstance(data, dict):
         if _may_name_secret(tuple(data)):
             return True
@@ -121,7 +122,7 @@ def needs_filtering(data: Any, depth: int = 0) -> bool:
         return True
     for part in data:
         if isinstance(part, str):
-            if (":" in part or "=" in part or ("-" in part and "--" in part)) and may_hold_secret(part):
+            if (":" in part or "=" in part or ("-" in part and "--" in part)) and _may_hold_secret(part):
                 return True
         elif type(part) not in _PLAIN_TYPES and needs_filtering(part, depth + 1):
             return True
@@ -180,7 +181,7 @@ def hidden_fields(text: str) -> set[str]:
 
 
 def _text_without_secrets(text: str, depth: int) -> str:
-    if not may_hold_secret(text):
+    if not _may_hold_secret(text):
         return text
     try:
         data = json.loads(text)

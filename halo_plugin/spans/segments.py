@@ -16,7 +16,7 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
-from halo_plugin.language.secrets import may_hold_secret, needs_filtering, without_secrets
+from halo_plugin.language.secrets import needs_filtering, without_secrets
 from halo_plugin.language.values import Traversal
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
@@ -145,11 +145,7 @@ def _blocks(rows: Iterable[Row]) -> Iterator[bytes]:
 
 def _line(row: Row) -> bytes:
     """Every route into the store passes here, so this is where secrets are hidden."""
-    line = _bounded_line(row)
-    text = line.decode()
-    # Shortening may have cut off the very word that marks a secret.
-    is_suspect = may_hold_secret(text) or TRUNCATED in text
-    return _bounded_line(without_secrets(row)) if is_suspect and needs_filtering(row) else line
+    return _bounded_line(without_secrets(row) if needs_filtering(row) else row)
 
 
 def _bounded_line(row: Row) -> bytes:

@@ -57,6 +57,18 @@ def test_a_workbook_is_read_as_it_looks():
     assert warnings == ['in.xlsx: of its 2 sheets, only "inputs" was read.']
 
 
+@pytest.mark.parametrize(
+    ("number_format", "warns"),
+    [("00000", True), ("\\+0 000", True), ("(000) 000-0000", True), ("0.000", False), ("yyyy-mm-dd", False)],
+)
+def test_a_number_that_is_shown_as_a_code_gets_a_warning(number_format, warns):
+    book = workbook(inputs=[["question", "code"], ["Where?", 1234]])
+    book["inputs"]["B2"].number_format = number_format
+    book.save("in.xlsx")
+    _, warnings = read("in.xlsx")
+    assert ["store it as text" in warning for warning in warnings] == [True] * warns
+
+
 def test_a_cell_far_from_the_table_is_refused_before_it_fills_the_memory():
     book = workbook(inputs=[["question"], ["Why?"]])
     book["inputs"]["XFD1000000"] = "stray"

@@ -1,6 +1,7 @@
 import pytest
 
 from halo_cli.base.records import Item
+from halo_cli.case.load import first_items
 from halo_cli.case.units import choose_units, groups_of
 from halo_plugin.language.span_names import RECORDING
 
@@ -33,3 +34,13 @@ def test_turns_are_grouped_by_session_if_that_leaves_enough_units(enough, found)
     rows = items(turn("s", 1), turn("s", 2), turn("t", 3), turn("t", 4))
     units = choose_units(rows, None, enough=enough)
     assert (len(units), units.joined_by, units.too_few_sessions) == found
+
+
+@pytest.mark.parametrize(
+    ("rows", "wanted", "warns"),
+    [([turn("s", 1), turn("s", 2)], 1, True), ([turn("s", 1), turn("s", 2)], 2, False), ([{}, {}], 1, False)],
+)
+def test_taking_only_the_first_recorded_turns_gets_a_warning(rows, wanted, warns):
+    warnings = []
+    first_items([("", item) for item in items(*rows)], wanted, warnings)
+    assert ["no memory to cut yet" in warning for warning in warnings] == [True] * warns

@@ -67,6 +67,14 @@ def test_calls_give_a_verdict_that_says_what_it_is_about(halo, imported):
     assert not Path("runs/case/r").exists()
 
 
+def test_the_doctor_asks_only_for_what_the_recorded_call_needs(halo, imported):
+    halo("case", "init", "case", "--calls")
+    # This scripted model fails the checks. What counts here is which are made.
+    said = halo("doctor", "case", status=1).stdout
+    assert "missed a site" not in said
+    assert "image" not in said
+
+
 def test_a_replay_takes_the_call_by_itself_where_there_is_no_turn(halo, imported):
     done = halo("replay", "day-2", "--each", "--yes", "--name", "r")
     assert "HALO takes its model calls" in done.output
