@@ -38,7 +38,8 @@ def run(item: dict[str, Any]) -> dict[str, str]:
         file.write_text(_fill_known(text, values), encoding="utf-8")
     os.makedirs(play.workdir, exist_ok=True)
     workdir = os.path.abspath(play.workdir)
-    surroundings = Surroundings(workdir, {**os.environ, "PWD": workdir}, play.timeout, time.monotonic())
+    os.environ["PWD"] = workdir
+    surroundings = Surroundings(workdir, play.timeout, time.monotonic())
     if not play.http:
         return _Player(play, gate, values, surroundings, RunEachTurn(play, surroundings)).play()
     with Process([fill_text(word, values) for word in play.command], surroundings) as server:

@@ -7,7 +7,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -30,7 +29,6 @@ class Surroundings:
     """What all programs of one trial share."""
 
     folder: str
-    variables: Mapping[str, str]
     timeout: float
     began: float
 
@@ -57,7 +55,6 @@ class Process:
                     stdout=self._stdout,
                     stderr=self._stderr,
                     cwd=surroundings.folder,
-                    env=surroundings.variables,
                 )
             except (OSError, ValueError) as error:
                 raise TrialFailed(f"The command {self.name} could not be started: {error}") from None

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
@@ -93,7 +94,7 @@ class CommandSubject(CodeSubject):
             for n, turns in enumerate(script_of(item, settings))
         }
         root, workdir = folder, self._workdir
-        env = {"PATH": self._search_path(), "NO_COLOR": "1"}
+        env = {"PATH": self._search_path, "NO_COLOR": "1"}
         if not self.sandboxed:
             root = scratch.work
             workdir = root / (workdir.relative_to(folder) if workdir.is_relative_to(folder) else "")
@@ -126,6 +127,7 @@ class CommandSubject(CodeSubject):
         shared = {word for word, file in files.items() if not any(map(file.is_relative_to, private))}
         return [str(files[word]) if word in shared else word for word in words]
 
+    @cached_property
     def _search_path(self) -> str:
         """Programs that are installed in the case's folder come first."""
         own = (python_in(self._case.folder / ".venv").parent, self._case.folder / "node_modules" / ".bin")
@@ -141,7 +143,7 @@ class CommandSubject(CodeSubject):
 
     def _locate(self, program: str) -> str | None:
         wanted = str(self._workdir / program) if os.sep in program else program
-        return shutil.which(wanted, path=self._search_path())
+        return shutil.which(wanted, path=self._search_path)
 
     def _code_needs(self) -> list[str]:
         folder = self._case.folder
