@@ -59,15 +59,15 @@ class Stopping:
 
     def look(self, assessed: Mapping[str, Assessment]) -> None:
         """End the arms that are settled or unlikely ever to be, and give the others more units."""
-        trios = [set(trio) for trio in trios_of(self._case.arms)]
+        trios = list(trios_of(self._case.arms))
         still_open = {name for name in self._open if self._is_worth_more(name, assessed[name])}
         for trio, contrast in open_trios(self._case.arms, assessed, Betting()):
             joint = trio[0]
             if joint in self._open and may_show_a_gain(contrast, self._units_left(joint), tests=len(trios)):
                 still_open.add(joint)
-        # The arms of a two-path test run on the same units.
+        # A two-path test needs both parts on every unit of its joint arm. A part may be a joint arm too.
         for _ in trios:
-            still_open |= {name for trio in trios if trio & still_open for name in trio}
+            still_open |= {part for joint, *parts in trios if joint in still_open for part in parts}
         self._open = {name for name in still_open if self._units_left(name)}
         self.units_used = self._one_look_further(self._open)
 

@@ -121,10 +121,12 @@ def test_the_result_is_the_same_with_any_workers_and_after_a_stop(halo):
 
 
 @pytest.mark.slow
-def test_the_arms_of_a_two_path_test_run_on_the_same_items(halo):
+def test_both_parts_run_on_every_item_of_their_joint_arm(halo):
     with ModelServer(recalling) as server:
         halo("run", case_of(server, 30, ["recall", "style", "recall + style"]), "--stop-early", "--name", "r")
-    assert len({arm["items_run"] for arm in arms_of().values()}) == 1
+    recall, style, joint = (arm["items_run"] for arm in arms_of().values())
+    # Alone, `recall` would be settled before 12 items. Only `style` needs more items than the joint arm.
+    assert 12 <= recall == joint < style
     assert [arm["verdict"] for arm in arms_of().values()] == ["matters", "negligible", "matters"]
 
 
