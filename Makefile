@@ -18,7 +18,7 @@ test: install .venv/dev-installed
 test-all: test
 	$(PYTEST) -m "slow and not stack"
 
-# These install whole third-party agents and frameworks, which would take CI past half an hour.
+# Whole third-party agents and frameworks, and long variants of slow tests. They would take CI past half an hour.
 test-stacks: install .venv/dev-installed
 	$(PYTEST) -m stack
 

@@ -51,7 +51,9 @@ def echoing(request):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "python"), [(wheel, "3.13"), (git_url, "3.11")])
+@pytest.mark.parametrize(
+    ("source", "python"), [(wheel, "3.13"), pytest.param(git_url, "3.11", marks=pytest.mark.stack)]
+)
 def test_an_installed_halo_writes_and_runs_cases(source, python):
     call(find_uv_bin(), "venv", "--python", environment("bare", python=python), "env")
     requirement = f"halo-harness[quickstart] @ {source()}"

@@ -86,8 +86,10 @@ def real_state():
     ("start", "use", "cheaper"),
     [
         ("python script.py", use_script, " --samples 1"),
-        ("python -m repl", use_repl, " --samples 1 --cut M2A"),
-        ("uvicorn server:app --port {port}", use_server, " --samples 1 --cut M2A"),
+        pytest.param("python -m repl", use_repl, " --samples 1 --cut M2A", marks=pytest.mark.stack),
+        pytest.param(
+            "uvicorn server:app --port {port}", use_server, " --samples 1 --cut M2A", marks=pytest.mark.stack
+        ),
     ],
     ids=["script", "repl", "server"],
 )

@@ -265,6 +265,7 @@ elif sys.argv[1:]:
 
 
 @pytest.mark.slow
+@pytest.mark.stack
 def test_a_chain_is_found_in_an_idle_command_or_by_an_entry(server, replay):
     script("The key is under the mat.", "notes.txt")
     trace = record(server, CHAIN, "use")[0]["trace_id"]
