@@ -258,7 +258,7 @@ def stopping_early(pool, numbers):
     fixed = {name: calls_of(full[name].result()) for name in WIRINGS}
     for name in WIRINGS:
         print(f"{name:11} {made[name]:6.0f} of {fixed[name]:5} calls: {made[name] / fixed[name]:.0%}")
-    print(f"All wirings: {sum(made.values()) / sum(fixed.values()):.0%} of the fixed design's calls")
+    print(f"All wirings: {sum(made.values()) / sum(fixed.values()):.1%} of the fixed design's calls")
     print(f"Runs with a false matters or harms: {total['false finding']} of {total['runs']}")
 
 
