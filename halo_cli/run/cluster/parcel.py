@@ -118,7 +118,7 @@ def _contents(case: Case, context: RunContext, snapshot: Path) -> Iterator[tuple
         folders.append(workdir)
     for folder in dict.fromkeys(folders):
         if not any(other in folder.parents for other in folders):
-            yield folder, {file: file for file in _files_in(folder, left_out)}
+            yield folder, {file: file for file in _files_in(folder, left_out, case.folder)}
     # A snapshot has whole databases, and nothing that is hidden.
     take_snapshot(case, snapshot)
     written_anew = {_absolute(case, path) for path in getattr(settings, "files", ())}
@@ -133,7 +133,7 @@ def _contents(case: Case, context: RunContext, snapshot: Path) -> Iterator[tuple
         yield real, {path: source for path, source in sources.items() if path not in written_anew}
 
 
-def _files_in(folder: Path, left_out: set[Path]) -> Iterator[Path]:
+def _files_in(folder: Path, left_out: set[Path], case_folder: Path) -> Iterator[Path]:
     """Names that start with a dot are left out: they hold keys, history and environments."""
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith(".") or entry.name in _NOT_SENT or entry in left_out:
@@ -141,7 +141,15 @@ def _files_in(folder: Path, left_out: set[Path]) -> Iterator[Path]:
         if entry.is_file():
             yield entry
         elif entry.is_dir() and not entry.is_symlink() and not (entry / "pyvenv.cfg").exists():
-            yield from _files_in(entry, left_out)
+            is_needed = case_folder.is_relative_to(entry)
+            if is_needed or not _holds_personal_data(entry):
+                yield from _files_in(entry, left_out, case_folder)
+
+
+def _holds_personal_data(folder: Path) -> bool:
+    """Whether HALO made the folder for recordings or results. It hides those from git and other users."""
+    ignores = folder / ".gitignore"
+    return ignores.is_file() and ignores.read_bytes() == b"*\n" and not ignores.stat().st_mode & 0o077
 
 
 def _refuse_keys(place: Path, source: Path, case: Case) -> None:
