@@ -60,6 +60,8 @@ def _how_to_allow(target: str) -> str:
 def _state_for(changed: list[str]) -> list[str]:
     """Prefer the folder that holds all the files, unless it holds far more than an agent's state."""
     folder = Path(os.path.commonpath(changed))
+    # Chroma keeps its indexes in folders beside its database, and changes them one at a time.
+    folder = next((above for above in folder.parents if (above / "chroma.sqlite3").exists()), folder)
     is_wide = len(folder.parts) <= 2 or Path.home().is_relative_to(folder) or (folder / "case.yaml").exists()
     return changed if is_wide else [str(folder)]
 
