@@ -18,6 +18,8 @@ _WANTS_A_TERMINAL = re.compile(
     r"|(interactive|requires an?|needs an?) (tty|terminal)",
     re.IGNORECASE,
 )
+# Node and Java print these after the error's own line, and would push it out of view.
+_STACK_FRAME = re.compile(r"^\s+at \S.*\n", re.MULTILINE)
 _SHOWN_LINES = 9
 _SHOWN_CHARACTERS = 3000
 # The trial must still have time to say what hung, before HALO ends it.
@@ -103,7 +105,7 @@ class Process:
             )
         if errors or output:
             lines.append(f"The end of its standard {'error' if errors else 'output'}:")
-            lines += (errors or output)[-_SHOWN_CHARACTERS:].splitlines()[-_SHOWN_LINES:]
+            lines += _STACK_FRAME.sub("", errors or output)[-_SHOWN_CHARACTERS:].splitlines()[-_SHOWN_LINES:]
         return TrialFailed("\n".join(lines), status)
 
 

@@ -154,6 +154,16 @@ def test_a_bad_command_is_refused(halo, command, problem):
     assert problem in init(halo, *command, status=2)
 
 
+def test_a_forgotten_message_is_noticed(halo):
+    command = python_agent("print(ask(' '.join(sys.argv[2:])))")
+    assert "Write {message} where" in init(halo, *command[:-1], status=1)
+    assert "Wrote a case" in init(halo, *command)
+
+
+def test_a_missing_script_is_named(halo):
+    assert "Cannot find module" in init(halo, "node", "agnt.mjs", "{message}", status=1)
+
+
 def test_a_case_is_not_overwritten(halo):
     halo("case", "init", "case")
     before = fingerprint(Path("case"))

@@ -14,11 +14,13 @@ from halo_cli.backbone.model import missing
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.wording import count, listed
 from halo_cli.case.credentials import url_holds_secret
+from halo_cli.case.document import texts_in
 from halo_cli.case.load import load_case, open_case
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, Overrides, in_case
 from halo_cli.case.recorded import at_usual_url
 from halo_cli.case.requests import placeholders
+from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.state import state_files
 from halo_cli.subjects.command.draft import FINISHED, UNFINISHED, Draft
@@ -26,6 +28,7 @@ from halo_cli.subjects.command.kept import kept_places, spelled, state_for
 from halo_cli.subjects.command.known import PROVIDERS, adapt_to_known_program
 from halo_cli.subjects.command.subject import NO_CALL, CommandSubject
 from halo_cli.subjects.command.ways import Probe, candidate_sites, find_ways, reply_setting
+from halo_cli.subjects.prompts.words import prose
 from halo_plugin.language.secrets import without_secrets
 from halo_plugin.trial.file_texts import files_under
 
@@ -38,6 +41,11 @@ _NOTHING_CAME_BACK = "No words of an earlier conversation came back in a prompt.
 _NEEDS_A_MODEL = (
     "Placeholders answered in place of a model. If the program has a model choose what to remember, "
     "run this again in a new folder, with --backbone MODEL."
+)
+_NO_MESSAGE = (
+    "No message of the script reached a prompt. Write {message} where the command takes its message; "
+    "without that, HALO sends it to standard input.\n"
+    "Nothing real was changed. Mend the command, and run `halo case init` again."
 )
 _NO_CONVERSATION = (
     "The command has no {conversation}, so the program is not told when a new conversation begins. "
@@ -59,6 +67,7 @@ def write_case(folder: Path, command: Sequence[str], given: Overrides, context: 
 
     context.say("Playing built-in scripts in the sandbox, with placeholders for a model's replies.")
     probes = _play(draft, context, 1 if knows_sites else 2, placeholders=True)
+    _check_that_messages_arrive(draft, probes[0])
     draft.settings.setdefault("backbone", _backbone_asked_for(probes[0]))
     if not draft.settings.get("reply"):
         draft.settings["reply"] = reply_setting(probes)
@@ -130,6 +139,14 @@ def _play(draft: Draft, context: RunContext, scripts: int, *, placeholders: bool
             if probe.result.outcome.status != "ok":
                 raise Stopped(_explain_failure(probe, draft.folder))
     return probes
+
+
+def _check_that_messages_arrive(draft: Draft, probe: Probe) -> None:
+    """Raise Stopped if the model saw nothing of what the first script says."""
+    script = load_case(draft.folder, Overrides()).items[0].fields[CONVERSATIONS]
+    prompts = [prose(text) for call in probe.calls for _, text in texts_in(call.request)]
+    if not any(prompt.holds(prose(message)) for _, message in texts_in(script) for prompt in prompts):
+        raise Stopped(_NO_MESSAGE)
 
 
 def _explain_failure(probe: Probe, folder: Path) -> str:
