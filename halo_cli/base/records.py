@@ -166,6 +166,8 @@ class ArmAudit:
     idle_items: tuple[int, ...] = ()
     # Outputs that are one text which no model wrote, if they are most, and the originals are a model's.
     fallback_trials: int = 0
+    # Whether the original sent the same model requests for every one of several items.
+    same_prompts: bool = False
     # Trials in which a prompt has a template's placeholder that the original's prompts lack.
     placeholder_trials: int = 0
     # How much longer the original's prompts are than this arm's, on average. None if HALO cannot see them.

@@ -24,12 +24,13 @@ Doubt = Literal[
     "rare",
     "control",
     "missed",
+    "same_prompts",
 ]
 
 UNUSABLE = ("failed", "not_cut")
 FINDINGS = ("matters", "harms")
 # These doubts say that the pairs do not measure the cut, whichever side won them.
-CONFOUNDS = ("fallback", "control")
+CONFOUNDS = ("fallback", "control", "same_prompts")
 # If control differs from the original at this p, something besides the cuts sets arms apart.
 CONTROL_ALPHA = 0.01
 
@@ -87,10 +88,17 @@ def blind_spot(audit: ArmAudit, pairs: Sequence[Scored]) -> Doubt | None:
     return "constant" if len(texts) == 1 and audit.prompts_changed != 0 else None
 
 
-def confound(arm: Arm, audit: ArmAudit, control: Assessment) -> Doubt | None:
+def confound(
+    arm: Arm, audit: ArmAudit, pairs: Sequence[Scored], control: Assessment, samples: int
+) -> Doubt | None:
     """Return why this arm's pairs may measure something other than its cut, if they may."""
     if audit.fallback_trials and arm.fallback != "intended":
         return "fallback"
+    # Items that reach neither a prompt nor the output are one input, which would count many times.
+    if audit.same_prompts and len({pair.unit for pair in pairs}) > 1:
+        outputs = {pair.texts for pair in pairs if pair.texts}
+        if len(outputs) <= samples:
+            return "same_prompts"
     return "control" if control.p <= CONTROL_ALPHA else None
 
 

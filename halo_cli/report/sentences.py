@@ -72,7 +72,7 @@ def background(summary: Summary) -> list[str]:
     if early := summary.stopped_early:
         trials = share(early.trials_saved, early.trials_planned, "trial")
         lines.append(
-            f"Stopping early saved {trials}, and about {count(early.calls_saved, 'model call')}. "
+            f"Stopping early saved at least {trials}, and about {count(early.calls_saved, 'model call')}. "
             "An effect that ended its arm tends to look larger than it is: go by its interval."
         )
     return lines
@@ -116,6 +116,11 @@ def _confound(arm: ArmResult, summary: Summary) -> str:
         return (
             f"Control cuts nothing and still differs from the original ({p_is(summary.control.p)}), so no "
             "difference can be put down to a cut: look for state that trials share, and try a new --seed."
+        )
+    if arm.doubt == "same_prompts":
+        return (
+            "Every item gave the same prompts and outputs, so this is one comparison and not many: "
+            "check that the agent is given each item's message."
         )
     return (
         f"In {share(arm.fallback_trials, arm.trials, 'trial')} the output was one text that no model wrote, "

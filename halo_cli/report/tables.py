@@ -89,9 +89,9 @@ def _with_costs(table: Table, summary: Summary) -> Table:
         if arm.has_result and arm.dollars_a_trial
     }
     columns = {"Tokens": tokens, **({"Cost": prices} if prices else {})}
-    legend = " Tokens: what the part adds to a call's prompt." + " Cost: of that, for 1,000 trials." * bool(
-        prices
-    )
+    legend = " Tokens: what the part adds to a call's prompt."
+    if prices:
+        legend += " Cost: what those tokens cost in 1,000 trials."
     return table._replace(
         header=[*table.header, *columns],
         rows=[[*row, *(column.get(row[0], _NONE) for column in columns.values())] for row in table.rows],

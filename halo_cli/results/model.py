@@ -94,6 +94,7 @@ class ArmResult(JudgedArm):
     items_cut: Annotated[int | None, _OMITTED_IF_NONE] = None
     idle_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
     fallback_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
+    same_prompts: Annotated[bool, _OMITTED_IF_EMPTY] = False
     placeholder_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
     prompt_tokens_a_trial: Annotated[int | None, _OMITTED_IF_NONE] = None
     prompt_tokens_a_call: Annotated[int | None, _OMITTED_IF_NONE] = None

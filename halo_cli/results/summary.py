@@ -114,7 +114,10 @@ def assess_run(evidence: Evidence, judged: Judged, band: float) -> tuple[dict[st
         band=band,
         not_cut=frozenset(arm for arm in audits if was_not_cut(audits[arm])),
         blind_spots={arm: blind_spot(audits[arm], scored[arm]) for arm in audits},
-        confounds={arm.name: confound(arm, audits[arm.name], control) for arm in arms},
+        confounds={
+            arm.name: confound(arm, audits[arm.name], scored[arm.name], control, evidence.samples)
+            for arm in arms
+        },
         judge_works=judged.works,
         test=test,
     )

@@ -23,7 +23,7 @@ from tests.support.cases import (
     verdict,
     write_case,
 )
-from tests.support.model_server import prompt_of
+from tests.support.model_server import ModelServer, prompt_of, tool_call
 
 RUN = Path("runs/case/r")
 
@@ -175,6 +175,21 @@ def test_an_apology_that_no_model_wrote_is_no_finding_unless_it_is_intended(halo
     done = halo("run", case, "--name", "r", "--expect", "needed=matters")
     assert "28 of 28 trials are done already" in done.stderr
     assert judged_again(halo)["needed"] == ("matters", None)
+
+
+def test_items_that_never_reach_the_agent_are_one_comparison(halo, server):
+    agent = """
+    from llm import ask
+
+    def recall(item): return ["The code of locker 1 is kiwi1x."]
+
+    def run(item):
+        return ask(f"Notes: {recall(item)} Question: What opens locker 1?")
+    """
+    done = halo("run", write_case(server, agent, items=8, sites=NOTES, samples=2), "--name", "r")
+    assert (result(), arms_of()["M->A"]["effect"]) == (("inconclusive", "same_prompts"), 1)
+    assert is_said("this is one comparison and not many", done)
+    assert judged_again(halo)["M->A"] == ("inconclusive", "same_prompts")
 
 
 def test_a_cut_that_rarely_fires_is_not_called_small(halo, server):
@@ -338,3 +353,43 @@ def test_a_repeated_message_leaks_only_if_the_first_one_reaches_the_model_too(ha
     rows = [{"question": "Who?", "turns": ["I am allergic to peanuts."] * 2}]
     halo("run", write_case(server, agent, items=rows, sites=NOTES), "--name", "r")
     assert len(arms_of()["M->A"]["leaks"]) == leaks
+
+
+STORING = """
+import json, os, urllib.request
+
+def store(text): pass
+
+def chat(messages):
+    body = json.dumps({"model": "any", "messages": messages}).encode()
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]
+
+def run(item):
+    told = [{"role": "user", "content": item["fact"]}]
+    told.append(chat(told))
+    [call] = told[-1]["tool_calls"]
+    store(json.loads(call["function"]["arguments"])["text"])
+    told.append({"role": "tool", "tool_call_id": call["id"], "content": "Stored."})
+    told.append(chat(told))
+    return chat([*HISTORY, {"role": "user", "content": item["question"]}])["content"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("note", "history", "leaks"),
+    [("{}", "[]", 0), ("Their locker has a code word", "[]", 0), ("{}", "told", 1)],
+    ids=["quoted", "reworded", "kept in the history"],
+)
+def test_a_tool_call_that_stores_a_text_leaks_it_only_into_a_later_turn(halo, note, history, leaks):
+    def storing(request):
+        last = request["messages"][-1]
+        is_fact = last["role"] == "user" and last["content"] == facts(1)[0]["fact"]
+        return tool_call("remember", text=note.format(last["content"])) if is_fact else recalling(request)
+
+    saved = {"saved": {"channel": "S->M", "at": "agent:store", "value": "args.text"}}
+    with ModelServer(storing) as server:
+        case = write_case(server, STORING.replace("HISTORY", history), items=1, sites=saved)
+        halo("run", case, "--name", "r")
+    assert len(arms_of()["S->M"]["leaks"]) == leaks

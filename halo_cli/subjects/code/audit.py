@@ -41,6 +41,10 @@ _LABELS = """
 SELECT site, list_sort(list_distinct(list(channel) || list(step))) FROM passes GROUP BY site ORDER BY site"""
 _COUNT_DISTINCT_CALLS = """
 SELECT count(DISTINCT (item, sample, arm = 'control', digest)) FROM calls JOIN trials USING (session_id)"""
+_SAME_PROMPTS = """
+SELECT max(items) > 1 AND bool_and(is_same) FROM (
+    SELECT count(*) AS items, count(DISTINCT digests) = 1 AND count(digests) = count(*) AS is_same
+    FROM asked WHERE arm = 'original' GROUP BY sample)"""
 _COUNT_TRIALS_WITHOUT = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM {})"
 
 
@@ -81,6 +85,7 @@ def _arms(
     saw_prompts = _count(db, "SELECT count(*) FROM calls")
     items_cut = {arm: set(items) for arm, items in db.execute(_ITEMS_CUT).fetchall()}
     added = {arm: rest for arm, *rest in db.execute("FROM added_tokens").fetchall()}
+    [(same_prompts,)] = db.execute(_SAME_PROMPTS).fetchall()
     unfilled = dict(db.execute("FROM unfilled").fetchall())
 
     def replies(sessions: list[str]) -> dict[str, list[str]]:
@@ -105,6 +110,7 @@ def _arms(
             items_cut=len(cut),
             idle_items=idle_places(case.items, set(finished), cut),
             fallback_trials=count_fallbacks(arm, outcomes, replies),
+            same_prompts=bool(same_prompts),
             placeholder_trials=unfilled.get(arm.name, 0),
         )
         if arm.name in added:
