@@ -72,6 +72,8 @@ def main() -> NoReturn:
     if forks:
         warm_up()
         gc.freeze()
+    # The import may have changed it. Once HALO has the next message, it may mount that folder anew.
+    folder = os.getcwd()
     unseen = report.seen.beyond_the_guard()
     pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads), unseen=unseen))
     report.seen.reads.clear()
@@ -83,7 +85,7 @@ def main() -> NoReturn:
         execute(entry, trial, recorder, report)
 
     if forks:
-        _fork_for_each_trial(pipes, run, settings.work)
+        _fork_for_each_trial(pipes, run, folder, settings.work)
     trial = pipes.receive(messages.RunTrial)
     pipes.send(messages.Started(os.getpid()))
     if hasattr(os, "fork"):
@@ -145,7 +147,10 @@ def _prepare_guard(settings: messages.WorkerSettings, seen: Seen, stop: Callable
     return guard
 
 
-def _fork_for_each_trial(pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], work: str) -> NoReturn:
+def _fork_for_each_trial(
+    pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], folder: str, work: str
+) -> NoReturn:
+    """Each trial starts in `folder`, or in `work` if that is gone."""
     child = 0
 
     def end_trial() -> None:
@@ -158,7 +163,6 @@ def _fork_for_each_trial(pipes: _Pipes, run: Callable[[messages.RunTrial], NoRet
         end_trial()
         os._exit(1)
 
-    folder = os.getcwd()  # The import may have changed it.
     agents_handler = signal.signal(signal.SIGTERM, on_terminate)
     while True:
         trial = pipes.receive(messages.RunTrial)

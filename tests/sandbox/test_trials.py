@@ -66,6 +66,21 @@ def test_an_agent_that_only_makes_new_files_just_runs(halo, home, server):
     assert json.loads(Path("runs/case/r/manifest.json").read_text())["protection"] == "sandbox"
 
 
+def test_a_slow_worker_keeps_its_folder_while_its_imports_files_are_mounted_again(halo, server, tmp_path):
+    agent = """
+    import os, time
+    open(os.environ["LOG"], "w").close()
+    getcwd = os.getcwd
+    os.getcwd = lambda: time.sleep(0.05) or getcwd()
+    def recall(item): return item["fact"]
+    def run(item):
+        recall(item)
+        return "done"
+    """
+    halo("run", write_case(server, agent, items=1, env={"LOG": str(tmp_path / "agent.log")}), "--name", "r")
+    assert {outcome["output"] for outcome in outcomes_of()} == {"done"}
+
+
 def test_each_kind_of_change_to_a_real_file_fails_the_trial(halo, home, server):
     write(home / "notes" / "today.txt", "real")
     before = contents(home)
