@@ -219,6 +219,23 @@ def test_a_trial_past_a_limit_fails_alone(halo, home, server, sandbox):
     assert Path("runs/case/r/outputs.jsonl").stat().st_size < 200_000
 
 
+def test_a_trial_gets_back_the_room_that_an_earlier_one_filled(halo, home, server):
+    """A mapped file, such as a library in the home folder, keeps the first trial's mount alive."""
+    agent = """
+    import mmap, os
+    with open(os.path.expanduser("~/library"), "rb") as file:
+        LIBRARY = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def recall(item): return item["fact"]
+    def run(item):
+        recall(item)
+        with open(os.path.expanduser("~/big"), "wb") as file:
+            return str(file.write(bytes(3_000_000)))
+    """
+    write(home / "library", "Some code.")
+    halo("run", write_case(server, agent, items=1, limits={"disk": "5 MB"}, isolation="fork"), "--name", "r")
+    assert [outcome["output"] for outcome in outcomes_of()] == ["3000000"] * 3
+
+
 def started_in(folder):
     """The processes that a `halo` with this temporary folder has started, and its sandboxes' supervisors."""
     found = []

@@ -74,7 +74,7 @@ class Overlay:
     def mount(self) -> None:
         """Mount the overlay with an empty upper layer."""
         for used in filter(None, (self.upper, self._work)):
-            shutil.rmtree(used)
+            _discard(used)
         self.upper, self._work = _new_folder(WRITTEN), _new_folder(WRITTEN)
         copy_permissions(self.path, self.upper)
         try:
@@ -126,6 +126,16 @@ def copy_permissions(real: str, copy: str) -> None:
         status = os.stat(real)
         os.chmod(copy, stat.S_IMODE(status.st_mode))
         os.chown(copy, status.st_uid, status.st_gid)
+
+
+def _discard(layer: str) -> None:
+    """Empty each file first. If the worker still uses the old mount, a removed file would keep its room."""
+    for _, _, names, folder in os.fwalk(layer):
+        for name in names:
+            if stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
+                with contextlib.suppress(OSError):
+                    os.close(os.open(name, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW, dir_fd=folder))
+    shutil.rmtree(layer)
 
 
 def _new_folder(parent: str) -> str:
