@@ -21,6 +21,7 @@ from halo_cli.case.model import Case, in_case
 from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.environment import real_keys
 from halo_cli.subjects.code.state import state_places, take_snapshot
+from halo_plugin.spans.private import is_ignored_folder
 
 MAX_BYTES = 1_000_000_000
 _NOT_SENT = ("node_modules", "__pycache__")
@@ -141,15 +142,10 @@ def _files_in(folder: Path, left_out: set[Path], case_folder: Path) -> Iterator[
         if entry.is_file():
             yield entry
         elif entry.is_dir() and not entry.is_symlink() and not (entry / "pyvenv.cfg").exists():
+            # HALO's own folders hold recordings and results.
             is_needed = case_folder.is_relative_to(entry)
-            if is_needed or not _holds_personal_data(entry):
+            if is_needed or not is_ignored_folder(entry):
                 yield from _files_in(entry, left_out, case_folder)
-
-
-def _holds_personal_data(folder: Path) -> bool:
-    """Whether HALO made the folder for recordings or results. It hides those from git and other users."""
-    ignores = folder / ".gitignore"
-    return ignores.is_file() and ignores.read_bytes() == b"*\n" and not ignores.stat().st_mode & 0o077
 
 
 def _refuse_keys(place: Path, source: Path, case: Case) -> None:
