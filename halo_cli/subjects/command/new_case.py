@@ -67,7 +67,7 @@ def write_case(folder: Path, command: Sequence[str], given: Overrides, context: 
 
     context.say("Playing built-in scripts in the sandbox, with placeholders for a model's replies.")
     probes = _play(draft, context, 1 if knows_sites else 2, placeholders=True)
-    _check_that_messages_arrive(draft, probes[0])
+    _check_that_messages_arrive(probes[0])
     draft.settings.setdefault("backbone", _backbone_asked_for(probes[0]))
     if not draft.settings.get("reply"):
         draft.settings["reply"] = reply_setting(probes)
@@ -135,15 +135,15 @@ def _play(draft: Draft, context: RunContext, scripts: int, *, placeholders: bool
     probes = []
     with _Explorer(case, context).trying(placeholders=placeholders) as try_item:
         for item in case.items[:scripts]:
-            probes.append(probe := Probe(*try_item(item)))
+            probes.append(probe := Probe(item, *try_item(item)))
             if probe.result.outcome.status != "ok":
                 raise Stopped(_explain_failure(probe, draft.folder))
     return probes
 
 
-def _check_that_messages_arrive(draft: Draft, probe: Probe) -> None:
-    """Raise Stopped if the model saw nothing of what the first script says."""
-    script = load_case(draft.folder, Overrides()).items[0].fields[CONVERSATIONS]
+def _check_that_messages_arrive(probe: Probe) -> None:
+    """Raise Stopped if the model saw nothing of what the script says."""
+    script = probe.item.fields[CONVERSATIONS]
     prompts = [prose(text) for call in probe.calls for _, text in texts_in(call.request)]
     if not any(prompt.holds(prose(message)) for _, message in texts_in(script) for prompt in prompts):
         raise Stopped(_NO_MESSAGE)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from halo_cli.backbone.client import Call
 from halo_cli.backbone.completions import text_of
-from halo_cli.base.records import TrialResult
+from halo_cli.base.records import Item, TrialResult
 from halo_cli.base.wording import listed
 from halo_cli.case.document import texts_in
 from halo_cli.subjects.command.draft import HISTORY, RECALLED
@@ -26,6 +26,7 @@ _FEWEST_WORDS = 6
 
 
 class Probe(NamedTuple):
+    item: Item
     result: TrialResult
     calls: list[Call]
 
