@@ -19,7 +19,7 @@ _WANTS_A_TERMINAL = re.compile(
     re.IGNORECASE,
 )
 # Node and Java print these after the error's own line, and would push it out of view.
-_STACK_FRAME = re.compile(r"^\s+at \S.*\n", re.MULTILINE)
+_STACK_FRAME = re.compile(r"^[ \t]+at \S.*\n", re.MULTILINE)
 _SHOWN_LINES = 9
 _SHOWN_CHARACTERS = 3000
 # The trial must still have time to say what hung, before HALO ends it.
