@@ -72,8 +72,8 @@ def main() -> NoReturn:
     if forks:
         warm_up()
         gc.freeze()
-    # The import may have changed it. Once HALO has the next message, it may mount that folder anew.
-    folder = os.getcwd()
+        # The import may have changed it. Once HALO has the next message, it may mount that folder anew.
+        folder = os.getcwd()
     unseen = report.seen.beyond_the_guard()
     pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads), unseen=unseen))
     report.seen.reads.clear()
