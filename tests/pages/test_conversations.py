@@ -200,8 +200,7 @@ def test_new_turns_appear_and_nothing_moves(page, site):
         page.goto(f"{address}/daily/conversation?session=long&agent=companion")
         second = page.locator(".turn").nth(1)
         second.locator("summary").first.click()
-        page.mouse.wheel(0, 200)
-        page.wait_for_function("scrollY >= 200")
+        assert page.evaluate("scrollBy(0, 200), scrollY") >= 200
         before = second.bounding_box()
         listing = page.context.new_page()
         listing.goto(f"{address}/daily/sessions")

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from playwright.sync_api import expect
 
 from halo_cli.report import sentences
 from halo_cli.report.html.pages import shown
@@ -227,10 +228,10 @@ def test_both_sides_open_at_a_difference_that_lies_far_down(page):
     open_report(page, *write_run({"M->A": ["T"], "control": ["T"]}, outputs=outputs))
     one, other = (box.evaluate("box => box.scrollTop") for box in page.locator(".outputs .text").all()[:2])
     assert one == other > 1000
+    boxes = page.locator(".outputs .text")
     for side, top in ((0, 300), (1, 900)):
-        boxes = page.locator(".outputs .text")
         boxes.nth(side).evaluate(f"box => box.scrollTop = {top}")
-        page.wait_for_function(f"box => box.scrollTop === {top}", arg=boxes.nth(1 - side).element_handle())
+        expect(boxes.nth(1 - side)).to_have_js_property("scrollTop", top, timeout=30_000)
 
 
 @pytest.mark.slow
