@@ -7,12 +7,12 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of, with_fields
+from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.models import Message, ModelCall, Reply, text_in
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Scope
 from halo_plugin.tracking.turns import TurnCall
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}

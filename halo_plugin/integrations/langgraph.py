@@ -7,13 +7,13 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
+from halo_plugin.spans.scope import Node, Scope
 from halo_plugin.spans.sessions import Session
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_function, watch_methods
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Node, Scope
 from halo_plugin.tracking.turns import TurnCall
 
 # What an `@entrypoint` function saved, and gets back as `previous`. It has no other state.

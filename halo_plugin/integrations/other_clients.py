@@ -8,9 +8,9 @@ from typing import Any
 
 from halo_plugin.gate.gate import active_gate, warn
 from halo_plugin.language.span_names import OPERATION, UNOBSERVED_CALL
+from halo_plugin.spans.scope import context
 from halo_plugin.tracking.models import ModelCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import context
 
 _MODEL_PATHS = (
     *("/chat/completions", "/v1/responses", "/v1/messages", "/api/chat", "/api/generate", "/interactions"),

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from halo_plugin.spans.scope import Scope, context, with_context
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Scope, context, with_context
 
 
 def install(observer: Observer) -> None:

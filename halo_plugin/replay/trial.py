@@ -22,12 +22,12 @@ from halo_plugin.replay.answers import Answers, is_harmless_at_start
 from halo_plugin.replay.prompts import RecordedPrompts
 from halo_plugin.replay.replies import reply_in
 from halo_plugin.replay.waiting import Waiting
+from halo_plugin.spans.scope import Scope, switch
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Recorder
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.recording import NotRecorded, revive
-from halo_plugin.tracking.scope import Scope, switch
 from halo_plugin.tracking.turns import TurnCall
 from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
 from halo_plugin.trial.execute import Report

@@ -6,12 +6,12 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
+from halo_plugin.spans.scope import Scope
 from halo_plugin.spans.sessions import Session
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
 from halo_plugin.tracking.lineage import Key, key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Scope
 from halo_plugin.tracking.turns import TurnCall
 
 # A long history links to its latest entries only.

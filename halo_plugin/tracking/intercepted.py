@@ -11,12 +11,12 @@ from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
+from halo_plugin.spans.scope import Context, Scope, context, current_scope, switch
 from halo_plugin.spans.sessions import current_session
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import recording
 from halo_plugin.tracking.lineage import chain
 from halo_plugin.tracking.observer import Observer
-from halo_plugin.tracking.scope import Context, Scope, context, current_scope, switch
 
 # An interrupt, a handoff to a parent graph, a cancelled task and a stream left early are no errors.
 _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}

@@ -7,11 +7,11 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.values import STRUCTURAL, map_texts, texts_of
+from halo_plugin.spans.scope import Scope
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import Key
 from halo_plugin.tracking.observer import WaitingRead
-from halo_plugin.tracking.scope import Scope
 
 SKIPPED: Any = object()
 

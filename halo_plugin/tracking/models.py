@@ -8,10 +8,10 @@ from typing import Any
 
 from halo_plugin.gate.gate import MAX_TEXT, shortened
 from halo_plugin.language.values import plain, text_of, texts_of
+from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import latest_key
-from halo_plugin.tracking.scope import Scope
 
 
 @dataclass

@@ -4,10 +4,10 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from halo_plugin.language.escapes import unescaped
 from halo_plugin.language.values import texts_of as texts_of
+from halo_plugin.spans.scope import Utterance
 
 # The channel of a write of what the agent heard, and of what its model said.
 HEARD = "S->M"
@@ -17,13 +17,6 @@ SAID = "A->M"
 _MIN_DISTINCTIVE = 8
 _MIN_LENGTH = 2
 _SENTENCE = re.compile(r"[^\n.!?。！？]*(?:[.!?](?=\S)[^\n.!?。！？]*)*[.!?。！？]?")
-
-
-class Utterance(NamedTuple):
-    # The channel that a write of this text crosses.
-    channel: str
-    text: str
-    declared: bool = False
 
 
 def distinctive(texts: Iterable[str]) -> list[str]:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from halo_plugin.language.span_names import CALL
+from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking import wire
 from halo_plugin.tracking.models import ModelCall
-from halo_plugin.tracking.scope import Scope
 
 
 class WireCall(ModelCall):

@@ -4,11 +4,17 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from halo_plugin.spans.sessions import Session, current_session
 from halo_plugin.spans.tracing import SpanContext, current_parent
-from halo_plugin.tracking.texts import Utterance
+
+
+class Utterance(NamedTuple):
+    # The channel that a write of this text crosses.
+    channel: str
+    text: str
+    declared: bool = False
 
 
 @dataclass(eq=False)
