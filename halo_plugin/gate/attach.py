@@ -31,7 +31,7 @@ def attach(site: Site, module: ModuleType) -> Callable[[], None]:
         return _rebind(site, owner, name, signature)
     receives = _receiver_test(owner, name, member)
 
-    def wrapper(original: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrapper(original: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if receives and not (args and receives(args[0])):
             return original(*args, **kwargs)
         return call_through(site, signature, original, args, kwargs)

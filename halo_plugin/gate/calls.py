@@ -28,7 +28,7 @@ def call_through(
     if gate is None:
         return function(*args, **kwargs)
     call = _SiteCall(gate, site, signature, function, args, kwargs)
-    return run_call(call.run, lambda: enter(call))
+    return run_call(call.run, enter(call))
 
 
 @dataclass

@@ -58,10 +58,30 @@ def enter(handler: CallHandler, on_enter: Callable[[Any], None] | None = None) -
     return handler
 
 
-def run_call(function: Callable[[], Any], start: Start) -> Any:
-    with _Driver(start) as driver:
-        result = function() if driver.answer is UNANSWERED else driver.answer
-    return driver.leave(result)
+def run_call(function: Callable[[], Any], handler: CallHandler | None) -> Any:
+    """For a function that returns its result. `handler` has been entered."""
+    if handler is None:
+        return function()
+    outside = handler.switch(handler.inside)
+    try:
+        result = function() if handler.answer is UNANSWERED else handler.answer
+    except BaseException as error:
+        handler.switch(outside)
+        _finish(handler, handler.fail, error)
+        raise
+    handler.switch(outside)
+    return _finish(handler, handler.leave, result)
+
+
+def _finish(handler: CallHandler, hook: Callable[[Any], Any], outcome: Any) -> Any:
+    """Return what `hook` makes of the outcome. After a fault, return the outcome itself."""
+    try:
+        return hook(outcome)
+    except Exception as error:
+        handler.fault(error)
+        return outcome
+    finally:
+        handler.release()
 
 
 async def run_coroutine(function: Callable[[], Any], start: Start) -> Any:
@@ -88,11 +108,11 @@ def follow_stream(stream: Any, start: Start) -> Any:
 
 
 class _Driver:
-    """The context manager around the real call. It calls the handler's `leave` or `fail` at most once."""
+    """The context manager around a call that is awaited or streams. It leaves the handler at most once."""
 
     __slots__ = ("_handler", "_outside", "_start", "_suspends", "answer")
 
-    def __init__(self, start: Start, suspends: bool = False) -> None:
+    def __init__(self, start: Start, suspends: bool) -> None:
         self.answer: Any = UNANSWERED
         self._handler: CallHandler | None = None
         self._start: Start | None = start
@@ -125,14 +145,7 @@ class _Driver:
         handler, self._handler, self._start = self._handler, None, None
         if handler is None:
             return outcome
-        hook = handler.fail if failed else handler.leave
-        try:
-            return hook(outcome)
-        except Exception as error:
-            handler.fault(error)
-            return outcome
-        finally:
-            handler.release()
+        return _finish(handler, handler.fail if failed else handler.leave, outcome)
 
 
 class _StreamDriver(_Driver):

@@ -14,8 +14,9 @@ from halo_plugin.language.selectors import Selector
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
 from halo_plugin.language.withholding import empty
+from halo_plugin.spans.scope import current_scope
 from halo_plugin.spans.sessions import Session, current_session
-from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, current_parent
+from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord
 
 MAX_TEXT = 1_000_000
 _ENCODED_FILE = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{256,}")
@@ -102,7 +103,7 @@ class Gate:
         """Start a span for the next crossing of `site`."""
         session = self.current_session()
         span = self.recorder.start(
-            site.name, session.attributes(), parent=current_parent.get() or self.parent
+            site.name, session.attributes(), parent=current_scope.get().parent or self.parent
         )
         return self.label(span, site, session)
 

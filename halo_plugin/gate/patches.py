@@ -11,7 +11,7 @@ import wrapt
 
 from halo_plugin.gate.gate import warn
 
-# It takes wrapt's (wrapped, instance, args, kwargs), or for `intercept` (function, args, kwargs).
+# It takes wrapt's (wrapped, instance, args, kwargs). With `intercept`, the instance is None.
 Wrapper = Callable[..., Any]
 
 
@@ -82,7 +82,7 @@ class _Hook:
     original: FunctionType
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.wrapper(self.original, args, kwargs)
+        return self.wrapper(self.original, None, args, kwargs)
 
 
 def intercept(function: FunctionType, wrapper: Wrapper) -> Callable[[], None]:

@@ -9,9 +9,10 @@ from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.scope import Node, Scope
 from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_function, watch_methods
-from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
@@ -57,7 +58,7 @@ class NodeRun(InterceptedCall):
         name = self.call.get("task").name
         span = self.start(f"node {name}")
         span.attributes[names.NODE] = name
-        self.enclose(span, Scope(self.scope.turn, Node(name), memory=self.scope.memory))
+        self.enclose(span).node = Node(name)
 
 
 class History(MemoryCall):
@@ -137,7 +138,8 @@ class Interrupt(InterceptedCall):
     def enter(self) -> None:
         assert self.scope.node
         settings = sys.modules["langgraph.config"].get_config()["configurable"]
-        index = next(self.scope.node.interrupts)
+        index = self.scope.node.interrupts
+        self.scope.node.interrupts += 1
         self._pause = key_of(self.session, "interrupt", settings["checkpoint_ns"], index)
         self._repeated = index < _answers_given_before(settings)
 

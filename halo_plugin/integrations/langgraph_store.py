@@ -9,9 +9,9 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of, with_fields
-from halo_plugin.spans.tracing import SpanRecord
+from halo_plugin.spans.tracing import Key, SpanRecord
 from halo_plugin.tracking.intercepted import watch_methods
-from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
 

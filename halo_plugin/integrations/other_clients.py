@@ -8,7 +8,7 @@ from typing import Any
 
 from halo_plugin.gate.gate import active_gate, warn
 from halo_plugin.language.span_names import OPERATION, UNOBSERVED_CALL
-from halo_plugin.spans.scope import context
+from halo_plugin.spans.scope import current_scope
 from halo_plugin.tracking.models import ModelCall
 from halo_plugin.tracking.observer import Observer
 
@@ -30,13 +30,13 @@ _ADVICE = (
 
 
 def _note_request(args: tuple[Any, ...]) -> None:
-    gate, (scope, parent, _) = active_gate(), context()
+    gate, scope = active_gate(), current_scope.get()
     if gate is None or gate.cuts or isinstance(scope.call, ModelCall):
         return
     method, url = args[:2] if isinstance(args[0], str) else (args[0].method, args[0].url)
     if method.upper() == "POST" and str(url).partition("?")[0].endswith(_MODEL_PATHS):
         attributes = {**gate.current_session().attributes(), OPERATION: UNOBSERVED_CALL}
-        gate.recorder.start("model call, not observed", attributes, parent=parent).end()
+        gate.recorder.start("model call, not observed", attributes, parent=scope.parent).end()
         warn(_ADVICE)
 
 

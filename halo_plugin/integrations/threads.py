@@ -20,7 +20,7 @@ def install(observer: Observer) -> None:
 
 
 def _start(start: Callable[..., Any], thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if context() != (Scope(), None, None) and thread.ident is None and "run" not in vars(thread):
+    if context() != (Scope(), None) and thread.ident is None and "run" not in vars(thread):
         real_run = with_context(thread.run)
 
         def run() -> Any:

@@ -3,31 +3,28 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.gate import warn
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import without_secrets
-from halo_plugin.language.span_names import LINK_BASIS
 from halo_plugin.observing.export.client import ExportClient, find_collector
 from halo_plugin.observing.outbox import Outbox, Row
 from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.origins import Origin, Origins
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import SpanRecord
-from halo_plugin.tracking.lineage import Key, Lineage
+from halo_plugin.spans.tracing import Key, SpanRecord, link_to
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
 
 
 class Delivery:
-    def __init__(self, settings: Settings, lineage: Lineage, tick: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, tick: Callable[[], None]) -> None:
         self._traces = traces = Path(settings.traces)
-        self._lineage = lineage
         self._content = settings.content
         # It is read now, since an asynchronous server may forbid reading a file in the agent's own tasks.
         self._key = key_of_store(traces)
@@ -44,7 +41,7 @@ class Delivery:
         self._drops_recorded = 0
 
     def digest(self, text: str) -> str:
-        return self._keyed(text.encode(errors="replace")).hex()
+        return keyed(text.encode(errors="replace"), self._key).hex()
 
     def put(self, span: SpanRecord) -> None:
         self._disk.put(span, self._text_size(span.attributes))
@@ -77,8 +74,8 @@ class Delivery:
             return 0
         return sum(len(value) for value in attributes.values() if isinstance(value, str))
 
-    def _keyed(self, data: bytes) -> bytes:
-        return keyed(data, self._key)
+    def _digest_of(self, key: Key) -> bytes:
+        return keyed(ascii(key).encode(), self._key)
 
     def _store(self, spans: list[SpanRecord]) -> None:
         self._resource = self._resource or _resource()
@@ -90,10 +87,12 @@ class Delivery:
             row["resource"], row["agent"] = self._resource, self._resource["service.name"]
             kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
             rows_by_kind.setdefault(kind, []).append(row)
-            if wanted := self._lineage.wanted.pop(span.context.span_id):
-                self._add_links(row, wanted, origins[kind])
-            if kept := self._lineage.kept.pop(span.context.span_id):
-                records_by_kind[kind] += self._origin_records(row, *kept)
+            if span.wanted_keys:
+                self._add_links(row, span.wanted_keys, origins[kind])
+            for key in span.kept_keys:
+                records_by_kind[kind].append(
+                    (self._digest_of(key), span.kept_ns, row["trace_id"], row["span_id"])
+                )
             if self._export:
                 self._export.put(without_secrets(row), self._text_size(row["attributes"]))
         dropped = self._disk.dropped
@@ -106,17 +105,14 @@ class Delivery:
             with contextlib.suppress(OSError):
                 origins[kind].add(records_by_kind[kind])
 
-    def _add_links(self, row: Row, wanted: list[tuple[Key, str]], origins: Origins) -> None:
+    def _add_links(self, row: Row, wanted: Sequence[tuple[Key, str]], origins: Origins) -> None:
         """Add the links to spans of other processes."""
         for key, basis in wanted:
             if basis == "order" and row["links"]:
                 continue
-            for ids in origins.find(self._keyed(ascii(key).encode()), row["end_ns"]):
+            for ids in origins.find(self._digest_of(key), row["end_ns"]):
                 if all(link["span_id"] != ids["span_id"] for link in row["links"]):
-                    row["links"].append({**ids, "attributes": {LINK_BASIS: basis}})
-
-    def _origin_records(self, row: Row, time_ns: int, keys: list[Key]) -> list[Origin]:
-        return [(self._keyed(ascii(key).encode()), time_ns, row["trace_id"], row["span_id"]) for key in keys]
+                    row["links"].append(link_to(ids, basis))
 
 
 def _is_pool_worker() -> bool:

@@ -116,7 +116,7 @@ class _Observation:
         sites = parse_sites(settings.sites)
         self._process = settings.process
         self._observer = install_built_in(sites)
-        self._delivery = Delivery(settings, self._observer.lineage, self._observer.expire)
+        self._delivery = Delivery(settings, self._observer.expire)
         recorder = Recorder(lambda row: None, agent="")
         recorder.finish = self._delivery.put  # The rows are made later, in the outbox's thread.
         kind = v.TEST if settings.test else v.DAILY

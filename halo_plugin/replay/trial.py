@@ -178,7 +178,7 @@ class Replay:
             self._report.end(**contextvars.copy_context().run(self._turn, runnable, self._answers))
 
     def _turn(self, runnable: Any, answers: Answers) -> dict[str, Any]:
-        switch((Scope(), None, None))
+        switch((Scope(), None))
         prompts = self._check_prompts()
         try:
             given, result = graphs.invoke(runnable, self._recording)

@@ -1,13 +1,12 @@
 """Where in the agent's work a call is made: in which turn, node and enclosing call."""
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from halo_plugin.spans.sessions import Session, current_session
-from halo_plugin.spans.tracing import SpanContext, current_parent
+from halo_plugin.spans.tracing import SpanContext
 
 
 class Utterance(NamedTuple):
@@ -29,10 +28,11 @@ class Turn:
     over: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Node:
     name: str
-    interrupts: Iterator[int] = field(default_factory=itertools.count)
+    # How often this run of the node has called `interrupt`.
+    interrupts: int = 0
 
 
 @dataclass(slots=True)
@@ -42,29 +42,29 @@ class Scope:
     # The innermost InterceptedCall, and the outermost one that reads or writes memory.
     call: Any = None
     memory: Any = None
+    # The span that new spans become children of.
+    parent: SpanContext | None = None
 
 
 current_scope: ContextVar[Scope] = ContextVar("halo_scope", default=Scope())  # noqa: B039
 
-Context = tuple[Scope, SpanContext | None, Session | None]
+Context = tuple[Scope, Session | None]
 
 
 def context() -> Context:
     """HALO's own context variables."""
-    return current_scope.get(), current_parent.get(), current_session.get()
+    return current_scope.get(), current_session.get()
 
 
 def switch(new: Context) -> Context:
     """Set HALO's context variables to `new`, and return their old values."""
-    scope, parent, session = current_scope.get(), current_parent.get(), current_session.get()
-    # Setting a variable costs several times as much as comparing it.
-    if new[0] is not scope:
-        current_scope.set(new[0])
-    if new[1] is not parent:
-        current_parent.set(new[1])
-    if new[2] is not session:
-        current_session.set(new[2])
-    return scope, parent, session
+    scope, session = new
+    old = current_scope.get(), current_session.get()
+    current_scope.set(scope)
+    # The session seldom changes, and setting a variable costs several times as much as comparing it.
+    if session is not old[1]:
+        current_session.set(session)
+    return old
 
 
 def with_context(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,11 +2,11 @@
 
 import os
 import random
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
 from time import time_ns
 from typing import Any, NamedTuple
+
+from halo_plugin.language.span_names import LINK_BASIS
 
 # Ids need a generator of their own, since the agent draws on the shared one and trials seed it.
 _random = random.Random()
@@ -19,8 +19,8 @@ class SpanContext(NamedTuple):
     span_id: int
 
 
-# The span that new spans become children of.
-current_parent: ContextVar[SpanContext | None] = ContextVar("halo_parent", default=None)
+# What a span wrote or read: strings, numbers and tuples of them, whose `ascii` is the same in every process.
+Key = tuple[Hashable, ...]
 
 
 class Recorder:
@@ -34,34 +34,50 @@ class Recorder:
     def start(
         self,
         name: str,
-        attributes: Mapping[str, Any],
+        attributes: dict[str, Any],
         *,
         parent: SpanContext | None,
         kind: str = "internal",
         start_ns: int | None = None,
     ) -> "SpanRecord":
-        """Start a span. Without a parent, it is the root of a new trace."""
+        """Start a span, which takes over `attributes`. Without a parent, it is the root of a new trace."""
         # OpenTelemetry allows no id of zero.
         trace_id = parent.trace_id if parent else _random.getrandbits(128) or 1
         context = SpanContext(trace_id, _random.getrandbits(64) or 1)
-        return SpanRecord(self, name, dict(attributes), context, parent, kind, start_ns or time_ns())
+        return SpanRecord(self, name, attributes, context, parent, kind, start_ns or time_ns())
 
 
-@dataclass(eq=False, slots=True)
 class SpanRecord:
     """One span. It can be changed until `end` hands it to its recorder."""
 
-    recorder: Recorder
-    name: str
-    attributes: dict[str, Any]
-    context: SpanContext
-    parent: SpanContext | None
-    kind: str
-    start_ns: int
     end_ns: int | None = None
-    status: str = "unset"
+    status = "unset"
     status_message: str | None = None
-    links: list[tuple[SpanContext, Mapping[str, Any]]] = field(default_factory=list)
+    # The earlier spans that its value came from, each with the basis of the link.
+    links: Sequence[tuple[SpanContext, str]] = ()
+    # For links between processes: the keys that lead to this span, and since when.
+    kept_keys: Sequence[Key] = ()
+    kept_ns = 0
+    # The keys whose spans this process does not know, each with the basis of its link.
+    wanted_keys: Sequence[tuple[Key, str]] = ()
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        name: str,
+        attributes: dict[str, Any],
+        context: SpanContext,
+        parent: SpanContext | None,
+        kind: str,
+        start_ns: int,
+    ) -> None:
+        self.recorder = recorder
+        self.name = name
+        self.attributes = attributes
+        self.context = context
+        self.parent = parent
+        self.kind = kind
+        self.start_ns = start_ns
 
     def set_error(self, message: str | None = None) -> None:
         self.status = "error"
@@ -75,8 +91,9 @@ class SpanRecord:
         """The span as a row of the trace store. Attributes that are None are left out."""
         agent = self.recorder.agent
         return {
-            **ids_of(self.context),
-            "parent_id": f"{self.parent.span_id:016x}" if self.parent else None,
+            "trace_id": self.context.trace_id.to_bytes(16, "big").hex(),
+            "span_id": self.context.span_id.to_bytes(8, "big").hex(),
+            "parent_id": self.parent.span_id.to_bytes(8, "big").hex() if self.parent else None,
             "name": self.name,
             "kind": self.kind,
             "start_ns": self.start_ns,
@@ -87,7 +104,7 @@ class SpanRecord:
             "attributes": {key: value for key, value in self.attributes.items() if value is not None},
             "resource": {"service.name": agent},
             "events": [],
-            "links": [{**ids_of(target), "attributes": attributes} for target, attributes in self.links],
+            "links": [link_to(ids_of(target), basis) for target, basis in self.links] if self.links else [],
         }
 
 
@@ -98,3 +115,8 @@ def span_context(trace_id: str, span_id: str) -> SpanContext:
 
 def ids_of(context: SpanContext) -> dict[str, str]:
     return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
+
+
+def link_to(ids: dict[str, str], basis: str) -> dict[str, Any]:
+    """A link as a row holds it."""
+    return {**ids, "attributes": {LINK_BASIS: basis}}

@@ -8,8 +8,9 @@ from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.scope import Scope
 from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
-from halo_plugin.tracking.lineage import Key, key_of
+from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall

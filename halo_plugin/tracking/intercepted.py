@@ -11,7 +11,7 @@ from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
-from halo_plugin.spans.scope import Context, Scope, context, current_scope, switch
+from halo_plugin.spans.scope import Context, Scope, current_scope, switch
 from halo_plugin.spans.sessions import current_session
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import recording
@@ -38,8 +38,10 @@ class Call:
 
     def get(self, name: str) -> Any:
         """An argument by name, however it was passed. None if it was not."""
-        given = self.positional[: len(self.args)]
-        return self.args[given.index(name)] if name in given else self.kwargs.get(name)
+        if name in self.kwargs or name not in self.positional:
+            return self.kwargs.get(name)
+        index = self.positional.index(name)
+        return self.args[index] if index < len(self.args) else None
 
     def arguments(self) -> dict[str, Any]:
         return {**dict(zip(self.positional, self.args, strict=False)), **self.kwargs}
@@ -72,11 +74,12 @@ class InterceptedCall(CallHandler):
         self.observer = observer
         self.gate = gate
         self.call = call
+        self.scope = scope = current_scope.get()
+        self.chosen_session = chosen = current_session.get()
         # HALO's context variables during the real call.
-        self.inside: Context = context()
-        self.scope, self._parent, self.chosen_session = self.inside
-        self.session = gate.session_for(self.chosen_session)
-        self.keeps_text = gate.keeps_text(self.session)
+        self.inside: Context = (scope, chosen)
+        self.session = session = gate.session_for(chosen)
+        self.keeps_text = gate.keeps_text(session)
         self.spans: list[SpanRecord] = []
 
     @classmethod
@@ -107,20 +110,22 @@ class InterceptedCall(CallHandler):
             scope.call = scope.memory = None
 
     def start(self, name: str, operation: str | None = None) -> SpanRecord:
+        scope, gate = self.scope, self.gate
         attributes = self.session.attributes()
         if operation:
             attributes[names.OPERATION] = operation
-        if node := self.scope.node:
-            attributes[names.NODE] = node.name
-        span = self.gate.recorder.start(name, attributes, parent=self._parent or self.gate.parent)
+        if scope.node:
+            attributes[names.NODE] = scope.node.name
+        span = gate.recorder.start(name, attributes, parent=scope.parent or gate.parent)
         self.spans.append(span)
         return span
 
-    def enclose(self, span: SpanRecord | None, scope: Scope | None = None) -> None:
-        """Make the spans of the real call children of `span`, in `scope` or else in the present one."""
-        scope = scope or self.scope
-        parent = span.context if span else self._parent
-        self.inside = (Scope(scope.turn, scope.node, self, scope.memory), parent, self.chosen_session)
+    def enclose(self, span: SpanRecord | None) -> Scope:
+        """Make the spans of the real call children of `span`. Returns the real call's scope."""
+        outer = self.scope
+        inner = Scope(outer.turn, outer.node, self, outer.memory, span.context if span else outer.parent)
+        self.inside = (inner, self.chosen_session)
+        return inner
 
     def record(self, span: SpanRecord, attribute: str, value: Any) -> None:
         """Keep `value` on the span for a replay, if this session keeps text."""
@@ -159,8 +164,7 @@ def watch_function(observer: Observer, kind: type[InterceptedCall], function: An
     """As `watch_methods`, for a function that other modules import by name."""
     function = inspect.unwrap(function)
     wrapper = _wrapper(observer, kind, function, function.__name__, skip=0)
-    undo = intercept(function, lambda original, args, kwargs: wrapper(original, None, args, kwargs))
-    observer.patches.on_undo(undo)
+    observer.patches.on_undo(intercept(function, wrapper))
 
 
 def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, method: str, skip: int) -> Any:
@@ -168,6 +172,7 @@ def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, met
     positional = positional_names(function)[skip:]
     is_coroutine = inspect.iscoroutinefunction(function)
     is_stream = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    is_plain = not (is_coroutine or is_stream or kind.is_context_manager)
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         gate = active_gate()
@@ -175,8 +180,14 @@ def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, met
         if not (gate and observer.patches.active and kind.applies(current_scope.get(), subject)):
             return wrapped(*args, **kwargs)
         call = Call(wrapped, instance, method, positional, args, kwargs)
-        if kind.is_context_manager or not is_stream:
-            run = run_context if kind.is_context_manager else run_coroutine if is_coroutine else run_call
+        if is_plain:
+            return run_call(call.run, enter(kind(observer, gate, call), observer.on_enter))
+        return run_later(gate, call)
+
+    def run_later(gate: Gate, call: Call) -> Any:
+        """The call really starts when it is awaited, entered or read, so its handler is made then."""
+        if kind.is_context_manager or is_coroutine:
+            run = run_context if kind.is_context_manager else run_coroutine
             return run(call.run, lambda: enter(kind(observer, gate, call), observer.on_enter))
         created_in = current_session.get()
 

@@ -5,15 +5,11 @@ from time import time_ns
 from typing import Any
 
 from halo_plugin.gate.gate import Crossing
-from halo_plugin.language.span_names import LINK_BASIS
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import SpanContext, SpanRecord
+from halo_plugin.spans.tracing import Key, SpanContext, SpanRecord
 from halo_plugin.tracking.texts import distinctive, sentences
-
-# Strings, numbers and tuples of them, whose `ascii` is the same in every process.
-Key = tuple[Hashable, ...]
 
 _SIZE = 20_000
 
@@ -24,40 +20,36 @@ def key_of(session: Session, *identity: Hashable) -> Key:
 
 
 class Lineage:
-    """Links spans within this process. The writer uses `kept` and `wanted` to link across processes."""
+    """Links spans within this process. The writer links across processes, by the keys left on each span."""
 
     def __init__(self) -> None:
         # By hash, so that no text is held.
         self._sources: Recent[int, list[SpanContext]] = Recent(_SIZE)
-        # When a span's keys were kept, and those keys.
-        self.kept: Recent[int, tuple[int, list[Key]]] = Recent(_SIZE)
-        # The keys that a span did not find, each with the basis of its link.
-        self.wanted: Recent[int, list[tuple[Key, str]]] = Recent(_SIZE)
 
     def keep(self, spans: Sequence[SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
-        contexts, now = [span.context for span in spans], time_ns()
+        contexts = []
+        for span in spans:
+            contexts.append(span.context)
+            if lasting and keys:
+                span.kept_keys, span.kept_ns = [*span.kept_keys, *keys], time_ns()
         for key in keys:
             self._sources.put(hash(key), contexts)
-        if not lasting or not keys:
-            return
-        for context in contexts:
-            _, earlier = self.kept.get(context.span_id) or (now, [])
-            self.kept.put(context.span_id, (now, earlier + keys))
 
     def link(self, span: SpanRecord, keys: Iterable[Key], basis: str) -> bool:
         """Link `span` to the spans that `keys` lead to. Returns whether there were any."""
-        own = span.context.span_id
-        found: dict[int, SpanContext] = {}
+        found: dict[SpanContext, str] = {}
         unknown = []
         for key in keys:
             if sources := self._sources.get(hash(key)):
-                found.update((source.span_id, source) for source in sources if source.span_id != own)
+                found |= dict.fromkeys(sources, basis)
             else:
                 unknown.append((key, basis))
-        span.links += [(source, {LINK_BASIS: basis}) for source in found.values()]
+        found.pop(span.context, None)
+        if found:
+            span.links = [*span.links, *found.items()]
         if unknown:
-            self.wanted.put(own, (self.wanted.get(own) or []) + unknown)
+            span.wanted_keys = [*span.wanted_keys, *unknown]
         return bool(found)
 
 

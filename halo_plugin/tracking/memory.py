@@ -7,10 +7,8 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.values import STRUCTURAL, map_texts, texts_of
-from halo_plugin.spans.scope import Scope
-from halo_plugin.spans.tracing import SpanRecord
+from halo_plugin.spans.tracing import Key, SpanRecord
 from halo_plugin.tracking.intercepted import InterceptedCall
-from halo_plugin.tracking.lineage import Key
 from halo_plugin.tracking.observer import WaitingRead
 
 SKIPPED: Any = object()
@@ -26,7 +24,7 @@ class MemoryCall(InterceptedCall):
 
     def enclose_memory(self, span: SpanRecord | None) -> None:
         self.inner_sources = []
-        self.enclose(span, Scope(self.scope.turn, self.scope.node, memory=self.scope.memory or self))
+        self.enclose(span).memory = self.scope.memory or self
 
     def pass_up(self, sources: list[Key]) -> None:
         """Give `sources` to the enclosing read: a retriever over a store counts as one read."""

@@ -17,9 +17,10 @@ from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.values import texts_of
 from halo_plugin.spans.scope import Turn, Utterance, current_scope
 from halo_plugin.spans.sessions import Session
+from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.labels import Labels
-from halo_plugin.tracking.lineage import Key, Lineage, chain
+from halo_plugin.tracking.lineage import Lineage, chain
 
 # Outside a turn, nothing says that a read can no longer reach a prompt.
 _WAIT_NS = 60 * 10**9

@@ -5,7 +5,7 @@ from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of
-from halo_plugin.spans.scope import Scope, Turn
+from halo_plugin.spans.scope import Turn
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall
@@ -23,7 +23,7 @@ class TurnCall(InterceptedCall):
         """Start the span of an invocation, which is a turn unless it is inside one."""
         if (earlier := self.scope.turn) and earlier.over:
             # This is a thread or task that an earlier turn started, and that now runs turns of its own.
-            self._parent = None
+            self.scope = dataclasses.replace(self.scope, parent=None)
             if self.chosen_session is earlier.session:
                 self.chosen_session = earlier.outer_session
                 self.session = self.gate.session_for(self.chosen_session)
@@ -38,13 +38,15 @@ class TurnCall(InterceptedCall):
         heard, said = _by_speaker(given)
         self.turn = Turn("\n".join(heard), outer_session, self.chosen_session)
         self.observer.uttered(self.turn, texts.HEARD, heard)
-        self.observer.uttered(self.turn, texts.SAID, said)
+        if said:
+            self.observer.uttered(self.turn, texts.SAID, said)
         span.attributes[names.TURN] = self.family
         if self.keeps_text:
             request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
             self.record(span, names.REQUEST, request)
             span.attributes[names.COMMAND] = None if self.gate.cuts else self.observer.command
-        self.enclose(span, Scope(self.turn, memory=self.scope.memory))
+        inner = self.enclose(span)
+        inner.turn, inner.node = self.turn, None
         return span
 
     def leave(self, result: Any) -> Any:

@@ -111,9 +111,7 @@ class ProxyRecorder:
             _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
         )
         origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
-        span.links = [
-            (origin, {names.LINK_BASIS: "content"}) for origin in [*origins.values()][-_MOST_LINKS:]
-        ]
+        span.links = [(origin, "content") for origin in [*origins.values()][-_MOST_LINKS:]]
         lines = dict.fromkeys(echo.line.strip() for echo in echoes)
         self._gate.label(span, _RECALLED, session).hand_on(["\n".join(lines)])
         span.end(call.start_ns)
