@@ -110,8 +110,13 @@ class Gate:
     def label(self, span: SpanRecord, site: Site, session: Session) -> "Crossing":
         """Make `span` the next crossing of `site`."""
         occurrence = session.next_occurrence(site.name)
-        span.attributes |= {v.SITE: site.name, v.CHANNEL: site.channel, v.STEP: site.step}
-        span.attributes |= {v.OCCURRENCE: occurrence, v.LABELLED_BY: site.labelled_by}
+        span.attributes |= {
+            v.SITE: site.name,
+            v.CHANNEL: site.channel,
+            v.STEP: site.step,
+            v.OCCURRENCE: occurrence,
+            v.LABELLED_BY: site.labelled_by,
+        }
         cut_by = self.cuts.matching(site, occurrence) if self.cuts else []
         return Crossing(self, site, span, session, cut_by)
 
@@ -130,7 +135,7 @@ class Gate:
             warn(f'site "{site.name}" could not be observed ({type(error).__name__}).')
 
 
-@dataclass
+@dataclass(slots=True)
 class Crossing:
     """One pass of a value through a site. `cut_by` has the selectors that cut it."""
 
@@ -150,9 +155,24 @@ class Crossing:
 
     def hand_on(self, parts: list[Any], text: str | None = None) -> list[Any]:
         """As `close`, but the span stays open. `text` is that of `parts`, if the caller has it."""
-        cuts = self.gate.cuts
+        gate, attributes = self.gate, self.span.attributes
         handed = parts
-        if cuts and self.cut_by:
+        if gate.cuts:
+            parts, handed = self._apply_cuts(gate.cuts, parts)
+        if not text:
+            value = parts[0] if len(parts) == 1 else parts
+            text = value if type(value) is str else text_of(value)
+        attributes[v.VALUE_SIZE] = len(text)
+        if gate.keeps_text(self.session):
+            attributes[v.VALUE] = shortened(text)
+        if gate.digest:
+            attributes[v.VALUE_DIGEST] = gate.digest(text)
+        return handed
+
+    def _apply_cuts(self, cuts: Cuts, parts: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Return the values that arrived, with each cut iterator read into a list, and those to hand on."""
+        handed = parts
+        if self.cut_by:
             parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
             withheld = self._withhold(cuts, parts)
             self._record_cut(cuts, parts, withheld)
@@ -160,18 +180,10 @@ class Crossing:
                 iter(new) if isinstance(old, Iterator) and isinstance(new, list) else new
                 for old, new in zip(handed, withheld, strict=True)
             ]
-        elif cuts and cuts.others and self.site.withhold.how == "other":
+        elif cuts.others and self.site.withhold.how == "other":
             cuts.others.keep(self.site.name, self.span.attributes[v.OCCURRENCE], parts)
-        if cuts:
-            cuts.remember(self.site, parts)
-        value = parts[0] if len(parts) == 1 else parts
-        text = text or (value if type(value) is str else text_of(value))
-        self.span.attributes[v.VALUE_SIZE] = len(text)
-        if self.gate.keeps_text(self.session):
-            self.span.attributes[v.VALUE] = shortened(text)
-        if self.gate.digest:
-            self.span.attributes[v.VALUE_DIGEST] = self.gate.digest(text)
-        return handed
+        cuts.remember(self.site, parts)
+        return parts, handed
 
     def _withhold(self, cuts: Cuts, parts: list[Any]) -> list[Any]:
         if cuts.others and self.site.withhold.how == "other":

@@ -1,6 +1,7 @@
 """LangChain's chains, chat models, tools and retrievers."""
 
 import itertools
+import operator
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_name_and_arguments = operator.itemgetter("name", "args")
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
 
 
@@ -49,7 +51,7 @@ class ChatModel(ModelCall):
         fields = vars(model)
         name = self.call.kwargs.get("model") or fields.get("model_name") or fields.get("model")
         provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
-        prompt = [_message(each) for each in messages]
+        prompt = list(map(_message, messages))
         self.record_request(
             "chat", provider, name or fields.get("model_id"), prompt, fields.get("root_client")
         )
@@ -62,7 +64,7 @@ class ChatModel(ModelCall):
         else:
             # Adding a stream's chunks joins them into one message.
             messages = [result[0] + result[1:]] if len(result) > 1 else result
-        reply = Reply([_message(each) for each in messages])
+        reply = Reply(list(map(_message, messages)))
         if messages:
             # With several choices, each carries the usage of the whole call.
             usage = getattr(messages[0], "usage_metadata", None) or {}
@@ -86,9 +88,9 @@ def _generating_methods(model: type) -> list[str]:
 
 def _message(message: Any) -> Message:
     fields = vars(message)
-    calls = [(call["name"], call["args"]) for call in fields.get("tool_calls") or ()]
-    role = fields.get("role") or _ROLES.get(message.type, message.type)
-    return Message(role, text_in(message.content), calls)
+    kind = message.type
+    calls = list(map(_name_and_arguments, fields.get("tool_calls") or ()))
+    return Message(fields.get("role") or _ROLES.get(kind, kind), text_in(message.content), calls)
 
 
 class Tool(InterceptedCall):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import sys
+from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -24,31 +25,32 @@ class StoreCall(MemoryCall):
     family = "langgraph.store"
     # One call passes through several methods, and often through a store that wraps another.
     outermost_only = True
+    # The places in a batch of the writes that a cut left out.
+    skipped: Sequence[int] = ()
 
     def enter(self) -> None:
         self.batch = self.call.method.endswith("batch")
         self.operations: list[tuple[Any, list[SpanRecord]]] = []
-        self.skipped: list[int] = []
         if _is_own_queue(self.call.instance):
             self.enclose_memory(None)
             return
         asked = self._asked()
-        handed = [self._start(operation) for operation in asked]
+        handed = list(map(self._start, asked))
         self.enclose_memory(self.spans[0] if len(asked) == 1 and self.spans else None)
-        self.skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
-        if any(new is not old for new, old in zip(handed, asked, strict=True)):
+        if self.gate.cuts and any(new is not old for new, old in zip(handed, asked, strict=True)):
+            self.skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
             self._hand_on([operation for operation in handed if operation is not SKIPPED])
 
     def leave(self, result: Any) -> Any:
         if not self.operations:
             return result
-        results = list(result) if self.batch else [result]
-        if self.batch:
-            for index in self.skipped:
-                results.insert(index, None)
-        handed = [self._finish(*each, found) for each, found in zip(self.operations, results, strict=True)]
         if not self.batch:
-            return handed[0]
+            [(operation, spans)] = self.operations
+            return self._finish(operation, spans, result)
+        results = list(result)
+        for index in self.skipped:
+            results.insert(index, None)
+        handed = [self._finish(*each, found) for each, found in zip(self.operations, results, strict=True)]
         return handed if self.gate.cuts else result
 
     def _asked(self) -> list[Any]:
@@ -62,12 +64,15 @@ class StoreCall(MemoryCall):
             return list(operations)
         method, namespace = call.method.removeprefix("a"), tuple(first)
         if method == "search":
-            options = {name: call.get(name) for name in ("filter", "limit", "offset", "query")}
-            given = {name: held for name, held in options.items() if held is not None}
-            return [base.SearchOp(namespace, **given)]
+            # Only a recording needs the options.
+            return [base.SearchOp(namespace, **(self._search_options() if self.keeps_text else {}))]
         if method == "get":
             return [base.GetOp(namespace, str(call.get("key")))]
         return [base.PutOp(namespace, str(call.get("key")), call.get("value"))]
+
+    def _search_options(self) -> dict[str, Any]:
+        options = {name: self.call.get(name) for name in ("filter", "limit", "offset", "query")}
+        return {name: held for name, held in options.items() if held is not None}
 
     def _start(self, operation: Any) -> Any:
         """Start the operation's spans. Returns the operation to carry out, or SKIPPED."""
@@ -81,8 +86,8 @@ class StoreCall(MemoryCall):
             spans, value = self.write(f"{self.family}.put", "upsert_memory", operation.value)
             if value is not operation.value:
                 handed = SKIPPED if value is SKIPPED else operation._replace(value=value)
-        for span in spans[:1]:
-            self.record(span, names.REQUEST, operation)
+        if spans:
+            self.record(spans[0], names.REQUEST, operation)
         self.operations.append((operation if handed is SKIPPED else handed, spans))
         return handed
 
@@ -111,13 +116,13 @@ class StoreCall(MemoryCall):
         items = found
         if method == "get":
             items = [] if found is None else [found]
-        memories = [texts_of(item.value) for item in items]
-        sources = [self._key(item, held) for item, held in zip(items, memories, strict=True)]
+        values = [item.value for item in items]
+        memories = list(map(texts_of, values))
+        sources = list(map(self._key, items, memories))
         if not spans:
             self.pass_up(sources)
             return found
         self.record(spans[0], names.RESULT, found)
-        values = [item.value for item in items]
         value = values if method == "search" else next(iter(values), None)
         handed = self.read(spans[0], f"{self.family}.{method}", value, memories, sources)
         if handed is value or found is None:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType, ModuleType
 from typing import Any
 
-from halo_plugin.language.secrets import is_secret_field
+from halo_plugin.language.secrets import is_secret_field, is_secret_name
 
 # Fields that say what a message or memory is, not what it holds. They are not emptied or searched for.
 STRUCTURAL = frozenset(
@@ -84,7 +84,12 @@ def texts_of(value: Any) -> list[str]:
     if type(value) is str:
         return [value] if value.strip() else []
     if type(value) is dict and _ONLY_TEXT.issuperset(map(type, value.values())):
-        return [held for name, held in list(value.items()) if _is_content(name, held) and held.strip()]
+        fields = list(value.items())
+        return [
+            held
+            for name, held in fields
+            if name not in STRUCTURAL and not is_secret_name(str(name)) and held.strip()
+        ]
     return _TextCollector().walk(value) or []
 
 

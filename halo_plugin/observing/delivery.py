@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
 from halo_plugin.spans.origins import Origin, Origins
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import Key, SpanRecord, link_to
+from halo_plugin.spans.tracing import Key, SpanRecord, ids_of, link_to
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
@@ -44,7 +44,9 @@ class Delivery:
         return keyed(text.encode(errors="replace"), self._key).hex()
 
     def put(self, span: SpanRecord) -> None:
-        self._disk.put(span, self._text_size(span.attributes))
+        attributes = span.attributes
+        has_text = self._content or attributes.get(v.SESSION_KIND) == v.TEST
+        self._disk.put(span, _text_size(attributes) if has_text else 0)
         # A pool kills its workers as soon as it has their results.
         if span.parent is None and _is_pool_worker():
             for outbox in self._outboxes:
@@ -69,41 +71,48 @@ class Delivery:
             if count > 0:
                 warn(f"spans that did not reach {place}: {count}.")
 
-    def _text_size(self, attributes: dict[str, Any]) -> int:
-        if not self._content and attributes.get(v.SESSION_KIND) != v.TEST:
-            return 0
-        return sum(len(value) for value in attributes.values() if isinstance(value, str))
-
     def _digest_of(self, key: Key) -> bytes:
         return keyed(ascii(key).encode(), self._key)
 
     def _store(self, spans: list[SpanRecord]) -> None:
         self._resource = self._resource or _resource()
-        origins = {kind: Origins(self._traces / kind) for kind in self._writers}
-        rows_by_kind: dict[str, list[Row]] = {}
-        records_by_kind: dict[str, list[Origin]] = {kind: [] for kind in self._writers}
+        by_kind: dict[str, list[SpanRecord]] = {v.DAILY: [], v.TEST: []}
+        for span in spans:
+            by_kind[span.attributes.get(v.SESSION_KIND, v.DAILY)].append(span)
+        by_kind = {kind: group for kind, group in by_kind.items() if group}
+        if self._export:
+            # This comes first, so that the collector gets the spans even if the disk does not.
+            for kind, group in by_kind.items():
+                for row in self._rows(group, kind):
+                    self._export.put(without_secrets(row), _text_size(row["attributes"]))
+        for kind, group in by_kind.items():
+            self._write(group, kind)
+
+    def _write(self, spans: list[SpanRecord], kind: str) -> None:
+        dropped = self._disk.dropped
+        if dropped > self._drops_recorded:
+            spans[0].attributes[DROPPED] = dropped - self._drops_recorded
+        self._writers[kind].append(self._rows(spans, kind))
+        self._drops_recorded = dropped
+        with contextlib.suppress(OSError):
+            Origins(self._traces / kind).add(self._origin_records(spans))
+
+    def _origin_records(self, spans: list[SpanRecord]) -> Iterator[Origin]:
+        for span in spans:
+            for key in span.kept_keys:
+                ids = ids_of(span.context)
+                yield self._digest_of(key), span.kept_ns, ids["trace_id"], ids["span_id"]
+
+    def _rows(self, spans: list[SpanRecord], kind: str) -> Iterator[Row]:
+        """One row at a time: a whole batch of them would set off the agent's garbage collector."""
+        origins = Origins(self._traces / kind)
+        resource, agent = self._resource, self._resource["service.name"]
         for span in spans:
             row = span.row()
-            row["resource"], row["agent"] = self._resource, self._resource["service.name"]
-            kind = row["attributes"].get(v.SESSION_KIND, v.DAILY)
-            rows_by_kind.setdefault(kind, []).append(row)
+            row["resource"], row["agent"] = resource, agent
             if span.wanted_keys:
-                self._add_links(row, span.wanted_keys, origins[kind])
-            for key in span.kept_keys:
-                records_by_kind[kind].append(
-                    (self._digest_of(key), span.kept_ns, row["trace_id"], row["span_id"])
-                )
-            if self._export:
-                self._export.put(without_secrets(row), self._text_size(row["attributes"]))
-        dropped = self._disk.dropped
-        for kind, rows in rows_by_kind.items():
-            if dropped > self._drops_recorded:
-                attributes = {**rows[0]["attributes"], DROPPED: dropped - self._drops_recorded}
-                rows[0] = {**rows[0], "attributes": attributes}
-            self._writers[kind].append(rows)
-            self._drops_recorded = dropped
-            with contextlib.suppress(OSError):
-                origins[kind].add(records_by_kind[kind])
+                self._add_links(row, span.wanted_keys, origins)
+            yield row
 
     def _add_links(self, row: Row, wanted: Sequence[tuple[Key, str]], origins: Origins) -> None:
         """Add the links to spans of other processes."""
@@ -113,6 +122,10 @@ class Delivery:
             for ids in origins.find(self._digest_of(key), row["end_ns"]):
                 if all(link["span_id"] != ids["span_id"] for link in row["links"]):
                     row["links"].append(link_to(ids, basis))
+
+
+def _text_size(attributes: dict[str, Any]) -> int:
+    return sum([len(value) for value in attributes.values() if isinstance(value, str)])
 
 
 def _is_pool_worker() -> bool:

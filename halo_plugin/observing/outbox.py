@@ -15,6 +15,7 @@ Row = dict[str, Any]
 _MAX_ROWS = 20_000
 _MAX_TEXT_SIZE = 64 << 20
 _BATCH_SIZE = 512
+_MANY_ROWS = 32
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
 _PAUSE_SECONDS = 0.1
 _TICK_SECONDS = 5.0
@@ -44,6 +45,7 @@ class Outbox:
         self._hurry = threading.Event()
         self._text_in = self._text_out = 0
         self._sending = 0
+        self._paused_until = 0.0
         self._stuck = self._warned = False
 
     def put(self, row: Any, text_size: int = 0) -> None:
@@ -54,11 +56,15 @@ class Outbox:
             return
         self._text_in += text_size
         self._queue.put((row, text_size))
-        if waiting > _BATCH_SIZE and waiting % 8 == 0:
+        if waiting > _MANY_ROWS and waiting % 8 == 0 and monotonic() > self._paused_until:
             # Let the thread have the interpreter's lock. Python hands it over only after 5 ms in which it was
             # never released, so an agent that releases it for each UUID could starve the thread for seconds.
             with contextlib.suppress(Exception):  # Some asynchronous servers raise on any sleep.
                 sleep(0.0001)
+        if not self._started.locked():
+            self._start_thread()
+
+    def _start_thread(self) -> None:
         if self._started.acquire(blocking=False):
             # Not a `threading.Thread`, which an agent that joins all its threads would wait for.
             with contextlib.suppress(RuntimeError):
@@ -97,8 +103,10 @@ class Outbox:
                 ticked = monotonic()
                 with contextlib.suppress(Exception):
                     self._tick()
-            if self._queue.qsize() < _BATCH_SIZE and self._hurry.wait(_PAUSE_SECONDS):
-                self._hurry.clear()
+            if self._queue.qsize() < _BATCH_SIZE:
+                self._paused_until = monotonic() + _PAUSE_SECONDS
+                if self._hurry.wait(_PAUSE_SECONDS):
+                    self._hurry.clear()
 
     def _send_batch(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
         """Send the batch that starts with `entry`. Return False once the outbox is closed."""

@@ -1,6 +1,7 @@
 """Which span wrote what, kept on disk as keyed digests."""
 
 import contextlib
+import os
 import struct
 from collections.abc import Container, Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ from halo_plugin.spans.private import owner_only, private_folder
 # An origin: a keyed digest of the thing written, a time, a trace id and a span id. It holds no text.
 Origin = tuple[bytes, int, str, str]
 _RECORD = struct.Struct(">16sQ16s8s")
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 class Origins:
@@ -31,8 +33,7 @@ class Origins:
             shards.setdefault(_shard(digest), []).append(packed)
         folder = private_folder(self._folder) if shards else self._folder
         for shard, blocks in shards.items():
-            with open(f"{folder}/{shard}", "ab", 0, opener=owner_only) as file:
-                file.write(b"".join(blocks))
+            _append(f"{folder}/{shard}", b"".join(blocks))
 
     def latest(self) -> dict[bytes, dict[str, str]]:
         """Return the ids of the latest span for every digest. A torn record spoils the rest of its file."""
@@ -71,6 +72,15 @@ class Origins:
                 found.append({"trace_id": trace_id.hex(), "span_id": span_id.hex()})
             end = start
         return found
+
+
+def _append(path: str, data: bytes) -> None:
+    """`open` would make two more system calls, and each lets go of the interpreter's lock."""
+    handle = owner_only(path, _APPEND)
+    try:
+        os.write(handle, data)
+    finally:
+        os.close(handle)
 
 
 def _shard(digest: bytes) -> str:

@@ -16,7 +16,7 @@ class Utterance(NamedTuple):
     declared: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Turn:
     """The outermost invocation of a graph, a chain or an agent."""
 

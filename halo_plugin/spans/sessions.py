@@ -18,8 +18,10 @@ def new_session_id() -> str:
     return os.urandom(16).hex()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Session:
+    """To change one, use `dataclasses.replace`. It is not frozen, since that makes each turn slower."""
+
     id: str = field(default_factory=new_session_id)
     kind: str = v.DAILY
     label: str | None = None
@@ -27,18 +29,23 @@ class Session:
     # What a trial adds to each span: its case, run, arm, item and sample.
     trial: dict[str, Any] = field(default_factory=dict)
     occurrences: Counters = field(default_factory=dict, compare=False)
+    _attributes: dict[str, Any] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self._attributes = {v.SESSION_ID: self.id, v.SESSION_KIND: self.kind}
+        if self.label is not None:
+            self._attributes[v.SESSION_LABEL] = self.label
+        if self.user is not None:
+            self._attributes[v.USER_ID] = self.user
+        self._attributes |= self.trial
 
     def attributes(self) -> dict[str, Any]:
-        return {
-            v.SESSION_ID: self.id,
-            v.SESSION_KIND: self.kind,
-            v.SESSION_LABEL: self.label,
-            v.USER_ID: self.user,
-            **self.trial,
-        }
+        """A new dictionary of what every span of this session has."""
+        return self._attributes.copy()
 
     def next_occurrence(self, site: str) -> int:
-        return next(self.occurrences.setdefault(site, itertools.count(1)))
+        counter = self.occurrences.get(site) or self.occurrences.setdefault(site, itertools.count(1))
+        return next(counter)
 
     def named(self, name: str, *, label: str | None = None, user: str | None = None) -> "Session":
         """The conversation that the agent calls `name`, of this session's kind."""

@@ -25,10 +25,11 @@ class Labels:
     def site(self, family: str, place: str | None, label: str | None, *, in_trial: bool) -> Site:
         """The site named `family/place`. `place` must come from the agent's code, never from its data."""
         key = (family, place, label, in_trial)
-        if key not in self._sites:
-            if in_trial and label in self._declared:
-                label = None  # A cut of a channel or step that has a declared site means that site alone.
-            self._sites[key] = self._build(family, place, label)
+        if known := self._sites.get(key):
+            return known
+        if in_trial and label in self._declared:
+            label = None  # A cut of a channel or step that has a declared site means that site alone.
+        self._sites[key] = self._build(family, place, label)
         return self._sites[key]
 
     def _build(self, family: str, place: str | None, label: str | None) -> Site:

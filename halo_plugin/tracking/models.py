@@ -14,7 +14,7 @@ from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.lineage import latest_key
 
 
-@dataclass
+@dataclass(slots=True)
 class Message:
     role: str
     text: str
@@ -22,7 +22,7 @@ class Message:
     tool_calls: list[tuple[str, Any]] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class Reply:
     messages: list[Message]
     model: str | None = None
@@ -64,8 +64,12 @@ class ModelCall(InterceptedCall):
         model = model if isinstance(model, str) else None
         span = self.start(f"{operation} {model}" if model else operation, operation)
         span.kind = "client"
-        span.attributes.update({"gen_ai.provider.name": provider, "gen_ai.request.model": model})
-        span.attributes["server.address"] = getattr(getattr(client, "base_url", None), "host", None)
+        host = getattr(getattr(client, "base_url", None), "host", None)
+        span.attributes |= {
+            "gen_ai.provider.name": provider,
+            "gen_ai.request.model": model,
+            "server.address": host,
+        }
         if self.gate.cuts:
             self.spans.clear()  # The gateway records a trial's model calls.
         elif self.keeps_text and prompt:
@@ -75,7 +79,7 @@ class ModelCall(InterceptedCall):
         self.enclose(span if self.spans else None)
         # A memory library's own model calls are not the agent's prompts or replies.
         if prompt and not self.scope.memory:
-            text = "\n".join(all_text(message) for message in prompt)
+            text = "\n".join(map(all_text, prompt))
             self.observer.prompted(self.scope.turn, self.session, text)
             if not self.scope.turn and prompt[-1].role == "user":
                 self.observer.uttered(None, texts.HEARD, [prompt[-1].text])
@@ -89,10 +93,12 @@ class ModelCall(InterceptedCall):
         if self._on_reply:
             self._on_reply(messages_as_json(reply.messages) if reply.messages else None)
         if reply.messages and not self.scope.memory:
-            said = [text for message in reply.messages for text in said_in(message)]
-            self.observer.uttered(self.scope.turn, texts.SAID, said)
-            for span in self.spans:
-                self.observer.lineage.keep([span], [latest_key(self.session, "model call")], lasting=False)
+            for message in reply.messages:
+                self.observer.uttered(self.scope.turn, texts.SAID, said_in(message))
+            if self.spans:
+                self.observer.lineage.keep(
+                    self.spans, [latest_key(self.session, "model call")], lasting=False
+                )
         for span in self.spans:
             span.attributes["gen_ai.response.model"] = reply.model
             span.attributes["gen_ai.usage.input_tokens"] = reply.input_tokens
@@ -103,19 +109,28 @@ class ModelCall(InterceptedCall):
 
 
 def all_text(message: Message) -> str:
-    return message.text + "".join([f"\n{text_of(arguments)}" for _, arguments in message.tool_calls])
+    text = message.text
+    for _, arguments in message.tool_calls:
+        text += f"\n{text_of(arguments)}"
+    return text
 
 
 def said_in(message: Message) -> list[str]:
     """The texts of a reply, with each field of a structured one, since agents store single fields."""
-    said = texts_of(message.text)
-    for data in (message.text, *(arguments for _, arguments in message.tool_calls)):
-        if isinstance(data, Mapping):
-            said += texts_of(data)
-        elif isinstance(data, str) and data.lstrip().startswith(("{", "[")):
-            with contextlib.suppress(ValueError, RecursionError):
-                said += texts_of(json.loads(data))
+    said = texts_of(message.text) + _fields_in(message.text)
+    for _, arguments in message.tool_calls:
+        said += _fields_in(arguments)
     return said
+
+
+def _fields_in(data: Any) -> list[str]:
+    """The texts in a mapping, or in a text that holds JSON."""
+    if not isinstance(data, str):
+        return texts_of(data) if isinstance(data, Mapping) else []
+    if data.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return texts_of(json.loads(data))
+    return []
 
 
 def messages_as_json(messages: list[Message]) -> str:

@@ -28,7 +28,7 @@ _MAX_WAITING = 1000
 _MAX_UTTERANCES = 1000
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class WaitingRead:
     """A read whose span stays open until it is known whether it reaches a prompt."""
 
@@ -64,10 +64,12 @@ class Observer:
 
     def uttered(self, turn: Turn | None, channel: str, said: Iterable[str], declared: bool = False) -> None:
         """Note what was heard or said, to tell later whose words a write holds."""
-        utterances = [Utterance(channel, text.strip(), declared) for text in said]
-        self._utterances.extend(utterances)
+        for text in said:
+            utterance = Utterance(channel, text.strip(), declared)
+            self._utterances.append(utterance)
+            if turn:
+                turn.utterances.append(utterance)
         if turn:
-            turn.utterances.extend(utterances)
             del turn.utterances[:-_MAX_UTTERANCES]
 
     def lately_said(self) -> list[str]:
@@ -100,7 +102,8 @@ class Observer:
 
     def end_turn(self, turn: Turn) -> None:
         turn.over = True
-        self._end_reads(lambda read: read.turn is turn)
+        if self._waiting:
+            self._end_reads(lambda read: read.turn is turn)
 
     def expire(self) -> None:
         oldest = time_ns() - _WAIT_NS
@@ -115,8 +118,11 @@ class Observer:
 
     def _reads_in(self, turn: Turn | None, session: Session, text: str, heard: str) -> list[WaitingRead]:
         """The waiting reads that `text` holds, other than by repeating `heard`, the turn's input."""
-        candidates = [read for read in list(self._waiting) if read.may_reach(turn, session)]
-        return [read for read in candidates if texts.reaches(read.memories, text, heard)]
+        return [
+            read
+            for read in list(self._waiting)
+            if read.may_reach(turn, session) and texts.reaches(read.memories, text, heard)
+        ]
 
     def _end_reads(self, chosen: Callable[[WaitingRead], bool]) -> None:
         for read in list(self._waiting):

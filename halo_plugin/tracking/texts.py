@@ -21,13 +21,13 @@ _SENTENCE = re.compile(r"[^\n.!?。！？]*(?:[.!?](?=\S)[^\n.!?。！？]*)*[.!
 
 def distinctive(texts: Iterable[str]) -> list[str]:
     """The texts that can identify a memory: its long ones, or its short ones if it has no others."""
-    stripped = [text.strip() for text in texts]
+    stripped = list(map(str.strip, texts))
     long_texts = [text for text in stripped if len(text) >= _MIN_DISTINCTIVE]
     return long_texts or [text for text in stripped if len(text) >= _MIN_LENGTH]
 
 
 def sentences(texts: Iterable[str]) -> list[str]:
-    return [piece for text in texts for piece in _SENTENCE.findall(text)]
+    return _SENTENCE.findall("\n".join(texts))
 
 
 def count(text: str, within: str) -> int:
@@ -61,18 +61,22 @@ def authors(texts: list[str], utterances: Sequence[Utterance]) -> dict[str, list
     found: dict[str, list[str]] = {}
     for text in distinctive(texts):
         for channel, piece in _sources(text, utterances):
-            if piece not in found.setdefault(channel, []):
-                found[channel].append(piece)
-    return dict(sorted(found.items(), reverse=True))
+            pieces = found.setdefault(channel, [])
+            if piece not in pieces:
+                pieces.append(piece)
+    return dict(sorted(found.items(), reverse=True)) if len(found) > 1 else found
 
 
 def _sources(text: str, utterances: Sequence[Utterance]) -> list[tuple[str, str]]:
     """The channel and the text of the utterance that holds `text`, or else of those that `text` holds."""
     lower = text.lower()
-    holders = [each for each in utterances if len(each.text) >= len(text) and count(lower, each.text.lower())]
-    if holders:
+    author = None
+    for each in utterances:
         # A declared site takes precedence. Otherwise the author is the first to say it.
-        author = next((each for each in holders if each.declared), holders[0])
+        may_be_author = author is None or (each.declared and not author.declared)
+        if may_be_author and len(each.text) >= len(text) and count(lower, each.text.lower()):
+            author = each
+    if author:
         return [(author.channel, text)]
     quoted = [each for each in utterances if len(each.text) >= _MIN_DISTINCTIVE and each.text in text]
     return [(each.channel, each.text) for each in quoted]

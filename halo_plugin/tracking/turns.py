@@ -66,8 +66,9 @@ class TurnCall(InterceptedCall):
         for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
             if isinstance(config, dict):
                 # LangChain moves any key that it does not know into `configurable`.
-                for key in config.keys() & {"thread_id", "user_id"}:
-                    found[key] = config[key]
+                for key in ("thread_id", "user_id"):
+                    if key in config:
+                        found[key] = config[key]
                 for key, held in (config.get("configurable") or {}).items():
                     if not str(key).startswith("__"):
                         found[key] = held
