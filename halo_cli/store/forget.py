@@ -16,8 +16,9 @@ from halo_cli.store.marks import changing_marks
 from halo_cli.store.query import connect
 from halo_plugin.language.span_names import ORIGIN
 from halo_plugin.language.vocabulary import DAILY, TEST
+from halo_plugin.spans.lines import Row
 from halo_plugin.spans.origins import Origins
-from halo_plugin.spans.segments import Row, sync_folder
+from halo_plugin.spans.segments import sync_folder
 
 # Given the daily sessions that are about to lose spans, it removes what was made from them elsewhere.
 ForgetDerived = Callable[[list[str]], None]

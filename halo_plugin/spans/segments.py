@@ -4,33 +4,20 @@ No lock is shared with another process. The compactor takes a segment by moving 
 finds its segment gone after a write repeats that write in a new one, and a repeated span counts once.
 """
 
-import base64
 import contextlib
-import json
-import math
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from time import time_ns
-from typing import Any
 
-from halo_plugin.language.secrets import needs_filtering, without_secrets
-from halo_plugin.language.values import Traversal
+from halo_plugin.spans.lines import Row, line_of
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
-Row = Mapping[str, Any]
-
 FORMAT = 1
-TRUNCATED = "halo.truncated"
-# Their sum is under the 16 MiB that DuckDB reads as one line, whatever a power cut leaves of a segment.
+# With LINE_BYTES, this is under the 16 MiB that DuckDB reads as one line, whatever a power cut leaves of a segment.
 SEGMENT_BYTES = 4 << 20
-LINE_BYTES = 8 << 20
-
-_encode = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
-).encode
 
 
 class FormatError(OSError):
@@ -67,7 +54,11 @@ class SegmentWriter:
 
     def append(self, rows: Iterable[Row]) -> None:
         """Raises OSError if the rows could not be written. It is safe to append them again."""
-        for block in _blocks(rows):
+        self.append_lines(map(line_of, rows))
+
+    def append_lines(self, lines: Iterable[bytes]) -> None:
+        """As `append`, for rows that have been through `line_of`."""
+        for block in _blocks(lines):
             with self._lock:
                 while not self._write(block):
                     pass
@@ -130,72 +121,17 @@ def _existing(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_CREAT)
 
 
-def _blocks(rows: Iterable[Row]) -> Iterator[bytes]:
-    lines: list[bytes] = []
+def _blocks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    block: list[bytes] = []
     size = 0
-    for line in map(_line, rows):
-        if lines and size + len(line) > SEGMENT_BYTES:
-            yield b"".join(lines)
-            lines, size = [], 0
-        lines.append(line)
+    for line in lines:
+        if block and size + len(line) > SEGMENT_BYTES:
+            yield b"".join(block)
+            block, size = [], 0
+        block.append(line)
         size += len(line)
-    if lines:
-        yield b"".join(lines)
-
-
-def _line(row: Row) -> bytes:
-    """Every route into the store passes here, so this is where secrets are hidden."""
-    return _bounded_line(without_secrets(row) if needs_filtering(row) else row)
-
-
-def _bounded_line(row: Row) -> bytes:
-    """The row as one line of JSON, shortened until it is under LINE_BYTES."""
-    try:
-        line = _encode(row).encode()
-    except (TypeError, ValueError, RecursionError):
-        line = _encode(_StrictJson(LINE_BYTES).walk(row)).encode()
-    limit = LINE_BYTES
-    while len(line) >= LINE_BYTES and limit > 64:
-        limit //= 2
-        short = _StrictJson(limit).walk(row)
-        short["attributes"] = {**(short.get("attributes") or {}), TRUNCATED: True}
-        line = _encode(short).encode()
-    if len(line) >= LINE_BYTES:
-        # Only a deep tree of short values gets here.
-        short["attributes"] = {k: v for k, v in short["attributes"].items() if not isinstance(v, list | dict)}
-        line = _encode({**short, "resource": {}, "events": [], "links": []}).encode()
-    return line + b"\n"
-
-
-class _StrictJson(Traversal):
-    """Makes strict JSON data in valid Unicode, with no text or collection longer than `limit`."""
-
-    leaves = (*Traversal.leaves, bytes, bytearray)
-    max_depth = 39
-
-    def __init__(self, limit: int) -> None:
-        super().__init__()
-        self._limit = limit
-
-    def leaf(self, value: Any) -> Any:
-        if isinstance(value, str):
-            # This joins the halves of a surrogate pair, which `valid_text` would replace.
-            return value[: self._limit].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        if isinstance(value, bytes | bytearray):
-            return base64.b64encode(value).decode()[: self._limit]
-        return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-    def branch(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            # HALO's own keys come first, so that a shortened span keeps its labels.
-            keys = sorted(value, key=lambda key: not str(key).startswith(("halo.", "session.", "user.")))
-            return {self.leaf(str(key)): self.walk(value[key]) for key in keys[: self._limit]}
-        if isinstance(value, list | tuple):
-            return [self.walk(element) for element in value[: self._limit]]
-        return self.past_limit(value)
-
-    def past_limit(self, value: Any) -> str:
-        return f"<{type(value).__name__}>"
+    if block:
+        yield b"".join(block)
 
 
 def _after_fork() -> None:

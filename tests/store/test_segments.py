@@ -9,6 +9,7 @@ import pytest
 
 from halo_cli.store.compact import compact
 from halo_plugin.spans import segments
+from halo_plugin.spans.lines import LINE_BYTES
 from halo_plugin.spans.segments import FormatError, SegmentWriter
 from tests.support.spans import select, span, write
 
@@ -44,7 +45,7 @@ def test_an_oversize_span_is_cut_down_and_keeps_its_labels(traces):
     query = "SELECT channel, attributes->>'halo.truncated', length(attributes->>'image') FROM crossings"
     ((channel, truncated, length),) = select(traces, query)
     assert (channel, truncated) == ("S->A", "true")
-    assert 1_000_000 < length < segments.LINE_BYTES
+    assert 1_000_000 < length < LINE_BYTES
     assert select(traces, "SELECT count(*) FROM spans") == [2]
 
 

@@ -18,8 +18,9 @@ from halo_cli.intake.reported.tools import FindSteps, LogStep
 from halo_cli.store.marks import read_marks
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.digests import keyed_digest
+from halo_plugin.spans.lines import Row
 from halo_plugin.spans.recent import Recent
-from halo_plugin.spans.segments import Row, SegmentWriter
+from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.sessions import Session
 
 # MCP does not say where a conversation ends, and a host may keep one server for weeks.

@@ -9,7 +9,7 @@ from halo_cli.backbone.dialects import base, dialect_for
 from halo_cli.backbone.dialects.base import Json, Request, Untranslatable
 from halo_cli.case.document import texts_in
 from halo_plugin.language.span_names import CALL
-from halo_plugin.spans.segments import TRUNCATED
+from halo_plugin.spans.lines import TRUNCATED
 
 _SETTINGS = ("temperature", "top_p", "max_tokens")
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
