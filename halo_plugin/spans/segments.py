@@ -16,7 +16,7 @@ from halo_plugin.spans.lines import Row, line_of
 from halo_plugin.spans.private import ignored_folder, owner_only, private_folder
 
 FORMAT = 1
-# With LINE_BYTES, this is under the 16 MiB that DuckDB reads as one line, whatever a power cut leaves of a segment.
+# With LINE_BYTES, this is under the 16 MiB that DuckDB reads as one line, whatever a power cut leaves.
 SEGMENT_BYTES = 4 << 20
 
 
