@@ -13,7 +13,7 @@ from halo_plugin.language import vocabulary as v
 
 VARIABLE = "HALO_OBSERVE"
 # This standard variable tells every exporter in a program that it runs a test.
-_RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
+RESOURCE_VARIABLE = "OTEL_RESOURCE_ATTRIBUTES"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ def command_settings() -> Settings | None:
 
 
 def resource_of(environment: Mapping[str, str]) -> dict[str, str]:
-    pairs = (pair.partition("=") for pair in environment.get(_RESOURCE, "").split(","))
+    pairs = (pair.partition("=") for pair in environment.get(RESOURCE_VARIABLE, "").split(","))
     return {key.strip(): unquote(value.strip()) for key, _, value in pairs if value}
 
 
@@ -63,6 +63,6 @@ def says_test(environment: Mapping[str, str]) -> bool:
 
 def as_test(environment: Mapping[str, str]) -> dict[str, str]:
     """Return a copy of `environment` that marks a program as a test."""
-    pairs = filter(None, environment.get(_RESOURCE, "").split(","))
+    pairs = filter(None, environment.get(RESOURCE_VARIABLE, "").split(","))
     others = [pair for pair in pairs if pair.partition("=")[0].strip() != v.SESSION_KIND]
-    return {**environment, _RESOURCE: ",".join([*others, f"{v.SESSION_KIND}={v.TEST}"])}
+    return {**environment, RESOURCE_VARIABLE: ",".join([*others, f"{v.SESSION_KIND}={v.TEST}"])}

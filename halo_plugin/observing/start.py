@@ -6,21 +6,19 @@ import dataclasses
 import importlib.util
 import json
 import os
-import subprocess
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.declared import Declared, parse_sites
 from halo_plugin.gate.gate import Gate, activate, warn
-from halo_plugin.gate.patches import Patches
 from halo_plugin.integrations.install import install_built_in
 from halo_plugin.language import vocabulary as v
+from halo_plugin.observing.children import mark_children_of_tests
 from halo_plugin.observing.delivery import Delivery
-from halo_plugin.observing.settings import VARIABLE, Settings, as_test, command_settings, says_test
+from halo_plugin.observing.settings import VARIABLE, Settings, command_settings, says_test
 from halo_plugin.spans.sessions import Session, new_session_id
 from halo_plugin.spans.tracing import Recorder
-from halo_plugin.tracking.intercepted import Call, positional_names
 
 _running: "_Observation | None" = None
 
@@ -57,6 +55,12 @@ def observe_command() -> None:
     """Start observing a process that `halo observe` runs."""
     if settings := command_settings():
         _start(settings)
+
+
+def start_again() -> None:
+    """Read the environment anew, which now says that this process is a test."""
+    if _running:
+        _start(_running.settings)
 
 
 class Instrumentor:
@@ -114,7 +118,7 @@ def _start(settings: Settings) -> None:
 class _Observation:
     def __init__(self, settings: Settings) -> None:
         sites = parse_sites(settings.sites)
-        self._process = settings.process
+        self.settings = settings
         self._observer = install_built_in(sites)
         self._delivery = Delivery(settings, self._observer.expire)
         recorder = Recorder(lambda row: None, agent="")
@@ -131,7 +135,7 @@ class _Observation:
         patches = self._observer.patches
         self._declared = Declared(sites, patches)
         self._declared.install()
-        _mark_children_of_tests(patches, self._gate)
+        mark_children_of_tests(patches, self._gate)
         # These end a process without `atexit`. Every child of `multiprocessing` ends by the first.
         for name in ("_exit", "execv", "execve"):
             patches.wrap(os, name, self._flush_first)
@@ -148,7 +152,7 @@ class _Observation:
         self._delivery.close()
 
     def warn_of_unused_sites(self) -> None:
-        if self._process in (None, os.getpid()):
+        if self.settings.process in (None, os.getpid()):
             self._declared.warn_of_unmet()
         for name, miss in self._gate.misses.items():
             warn(f'site "{name}" did not find its value in some calls, at {miss.partition(": ")[0]}.')
@@ -163,24 +167,6 @@ class _Observation:
         """Stop observing if this process is `halo` itself, whose judge and trials are not daily use."""
         if os.environ.pop(VARIABLE, None):
             uninstrument()
-
-
-def _mark_children_of_tests(patches: Patches, gate: Gate) -> None:
-    """Mark each program that a test starts. Not through `os.environ`, which threads in daily use share."""
-    positional = positional_names(subprocess.Popen.__init__)[1:]
-
-    def start(real: Callable[..., Any], popen: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        call = Call(real, popen, "__init__", positional, args, kwargs)
-        if patches.active and gate.current_session().kind == v.TEST:
-            # An `env` that is not a mapping of strings is left for Popen to refuse.
-            with contextlib.suppress(Exception):
-                given = os.environ if call.get("env") is None else call.get("env")
-                texts = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
-                if not says_test(texts):
-                    call.replace("env", as_test(texts))
-        return real(*call.args, **call.kwargs)
-
-    patches.wrap(subprocess.Popen, "__init__", start)
 
 
 def _at_exit() -> None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,63 @@ def test_a_child_of_a_test_is_a_test_and_its_parent_stays_daily():
     daily, test = recorded(), recorded("test")
     assert (daily.column("name"), test.column("name")) == (["parent", "after"], ["inside"])
     assert test[0]["session.id"] not in daily.column("session.id")
+
+
+STARTS = {
+    "system": "os.system(shlex.join(words))",
+    "exec": "os.spawnv(os.P_WAIT, words[0], words)",
+    "exec with an environment": "os.spawnvpe(os.P_WAIT, words[0], words, dict(os.environ))",
+    "posix_spawn": "os.waitpid(os.posix_spawn(words[0], words, os.environ), 0)",
+    "posix_spawnp": "os.waitpid(os.posix_spawnp(words[0], words, os.environ), 0)",
+    "spawn": "in_process('spawn', name)",
+    "forkserver": "in_process('forkserver', name)",
+}
+
+
+@pytest.mark.parametrize(
+    ("start", "in_code"), [*((start, False) for start in STARTS), ("spawn", True), ("forkserver", True)]
+)
+def test_every_way_to_start_a_program_keeps_a_test_apart(start, in_code):
+    agent = f"""
+        import multiprocessing, os, shlex, sys, halo_plugin
+        if {in_code}:
+            halo_plugin.instrument()
+
+        def work(name):
+            halo_plugin.cross("S->A", "text", site=name)
+
+        def in_process(method, name):
+            process = multiprocessing.get_context(method).Process(target=work, args=[name])
+            process.start()
+            process.join()
+
+        def start(name):
+            words = [sys.executable, __file__, name]
+            {STARTS[start]}
+
+        if __name__ == "__main__" and sys.argv[1:]:
+            work(sys.argv[1])
+        elif __name__ == "__main__":
+            with halo_plugin.session(test=True):
+                start("inside")
+            start("after")
+    """
+    if in_code:
+        subprocess.run([sys.executable, script(agent)], check=True)
+    else:
+        observe(sys.executable, script(agent))
+    assert (recorded().column("name"), recorded("test").column("name")) == (["after"], ["inside"])
+
+
+def test_a_shell_command_keeps_its_meaning_and_the_variable_stays_text(monkeypatch):
+    monkeypatch.setenv(VARIABLE, "a=it's $(exit 1)")
+    halo_plugin.instrument()
+    with halo_plugin.session(test=True):
+        status = os.system(f'printf %s "${VARIABLE}" > shown; exit 3'.encode())
+        with pytest.raises(TypeError):
+            os.system(3)
+    assert os.waitstatus_to_exitcode(status) == 3
+    assert Path("shown").read_text() == "a=it's $(exit 1),halo.session.kind=test"
 
 
 def test_only_the_label_is_added_and_only_for_the_child(monkeypatch):
