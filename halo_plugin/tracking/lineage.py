@@ -28,11 +28,12 @@ class Lineage:
 
     def keep(self, spans: Sequence[SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
-        contexts = []
-        for span in spans:
-            contexts.append(span.context)
-            if lasting and keys:
-                span.kept_keys, span.kept_ns = [*span.kept_keys, *keys], time_ns()
+        contexts = [span.context for span in spans]
+        if lasting and keys:
+            # The spans of one write share a time, since another process links only to the latest ones.
+            now = time_ns()
+            for span in spans:
+                span.kept_keys, span.kept_ns = [*span.kept_keys, *keys], now
         for key in keys:
             self._sources.put(hash(key), contexts)
 

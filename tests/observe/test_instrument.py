@@ -172,6 +172,26 @@ def test_a_read_links_only_to_the_write_of_its_value_and_kind():
     assert [link["span_id"] for link in read["links"]] == [second["span_id"]]
 
 
+def test_a_read_links_to_both_authors_of_a_write_in_an_earlier_process():
+    def remember(state, *, store):
+        reply = FakeListChatModel(responses=["Bees like lavender."]).invoke(state["messages"])
+        store.put(("notes",), "a", {"heard": state["messages"][0].content, "said": reply.content})
+
+    store = InMemoryStore()
+    graph = StateGraph(MessagesState).add_node(remember).add_edge(START, "remember").compile(store=store)
+    halo_plugin.instrument()
+    graph.invoke(HELLO)
+    # Like a new process, a new observation knows only what is on disk.
+    halo_plugin.uninstrument()
+    halo_plugin.instrument()
+    store.search(("notes",))
+    found = spans()
+    writes = found.named("langgraph.store.put")
+    [read] = found.named("langgraph.store.search")
+    assert writes.column("halo.channel") == ["S->M", "A->M"]
+    assert found.linked_from(read) == writes
+
+
 def test_a_read_outside_a_turn_counts_when_a_later_prompt_holds_it():
     store, model = InMemoryStore(), FakeListChatModel(responses=["ok"])
     store.put(("notes",), "a", {"text": 'She said "olé"\tto the bees.'})
