@@ -64,6 +64,13 @@ _PAIR_IN_TEXT = re.compile(
     \\*["']? value \\*["']? \s*[:=]\s* (\\*["'])""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A line of YAML, up to the start of its value. In a printed object, its line breaks are escaped.
+# Prose and type annotations look alike, so a value counts only if it is quoted, or is one word with a digit.
+_LINE_IN_TEXT = re.compile(
+    r"""(?: ^ | (?<=\\n) ) [\ \t]* (?:-\ )? ([\w.-]{1,80}) :\ +
+    (?: (\\*["']) | (?=[^\s\\\d]*\d) (?=[^\s\\]+ (?: \r?$ | \\[rn] | \ +\# )) )""",
+    re.VERBOSE | re.MULTILINE,
+)
 _BARE_VALUE_END = re.compile(r"""[\s&"'\\]|$""")
 # The credentials in an Authorization header, and the password in a URL.
 _HEADER_OR_URL = re.compile(
@@ -186,7 +193,7 @@ def _text_without_secrets(text: str, depth: int) -> str:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
-        for pattern in (_FIELD, _OPTION_IN_TEXT, _PAIR_IN_TEXT):
+        for pattern in (_FIELD, _OPTION_IN_TEXT, _PAIR_IN_TEXT, _LINE_IN_TEXT):
             text = _hide_values(text, pattern)
         return _HEADER_OR_URL.sub(rf"\1\2{HIDDEN}", text)
     cleaned = without_secrets(data, depth + 1)

@@ -32,6 +32,8 @@ class RecordedPrompts:
     """Calls `differs` with the difference. Calls may come in any order, and from any thread."""
 
     def __init__(self, recorded: dict[str, Any], differs: Callable[[str], NoReturn]) -> None:
+        # Each sent prompt is filtered, and an older recording may hold a secret that its filter missed.
+        recorded = without_secrets(recorded)
         messages = recorded["messages"]
         calls = [{**call, "prompt": [messages[at] for at in call["prompt"]]} for call in recorded["calls"]]
         # A call that got its reply comes before a failed attempt at it.

@@ -95,6 +95,9 @@ def test_an_import_stores_no_secret(halo, kind):
         lambda value: {"Key": "DB_PASSWORD", "Value": value},
         lambda value: {"auth.bearer": value, "auth.method": "basic"},
         lambda value: {"request.cookies": value},
+        lambda value: [f"database:\n  password: {value}\n  port: 5432\n"],
+        lambda value: [f"keys:\r\n- api_key: {value}\r\n- token: {value}  # The second.\r\n"],
+        lambda value: [f"user: ada\nclient_secret: '{value}'\n"],
     ],
 )
 def test_a_secret_is_hidden_where_its_name_stands_apart(write, holder):
@@ -111,6 +114,8 @@ def test_a_secret_is_hidden_where_its_name_stands_apart(write, holder):
         {"name": "colour", "value": "red", "ring_bearer": "Sam", "baked.cookies": "12"},
         {"key": "secrets", "value": {"birthday": "a surprise party"}},
         "Pass --token to sign in, or --api-key KEY, or --password $PASS.",
+        "class Login:\n    password: str\n    token: Optional[str]\nmax_tokens: 500\n",
+        "Secret: 2 spoons of honey in the dough.\nauth: false\n",
     ],
 )
 def test_ordinary_lists_and_pairs_stay(data):

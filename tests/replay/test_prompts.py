@@ -99,6 +99,7 @@ def difference(recorded, sent):
         ([("a", None), ("a", "1")], [("a", "1")], None),
         ([(f"Id {uuid.uuid4()}", "1")], [(f"Id {uuid.uuid4()}", "1")], None),
         ([(f"Use api_key={HIDDEN} here", "1")], [("Use api_key=sk-1 here", "1")], None),
+        ([("api_key: sk-1", "1")], [("api_key: sk-1", "1")], None),
         ([("a", "1"), ("b", "2")], [("a", "1"), ("c", "2")], "prompt 2 is not one that was recorded"),
         ([("a", "1"), ("b", "2")], [("a", "1")], "left out a model call"),
         ([("a", "1")], [("a", "1"), ("a", "1")], "more often"),
