@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from halo_plugin.language.escapes import unescaped, words_in
+from halo_plugin.language.escapes import WORD, unescaped, words_in
 from halo_plugin.language.values import sentences_of
 from halo_plugin.spans.digests import keyed
 from halo_plugin.spans.origins import Origins
@@ -19,11 +20,17 @@ _FEWEST_LETTERS = 12
 # Agents put fixed wording around the user's message. So in the newest message, only what the model wrote
 # or what ended an earlier message is looked for.
 _ANYWHERE, _ELSEWHERE = "anywhere", "elsewhere"
+# The digest of all of a text's words shows where it ends, when other text follows on the same line.
+_WHOLE = "whole"
+_MOST_WHOLE_WORDS = 100
+# The end of a sentence, or of a string in a printed list or object.
+_END = re.compile(r"""[.!?](?!\w)|[。！？]|(?=["'] *[,\]}]|\n|$)""")
+_FULL_STOP = re.compile(r"[.!?。！？]*")
 
 
 class Echo(NamedTuple):
-    # The line of the prompt, and the ids of the model call in which its text was first said.
-    line: str
+    # The text as the prompt has it, and the ids of the model call in which it was first said.
+    text: str
     origin: dict[str, str]
 
 
@@ -42,12 +49,27 @@ class Echoes:
 
     def find(self, session: str, prompt: list[Message]) -> list[Echo]:
         own = self._own.get(session, set())
-        echoes = {}
-        for line, place in _lines_to_search(prompt):
-            for digest in self._runs_in(line, place):
-                if digest in self._known and digest not in own:
-                    echoes[line, self._known[digest]["span_id"]] = Echo(line, self._known[digest])
-        return list(echoes.values())
+        return [
+            Echo(self._text_from(line, start), self._known[digest])
+            for line, place in _lines_to_search(prompt)
+            for start, digest in self._runs_in(line, place)
+            if digest in self._known and digest not in own
+        ]
+
+    def _text_from(self, line: str, start: int) -> str:
+        """Return what was said, from the word with this number on. The rest of the line is the agent's."""
+        text = unescaped(line)
+        found = list(WORD.finditer(text))[start : start + _MOST_WHOLE_WORDS]
+        words = [word[0].casefold() for word in found]
+        for length in range(len(words), _FEWEST_WORDS - 1, -1):
+            if self._digest(words[:length], _WHOLE) in self._known:
+                end = _FULL_STOP.match(text, found[length - 1].end())
+                break
+        else:
+            # The agent has clipped or changed the rest of the sentence.
+            end = _END.search(text, found[_FEWEST_WORDS - 1].end())
+        assert end
+        return text[found[0].start() : end.end()]
 
     def keep(
         self, session: str, prompt: list[Message], reply: list[Message], ids: dict[str, str], time_ns: int
@@ -57,41 +79,57 @@ class Echoes:
         heard = newest.text.strip() if newest else ""
         others = [all_text(message) for message in prompt if message is not newest]
         # What stood in the prompt already is not the user's own, nor the model's.
-        old = {
-            digest
-            for text in others
-            for line in text.splitlines()
-            for digest in self._runs_in(line, _ELSEWHERE)
-        }
-        asked = old | {digest for line in heard.splitlines() for digest in self._runs_in(line, _ELSEWHERE)}
+        old = self._all_runs(others)
+        asked = old | self._all_runs([heard])
         said = [text for message in reply for text in said_in(message)]
         digests = [
-            *self._openings([heard], old, (_ELSEWHERE,)),
-            *self._openings(heard.splitlines()[-1:], old, (_ANYWHERE,)),
-            *self._openings(said, asked, (_ELSEWHERE, _ANYWHERE)),
+            *self._sayings([heard], old, (_ELSEWHERE,)),
+            *self._sayings(heard.splitlines()[-1:], old, (_ANYWHERE,)),
+            *self._sayings(said, asked, (_ELSEWHERE, _ANYWHERE)),
         ]
         self._own.setdefault(session, set()).update(digests)
         new = [digest for digest in dict.fromkeys(digests) if digest not in self._known]
         self._known |= dict.fromkeys(new, ids)
         self._origins.add((digest, time_ns, ids["trace_id"], ids["span_id"]) for digest in new)
 
-    def _openings(self, texts: Iterable[str], old: set[bytes], places: tuple[str, ...]) -> Iterator[bytes]:
-        for sentence in sentences_of(list(texts)):
-            words = words_in(unescaped(sentence))[:_WORDS]
-            is_distinctive = len(words) >= _FEWEST_WORDS and len("".join(words).encode()) >= _FEWEST_LETTERS
-            if is_distinctive and self._digest(words, _ELSEWHERE) not in old:
-                yield from (self._digest(words, place) for place in places)
+    def _all_runs(self, texts: list[str]) -> set[bytes]:
+        lines = (line for text in texts for line in text.splitlines())
+        return {digest for line in lines for _, digest in self._runs_in(line, _ELSEWHERE)}
 
-    def _digests_of_runs(self, line: str, place: str) -> tuple[bytes, ...]:
+    def _sayings(self, texts: Iterable[str], old: set[bytes], places: tuple[str, ...]) -> Iterator[bytes]:
+        """Yield the digests by which each new sentence is found, and those that show where it ends."""
+        for words, rest_of_line in _sentences_in(texts):
+            opening = words[:_WORDS]
+            is_distinctive = len(words) >= _FEWEST_WORDS and len("".join(opening).encode()) >= _FEWEST_LETTERS
+            if is_distinctive and self._digest(opening, _ELSEWHERE) not in old:
+                yield from (self._digest(opening, place) for place in places)
+                yield self._digest(words, _WHOLE)
+                # This takes in the later sentences that are too short to be found alone.
+                yield self._digest(words + rest_of_line, _WHOLE)
+
+    def _digests_of_runs(self, line: str, place: str) -> tuple[tuple[int, bytes], ...]:
+        """For each run of words that could open a sentence: the number of its first word, and its digest."""
         words = words_in(unescaped(line))
         return tuple(
-            self._digest(words[start : start + length], place)
-            for length in range(_FEWEST_WORDS, _WORDS + 1)
-            for start in range(len(words) - length + 1)
+            (start, self._digest(words[start : start + length], place))
+            for start in range(len(words))
+            for length in range(_FEWEST_WORDS, min(_WORDS, len(words) - start) + 1)
         )
 
     def _digest(self, words: list[str], place: str) -> bytes:
         return keyed(f"echo {place} {' '.join(words)}".encode(errors="replace"), self._key)
+
+
+def _sentences_in(texts: Iterable[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the words of each sentence, with those that follow it on its line."""
+    for line in (line for text in texts for line in text.splitlines()):
+        later: list[str] = []
+        for sentence in reversed(sentences_of(line)):
+            words = words_in(unescaped(sentence))
+            yield words, later
+            # An agent adds a label such as "Question:", or drops one such as "Remember:".
+            yield words_in(unescaped(sentence.partition(": ")[2])), later
+            later = (words + later)[:_MOST_WHOLE_WORDS]
 
 
 def _newest(prompt: list[Message]) -> Message | None:

@@ -112,8 +112,12 @@ class ProxyRecorder:
         )
         origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
         span.links = [(origin, "content") for origin in [*origins.values()][-_MOST_LINKS:]]
-        lines = dict.fromkeys(echo.line.strip() for echo in echoes)
-        self._gate.label(span, _RECALLED, session).hand_on(["\n".join(lines)])
+        texts: list[str] = []
+        for echo in echoes:
+            # A later sentence of one saying is found again by itself.
+            if not (texts and echo.text in texts[-1]):
+                texts.append(echo.text)
+        self._gate.label(span, _RECALLED, session).hand_on(["\n".join(dict.fromkeys(texts))])
         span.end(call.start_ns)
 
 
