@@ -4,10 +4,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from halo_plugin.language.values import with_fields
+from halo_plugin.language.values import texts_of, with_fields
 from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking.frameworks import AgentTurn, Read, Write, watch_class_of
 from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.models import part_of
 from halo_plugin.tracking.observer import Observer
 
@@ -82,6 +83,15 @@ class AddSession(AddEvents):
 
     def with_saved(self, given: Any, saved: Any) -> Any:
         return with_fields(given, {"events": super().with_saved(given.events, saved)})
+
+    def newly_saved(self) -> list[str]:
+        """An agent saves the whole session after each turn. An event belongs to the first such write."""
+        lineage, service = self.observer.lineage, id(self.call.instance)
+        events = self.call.get(self.argument).events
+        by_key = {key_of(self.session, "adk event", service, event.id): event for event in events}
+        new = [key for key in by_key if not lineage.knows(key)]
+        lineage.keep(self.spans, new, lasting=False)
+        return texts_of([_texts_in(by_key[key].content) for key in new])
 
 
 def install(observer: Observer) -> None:

@@ -99,6 +99,10 @@ class Write(MemoryCall, _Owned):
     def with_saved(self, given: Any, saved: Any) -> Any:
         return saved
 
+    def newly_saved(self) -> list[str]:
+        """Return the texts whose later reads should link to this write. It is called once, after the call."""
+        return self._texts
+
     def enter(self) -> None:
         given = self.call.get(self.argument)
         value = self.saved(given)
@@ -115,9 +119,10 @@ class Write(MemoryCall, _Owned):
             self.answer = self.nothing
 
     def leave(self, result: Any) -> Any:
-        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self.owner(), self._texts))
+        texts = self.newly_saved()
+        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self.owner(), texts))
         for span in self.spans:
-            span.attributes[names.RECORD_COUNT] = len(self._texts)
+            span.attributes[names.RECORD_COUNT] = len(texts)
         return super().leave(result)
 
 

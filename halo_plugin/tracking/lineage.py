@@ -37,6 +37,10 @@ class Lineage:
         for key in keys:
             self._sources.put(hash(key), contexts)
 
+    def knows(self, key: Key) -> bool:
+        """Whether `key` leads to a span of this process."""
+        return bool(self._sources.get(hash(key)))
+
     def link(self, span: SpanRecord, keys: Iterable[Key], basis: str) -> bool:
         """Link `span` to the spans that `keys` lead to. Returns whether there were any."""
         found: dict[SpanContext, str] = {}

@@ -142,6 +142,20 @@ def test_a_graph_under_langgraph_dev_loses_no_span_and_gets_its_verdict(halo, se
     assert (findings(using), findings(ignoring)) == ({"M->A"}, set())
 
 
+def test_a_session_that_is_saved_after_each_turn_links_each_event_to_its_own_write(server, provider):
+    set_up()
+    source = Path("adk_memory.py").read_text()
+    create = 'await sessions.create_session(app_name="lockers", **ids)'
+    source = source.replace('f"day-{n}"', '"monday"').replace(create, f"n > 1 or {create}")
+    Path("adk_memory.py").write_text(source)
+    run(observe_command(python_of("adk"), "adk_memory.py", 1, 3), provider)
+    spans = recorded()
+    writes = spans.where("halo.site", "adk.add_to_memory").where("halo.channel", "S->M")
+    assert writes.column("gen_ai.memory.record.count") == [2, 2, 2]
+    last_read = spans.where("halo.site", "adk.search_memory")[-1]
+    assert spans.linked_from(last_read).where("halo.channel", "S->M") == writes[:2]
+
+
 def test_a_history_links_to_its_own_session_though_another_holds_the_same_words(server, provider):
     server.reply = lambda request: "And a good morning to you too."
     set_up()
