@@ -141,6 +141,23 @@ def test_history_goes_turn_by_turn_and_instructions_stay():
     assert Trial("history").send(*start, *one, *two) == [*start, *two]
 
 
+def test_a_user_message_after_the_last_answer_is_no_history():
+    trial = Trial("history")
+    one = [message("user", "My bike is green."), message("assistant", "Noted.")]
+    two = [message("user", "<memories>My bike is green.</memories>"), message("user", "Which colour?")]
+    trial.send(one[0], turn=("1", "My bike is green."))
+    assert trial.send(*one, *two, turn=("1", "Which colour?")) == two
+    assert Trial("history").send(*one, *two) == two
+
+
+def test_a_text_can_be_left_in_the_history():
+    turns = [message("user", "My bike is green."), message("assistant", "Noted."), message("user", "And?")]
+    sent = Trial({"text": "My bike is green.", "outside": "history"}).send("Known: My bike is green.", *turns)
+    assert sent == [message("system", "Known: "), *turns]
+    with pytest.raises(SiteError, match="takes only history"):
+        Trial({"text": "My bike is green.", "outside": "tools"})
+
+
 def test_history_that_is_written_into_one_prompt():
     trial = Trial("history")
     trial.text("User: My bike is green.", turn=("1", "My bike is green."), reply="What a nice colour!")

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from halo_cli.intake.proxy.echoes import Echoes
 from halo_cli.intake.proxy.targets import targets_in
 from halo_plugin.spans.origins import Origins
+from halo_plugin.tracking.models import Message
 from tests.support.cases import CLIENT
 from tests.support.model_server import CUT_OFF, Fault, ModelServer
 from tests.support.observing import all_bytes, clean_environment, observe, observe_command, recorded, script
@@ -108,7 +110,41 @@ def test_memory_is_inferred_across_sessions_with_no_text_kept(halo):
     assert calls[0]["span_id"] not in str(Origins(Path("traces/daily")).latest())
 
 
-def test_a_providers_faults_reach_the_agent_as_they_are():
+@pytest.mark.parametrize(
+    ("said", "prompt", "recalled"),
+    [
+        ("My locker is number nine.", 'Be kind. Notes: ["My locker is number nine."] Be brief.', None),
+        ("my locker is number nine", "Be kind, and know that my locker is number nine and be brief.", None),
+        ("My locker is number nine. A red one.", "My locker is number nine. A red one. Be brief.", None),
+        ("我的柜子是九号。", "请友好。我的柜子是九号。请简短。", None),
+        (
+            "My locker is number nine, upstairs.",
+            'Notes: ["My locker is number nine, up", "Be brief."]',
+            "My locker is number nine, up",
+        ),
+        ("Remember: My locker is number nine.", "- My locker is number nine.", "My locker is number nine."),
+    ],
+)
+def test_a_memory_is_what_was_said_and_not_the_rest_of_its_line(tmp_path, said, prompt, recalled):
+    ids = {"trace_id": "1" * 32, "span_id": "2" * 16}
+    Echoes(tmp_path, b"key").keep("monday", [Message("user", said)], [], ids, 1)
+    found = Echoes(tmp_path, b"key").find("tuesday", [Message("system", prompt), Message("user", "Hi")])
+    assert found == [(recalled or said, ids)]
+
+
+def test_a_memory_that_stands_only_in_the_history_is_cut_as_the_history(halo):
+    code = POST + "post(json.loads(sys.argv[1]))"
+    told = ["user", "My locker is number nine."]
+    with ModelServer() as server:
+        for prompt in ([told], [told, ["assistant", "ok"], ["user", "Which locker?"]]):
+            by_proxy(code, json.dumps(prompt), flags=["--content"], server=server)
+        [read] = recorded().named("proxy.recalled")
+        model = ["--backbone", "m", "--backbone-url", server.url]
+        halo("replay", read["trace_id"], "--cut", f"span:{read['span_id']}", *model, "--yes")
+    assert [{"role": "user", "content": "Which locker?"}] in [each["messages"] for each in server.requests]
+
+
+def test_a_providers_faults_reach_the_agent_as_they_are(halo):
     answers = iter([Fault(429, "slow down"), CUT_OFF])
     code = (
         POST
@@ -124,6 +160,7 @@ except http.client.IncompleteRead:
     with ModelServer(lambda request: next(answers)) as server:
         assert by_proxy(code, server=server).stdout == "429\ncut off\n"
     assert recorded().column("status") == ["error", "error"]
+    assert "only 2 calls that failed" in halo("case", "init", "case", "--calls", status=2).stderr
 
 
 def test_a_call_goes_through_if_it_cannot_be_recorded():

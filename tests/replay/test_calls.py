@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.cases import arms_of, outcomes_of, outputs_in, summary_of, verdict, write_case
 from tests.support.model_server import prompt_of, tool_call
@@ -81,6 +82,47 @@ def test_a_replay_takes_the_call_by_itself_where_there_is_no_turn(halo, imported
     assert summary_of("r", "replay")["replay"]["ranking"][0]["arm"] == "notes"
     refused = halo("replay", "day-2", "--calls", "--cut", "diary", "--yes", status=2).stderr
     assert "The code is kiwi2." in refused
+
+
+def test_a_memory_and_a_history_that_hold_the_same_fact_are_two_routes(halo, server, monkeypatch):
+    def call(n, session, messages):
+        ids = {"id": f"{session}-{n}", "traceId": f"{session}-{n}", "sessionId": f"{session}-{n}"}
+        start = f"2026-03-01T{9 if session == 'told' else 10:02}:{n:02}:00Z"
+        given = [{"role": role, "content": text} for role, text in messages]
+        return {**ids, "startTime": start, "type": "GENERATION", "model": "m", "input": {"messages": given}}
+
+    calls = []
+    for n in range(12):
+        fact = f"The code of locker {n} is kiwi{n}."
+        history = [("user", fact), ("assistant", "Noted.")]
+        calls.append(call(n, "told", history[:1]))
+        calls.append(call(n, "asked", [*history, ("user", f"<past>{fact}</past>"), ("user", f"Open {n}.")]))
+    server.reply = model
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    Path("export.json").write_text(json.dumps(calls))
+    halo("import", "--content", "export.json")
+    halo("case", "init", "case", "--calls")
+    settings = yaml.safe_load(Path("case/case.yaml").read_text())
+    settings["sites"]["past"] = {"prompt": {"section": "<past>"}}
+    settings["arms"] += ["past", "recalled+history"]
+    Path("case/case.yaml").write_text(yaml.safe_dump(settings))
+    halo("run", "case", "--name", "r", "--samples", 1)
+
+    arms = arms_of()
+    assert [name for name, arm in arms.items() if arm["pairs"]["original"]] == ["recalled+history"]
+    routes = {name: {leak["through"] for leak in arm["leaks"]} for name, arm in arms.items()}
+    assert routes == {
+        "recalled": {"history"},
+        "past": {"history"},
+        "history": {"recalled"},
+        "recalled+history": set(),
+    }
+    assert "A memory that was reworded stays in the prompt" in summary_of()["notes"][1]
+
+
+def test_a_label_that_no_use_has_is_named(halo, imported):
+    said = halo("case", "init", "case", "--from-label", "hom", status=2).stderr
+    assert 'No daily use is labelled "hom"' in said
 
 
 def test_calls_without_their_text_are_refused(halo):

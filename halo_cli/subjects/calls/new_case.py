@@ -16,7 +16,7 @@ from halo_cli.case.calls import CallsSettings
 from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, Overrides
-from halo_cli.case.recorded import CONTEXT, NO_CONTENT, REPLAY, RUBRIC, at_usual_url, usual_model
+from halo_cli.case.recorded import CONTEXT, REPLAY, RUBRIC, at_usual_url, usual_model
 from halo_cli.case.starting import as_yaml, check_empty, write_personal_case
 from halo_cli.judge.power import fewest_items
 from halo_cli.store.ids import find_crossing, resolve, resolve_trace
@@ -24,14 +24,14 @@ from halo_cli.store.output import table_lines
 from halo_cli.store.query import connect
 from halo_cli.subjects.calls.choosing import RULE, one_for_each_turn
 from halo_cli.subjects.calls.formats import NO_TEXT
-from halo_cli.subjects.calls.parts import Part, find_parts, item_of, site_for
+from halo_cli.subjects.calls.parts import Part, find_parts, item_of, site_for, site_of_read
 from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
 from halo_plugin.language.vocabulary import DAILY
 
 _HEADING = "# Made from recorded calls by `halo case init`. Each item is one request to a model.\n"
 _MOST_ITEMS = 200
 _MOST_ARMS = 10
-_NOTHING_TO_CUT = "have no memory, earlier turn, tool result, heading or tag, so there is nothing to cut."
+_NOTHING_TO_CUT = "HALO found no memory, earlier turn, tool result, heading or tag to cut in {}."
 # The calls of a trace, and those that a read in a trace of its own may have reached.
 _NEAR_A_TRACE = """trace_id = $1 OR EXISTS (
     FROM spans AS read WHERE read.trace_id = $1 AND read.session_id = model_calls.session_id
@@ -47,6 +47,8 @@ def write_case(
     with connect(traces, DAILY if session is None else "all", label) as db:
         session_id = None if session is None else resolve(db, "session", session)
         calls = read_calls(db, "$1::TEXT IS NULL OR session_id = $1", [session_id], left_out)
+        if label and not db.execute("FROM spans LIMIT 1").fetchall():
+            raise BadInput(f'No daily use is labelled "{label}". To see the labels: halo sessions')
     source = "That session" if session else f'Daily use labelled "{label}"' if label else "Daily use"
     _refuse_if_none(calls, source, left_out)
     calls = one_for_each_turn(calls, left_out)
@@ -55,7 +57,7 @@ def write_case(
     parts = find_parts(calls)
     arms = _default_arms(parts, len(calls))
     if not arms:
-        raise BadInput(f"These calls {_NOTHING_TO_CUT} To see them: halo trace")
+        raise BadInput(_NOTHING_TO_CUT.format("these calls") + " To see them: halo trace")
     say(RULE)
     for why, number in (+left_out).items():
         say(f"Left out: {count(number, 'call')} {why}.")
@@ -70,7 +72,10 @@ def _refuse_if_none(calls: Sequence[RecordedCall], source: str, left_out: Counte
     if calls:
         return
     if left_out[NO_TEXT]:
-        raise BadInput(f"{source} was recorded without content. {NO_CONTENT}, or import it with --content.")
+        raise BadInput(
+            f"{source} was recorded without content. Add --content to the `halo observe`, `halo serve` or "
+            "`halo import` that records it."
+        )
     if reasons := [f"{count(number, 'call')} {why}" for why, number in (+left_out).items()]:
         raise BadInput(f"{source} has no model call that can be sent again, only {listed(reasons)}.")
     raise BadInput(
@@ -110,7 +115,7 @@ def replay_case(
     parts = find_parts([call])
     texts = {name: part.texts[call] for name, part in parts.items()}
     if not parts:
-        raise BadInput(f"That call's messages {_NOTHING_TO_CUT}")
+        raise BadInput(_NOTHING_TO_CUT.format("that call"))
     chosen = {name: value for name in ("samples", "seed") if (value := getattr(overrides, name)) is not None}
     warnings: list[str] = []
 
@@ -161,6 +166,7 @@ def _find_call(db: DuckDBPyConnection, given: str) -> RecordedCall:
 
 def _site_of(cut: str, call: RecordedCall, parts: dict[str, Part], db: DuckDBPyConnection) -> str:
     site = site_for(find_crossing(db, cut.removeprefix("span:")).site if cut.startswith("span:") else cut)
+    site = site_of_read(site, call, parts)
     if site in parts or any(part.spec.get("channel") == site for part in parts.values()):
         return site
     rows = [(name, part.spec.get("channel", ""), excerpt(part.texts[call])) for name, part in parts.items()]

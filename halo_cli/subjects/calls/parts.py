@@ -11,18 +11,20 @@ from halo_cli.base.wording import excerpt
 from halo_cli.case.calls import REQUEST
 from halo_cli.case.recorded import RECORDING_FORMAT
 from halo_cli.subjects.calls.recorded import RecordedCall
-from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat
+from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
 from halo_cli.subjects.prompts.naming import site_name
 from halo_cli.subjects.prompts.parts import Finder
 from halo_cli.subjects.prompts.sections import section_names
 from halo_cli.subjects.prompts.transcript import Transcript
 from halo_cli.subjects.prompts.words import Prose, prose, sentences_in
+from halo_plugin.language import span_names as names
 from halo_plugin.language.edge import parse_prompt
-from halo_plugin.language.span_names import RECORDING
 from halo_plugin.language.values import texts_of
 
 HISTORY = "history"
 _RECALLED = "recalled"
+# These sites are not reads of a store. They are guessed from text that has come back.
+GUESSED = (names.RECALLED, _RECALLED)
 _LONGEST_KNOWN = 2000
 _MOST_KNOWN = 12
 _FEWEST_WORDS = 4
@@ -70,7 +72,9 @@ def find_parts(calls: Sequence[RecordedCall]) -> dict[str, Part]:
     for number, (site, sentences) in enumerate(_memories(chats).items(), 1):
         name = f"memory_{number}"
         texts = {call: "\n".join(found) for call, found in sentences.items()}
-        parts[site] = Part({"channel": "M->A", "prompt": {"text": f"item.{name}"}}, texts, name, sentences)
+        # The earlier turns may hold the same sentences. They are another route, with a site of its own.
+        prompt = {"text": f"item.{name}", "outside": HISTORY}
+        parts[site] = Part({"channel": "M->A", "prompt": prompt}, texts, name, sentences)
     if (history := _part({"channel": "M->A", "prompt": "history"}, chats)).texts:
         parts[HISTORY] = history
     for kind, operand in _shared(chats):
@@ -102,7 +106,7 @@ def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
 
 
 def _memories(chats: dict[RecordedCall, Chat]) -> dict[str, dict[RecordedCall, list[str]]]:
-    """For each site at which a memory was read, its sentences that stand in each call."""
+    """For each site at which a memory was read, its sentences that stand outside each call's history."""
     found: dict[str, dict[RecordedCall, list[str]]] = defaultdict(dict)
     was_observed = any(call.reads for call in chats)
     for call, chat in chats.items():
@@ -112,8 +116,10 @@ def _memories(chats: dict[RecordedCall, Chat]) -> dict[str, dict[RecordedCall, l
         by_site.pop(HISTORY, None)
         if not was_observed:
             by_site[_RECALLED] = list(_said_in_other_sessions(call, chats))
+        history = set(chat.earlier_turns())
+        passages = [passage for passage in chat.passages if passage.message not in history]
         for site, sentences in by_site.items():
-            if standing := [each.raw for each in sentences if _stands_in(each, call, chat, site)]:
+            if standing := [each.raw for each in sentences if _stands_in(each, call, passages)]:
                 found[site][call] = list(dict.fromkeys(standing))
     return found
 
@@ -130,19 +136,20 @@ def _sentences_of(text: str) -> list[Prose]:
     return sentences_in([text])
 
 
-def _stands_in(sentence: Prose, call: RecordedCall, chat: Chat, site: str) -> bool:
-    """A cut takes a sentence out wherever it stands, so the user's own words must not hold it."""
+def _stands_in(sentence: Prose, call: RecordedCall, passages: list[Passage]) -> bool:
+    """Whether one of the passages holds it. A cut would take it from the user's own words too."""
     if prose(call.own_words).holds(sentence):
         return False
-    # Where spans name no session, each turn counts as one. Then a conversation's own turns are no memory.
-    passages = [
-        passage
-        for passage in chat.passages
-        if site != _RECALLED
-        or passage.role in (*INSTRUCTING, "tool")
-        or passage.text.raw == call.last_user_text
-    ]
     return any(passage.text.holds(sentence) and passage.text.find_sentence(sentence) for passage in passages)
+
+
+def site_of_read(site: str, call: RecordedCall, parts: dict[str, Part]) -> str:
+    """Name the part that holds a read. A memory that stands only in the earlier turns is cut as those."""
+    if site in parts or HISTORY not in parts:
+        return site
+    history = prose(parts[HISTORY].texts[call])
+    sentences = sentences_in(read.text for read in call.reads if read.site == site)
+    return HISTORY if any(map(history.holds, sentences)) else site
 
 
 def item_of(call: RecordedCall, parts: dict[str, Part]) -> Item:
@@ -156,6 +163,6 @@ def item_of(call: RecordedCall, parts: dict[str, Part]) -> Item:
         "known": "\n".join(dict.fromkeys(excerpt(text, _LONGEST_KNOWN) for text in known[:_MOST_KNOWN])),
         **{part.item_field: part.sentences.get(call, []) for part in parts.values() if part.item_field},
         REQUEST: call.request,
-        RECORDING: {"format": RECORDING_FORMAT, "session": call.session, "trace": call.trace_id},
+        names.RECORDING: {"format": RECORDING_FORMAT, "session": call.session, "trace": call.trace_id},
     }
     return Item(call.span_id, fields)

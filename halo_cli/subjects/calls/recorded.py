@@ -21,10 +21,10 @@ _READ_WAITS_US = 60 * 10**6
 _INNER = (*names.ANSWERED, *names.WRITES)
 _CALLS = f"""
 CREATE OR REPLACE TEMP TABLE chosen_calls AS
-SELECT trace_id, span_id, parent_id, session_id, agent, model, attributes,
+SELECT trace_id, span_id, parent_id, session_id, agent, model, status, attributes,
     epoch_us(start_time) AS start_us, epoch_us(coalesce(end_time, start_time)) AS end_us
 FROM model_calls
-WHERE operation IN ('chat', 'generate_content') AND run IS NULL AND status IS DISTINCT FROM 'error' AND ({{}})
+WHERE operation IN ('chat', 'generate_content') AND run IS NULL AND ({{}})
 ORDER BY start_time DESC LIMIT {MOST_CALLS}"""
 _AROUND = f"""
 SELECT trace_id, span_id, parent_id, session_id, operation, site, channel, epoch_us(start_time) AS start_us,
@@ -88,6 +88,9 @@ def read_calls(
             reads[span["session_id"] or span["trace_id"]].append(span)
     calls = []
     for row in _rows(db, "FROM chosen_calls ORDER BY start_us, span_id"):
+        if row["status"] == "error":
+            left_out["that failed"] += 1
+            continue
         above = list(_ancestors(row, spans))
         if any(span["operation"] in _INNER for span in above):
             left_out["made by a tool or a memory library"] += 1

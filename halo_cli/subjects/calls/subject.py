@@ -17,7 +17,7 @@ from halo_cli.subjects.base.models import gateway_for
 from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Batch, RunContext
 from halo_cli.subjects.base.trial_spans import TrialSpans
-from halo_cli.subjects.calls.parts import site_for
+from halo_cli.subjects.calls.parts import GUESSED, site_for
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.forecast import describe_calls
 from halo_cli.subjects.code.needs import missing_models
@@ -29,6 +29,11 @@ from halo_plugin.language.vocabulary import CONTROL
 _ONE_CALL = (
     "Each verdict is about one model call, and not about the whole agent. None of its code ran, so a cut "
     "could not change what the agent read, called or wrote before that call."
+)
+_ONLY_WORD_FOR_WORD = (
+    '"{}" cuts only the sentences that came back in the words in which they were said. A memory that was '
+    "reworded stays in the prompt. So a small effect there does not show that the agent's memory is unused: "
+    "cut the section that holds it."
 )
 
 
@@ -109,7 +114,8 @@ class CallsSubject:
         )
 
     def notes(self) -> list[str]:
-        return [_ONE_CALL]
+        guessed = [site for site in GUESSED if site in self._case.settings.sites]
+        return [_ONE_CALL, *map(_ONLY_WORD_FOR_WORD.format, guessed)]
 
     def warnings(self) -> list[str]:
         requests = json.dumps([item.fields[REQUEST] for item in self._case.items], ensure_ascii=False)

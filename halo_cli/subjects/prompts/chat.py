@@ -4,7 +4,7 @@ import contextlib
 import copy
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,25 @@ class Chat:
                     return str((call.get("function") or call["custom"])["name"])
         return result.get("name")
 
+    def earlier_turns(self) -> list[int]:
+        """Number the messages of the turns before the last question, as far as their roles show."""
+        roles = [message["role"] for message in self.messages]
+        last = max((number for number, role in enumerate(roles) if role == "user"), default=0)
+        # An image that a tool has returned comes as a user message, in the middle of a turn.
+        while last and roles[last - 1] == "tool":
+            last = max((number for number in range(last) if roles[number] == "user"), default=0)
+        if "assistant" not in roles[:last]:
+            return []
+        first = roles.index("assistant")
+        return self.turns_between(first - 1 if roles[first - 1 : first] == ["user"] else first, last)
+
+    def turns_between(self, first: int, question: int) -> list[int]:
+        """Number the messages from `first` to the last answer before `question`, without instructions."""
+        numbers = [n for n in range(first, question) if self.messages[n]["role"] not in INSTRUCTING]
+        answers = [n for n in numbers if self.messages[n]["role"] != "user"]
+        # A user message after the last answer belongs to the present turn. Agents put memories there.
+        return [n for n in numbers if n <= answers[-1]] if answers else numbers
+
     def replace_text(self, passage: Passage, stretch: Stretch, text: str) -> None:
         self._changes[passage].append((stretch, text))
 
@@ -63,16 +82,27 @@ class Chat:
     def changed(self) -> Json:
         if not (self._changes or self._swaps):
             return self._request
+        return {**self._request, "messages": self.changed_messages(range(len(self.messages)))}
+
+    def changed_messages(self, numbers: Iterable[int]) -> list[Json]:
         texts: dict[int, dict[Keys, str]] = defaultdict(dict)
         for passage, changes in self._changes.items():
             texts[passage.message][passage.keys] = _changed_text(passage.text.raw, changes)
         messages = []
-        for number, message in enumerate(self.messages):
+        for number in numbers:
+            message = self.messages[number]
             if number in self._swaps:
                 messages += self._swaps[number]
             else:
                 messages.append(_with_texts(message, texts[number]) if number in texts else message)
-        return {**self._request, "messages": messages}
+        return messages
+
+    def left_of(self, passage: Passage, stretch: Stretch) -> str:
+        """Return the text of a stretch, without what the changes so far take out of it."""
+        if passage.message in self._swaps:
+            return ""
+        taken = [(place, "") for place, _ in self._changes.get(passage, ())]
+        return _changed_text(passage.text.raw[: stretch.end], [(Stretch(0, stretch.start), ""), *taken])
 
 
 def texts_of_message(message: Json) -> Iterator[tuple[Keys, str]]:

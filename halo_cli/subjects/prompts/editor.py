@@ -10,7 +10,7 @@ from halo_cli.backbone.completions import Json
 from halo_cli.base.records import TrialRequest
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.prompts.chat import Chat
-from halo_cli.subjects.prompts.parts import Finder
+from halo_cli.subjects.prompts.parts import Finder, Found
 from halo_cli.subjects.prompts.questions import Questions
 from halo_cli.subjects.prompts.situation import Situation, TurnReader
 from halo_cli.subjects.prompts.transcript import Transcript
@@ -75,8 +75,7 @@ class PromptEditor:
                 files = self._questions.ask(self._files) if self.asks else {}
                 situation = replace(self._turns.situation(), files=files)
                 self._transcript.see_request(chat, situation)
-            for site in self._sites:
-                self._cross(site, chat, situation)
+            self._cross_sites(chat, situation)
             sent = chat.changed()
             self._unanswered.append((request, sent, situation))
             return sent
@@ -100,19 +99,27 @@ class PromptEditor:
             return {}
         return {s.name: _UNMARKED for s in self._sites if s.prompt and s.prompt.kind == "remembered"}
 
-    def _cross(self, site: Site, chat: Chat, situation: Situation) -> None:
+    def _cross_sites(self, chat: Chat, situation: Situation) -> None:
+        crossings = [
+            (self._gate.open(site), found) for site in self._sites if (found := self._find(site, chat))
+        ]
+        for crossing, found in crossings:
+            crossing.span.attributes[CONVERSATION] = situation.conversation or None
+            if crossing.cut_by:
+                value = found.value(chat)
+                [handed] = crossing.close([value])
+                if handed != value:
+                    found.hand_on(chat, handed)
+        # Sites may overlap. What one has cut does not reach the model through another.
+        for crossing, found in crossings:
+            if not crossing.cut_by:
+                crossing.close([found.left(chat)])
+
+    def _find(self, site: Site, chat: Chat) -> Found | None:
         assert site.prompt
         if site.in_request and not site.in_request([passage.text.decoded for passage in chat.passages]):
-            return
-        found = Finder(chat, self._transcript, self._item).find(site.prompt)
-        if found is None:
-            return
-        crossing = self._gate.open(site)
-        crossing.span.attributes[CONVERSATION] = situation.conversation or None
-        value = found.value(chat)
-        [handed] = crossing.close([value])
-        if handed != value:
-            found.hand_on(chat, handed)
+            return None
+        return Finder(chat, self._transcript, self._item).find(site.prompt)
 
 
 class _RequestCuts(Cuts):

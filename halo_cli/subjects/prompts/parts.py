@@ -8,7 +8,7 @@ from typing import Any
 
 from halo_cli.backbone.completions import Json
 from halo_cli.case.document import texts_in
-from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
+from halo_cli.subjects.prompts.chat import Chat, Passage
 from halo_cli.subjects.prompts.sections import find_section
 from halo_cli.subjects.prompts.transcript import Transcript
 from halo_cli.subjects.prompts.words import Prose, Stretch, joined, prose, sentences_in
@@ -25,6 +25,10 @@ class FoundText:
     def value(self, chat: Chat) -> str:
         return "\n".join(passage.text.raw[start:end] for passage, (start, end) in self.places)
 
+    def left(self, chat: Chat) -> str:
+        """The value, without what the cuts of other sites have taken."""
+        return "\n".join(filter(None, (chat.left_of(passage, stretch) for passage, stretch in self.places)))
+
     def hand_on(self, chat: Chat, value: Any) -> None:
         for number, (passage, stretch) in enumerate(self.places):
             chat.replace_text(passage, stretch, text_of(value) if value and number == 0 else "")
@@ -38,6 +42,9 @@ class FoundMessages:
 
     def value(self, chat: Chat) -> list[Json]:
         return [chat.messages[number] for number in self.numbers]
+
+    def left(self, chat: Chat) -> list[Json]:
+        return chat.changed_messages(self.numbers)
 
     def hand_on(self, chat: Chat, value: Any) -> None:
         are_messages = isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)
@@ -72,7 +79,10 @@ class Finder:
                 return self._each(lambda passage: [s for p in patterns for s in _matches(passage.text, p)])
         texts = self._operands(part)
         wholes, sentences = list(map(prose, texts)), sentences_in(texts)
-        return self._each(lambda passage: _places(passage.text, wholes, sentences))
+        spared = self.chat.earlier_turns() if part.spares_history else []
+        return self._each(
+            lambda passage: [] if passage.message in spared else _places(passage.text, wholes, sentences)
+        )
 
     def _operands(self, part: PromptPart) -> list[str]:
         if not part.operand.startswith("item."):
@@ -118,7 +128,8 @@ class Finder:
     def _history(self) -> Found | None:
         situation = self.transcript.situation
         if situation.said is None:
-            return self._messages_before_the_last_question()
+            turns = self.chat.earlier_turns()
+            return FoundMessages(turns) if turns else None
         earlier = [prose(message) for message in self.transcript.messages_here()[:-1]]
         if not (earlier and situation.answering):
             return None
@@ -129,24 +140,9 @@ class Finder:
             assert holder
             is_earlier = passage.message < holder.message and passage.role in ("user", "assistant")
             if is_earlier and _places(passage.text, earlier, sentences):
-                return self._turns_between(passage.message, holder.message)
+                return FoundMessages(self.chat.turns_between(passage.message, holder.message))
         # The agent has written the earlier turns into one prompt.
         return self._recalled([], sentences)
-
-    def _messages_before_the_last_question(self) -> FoundMessages | None:
-        roles = [message["role"] for message in self.chat.messages]
-        last = max((number for number, role in enumerate(roles) if role == "user"), default=0)
-        # An image that a tool has returned comes as a user message, in the middle of a turn.
-        while last and roles[last - 1] == "tool":
-            last = max((number for number in range(last) if roles[number] == "user"), default=0)
-        if "assistant" not in roles[:last]:
-            return None
-        first = roles.index("assistant")
-        return self._turns_between(first - 1 if roles[first - 1 : first] == ["user"] else first, last)
-
-    def _turns_between(self, first: int, end: int) -> FoundMessages:
-        messages = self.chat.messages
-        return FoundMessages([n for n in range(first, end) if messages[n]["role"] not in INSTRUCTING])
 
 
 def _places(text: Prose, wholes: list[Prose], sentences: list[Prose]) -> list[Stretch]:
