@@ -101,6 +101,26 @@ def test_each_way_back_gets_a_site(halo):
     assert "Every site fired" in halo("case", "check", "case").output
 
 
+REWORDING = """
+def read(name):
+    return open(name).read() if os.path.exists(name) else ""
+print(ask(f"Notes: {read('notes.txt')}\\nKeywords: {read('keywords.txt')}\\n{sys.argv[2]}"))
+print("Note:", sys.argv[2], file=open("notes.txt", "a"))
+print(*sorted(word.strip(".,!?") for word in sys.argv[2].split()), file=open("keywords.txt", "a"))
+"""
+
+
+def test_a_file_that_comes_back_in_other_words_is_cut_too(halo):
+    said = init(halo, *python_agent(REWORDING))
+    assert "keywords.txt comes back in other words" in said
+    found = settings()
+    assert [site["writes"] for site in found.sites.values() if "writes" in site] == [
+        "../keywords.txt",
+        "../notes.txt",
+    ]
+    assert [arm.cut for arm in found.arms] == ["recalled", "history", "S->M", "keywords_txt"]
+
+
 EXTRACTING = """
 os.makedirs(folder := os.path.expanduser("~/.config/bee"), exist_ok=True)
 notes = open(folder + "/notes", "a+")

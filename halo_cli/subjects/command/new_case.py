@@ -182,7 +182,7 @@ def _files_it_may_read(draft: Draft, places: list[Path]) -> list[Path]:
     """List the files that it changes, and the notes in its folders, where programs keep instructions."""
     state = [Path(os.path.abspath(in_case(draft.folder, each))) for each in draft.settings.get("state", ())]
     notes = [file for folder in (Path.cwd(), *state) for file in sorted(folder.glob("*.md"))]
-    files = dict.fromkeys([*filter(Path.is_file, places), *notes])
+    files = dict.fromkeys([*places, *notes])
     return list(filter(_is_small, files))[:_MOST_FILES_FOLLOWED]
 
 

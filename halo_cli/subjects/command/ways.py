@@ -67,22 +67,38 @@ def find_ways(candidates: Sites, probes: Sequence[Probe]) -> Found:
         found.arms.append(found.add("history", HISTORY))
         found.lines.append("Earlier turns of a conversation come back in its later ones (site history).")
 
-    holders = []
-    for name, spec in candidates.items():
-        if "writes" in spec and any(prose(new).holds(each) for new in values[name] for each in recalled):
-            found.add(f"saved_{Path(spec['writes']).stem}", spec)
-            holders.append(spec["writes"])
+    in_prompts = {
+        spec["prompt"]["file"]: sentences_in(values[name])
+        for name, spec in candidates.items()
+        if name.startswith("file_")
+    }
+    written = {
+        spec["writes"]: [*map(prose, values[name])] for name, spec in candidates.items() if "writes" in spec
+    }
+    # The sites so far cut these texts.
+    covered = [*recalled, *map(prose, values["history"])]
+    reworded = [path for path, new in written.items() if _is_reworded(in_prompts.get(path, []), new, covered)]
+    holders = [
+        path
+        for path, new in written.items()
+        if path in reworded or any(_is_in(each, new) for each in recalled)
+    ]
+    for path in holders:
+        found.add(f"saved_{Path(path).stem}", {"channel": "S->M", "writes": path})
     if holders:
         found.arms.append("S->M")
         found.lines.append(f"The words that come back are saved in {listed(holders)} (arm S->M).")
 
-    for name, spec in candidates.items():
-        if name.startswith("file_") and _has_more_than(values[name], recalled):
-            path = spec["prompt"]["file"]
+    for path, sentences in in_prompts.items():
+        spec = {"channel": "M->A", "prompt": {"file": path}}
+        if path in reworded:
+            found.arms.append(site := found.add(Path(path).name, spec))
+            found.lines.append(f"What it saves in {path} comes back in other words (arm {site}).")
+        elif _are_enough([each for each in sentences if not _is_in(each, covered)]):
             site = found.add(Path(path).name, spec)
             found.lines.append(f"Text of {path} stands in the prompt (site {site}).")
             # The scripts do not depend on what that file held before, so it is an arm only if no memory is.
-            found.arms += [] if recalled else [site]
+            found.arms += [] if recalled or reworded else [site]
     return found
 
 
@@ -119,9 +135,18 @@ def _add_places(found: Found, places: list[tuple[str, str]]) -> None:
         found.arms += [site] if len(places) > 1 else []
 
 
-def _has_more_than(values: list[str], recalled: list[Prose]) -> bool:
-    own = [each for each in sentences_in(values) if not any(other.holds(each) for other in recalled)]
-    return sum(len(each.words) for each in own) >= _FEWEST_WORDS
+def _is_in(sentence: Prose, texts: list[Prose]) -> bool:
+    return any(text.holds(sentence) for text in texts)
+
+
+def _are_enough(sentences: list[Prose]) -> bool:
+    return sum(len(each.words) for each in sentences) >= _FEWEST_WORDS
+
+
+def _is_reworded(in_prompt: list[Prose], written: list[Prose], covered: list[Prose]) -> bool:
+    """Whether a file brings new text into a prompt, which is not made of anything that was said."""
+    new = [each for each in in_prompt if _is_in(each, written)]
+    return _are_enough([each for each in new if not (_is_in(each, covered) or any(map(each.holds, covered)))])
 
 
 def reply_setting(probes: Sequence[Probe]) -> dict[str, str] | None:
