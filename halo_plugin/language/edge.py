@@ -23,8 +23,8 @@ class PromptPart:
     operand: str = ""
     # With the kind `file`: only this section of the file.
     section: str | None = None
-    # With the kind `text`: whether to leave the text where it stands in the earlier turns.
-    spares_history: bool = False
+    # With the kind `text`: the messages in which the text is left alone.
+    outside: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ def parse_prompt(spec: Any) -> PromptPart:
     if isinstance(spec, Mapping) and spec.keys() == {"file", "section"}:
         return PromptPart("file", _operand("file", spec["file"]), _operand("section", spec["section"]))
     if isinstance(spec, Mapping) and spec.keys() == {"text", "outside"}:
-        if spec["outside"] != "history":
-            raise ValueError(f'`outside` takes only history, not "{spec["outside"]}".')
-        return PromptPart("text", _operand("text", spec["text"]), spares_history=True)
+        outside = spec["outside"] if isinstance(spec["outside"], list) else [spec["outside"]]
+        if not all(each in ("history", "instructions") for each in outside):
+            raise ValueError(f'`outside` takes history, instructions or both, not "{spec["outside"]}".')
+        return PromptPart("text", _operand("text", spec["text"]), outside=tuple(outside))
     if isinstance(spec, Mapping) and len(spec) == 1 and next(iter(spec)) in _WITH_OPERAND:
         [(kind, operand)] = spec.items()
         return PromptPart(kind, _operand(kind, operand))

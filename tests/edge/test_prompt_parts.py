@@ -154,7 +154,7 @@ def test_a_text_can_be_left_in_the_history():
     turns = [message("user", "My bike is green."), message("assistant", "Noted."), message("user", "And?")]
     sent = Trial({"text": "My bike is green.", "outside": "history"}).send("Known: My bike is green.", *turns)
     assert sent == [message("system", "Known: "), *turns]
-    with pytest.raises(SiteError, match="takes only history"):
+    with pytest.raises(SiteError, match="takes history, instructions or both"):
         Trial({"text": "My bike is green.", "outside": "tools"})
 
 

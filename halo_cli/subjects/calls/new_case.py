@@ -26,15 +26,19 @@ from halo_cli.subjects.calls.choosing import RULE, one_for_each_turn
 from halo_cli.subjects.calls.formats import NO_TEXT
 from halo_cli.subjects.calls.parts import Part, find_parts, item_of, site_for, site_of_read
 from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
+from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
 
 _HEADING = "# Made from recorded calls by `halo case init`. Each item is one request to a model.\n"
 _MOST_ITEMS = 200
 _MOST_ARMS = 10
 _NOTHING_TO_CUT = "HALO found no memory, earlier turn, tool result, heading or tag to cut in {}."
+_READ_SITES = """SELECT DISTINCT site FROM spans
+WHERE channel = 'M->A' AND site IS NOT NULL AND ($1::TEXT IS NULL OR session_id = $1) ORDER BY site"""
 # The calls of a trace, and those that a read in a trace of its own may have reached.
 _NEAR_A_TRACE = """trace_id = $1 OR EXISTS (
-    FROM spans AS read WHERE read.trace_id = $1 AND read.session_id = model_calls.session_id
+    FROM spans AS read WHERE read.trace_id = $1 AND read.session_kind = model_calls.session_kind
+        AND (read.agent = model_calls.agent OR read.session_id = model_calls.session_id)
         AND model_calls.start_time BETWEEN read.start_time AND read.start_time + INTERVAL 1 MINUTE)"""
 
 
@@ -47,6 +51,7 @@ def write_case(
     with connect(traces, DAILY if session is None else "all", label) as db:
         session_id = None if session is None else resolve(db, "session", session)
         calls = read_calls(db, "$1::TEXT IS NULL OR session_id = $1", [session_id], left_out)
+        read_sites = [site for (site,) in db.execute(_READ_SITES, [session_id]).fetchall()]
         if label and not db.execute("FROM spans LIMIT 1").fetchall():
             raise BadInput(f'No daily use is labelled "{label}". To see the labels: halo sessions')
     source = "That session" if session else f'Daily use labelled "{label}"' if label else "Daily use"
@@ -63,6 +68,11 @@ def write_case(
         say(f"Left out: {count(number, 'call')} {why}.")
     if others := [name for name in parts if name not in arms]:
         say(f"To test one of these sites too, pass it to --cut: {', '.join(others)}.")
+    if missed := [site for site in read_sites if site_for(site) not in parts]:
+        say(
+            f"Warning: the case has no site for {listed(missed)}. HALO found none of that text in these "
+            "calls, outside their earlier turns. So no arm tests that read, not even M->A."
+        )
     settings = {"format": 1, **_settings(calls, parts), "arms": arms}
     write_personal_case(folder, _HEADING + as_yaml(settings), [item_of(call, parts) for call in calls])
     return len(calls), arms, "backbone" in settings
@@ -155,13 +165,20 @@ def _find_call(db: DuckDBPyConnection, given: str) -> RecordedCall:
     near = read_calls(db, _NEAR_A_TRACE, [trace], left_out)
     if named := [call for call in near if call.span_id == found]:
         return named[0]
-    # A read that is a trace of its own belongs to the first turn that it could reach.
-    calls = [call for call in near if call.trace_id == trace]
-    calls = calls or [call for call in near if any(read.trace_id == trace for read in call.reads)]
+    calls = [call for call in near if call.trace_id == trace] or _turn_that_was_reached(near, trace)
     _refuse_if_none(calls, f"Trace {trace[:8]}", left_out)
     turns = one_for_each_turn(calls, left_out)
     holding = [call for call in turns if any(read.span_id == found for read in call.reads)]
-    return holding[0] if holding else turns[-1 if calls[0].trace_id == trace else 0]
+    return holding[0] if holding else turns[-1]
+
+
+def _turn_that_was_reached(calls: list[RecordedCall], trace: str) -> list[RecordedCall]:
+    """A read that is a trace of its own belongs to the first turn whose prompt holds it."""
+    for call in calls:
+        reads = [read for read in call.reads if read.trace_id == trace]
+        if any(read.stands_in(passage.text) for read in reads for passage in Chat(call.request).passages):
+            return [each for each in calls if each.trace_id == call.trace_id]
+    return []
 
 
 def _site_of(cut: str, call: RecordedCall, parts: dict[str, Part], db: DuckDBPyConnection) -> str:

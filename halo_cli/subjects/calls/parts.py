@@ -10,7 +10,7 @@ from halo_cli.base.records import Item
 from halo_cli.base.wording import excerpt
 from halo_cli.case.calls import REQUEST
 from halo_cli.case.recorded import RECORDING_FORMAT
-from halo_cli.subjects.calls.recorded import RecordedCall
+from halo_cli.subjects.calls.recorded import Read, RecordedCall
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
 from halo_cli.subjects.prompts.naming import site_name
 from halo_cli.subjects.prompts.parts import Finder
@@ -69,11 +69,11 @@ def find_parts(calls: Sequence[RecordedCall]) -> dict[str, Part]:
     """Return the parts by their sites' names: memories first, then the history, tools and sections."""
     chats = {call: Chat(call.request) for call in calls}
     parts: dict[str, Part] = {}
-    for number, (site, sentences) in enumerate(_memories(chats).items(), 1):
+    outside = _places_left_alone(chats)
+    for number, (site, sentences) in enumerate(_memories(chats, outside).items(), 1):
         name = f"memory_{number}"
         texts = {call: "\n".join(found) for call, found in sentences.items()}
-        # The earlier turns may hold the same sentences. They are another route, with a site of its own.
-        prompt = {"text": f"item.{name}", "outside": HISTORY}
+        prompt = {"text": f"item.{name}", "outside": outside[site]}
         parts[site] = Part({"channel": "M->A", "prompt": prompt}, texts, name, sentences)
     if (history := _part({"channel": "M->A", "prompt": "history"}, chats)).texts:
         parts[HISTORY] = history
@@ -105,8 +105,28 @@ def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
     return sorted(shared, key=lambda key: key[0] != "tool")
 
 
-def _memories(chats: dict[RecordedCall, Chat]) -> dict[str, dict[RecordedCall, list[str]]]:
-    """For each site at which a memory was read, its sentences that stand outside each call's history."""
+def _places_left_alone(chats: dict[RecordedCall, Chat]) -> dict[str, list[str]]:
+    """For each site of a memory: where the same sentences would have come by another route."""
+    places = {_RECALLED: [HISTORY]}
+    for call, chat in chats.items():
+        for read in call.reads:
+            if _came_by_a_tool(read, chat):
+                places.setdefault(read.site, [HISTORY, "instructions"])
+            else:
+                places[read.site] = [HISTORY]
+    return places
+
+
+def _came_by_a_tool(read: Read, chat: Chat) -> bool:
+    """Not every framework's tools have spans, so their results count too."""
+    results = [passage.text for passage in chat.passages if chat.tool_of(passage)]
+    return read.is_in_tool or any(read.stands_in(result) for result in results)
+
+
+def _memories(
+    chats: dict[RecordedCall, Chat], outside: dict[str, list[str]]
+) -> dict[str, dict[RecordedCall, list[str]]]:
+    """For each site at which a memory was read, its sentences that stand in each call."""
     found: dict[str, dict[RecordedCall, list[str]]] = defaultdict(dict)
     was_observed = any(call.reads for call in chats)
     for call, chat in chats.items():
@@ -116,9 +136,8 @@ def _memories(chats: dict[RecordedCall, Chat]) -> dict[str, dict[RecordedCall, l
         by_site.pop(HISTORY, None)
         if not was_observed:
             by_site[_RECALLED] = list(_said_in_other_sessions(call, chats))
-        history = set(chat.earlier_turns())
-        passages = [passage for passage in chat.passages if passage.message not in history]
         for site, sentences in by_site.items():
+            passages = chat.passages_outside(outside[site])
             if standing := [each.raw for each in sentences if _stands_in(each, call, passages)]:
                 found[site][call] = list(dict.fromkeys(standing))
     return found
@@ -148,8 +167,7 @@ def site_of_read(site: str, call: RecordedCall, parts: dict[str, Part]) -> str:
     if site in parts or HISTORY not in parts:
         return site
     history = prose(parts[HISTORY].texts[call])
-    sentences = sentences_in(read.text for read in call.reads if read.site == site)
-    return HISTORY if any(map(history.holds, sentences)) else site
+    return HISTORY if any(read.site == site and read.stands_in(history) for read in call.reads) else site
 
 
 def item_of(call: RecordedCall, parts: dict[str, Part]) -> Item:

@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 from halo_cli.backbone.completions import Json, text_of
 from halo_cli.case.document import texts_in
 from halo_cli.subjects.calls.formats import Unreadable, replies_of, request_of
+from halo_cli.subjects.prompts.words import Prose, sentences_in
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.tracking.recording import untagged
@@ -21,19 +22,21 @@ _READ_WAITS_US = 60 * 10**6
 _INNER = (*names.ANSWERED, *names.WRITES)
 _CALLS = f"""
 CREATE OR REPLACE TEMP TABLE chosen_calls AS
-SELECT trace_id, span_id, parent_id, session_id, agent, model, status, attributes,
+SELECT trace_id, span_id, parent_id, session_id, session_kind, agent, model, status, attributes,
     epoch_us(start_time) AS start_us, epoch_us(coalesce(end_time, start_time)) AS end_us
 FROM model_calls
 WHERE operation IN ('chat', 'generate_content') AND run IS NULL AND ({{}})
 ORDER BY start_time DESC LIMIT {MOST_CALLS}"""
 _AROUND = f"""
-SELECT trace_id, span_id, parent_id, session_id, operation, site, channel, epoch_us(start_time) AS start_us,
+SELECT trace_id, span_id, parent_id, session_id, session_kind, agent, operation, site, channel,
+    epoch_us(start_time) AS start_us,
     attributes->>'{names.TURN}' AS turn,
     CASE WHEN turn IS NOT NULL THEN attributes->>'{names.REQUEST}' END AS request,
     CASE WHEN channel = 'M->A' THEN attributes->>'{v.VALUE}' END AS text
 FROM spans
 WHERE trace_id IN (SELECT trace_id FROM chosen_calls)
-    OR (channel = 'M->A' AND session_id IN (SELECT session_id FROM chosen_calls))
+    OR (channel = 'M->A' AND parent_id IS NULL AND run IS NULL
+        AND epoch_us(start_time) >= (SELECT min(start_us) FROM chosen_calls) - {_READ_WAITS_US})
 ORDER BY start_time"""
 
 
@@ -43,6 +46,11 @@ class Read:
     trace_id: str
     site: str
     text: str
+    is_in_tool: bool
+
+    def stands_in(self, text: Prose) -> bool:
+        """Whether `text` holds a sentence of it."""
+        return any(map(text.holds, sentences_in([self.text])))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -82,10 +90,7 @@ def read_calls(
     """Return the latest calls that meet an SQL condition, oldest first. Count the others in `left_out`."""
     db.execute(_CALLS.format(condition), values)
     spans = {(span["trace_id"], span["span_id"]): span for span in _rows(db, _AROUND)}
-    reads = defaultdict(list)
-    for span in spans.values():
-        if span["text"] and span["site"]:
-            reads[span["session_id"] or span["trace_id"]].append(span)
+    reads = _Reads(spans)
     calls = []
     for row in _rows(db, "FROM chosen_calls ORDER BY start_us, span_id"):
         if row["status"] == "error":
@@ -100,11 +105,7 @@ def read_calls(
         except Unreadable as why:
             left_out[str(why)] += 1
             continue
-        call.reads = [
-            Read(read["span_id"], read["trace_id"], read["site"], read["text"])
-            for read in reads[call.session]
-            if _was_read_for(read, row)
-        ]
+        call.reads = reads.before(row)
     return calls
 
 
@@ -121,11 +122,35 @@ def _ancestors(span: Json, spans: dict[tuple[str, str], Json]) -> Iterator[Json]
         yield (span := parent)
 
 
-def _was_read_for(read: Json, call: Json) -> bool:
-    waited = call["start_us"] - read["start_us"]
-    if read["trace_id"] == call["trace_id"]:
-        return bool(waited >= 0)
-    return read["parent_id"] is None and 0 <= waited <= _READ_WAITS_US
+class _Reads:
+    """The reads of memory that reached some prompt."""
+
+    def __init__(self, spans: dict[tuple[str, str], Json]) -> None:
+        self._by_trace: dict[str, list[tuple[Json, Read]]] = defaultdict(list)
+        # An agent may read before it starts a turn. That read is not yet in the turn's trace or session.
+        self._outside_turns: list[tuple[Json, Read]] = []
+        for span in spans.values():
+            if span["text"] and span["site"]:
+                is_in_tool = any(above["operation"] == "execute_tool" for above in _ancestors(span, spans))
+                read = Read(span["span_id"], span["trace_id"], span["site"], span["text"], is_in_tool)
+                self._by_trace[read.trace_id].append((span, read))
+                if span["parent_id"] is None:
+                    self._outside_turns.append((span, read))
+
+    def before(self, call: Json) -> list[Read]:
+        """List those that could stand in this call's prompt."""
+        reads = [read for span, read in self._outside_turns if _may_have_waited_for(span, call)]
+        reads += [
+            read for span, read in self._by_trace[call["trace_id"]] if span["start_us"] <= call["start_us"]
+        ]
+        return list(dict.fromkeys(reads))
+
+
+def _may_have_waited_for(read: Json, call: Json) -> bool:
+    if not 0 <= call["start_us"] - read["start_us"] <= _READ_WAITS_US:
+        return False
+    same_session = call["session_id"] is not None and read["session_id"] == call["session_id"]
+    return same_session or (read["agent"], read["session_kind"]) == (call["agent"], call["session_kind"])
 
 
 def _call(row: Json, turn: Json | None) -> RecordedCall:

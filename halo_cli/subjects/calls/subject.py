@@ -18,6 +18,7 @@ from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Batch, RunContext
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.calls.parts import GUESSED, site_for
+from halo_cli.subjects.calls.repeats import warn_of_repeats
 from halo_cli.subjects.code.audit import audit_run
 from halo_cli.subjects.code.forecast import describe_calls
 from halo_cli.subjects.code.needs import missing_models
@@ -119,12 +120,13 @@ class CallsSubject:
 
     def warnings(self) -> list[str]:
         requests = json.dumps([item.fields[REQUEST] for item in self._case.items], ensure_ascii=False)
+        warnings = list(warn_of_repeats(self._case))
         if hidden := sorted(hidden_fields(requests)):
-            return [
+            warnings.append(
                 f"The recorded prompts hold no value for {listed(hidden)}, since HALO never stores "
                 "a field that is named like a secret. Every arm ran with a placeholder there."
-            ]
-        return []
+            )
+        return warnings
 
 
 def _answer(message: Json) -> str:

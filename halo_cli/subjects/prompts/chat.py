@@ -4,7 +4,7 @@ import contextlib
 import copy
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +52,12 @@ class Chat:
                 if call.get("id") == result.get("tool_call_id"):
                     return str((call.get("function") or call["custom"])["name"])
         return result.get("name")
+
+    def passages_outside(self, places: Container[str]) -> list[Passage]:
+        """List the passages that are not in `places`, which may name the history and the instructions."""
+        history = set(self.earlier_turns() if "history" in places else ())
+        roles = INSTRUCTING if "instructions" in places else ()
+        return [each for each in self.passages if each.message not in history and each.role not in roles]
 
     def earlier_turns(self) -> list[int]:
         """Number the messages of the turns before the last question, as far as their roles show."""

@@ -79,9 +79,9 @@ class Finder:
                 return self._each(lambda passage: [s for p in patterns for s in _matches(passage.text, p)])
         texts = self._operands(part)
         wholes, sentences = list(map(prose, texts)), sentences_in(texts)
-        spared = self.chat.earlier_turns() if part.spares_history else []
+        searched = set(self.chat.passages_outside(part.outside))
         return self._each(
-            lambda passage: [] if passage.message in spared else _places(passage.text, wholes, sentences)
+            lambda passage: _places(passage.text, wholes, sentences) if passage in searched else []
         )
 
     def _operands(self, part: PromptPart) -> list[str]:
