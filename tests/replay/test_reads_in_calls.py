@@ -89,3 +89,15 @@ def test_a_cut_that_also_takes_fixed_instructions_is_warned_of(halo, fixed, warn
     halo("case", "init", "case", "--calls")
     halo("run", "case", "--name", "r", "--samples", 1, *MODELS)
     assert sum("The cut takes it from both" in each for each in summary_of()["warnings"]) == warnings
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_a_read_that_only_fixed_instructions_hold_is_warned_of(halo, is_dropped):
+    for n in range(2):
+        turn = span({"session.id": f"day-{n}"})
+        found = read(FACT.format(n), f"day-{n}", trace=turn, parent_id=turn["span_id"])
+        known = " ".join(map(FACT.format, range(2) if is_dropped else [n]))
+        record(turn, found, call(f"day-{n}", ("system", known), ("user", f"Open locker {n}."), trace=turn))
+    halo("case", "init", "case", "--calls")
+    halo("run", "case", "--name", "r", "--samples", 1, *MODELS)
+    assert any("are the same in every call" in each for each in summary_of()["warnings"]) == is_dropped

@@ -1,6 +1,6 @@
 """Notice a memory whose cut would also take its text from other parts of a prompt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from halo_cli.base.records import Item
 from halo_cli.case.calls import REQUEST
@@ -8,7 +8,7 @@ from halo_cli.case.document import texts_in
 from halo_cli.case.model import Case
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat
 from halo_cli.subjects.prompts.editor import prompt_sites
-from halo_cli.subjects.prompts.words import joined, sentences_in
+from halo_cli.subjects.prompts.words import Prose, joined, prose, sentences_in
 from halo_plugin.language.edge import PromptPart
 
 
@@ -23,13 +23,35 @@ def warn_of_repeats(case: Case) -> Iterator[str]:
                 "and in a second place. The cut takes it from both. So its verdict is about that text, and "
                 "does not show that the agent needs this read: the instructions may hold the text anyway."
             )
+        elif _varies_within_fixed_instructions(part, case.items):
+            yield (
+                f"Text of {site.name} stands in instructions that are the same in every call, whatever was "
+                "read. The cut takes it from there. So its verdict is about that text, and does not show "
+                "that the agent uses this read."
+            )
+
+
+def _sentences(part: PromptPart, item: Item) -> list[Prose]:
+    memory = item.fields[part.operand.removeprefix("item.")]
+    return sentences_in(text for _, text in texts_in(memory))
+
+
+def _varies_within_fixed_instructions(part: PromptPart, items: Sequence[Item]) -> bool:
+    """Whether the cut takes different sentences out of instructions that never change."""
+    instructions, taken = set(), set()
+    for item in items:
+        passages = Chat(item.fields[REQUEST]).passages_outside(part.outside)
+        text = prose("\n".join(each.text.raw for each in passages if each.role in INSTRUCTING))
+        instructions.add(text.raw)
+        if held := frozenset(each.folded for each in _sentences(part, item) if text.holds(each)):
+            taken.add(held)
+    return len(instructions) == 1 and len(taken) > 1
 
 
 def _is_repeated(part: PromptPart, item: Item) -> bool:
     """Whether a sentence stands in the instructions, and again there or in another message to the model."""
     passages = Chat(item.fields[REQUEST]).passages_outside(part.outside)
-    memory = item.fields[part.operand.removeprefix("item.")]
-    for sentence in sentences_in(text for _, text in texts_in(memory)):
+    for sentence in _sentences(part, item):
         roles = [
             passage.role
             for passage in passages
