@@ -49,17 +49,21 @@ class Echoes:
 
     def find(self, session: str, prompt: list[Message]) -> list[Echo]:
         own = self._own.get(session, set())
-        return [
-            Echo(self._text_from(line, start), self._known[digest])
-            for line, place in _lines_to_search(prompt)
-            for start, digest in self._runs_in(line, place)
-            if digest in self._known and digest not in own
-        ]
+        echoes = []
+        for line, place in _lines_to_search(prompt):
+            runs = self._runs_in(line, place)
+            known = [(start, digest) for start, digest in runs if digest in self._known and digest not in own]
+            if not known:
+                continue
+            text = unescaped(line)
+            words = list(WORD.finditer(text))
+            for start, digest in known:
+                said = self._text_from(text, words[start : start + _MOST_WHOLE_WORDS])
+                echoes.append(Echo(said, self._known[digest]))
+        return echoes
 
-    def _text_from(self, line: str, start: int) -> str:
-        """Return what was said, from the word with this number on. The rest of the line is the agent's."""
-        text = unescaped(line)
-        found = list(WORD.finditer(text))[start : start + _MOST_WHOLE_WORDS]
+    def _text_from(self, text: str, found: list[re.Match[str]]) -> str:
+        """Return what was said, from the first of these words on. The rest of the line is the agent's."""
         words = [word[0].casefold() for word in found]
         for length in range(len(words), _FEWEST_WORDS - 1, -1):
             if self._digest(words[:length], _WHOLE) in self._known:

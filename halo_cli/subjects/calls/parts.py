@@ -132,7 +132,7 @@ def _memories(
     for call, chat in chats.items():
         by_site: dict[str, list[Prose]] = defaultdict(list)
         for read in call.reads:
-            by_site[site_for(read.site)] += sentences_in([read.text])
+            by_site[site_for(read.site)] += read.sentences
         by_site.pop(HISTORY, None)
         if not was_observed:
             by_site[_RECALLED] = list(_said_in_other_sessions(call, chats))

@@ -1,5 +1,6 @@
 """Read chat calls from the trace store, with the memories that were read for each."""
 
+import functools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -48,9 +49,13 @@ class Read:
     text: str
     is_in_tool: bool
 
+    @functools.cached_property
+    def sentences(self) -> list[Prose]:
+        return sentences_in([self.text])
+
     def stands_in(self, text: Prose) -> bool:
         """Whether `text` holds a sentence of it."""
-        return any(map(text.holds, sentences_in([self.text])))
+        return any(map(text.holds, self.sentences))
 
 
 @dataclass(kw_only=True, eq=False)

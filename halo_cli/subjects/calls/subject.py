@@ -1,6 +1,7 @@
 """A trial sends one recorded request to the backbone, with or without a part."""
 
 import contextlib
+import functools
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -119,6 +120,11 @@ class CallsSubject:
         return [_ONE_CALL, *map(_ONLY_WORD_FOR_WORD.format, guessed)]
 
     def warnings(self) -> list[str]:
+        return list(self._warnings)
+
+    @functools.cached_property
+    def _warnings(self) -> list[str]:
+        """They depend on the case alone, and a run asks for them at each audit."""
         requests = json.dumps([item.fields[REQUEST] for item in self._case.items], ensure_ascii=False)
         warnings = list(warn_of_repeats(self._case))
         if hidden := sorted(hidden_fields(requests)):

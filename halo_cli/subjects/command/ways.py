@@ -50,9 +50,17 @@ def candidate_sites(written: Iterable[str], read: Iterable[str]) -> Sites:
     return {
         "recalled": RECALLED,
         "history": HISTORY,
-        **{f"writes_{n}": {"channel": "S->M", "writes": path} for n, path in enumerate(written)},
-        **{f"file_{n}": {"channel": "M->A", "prompt": {"file": path}} for n, path in enumerate(read)},
+        **{f"writes_{n}": _writes_site(path) for n, path in enumerate(written)},
+        **{f"file_{n}": _file_site(path) for n, path in enumerate(read)},
     }
+
+
+def _writes_site(path: str) -> dict[str, Any]:
+    return {"channel": "S->M", "writes": path}
+
+
+def _file_site(path: str) -> dict[str, Any]:
+    return {"channel": "M->A", "prompt": {"file": path}}
 
 
 def find_ways(candidates: Sites, probes: Sequence[Probe]) -> Found:
@@ -84,13 +92,13 @@ def find_ways(candidates: Sites, probes: Sequence[Probe]) -> Found:
         if path in reworded or any(_is_in(each, new) for each in recalled)
     ]
     for path in holders:
-        found.add(f"saved_{Path(path).stem}", {"channel": "S->M", "writes": path})
+        found.add(f"saved_{Path(path).stem}", _writes_site(path))
     if holders:
         found.arms.append("S->M")
         found.lines.append(f"The words that come back are saved in {listed(holders)} (arm S->M).")
 
     for path, sentences in in_prompts.items():
-        spec = {"channel": "M->A", "prompt": {"file": path}}
+        spec = _file_site(path)
         if path in reworded:
             found.arms.append(site := found.add(Path(path).name, spec))
             found.lines.append(f"What it saves in {path} comes back in other words (arm {site}).")
