@@ -33,7 +33,7 @@ class Chain(TurnCall):
         chain = self.call.instance
         given = self.call.get(self.call.positional[0])
         span = self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
-        span.attributes[names.NODES] = [step.get_name() for step in getattr(chain, "steps", ())]
+        span.attributes[names.NODES] = tuple(step.get_name() for step in getattr(chain, "steps", ()))
 
     def leave(self, result: Any) -> Any:
         self.record(self.spans[0], names.RESULT, result)

@@ -36,7 +36,7 @@ class Graph(TurnCall):
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"))
-        span.attributes[names.NODES] = [name for name in graph.nodes if not name.startswith("__")]
+        span.attributes[names.NODES] = tuple([name for name in graph.nodes if not name.startswith("__")])
 
     def end_turn(self) -> None:
         loop, self.loop = self.loop, None

@@ -1,9 +1,10 @@
 """Take finished spans to the trace store and, if one is set, to a collector."""
 
 import contextlib
+import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from halo_plugin.gate.gate import warn
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.secrets import without_secrets
 from halo_plugin.observing.export.client import ExportClient, find_collector
-from halo_plugin.observing.outbox import Outbox, Row
+from halo_plugin.observing.outbox import Outbox
 from halo_plugin.observing.settings import Settings, resource_of
 from halo_plugin.spans.digests import digest_key, keyed
+from halo_plugin.spans.encoder import SpanEncoder
+from halo_plugin.spans.lines import line_of
 from halo_plugin.spans.origins import Origin, Origins
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import Key, SpanRecord, ids_of, link_to
+from halo_plugin.spans.tracing import Key, SpanContext, SpanRecord
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
@@ -28,7 +31,7 @@ class Delivery:
         self._content = settings.content
         # It is read now, since an asynchronous server may forbid reading a file in the agent's own tasks.
         self._key = key_of_store(traces)
-        self._resource: dict[str, str] = {}
+        self._encoder: SpanEncoder | None = None
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
         self._export: ExportClient | None = None
@@ -44,9 +47,13 @@ class Delivery:
         return keyed(text.encode(errors="replace"), self._key).hex()
 
     def put(self, span: SpanRecord) -> None:
-        attributes = span.attributes
-        has_text = self._content or attributes.get(v.SESSION_KIND) == v.TEST
-        self._disk.put(span, _text_size(attributes) if has_text else 0)
+        if self._content or span.attributes.get(v.SESSION_KIND) == v.TEST:
+            self._disk.put(span, _text_size(span.attributes))
+        elif self._encoder is None or self._export or span.kept_keys or span.wanted_keys:
+            self._disk.put(span)
+        else:
+            # It has no text and needs no file. Encoding it costs less than moving it to another core.
+            self._disk.put(self._encoder.line(span))
         # A pool kills its workers as soon as it has their results.
         if span.parent is None and _is_pool_worker():
             for outbox in self._outboxes:
@@ -74,54 +81,53 @@ class Delivery:
     def _digest_of(self, key: Key) -> bytes:
         return keyed(ascii(key).encode(), self._key)
 
-    def _store(self, spans: list[SpanRecord]) -> None:
-        self._resource = self._resource or _resource()
-        by_kind: dict[str, list[SpanRecord]] = {v.DAILY: [], v.TEST: []}
-        for span in spans:
-            by_kind[span.attributes.get(v.SESSION_KIND, v.DAILY)].append(span)
-        by_kind = {kind: group for kind, group in by_kind.items() if group}
-        if self._export:
+    def _store(self, batch: list[SpanRecord | bytes]) -> None:
+        """A daily span may come as its finished line."""
+        self._encoder = encoder = self._encoder or SpanEncoder(_resource())
+        origins = {kind: Origins(self._traces / kind) for kind in self._writers}
+        lines: dict[str, list[bytes]] = {kind: [] for kind in self._writers}
+        records: dict[str, list[Origin]] = {kind: [] for kind in self._writers}
+        for span in batch:
+            if isinstance(span, bytes):
+                lines[v.DAILY].append(span)
+                continue
+            kind = span.attributes.get(v.SESSION_KIND, v.DAILY)
+            self._add_links(span, origins[kind])
             # This comes first, so that the collector gets the spans even if the disk does not.
-            for kind, group in by_kind.items():
-                for row in self._rows(group, kind):
-                    self._export.put(without_secrets(row), _text_size(row["attributes"]))
-        for kind, group in by_kind.items():
-            self._write(group, kind)
+            if self._export:
+                self._export.put(without_secrets(encoder.row(span)), _text_size(span.attributes))
+            lines[kind].append(encoder.line(span))
+            records[kind] += self._origin_records(span)
+        for kind, writer in self._writers.items():
+            if lines[kind]:
+                self._write(lines[kind], writer)
+                with contextlib.suppress(OSError):
+                    origins[kind].add(records[kind])
 
-    def _write(self, spans: list[SpanRecord], kind: str) -> None:
+    def _write(self, lines: list[bytes], writer: SegmentWriter) -> None:
         dropped = self._disk.dropped
         if dropped > self._drops_recorded:
-            spans[0].attributes[DROPPED] = dropped - self._drops_recorded
-        self._writers[kind].append(self._rows(spans, kind))
+            row = json.loads(lines[0])
+            row["attributes"][DROPPED] = dropped - self._drops_recorded
+            lines[0] = line_of(row)
+        writer.append_lines(lines)
         self._drops_recorded = dropped
-        with contextlib.suppress(OSError):
-            Origins(self._traces / kind).add(self._origin_records(spans))
 
-    def _origin_records(self, spans: list[SpanRecord]) -> Iterator[Origin]:
-        for span in spans:
-            for key in span.kept_keys:
-                ids = ids_of(span.context)
-                yield self._digest_of(key), span.kept_ns, ids["trace_id"], ids["span_id"]
+    def _origin_records(self, span: SpanRecord) -> Iterator[Origin]:
+        for key in span.kept_keys:
+            yield self._digest_of(key), span.kept_ns, *span.context
 
-    def _rows(self, spans: list[SpanRecord], kind: str) -> Iterator[Row]:
-        """One row at a time: a whole batch of them would set off the agent's garbage collector."""
-        origins = Origins(self._traces / kind)
-        resource, agent = self._resource, self._resource["service.name"]
-        for span in spans:
-            row = span.row()
-            row["resource"], row["agent"] = resource, agent
-            if span.wanted_keys:
-                self._add_links(row, span.wanted_keys, origins)
-            yield row
-
-    def _add_links(self, row: Row, wanted: Sequence[tuple[Key, str]], origins: Origins) -> None:
+    def _add_links(self, span: SpanRecord, origins: Origins) -> None:
         """Add the links to spans of other processes."""
-        for key, basis in wanted:
-            if basis == "order" and row["links"]:
+        links = list(span.links)
+        for key, basis in span.wanted_keys:
+            if basis == "order" and links:
                 continue
-            for ids in origins.find(self._digest_of(key), row["end_ns"]):
-                if all(link["span_id"] != ids["span_id"] for link in row["links"]):
-                    row["links"].append(link_to(ids, basis))
+            for ids in origins.find(self._digest_of(key), span.end_ns or 0):
+                source = SpanContext(**ids)
+                if all(linked.span_id != source.span_id for linked, _ in links):
+                    links.append((source, basis))
+        span.links = links
 
 
 def _text_size(attributes: dict[str, Any]) -> int:

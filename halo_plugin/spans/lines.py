@@ -20,8 +20,13 @@ _encode = json.JSONEncoder(
 
 
 def line_of(row: Row) -> bytes:
-    """Every route into the store passes here, so this is where secrets are hidden."""
+    """Every route into the store passes here or through `json_of`, so this is where secrets are hidden."""
     return _bounded_line(without_secrets(row) if needs_filtering(row) else row)
+
+
+def json_of(fields: Row) -> str:
+    """A part of a row. Raises TypeError, ValueError or RecursionError unless it is strict JSON."""
+    return _encode(without_secrets(fields) if needs_filtering(fields) else fields)
 
 
 def _bounded_line(row: Row) -> bytes:

@@ -10,13 +10,16 @@ from halo_plugin.language.span_names import LINK_BASIS
 
 # Ids need a generator of their own, since the agent draws on the shared one and trials seed it.
 _random = random.Random()
+_random_bits = _random.getrandbits
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_random.seed)
 
 
 class SpanContext(NamedTuple):
-    trace_id: int
-    span_id: int
+    """A span's ids, in hexadecimal."""
+
+    trace_id: str
+    span_id: str
 
 
 # What a span wrote or read: strings, numbers and tuples of them, whose `ascii` is the same in every process.
@@ -41,43 +44,36 @@ class Recorder:
         start_ns: int | None = None,
     ) -> "SpanRecord":
         """Start a span, which takes over `attributes`. Without a parent, it is the root of a new trace."""
-        # OpenTelemetry allows no id of zero.
-        trace_id = parent.trace_id if parent else _random.getrandbits(128) or 1
-        context = SpanContext(trace_id, _random.getrandbits(64) or 1)
-        return SpanRecord(self, name, attributes, context, parent, kind, start_ns or time_ns())
+        span = SpanRecord(self, name, attributes, parent)
+        span.kind, span.start_ns = kind, start_ns or span.start_ns
+        return span
 
 
 class SpanRecord:
-    """One span. It can be changed until `end` hands it to its recorder."""
-
-    end_ns: int | None = None
-    status = "unset"
-    status_message: str | None = None
-    # The earlier spans that its value came from, each with the basis of the link.
-    links: Sequence[tuple[SpanContext, str]] = ()
-    # For links between processes: the keys that lead to this span, and since when.
-    kept_keys: Sequence[Key] = ()
-    kept_ns = 0
-    # The keys whose spans this process does not know, each with the basis of its link.
-    wanted_keys: Sequence[tuple[Key, str]] = ()
+    """One span, which starts now. It can be changed until `end` hands it to its recorder."""
 
     def __init__(
-        self,
-        recorder: Recorder,
-        name: str,
-        attributes: dict[str, Any],
-        context: SpanContext,
-        parent: SpanContext | None,
-        kind: str,
-        start_ns: int,
+        self, recorder: Recorder, name: str, attributes: dict[str, Any], parent: SpanContext | None
     ) -> None:
         self.recorder = recorder
         self.name = name
         self.attributes = attributes
-        self.context = context
         self.parent = parent
-        self.kind = kind
-        self.start_ns = start_ns
+        # OpenTelemetry allows no id of zero.
+        trace_id = parent.trace_id if parent else (_random_bits(128) or 1).to_bytes(16, "big").hex()
+        self.context = SpanContext(trace_id, (_random_bits(64) or 1).to_bytes(8, "big").hex())
+        self.kind = "internal"
+        self.start_ns = time_ns()
+        self.end_ns: int | None = None
+        self.status = "unset"
+        self.status_message: str | None = None
+        # The earlier spans that its value came from, each with the basis of the link.
+        self.links: Sequence[tuple[SpanContext, str]] = ()
+        # For links between processes: the keys that lead to this span, and since when.
+        self.kept_keys: Sequence[Key] = ()
+        self.kept_ns = 0
+        # The keys whose spans this process does not know, each with the basis of its link.
+        self.wanted_keys: Sequence[tuple[Key, str]] = ()
 
     def set_error(self, message: str | None = None) -> None:
         self.status = "error"
@@ -91,9 +87,9 @@ class SpanRecord:
         """The span as a row of the trace store. Attributes that are None are left out."""
         agent = self.recorder.agent
         return {
-            "trace_id": self.context.trace_id.to_bytes(16, "big").hex(),
-            "span_id": self.context.span_id.to_bytes(8, "big").hex(),
-            "parent_id": self.parent.span_id.to_bytes(8, "big").hex() if self.parent else None,
+            "trace_id": self.context.trace_id,
+            "span_id": self.context.span_id,
+            "parent_id": self.parent.span_id if self.parent else None,
             "name": self.name,
             "kind": self.kind,
             "start_ns": self.start_ns,
@@ -104,19 +100,9 @@ class SpanRecord:
             "attributes": {key: value for key, value in self.attributes.items() if value is not None},
             "resource": {"service.name": agent},
             "events": [],
-            "links": [link_to(ids_of(target), basis) for target, basis in self.links] if self.links else [],
+            "links": [{**ids_of(source), "attributes": {LINK_BASIS: basis}} for source, basis in self.links],
         }
 
 
-def span_context(trace_id: str, span_id: str) -> SpanContext:
-    """Read hexadecimal ids. This is the reverse of `ids_of`."""
-    return SpanContext(int(trace_id, 16), int(span_id, 16))
-
-
 def ids_of(context: SpanContext) -> dict[str, str]:
-    return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
-
-
-def link_to(ids: dict[str, str], basis: str) -> dict[str, Any]:
-    """A link as a row holds it."""
-    return {**ids, "attributes": {LINK_BASIS: basis}}
+    return context._asdict()

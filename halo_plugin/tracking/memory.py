@@ -35,7 +35,7 @@ class MemoryCall(InterceptedCall):
         """Note which records a write changed. An id may be private, so only its keyed digest is stored."""
         if digest := self.gate.digest:
             for span in spans:
-                span.attributes[names.RECORDS] = [digest(f"{self.family} {each!r}") for each in ids]
+                span.attributes[names.RECORDS] = tuple([digest(f"{self.family} {each!r}") for each in ids])
 
     def read(
         self, span: SpanRecord, family: str, value: Any, memories: list[list[str]], sources: list[Key]

@@ -19,7 +19,7 @@ from halo_plugin.spans.digests import keyed
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, ids_of, span_context
+from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, ids_of
 from halo_plugin.tracking import wire
 from halo_plugin.tracking.models import Message, Reply, messages_as_json
 
@@ -40,7 +40,7 @@ class ProxyRecorder:
         self._writer = SegmentWriter(traces / session.kind)
         self._echoes = Echoes(traces / session.kind, key)
         # The trace of each turn, by the hash of its session and of the user's messages up to it.
-        self._turns: Recent[int, int] = Recent(1000)
+        self._turns: Recent[int, str] = Recent(1000)
         self.calls = 0
 
     def record(self, exchanges: list[Exchange]) -> None:
@@ -110,7 +110,7 @@ class ProxyRecorder:
         span = self._gate.recorder.start(
             _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
         )
-        origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
+        origins = {echo.origin["span_id"]: SpanContext(**echo.origin) for echo in echoes}
         span.links = [(origin, "content") for origin in [*origins.values()][-_MOST_LINKS:]]
         texts: list[str] = []
         for echo in echoes:
