@@ -16,6 +16,8 @@ _MAX_ROWS = 20_000
 _MAX_TEXT_SIZE = 64 << 20
 _BATCH_SIZE = 512
 _MANY_ROWS = 32
+# Of the rows without text, only every so many look at the queue's limit and its thread.
+_CHECK_EVERY = 8
 # The first span after a quiet spell goes at once. Those that follow are gathered for this long.
 _PAUSE_SECONDS = 0.1
 _TICK_SECONDS = 5.0
@@ -51,12 +53,18 @@ class Outbox:
     def put(self, row: Any, text_size: int = 0) -> None:
         """Queue a row without waiting. `text_size` is about how many characters it holds."""
         waiting = self._queue.qsize()
+        if text_size or waiting % _CHECK_EVERY == 0:
+            self._put_with_checks(row, text_size, waiting)
+        else:
+            self._queue.put((row, 0))
+
+    def _put_with_checks(self, row: Any, text_size: int, waiting: int) -> None:
         if waiting >= _MAX_ROWS or self._text_in - self._text_out > _MAX_TEXT_SIZE:
             self._drop(1, "they come faster than it takes them")
             return
         self._text_in += text_size
         self._queue.put((row, text_size))
-        if waiting > _MANY_ROWS and waiting % 8 == 0 and monotonic() > self._paused_until:
+        if waiting > _MANY_ROWS and waiting % _CHECK_EVERY == 0 and monotonic() > self._paused_until:
             # Let the thread have the interpreter's lock. Python hands it over only after 5 ms in which it was
             # never released, so an agent that releases it for each UUID could starve the thread for seconds.
             with contextlib.suppress(Exception):  # Some asynchronous servers raise on any sleep.
