@@ -28,7 +28,7 @@ def call_through(
     if gate is None:
         return function(*args, **kwargs)
     call = _SiteCall(gate, site, signature, function, args, kwargs)
-    return run_call(call.run, enter(call))
+    return run_call(call, enter(call))
 
 
 @dataclass
@@ -36,9 +36,9 @@ class _SiteCall(CallHandler):
     _gate: Gate
     _site: Site
     _signature: inspect.Signature
-    _function: Callable[..., Any]
-    _args: tuple[Any, ...]
-    _kwargs: dict[str, Any]
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
     _cross_result: bool = False
     # Set if an argument is withheld. It copies what the function wrote there to the real argument.
     _carry: Callable[[], None] | None = None
@@ -48,12 +48,9 @@ class _SiteCall(CallHandler):
     _crossing: Crossing | None = None
     keeps_elements = True
 
-    def run(self) -> Any:
-        return self._function(*self._args, **self._kwargs)
-
     def enter(self) -> None:
         try:
-            bound = self._signature.bind(*self._args, **self._kwargs)
+            bound = self._signature.bind(*self.args, **self.kwargs)
         except TypeError:
             return  # The real call will raise this, in the agent's own words.
         bound.apply_defaults()
@@ -101,13 +98,13 @@ class _SiteCall(CallHandler):
         if not is_cut:
             return
         if self._site.withhold.how == "skip":
-            self.answer = _skipped_result(self._function)
+            self.answer = _skipped_result(self.function)
             return
         for name, value in handed.items():
             if value is not arguments[name]:
                 holder = bound.arguments if name in bound.arguments else bound.arguments[rest]
                 holder[name] = value
-        self._args, self._kwargs = bound.args, bound.kwargs
+        self.args, self.kwargs = bound.args, bound.kwargs
         self._carry = carry_back([(arguments[name], value) for name, value in handed.items()])
 
     def _cross(self, root: Any) -> tuple[Any, bool]:

@@ -2,11 +2,22 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, Protocol
 
 import wrapt
 
+from halo_plugin.spans.scope import Context, current_scope, switch
+from halo_plugin.spans.sessions import current_session
+
 UNANSWERED: Any = object()
+
+
+class Arguments(Protocol):
+    """A function with its arguments. A handler may change them when it is entered."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 class CallHandler:
@@ -17,8 +28,8 @@ class CallHandler:
     # Whether `leave` and `fail` need the elements that a stream has yielded.
     keeps_elements = False
     elements: list[Any]
-    # The context variables during the real call, for `switch`.
-    inside: Any = None
+    # HALO's context variables during the real call, if it changes them.
+    inside: Context | None = None
 
     def enter(self) -> None:
         """Prepare for the real call."""
@@ -33,10 +44,6 @@ class CallHandler:
     def fault(self, error: Exception) -> None:
         """Report an error of HALO's own."""
         raise NotImplementedError
-
-    @staticmethod
-    def switch(new: Any) -> Any:
-        """Set HALO's context variables, and return their old values."""
 
     def release(self) -> None:
         """Drop references once the call is over."""
@@ -58,18 +65,30 @@ def enter(handler: CallHandler, on_enter: Callable[[Any], None] | None = None) -
     return handler
 
 
-def run_call(function: Callable[[], Any], handler: CallHandler | None) -> Any:
-    """For a function that returns its result. `handler` has been entered."""
+def run_call(call: Arguments, handler: CallHandler | None) -> Any:
+    """For a function that returns its result. `handler` has been entered.
+
+    Nearly every span passes here, so it switches the context itself.
+    """
     if handler is None:
-        return function()
-    outside = handler.switch(handler.inside)
+        return call.function(*call.args, **call.kwargs)
+    outer_scope, outer_session = current_scope.get(), current_session.get()
+    scope, session = handler.inside or (outer_scope, outer_session)
+    current_scope.set(scope)
+    if session is not outer_session:
+        current_session.set(session)
     try:
-        result = function() if handler.answer is UNANSWERED else handler.answer
+        try:
+            result = handler.answer
+            if result is UNANSWERED:
+                result = call.function(*call.args, **call.kwargs)
+        finally:
+            current_scope.set(outer_scope)
+            if session is not outer_session:
+                current_session.set(outer_session)
     except BaseException as error:
-        handler.switch(outside)
         _finish(handler, handler.fail, error)
         raise
-    handler.switch(outside)
     return _finish(handler, handler.leave, result)
 
 
@@ -126,15 +145,15 @@ class _Driver:
             if handler:
                 handler.elements = []
                 self.answer = handler.answer
-        if handler:
-            self._outside = handler.switch(handler.inside)
+        if handler and handler.inside:
+            self._outside = switch(handler.inside)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         # The garbage collector closes a coroutine in the middle of other work, whose context must stay.
         collected = self._suspends and kind is GeneratorExit
-        if self._handler and not collected:
-            self._handler.switch(self._outside)
+        if self._handler and self._handler.inside and not collected:
+            switch(self._outside)
         if error is not None:
             self.fail(error)
 

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from halo_plugin.language.values import texts_of, with_fields
+from halo_plugin.spans.scope import switch
 from halo_plugin.tracking.frameworks import AgentTurn, Read
 from halo_plugin.tracking.intercepted import watch_function, watch_methods
 from halo_plugin.tracking.models import part_of
@@ -26,11 +27,11 @@ class Run(AgentTurn):
         call = self.call
         session = call.get("conversation_id") or part_of(call.get("conversation"), "conversation_id")
         self.begin_turn(call.instance.name, call.get("user_prompt"), session, call.get("user_id"))
-        outside = self.switch(self.inside)
+        outside = switch(self.inside)
         try:
             self._read_history()
         finally:
-            self.switch(outside)
+            switch(outside)
 
     def _read_history(self) -> None:
         # With no prompt, the history holds the message to answer, or a run that is resumed.

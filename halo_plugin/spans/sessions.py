@@ -29,19 +29,20 @@ class Session:
     # What a trial adds to each span: its case, run, arm, item and sample.
     trial: dict[str, Any] = field(default_factory=dict)
     occurrences: Counters = field(default_factory=dict, compare=False)
-    _attributes: dict[str, Any] = field(init=False, repr=False, compare=False)
+    # The attributes that all its spans have.
+    shared: dict[str, Any] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        self._attributes = {v.SESSION_ID: self.id, v.SESSION_KIND: self.kind}
+        self.shared = {v.SESSION_ID: self.id, v.SESSION_KIND: self.kind}
         if self.label is not None:
-            self._attributes[v.SESSION_LABEL] = self.label
+            self.shared[v.SESSION_LABEL] = self.label
         if self.user is not None:
-            self._attributes[v.USER_ID] = self.user
-        self._attributes |= self.trial
+            self.shared[v.USER_ID] = self.user
+        self.shared |= self.trial
 
     def attributes(self) -> dict[str, Any]:
         """A new dictionary of what every span of this session has."""
-        return self._attributes.copy()
+        return self.shared.copy()
 
     def next_occurrence(self, site: str) -> int:
         counter = self.occurrences.get(site) or self.occurrences.setdefault(site, itertools.count(1))

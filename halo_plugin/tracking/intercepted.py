@@ -11,7 +11,7 @@ from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
-from halo_plugin.spans.scope import Context, Scope, current_scope, switch
+from halo_plugin.spans.scope import Context, Scope, current_scope
 from halo_plugin.spans.sessions import current_session
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.tracking import recording
@@ -26,7 +26,7 @@ _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
 class Call:
     """A function with its arguments. `positional` has the names of the positional parameters."""
 
-    function: Callable[..., Any]
+    function: Any
     instance: Any
     method: str
     positional: list[str]
@@ -38,10 +38,9 @@ class Call:
 
     def get(self, name: str) -> Any:
         """An argument by name, however it was passed. None if it was not."""
-        if name in self.kwargs or name not in self.positional:
-            return self.kwargs.get(name)
-        index = self.positional.index(name)
-        return self.args[index] if index < len(self.args) else None
+        if name in self.positional[: len(self.args)]:
+            return self.args[self.positional.index(name)]
+        return self.kwargs.get(name)
 
     def arguments(self) -> dict[str, Any]:
         return {**dict(zip(self.positional, self.args, strict=False)), **self.kwargs}
@@ -68,7 +67,7 @@ class InterceptedCall(CallHandler):
     outermost_only = False
     # Whether the watched function returns an asynchronous context manager.
     is_context_manager = False
-    switch = staticmethod(switch)
+    inside: Context
 
     def __init__(self, observer: Observer, gate: Gate, call: Call) -> None:
         self.observer = observer
@@ -76,8 +75,7 @@ class InterceptedCall(CallHandler):
         self.call = call
         self.scope = scope = current_scope.get()
         self.chosen_session = chosen = current_session.get()
-        # HALO's context variables during the real call.
-        self.inside: Context = (scope, chosen)
+        self.inside = (scope, chosen)
         self.session = session = gate.session_for(chosen)
         self.keeps_text = gate.keeps_text(session)
         self.spans: list[SpanRecord] = []
@@ -111,7 +109,7 @@ class InterceptedCall(CallHandler):
 
     def start(self, name: str, operation: str | None = None) -> SpanRecord:
         scope, gate = self.scope, self.gate
-        attributes = self.session.attributes()
+        attributes = self.session.shared.copy()
         if operation:
             attributes[names.OPERATION] = operation
         if scope.node:
@@ -181,7 +179,7 @@ def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, met
             return wrapped(*args, **kwargs)
         call = Call(wrapped, instance, method, positional, args, kwargs)
         if is_plain:
-            return run_call(call.run, enter(kind(observer, gate, call), observer.on_enter))
+            return run_call(call, enter(kind(observer, gate, call), observer.on_enter))
         return run_later(gate, call)
 
     def run_later(gate: Gate, call: Call) -> Any:
