@@ -89,7 +89,7 @@ class AddSession(AddEvents):
         lineage, service = self.observer.lineage, id(self.call.instance)
         events = self.call.get(self.argument).events
         by_key = {key_of(self.session, "adk event", service, event.id): event for event in events}
-        new = [key for key in by_key if not lineage.knows(key)]
+        new = [key for key in by_key if not lineage.sources(key)]
         lineage.keep(self.spans, new, lasting=False)
         return texts_of([_texts_in(by_key[key].content) for key in new])
 

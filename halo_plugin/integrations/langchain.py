@@ -18,6 +18,7 @@ from halo_plugin.tracking.turns import TurnCall
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _name_and_arguments = operator.itemgetter("name", "args")
+_message_of = operator.attrgetter("message")
 _INVOCATIONS = ("invoke", "ainvoke", "stream", "astream")
 
 
@@ -58,7 +59,7 @@ class ChatModel(ModelCall):
 
     def leave(self, result: Any) -> Any:
         if not isinstance(result, list):
-            messages = [generation.message for generation in result.generations]
+            messages = list(map(_message_of, result.generations))
         elif self.call.method.endswith("_events"):
             messages = list(filter(None, [getattr(self.call.get("stream"), "output_message", None)]))
         else:

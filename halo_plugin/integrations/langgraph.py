@@ -1,5 +1,6 @@
 """LangGraph's graphs, nodes, checkpointed history and interrupts."""
 
+import functools
 import sys
 from types import ModuleType
 from typing import Any
@@ -36,7 +37,7 @@ class Graph(TurnCall):
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"))
-        span.attributes[names.NODES] = tuple([name for name in graph.nodes if not name.startswith("__")])
+        span.attributes[names.NODES] = _own_nodes(*graph.nodes)
 
     def end_turn(self) -> None:
         loop, self.loop = self.loop, None
@@ -45,6 +46,11 @@ class Graph(TurnCall):
         if loop and loop.checkpointer:
             self.observer.lineage.keep(self.spans, [_checkpoint_key(self.session, loop)])
         super().end_turn()
+
+
+@functools.lru_cache(maxsize=256)
+def _own_nodes(*nodes: str) -> tuple[str, ...]:
+    return tuple(name for name in nodes if not name.startswith("__"))
 
 
 class NodeRun(InterceptedCall):

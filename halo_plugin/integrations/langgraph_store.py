@@ -35,7 +35,9 @@ class StoreCall(MemoryCall):
             self.enclose_memory(None)
             return
         asked = self._asked()
-        handed = list(map(self._start, asked))
+        handed = []
+        for operation in asked:
+            handed.append(self._start(operation))
         self.enclose_memory(self.spans[0] if len(asked) == 1 and self.spans else None)
         if self.gate.cuts and any(new is not old for new, old in zip(handed, asked, strict=True)):
             self.skipped = [index for index, operation in enumerate(handed) if operation is SKIPPED]
@@ -50,8 +52,9 @@ class StoreCall(MemoryCall):
         results = list(result)
         for index in self.skipped:
             results.insert(index, None)
-        handed = [self._finish(*each, found) for each, found in zip(self.operations, results, strict=True)]
-        return handed if self.gate.cuts else result
+        for index, (operation, spans) in enumerate(self.operations):
+            results[index] = self._finish(operation, spans, results[index])
+        return results if self.gate.cuts else result
 
     def _asked(self) -> list[Any]:
         """The call as a list of LangGraph's operations."""
@@ -116,9 +119,12 @@ class StoreCall(MemoryCall):
         items = found
         if method == "get":
             items = [] if found is None else [found]
-        values = [item.value for item in items]
-        memories = list(map(texts_of, values))
-        sources = list(map(self._key, items, memories))
+        values, memories, sources = [], [], []
+        for item in items:
+            held = texts_of(item.value)
+            values.append(item.value)
+            memories.append(held)
+            sources.append(self._key(item, held))
         if not spans:
             self.pass_up(sources)
             return found

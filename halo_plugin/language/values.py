@@ -26,7 +26,6 @@ STRUCTURAL = frozenset(
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s+|(?<=[。！？])")
 _PRINTABLE = (datetime.date, datetime.time, pathlib.PurePath, uuid.UUID, enum.Enum)
 _MOST_ARRAY_CELLS = 200
-_ONLY_TEXT = frozenset({str})
 COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -83,13 +82,15 @@ def texts_of(value: Any) -> list[str]:
     # An observed turn calls this several times, and most often with a text or a dict of texts.
     if type(value) is str:
         return [value] if value.strip() else []
-    if type(value) is dict and _ONLY_TEXT.issuperset(map(type, value.values())):
-        fields = list(value.items())
-        return [
-            held
-            for name, held in fields
-            if name not in STRUCTURAL and not is_secret_name(str(name)) and held.strip()
-        ]
+    if type(value) is dict:
+        texts = []
+        for name, held in value.copy().items():
+            if type(held) is not str:
+                break
+            if name not in STRUCTURAL and not is_secret_name(str(name)) and held.strip():
+                texts.append(held)
+        else:
+            return texts
     return _TextCollector().walk(value) or []
 
 

@@ -1,6 +1,7 @@
 """Take finished spans to the trace store and, if one is set, to a collector."""
 
 import contextlib
+import hashlib
 import json
 import os
 import sys
@@ -31,6 +32,7 @@ class Delivery:
         self._content = settings.content
         # It is read now, since an asynchronous server may forbid reading a file in the agent's own tasks.
         self._key = key_of_store(traces)
+        self._hasher = hashlib.blake2b(digest_size=16, key=self._key)
         self._encoder: SpanEncoder | None = None
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
@@ -44,7 +46,9 @@ class Delivery:
         self._drops_recorded = 0
 
     def digest(self, text: str) -> str:
-        return keyed(text.encode(errors="replace"), self._key).hex()
+        hasher = self._hasher.copy()
+        hasher.update(text.encode("utf-8", "replace"))
+        return hasher.hexdigest()
 
     def put(self, span: SpanRecord) -> None:
         if self._content or span.attributes.get(v.SESSION_KIND) == v.TEST:
@@ -136,7 +140,9 @@ def _text_size(attributes: dict[str, Any]) -> int:
 
 def _is_pool_worker() -> bool:
     multiprocessing = sys.modules.get("multiprocessing.process")
-    return bool(multiprocessing and multiprocessing.current_process().daemon)
+    return bool(
+        multiprocessing and multiprocessing.parent_process() and multiprocessing.current_process().daemon
+    )
 
 
 def key_of_store(traces: Path) -> bytes:

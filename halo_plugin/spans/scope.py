@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from halo_plugin.spans.sessions import Session, current_session
 from halo_plugin.spans.tracing import SpanContext
 
 
-class Utterance(NamedTuple):
+@dataclass(slots=True)
+class Utterance:
     # The channel that a write of this text crosses.
     channel: str
     text: str

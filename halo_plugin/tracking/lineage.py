@@ -6,7 +6,6 @@ from typing import Any
 
 from halo_plugin.gate.gate import Crossing
 from halo_plugin.language.values import texts_of
-from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Key, SpanContext, SpanRecord
 from halo_plugin.tracking.texts import distinctive, sentences
@@ -23,34 +22,40 @@ class Lineage:
     """Links spans within this process. The writer links across processes, by the keys left on each span."""
 
     def __init__(self) -> None:
-        # By hash, so that no text is held.
-        self._sources: Recent[int, list[SpanContext]] = Recent(_SIZE)
+        # By hash, so that no text is held. When the first is full, it takes the place of the second.
+        self._latest: dict[int, list[SpanContext]] = {}
+        self._earlier: dict[int, list[SpanContext]] = {}
 
     def keep(self, spans: Sequence[SpanRecord], keys: list[Key], *, lasting: bool = True) -> None:
         """From now on, `keys` lead to `spans`. Call it before they end."""
-        contexts = [span.context for span in spans]
-        if lasting and keys:
-            # The spans of one write share a time, since another process links only to the latest ones.
-            now = time_ns()
-            for span in spans:
+        # The spans of one write share a time, since another process links only to the latest ones.
+        now = time_ns()
+        contexts = []
+        for span in spans:
+            contexts.append(span.context)
+            if lasting and keys:
                 span.kept_keys, span.kept_ns = [*span.kept_keys, *keys], now
+        if len(self._latest) > _SIZE:
+            self._earlier, self._latest = self._latest, {}
         for key in keys:
-            self._sources.put(hash(key), contexts)
+            self._latest[hash(key)] = contexts
 
-    def knows(self, key: Key) -> bool:
-        """Whether `key` leads to a span of this process."""
-        return bool(self._sources.get(hash(key)))
+    def sources(self, key: Key) -> list[SpanContext] | None:
+        """The spans of this process that `key` leads to."""
+        hashed = hash(key)
+        return self._latest.get(hashed, self._earlier.get(hashed))
 
     def link(self, span: SpanRecord, keys: Iterable[Key], basis: str) -> bool:
         """Link `span` to the spans that `keys` lead to. Returns whether there were any."""
         found: dict[SpanContext, str] = {}
         unknown = []
         for key in keys:
-            if sources := self._sources.get(hash(key)):
-                found |= dict.fromkeys(sources, basis)
-            else:
+            sources = self.sources(key)
+            if not sources:
                 unknown.append((key, basis))
-        found.pop(span.context, None)
+            for source in sources or ():
+                if source != span.context:
+                    found[source] = basis
         if found:
             span.links = [*span.links, *found.items()]
         if unknown:
@@ -96,4 +101,4 @@ def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
 
 
 def latest_key(session: Session, kind: str) -> Key:
-    return key_of(session, "latest", kind, session.id)
+    return session.kind, "latest", kind, session.id

@@ -1,6 +1,5 @@
 """Reads and writes of memory, whichever library keeps it."""
 
-import itertools
 from time import time_ns
 from typing import Any
 
@@ -34,23 +33,28 @@ class MemoryCall(InterceptedCall):
     def name_records(self, spans: list[SpanRecord], ids: list[Any]) -> None:
         """Note which records a write changed. An id may be private, so only its keyed digest is stored."""
         if digest := self.gate.digest:
+            digests = []
+            for each in ids:
+                digests.append(digest(f"{self.family} {each!r}"))
             for span in spans:
-                span.attributes[names.RECORDS] = tuple([digest(f"{self.family} {each!r}") for each in ids])
+                span.attributes[names.RECORDS] = tuple(digests)
 
     def read(
         self, span: SpanRecord, family: str, value: Any, memories: list[list[str]], sources: list[Key]
     ) -> Any:
         """Pass `value`, which holds the texts `memories`, through the gate. Returns what to hand on."""
         span.end_ns = time_ns()
-        span.attributes[names.RECORD_COUNT] = sum(map(bool, memories))
+        held = []
+        for texts in memories:
+            held += texts
+        span.attributes[names.RECORD_COUNT] = len(memories) - memories.count([])
         sources = sources + self.inner_sources
         self.observer.lineage.link(span, sources, self.link_basis)
         # A cut cannot wait for a prompt, so in a trial every read counts as one that will reach it.
         site = self.site(family, "M->A" if self.gate.cuts else None, self.place)
-        text = "\n".join(itertools.chain.from_iterable(memories))
         linked = site.step in (None, "later_use")
-        crossing, [handed] = self.cross(span, site, [value], linked=linked, text=text)
-        if self.gate.cuts or site.labelled_by == v.DECLARED or not any(memories):
+        crossing, [handed] = self.cross(span, site, [value], linked=linked, text="\n".join(held))
+        if self.gate.cuts or site.labelled_by == v.DECLARED or not held:
             span.end()
         else:
             turn = self.scope.turn if self.scope.turn and not self.scope.turn.over else None

@@ -61,6 +61,15 @@ class Observer:
         # The latest utterances, to find the author of a write that is outside any turn.
         self._utterances: deque[Utterance] = deque(maxlen=32)
         self._waiting: list[WaitingRead] = []
+        self._conversation: tuple[Session | None, str, Session] = (None, "", Session())
+
+    def conversation(self, outer: Session, name: str) -> Session:
+        """As `outer.named(name)`. A turn is most often in the same conversation as the one before."""
+        known_outer, known_name, session = self._conversation
+        if known_outer is not outer or known_name != name:
+            session = outer.named(name)
+            self._conversation = (outer, name, session)
+        return session
 
     def uttered(self, turn: Turn | None, channel: str, said: Iterable[str], declared: bool = False) -> None:
         """Note what was heard or said, to tell later whose words a write holds."""
@@ -86,16 +95,14 @@ class Observer:
 
     def prompted(self, turn: Turn | None, session: Session, prompt: str) -> None:
         """Label each waiting read whose text is in `prompt` as M->A."""
-        for read in self._reads_in(turn, session, prompt, turn.input if turn else ""):
-            self._end_read(read, "M->A")
+        self._label_reads("M->A", turn, session, prompt, turn.input if turn else "")
 
     def on_declared(self, crossing: Crossing, parts: list[Any]) -> None:
         """A declared site overrides what would be inferred of the text that passes it."""
         channel, turn = crossing.site.channel or "", current_scope.get().turn
         if channel.startswith("M->"):
-            for read in self._reads_in(turn, crossing.session, "\n".join(texts_of(parts)), ""):
+            for read in self._label_reads(channel, turn, crossing.session, "\n".join(texts_of(parts)), ""):
                 self.lineage.link(crossing.span, read.sources, "content")
-                self._end_read(read, channel)
         elif channel.endswith("->M"):
             self.uttered(turn, channel, texts_of(parts), declared=True)
         chain(self.lineage, crossing, parts)
@@ -116,13 +123,16 @@ class Observer:
         """Forget the waiting reads, which the parent process will record."""
         self._waiting = []
 
-    def _reads_in(self, turn: Turn | None, session: Session, text: str, heard: str) -> list[WaitingRead]:
-        """The waiting reads that `text` holds, other than by repeating `heard`, the turn's input."""
-        return [
-            read
-            for read in list(self._waiting)
-            if read.may_reach(turn, session) and texts.reaches(read.memories, text, heard)
-        ]
+    def _label_reads(
+        self, channel: str, turn: Turn | None, session: Session, text: str, heard: str
+    ) -> list[WaitingRead]:
+        """End and return the waiting reads that `text` holds, other than by repeating the input `heard`."""
+        found = []
+        for read in self._waiting.copy():
+            if read.may_reach(turn, session) and texts.reaches(read.memories, text, heard):
+                found.append(read)
+                self._end_read(read, channel)
+        return found
 
     def _end_reads(self, chosen: Callable[[WaitingRead], bool]) -> None:
         for read in list(self._waiting):

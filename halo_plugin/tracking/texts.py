@@ -21,9 +21,14 @@ _SENTENCE = re.compile(r"[^\n.!?。！？]*(?:[.!?](?=\S)[^\n.!?。！？]*)*[.!
 
 def distinctive(texts: Iterable[str]) -> list[str]:
     """The texts that can identify a memory: its long ones, or its short ones if it has no others."""
-    stripped = list(map(str.strip, texts))
-    long_texts = [text for text in stripped if len(text) >= _MIN_DISTINCTIVE]
-    return long_texts or [text for text in stripped if len(text) >= _MIN_LENGTH]
+    long_texts, short_texts = [], []
+    for text in texts:
+        text = text.strip()
+        if len(text) >= _MIN_DISTINCTIVE:
+            long_texts.append(text)
+        elif len(text) >= _MIN_LENGTH:
+            short_texts.append(text)
+    return long_texts or short_texts
 
 
 def sentences(texts: Iterable[str]) -> list[str]:

@@ -80,7 +80,7 @@ class TurnCall(InterceptedCall):
         name = configurable.get("thread_id", configurable.get("session_id"))
         user = configurable.get("user_id") or part_of(self.call.get("context"), "user_id")
         if name is not None and self.chosen_session is None:
-            self.chosen_session = self.session = self.session.named(str(name))
+            self.chosen_session = self.session = self.observer.conversation(self.session, str(name))
         if user is not None and self.session.user is None:
             self.session = dataclasses.replace(self.session, user=str(user))
             self.chosen_session = self.session
