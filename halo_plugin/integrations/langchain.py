@@ -90,8 +90,12 @@ def _generating_methods(model: type) -> list[str]:
 def _message(message: Any) -> Message:
     fields = vars(message)
     kind = message.type
-    calls = list(map(_name_and_arguments, fields.get("tool_calls") or ()))
-    return Message(fields.get("role") or _ROLES.get(kind, kind), text_in(message.content), calls)
+    content, calls = message.content, fields.get("tool_calls")
+    return Message(
+        fields.get("role") or _ROLES.get(kind, kind),
+        content if type(content) is str else text_in(content),
+        list(map(_name_and_arguments, calls)) if calls else [],
+    )
 
 
 class Tool(InterceptedCall):

@@ -31,7 +31,8 @@ class StoreCall(MemoryCall):
     def enter(self) -> None:
         self.batch = self.call.method.endswith("batch")
         self.operations: list[tuple[Any, list[SpanRecord]]] = []
-        if _is_own_queue(self.call.instance):
+        task = getattr(self.call.instance, "_task", None)
+        if task is not None and _is_own_queue(task):
             self.enclose_memory(None)
             return
         asked = self._asked()
@@ -89,7 +90,7 @@ class StoreCall(MemoryCall):
             spans, value = self.write(f"{self.family}.put", "upsert_memory", operation.value)
             if value is not operation.value:
                 handed = SKIPPED if value is SKIPPED else operation._replace(value=value)
-        if spans:
+        if spans and self.keeps_text:
             self.record(spans[0], names.REQUEST, operation)
         self.operations.append((operation if handed is SKIPPED else handed, spans))
         return handed
@@ -128,7 +129,8 @@ class StoreCall(MemoryCall):
         if not spans:
             self.pass_up(sources)
             return found
-        self.record(spans[0], names.RESULT, found)
+        if self.keeps_text:
+            self.record(spans[0], names.RESULT, found)
         value = values if method == "search" else next(iter(values), None)
         handed = self.read(spans[0], f"{self.family}.{method}", value, memories, sources)
         if handed is value or found is None:
@@ -143,11 +145,10 @@ class StoreCall(MemoryCall):
         return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), *sorted(held))
 
 
-def _is_own_queue(store: Any) -> bool:
+def _is_own_queue(task: Any) -> bool:
     """Private API: whether this is the task in which an `AsyncBatchedBaseStore` runs calls already seen."""
-    task = getattr(store, "_task", None)
     try:
-        return task is not None and task is asyncio.current_task()
+        return task is asyncio.current_task()
     except RuntimeError:
         return False
 

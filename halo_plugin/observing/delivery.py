@@ -20,7 +20,7 @@ from halo_plugin.spans.encoder import SpanEncoder
 from halo_plugin.spans.lines import line_of
 from halo_plugin.spans.origins import Origin, Origins
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import Key, SpanContext, SpanRecord
+from halo_plugin.spans.tracing import Key, SpanRecord, span_context
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
@@ -59,7 +59,7 @@ class Delivery:
             # It has no text and needs no file. Encoding it costs less than moving it to another core.
             self._disk.put(self._encoder.line(span))
         # A pool kills its workers as soon as it has their results.
-        if span.parent is None and _is_pool_worker():
+        if span.parent_id is None and _is_pool_worker():
             for outbox in self._outboxes:
                 outbox.flush(seconds=1.0)
 
@@ -128,8 +128,8 @@ class Delivery:
             if basis == "order" and links:
                 continue
             for ids in origins.find(self._digest_of(key), span.end_ns or 0):
-                source = SpanContext(**ids)
-                if all(linked.span_id != source.span_id for linked, _ in links):
+                source = span_context(**ids)
+                if all(linked != source for linked, _ in links):
                     links.append((source, basis))
         span.links = links
 

@@ -28,7 +28,7 @@ class SpanEncoder:
     def line(self, span: SpanRecord) -> bytes:
         field = self._field
         trace_id, span_id = span.context
-        parent_id = f'"{span.parent.span_id}"' if span.parent else "null"
+        parent_id = f'"{span.parent_id}"' if span.parent_id else "null"
         try:
             attributes = "".join(map(field, span.attributes.items()))
             links = ",".join(map(self._link, span.links)) if span.links else ""

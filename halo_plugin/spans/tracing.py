@@ -4,7 +4,7 @@ import os
 import random
 from collections.abc import Callable, Hashable, Sequence
 from time import time_ns
-from typing import Any, NamedTuple
+from typing import Any
 
 from halo_plugin.language.span_names import LINK_BASIS
 
@@ -15,13 +15,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_random.seed)
 
 
-class SpanContext(NamedTuple):
-    """A span's ids, in hexadecimal."""
-
-    trace_id: str
-    span_id: str
-
-
+# A trace id and a span id, in hexadecimal.
+SpanContext = tuple[str, str]
 # What a span wrote or read: strings, numbers and tuples of them, whose `ascii` is the same in every process.
 Key = tuple[Hashable, ...]
 
@@ -58,10 +53,10 @@ class SpanRecord:
         self.recorder = recorder
         self.name = name
         self.attributes = attributes
-        self.parent = parent
+        self.parent_id: str | None
         # OpenTelemetry allows no id of zero.
-        trace_id = parent.trace_id if parent else (_random_bits(128) or 1).to_bytes(16, "big").hex()
-        self.context = SpanContext(trace_id, (_random_bits(64) or 1).to_bytes(8, "big").hex())
+        trace_id, self.parent_id = parent or ((_random_bits(128) or 1).to_bytes(16, "big").hex(), None)
+        self.context: SpanContext = (trace_id, (_random_bits(64) or 1).to_bytes(8, "big").hex())
         self.kind = "internal"
         self.start_ns = time_ns()
         self.end_ns: int | None = None
@@ -87,9 +82,8 @@ class SpanRecord:
         """The span as a row of the trace store. Attributes that are None are left out."""
         agent = self.recorder.agent
         return {
-            "trace_id": self.context.trace_id,
-            "span_id": self.context.span_id,
-            "parent_id": self.parent.span_id if self.parent else None,
+            **ids_of(self.context),
+            "parent_id": self.parent_id,
             "name": self.name,
             "kind": self.kind,
             "start_ns": self.start_ns,
@@ -104,5 +98,11 @@ class SpanRecord:
         }
 
 
+def span_context(trace_id: str, span_id: str) -> SpanContext:
+    """The reverse of `ids_of`."""
+    return trace_id, span_id
+
+
 def ids_of(context: SpanContext) -> dict[str, str]:
-    return context._asdict()
+    trace_id, span_id = context
+    return {"trace_id": trace_id, "span_id": span_id}

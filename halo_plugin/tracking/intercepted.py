@@ -133,7 +133,7 @@ class InterceptedCall(CallHandler):
     def site(self, family: str, label: str | None, place: str | None = None) -> Site:
         """The site in the present node, unless `place` names another."""
         place = place or (self.scope.node.name if self.scope.node else None)
-        return self.observer.labels.site(family, place, label, in_trial=self.gate.cuts is not None)
+        return self.observer.labels.site(family, place, label, self.gate.cuts is not None)
 
     def cross(
         self, span: SpanRecord, site: Site, parts: list[Any], *, linked: bool = False, text: str | None = None

@@ -1,6 +1,7 @@
 """The sites that are built in: their names, how a sites file overrides them, and what their cuts hand on."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
@@ -20,17 +21,13 @@ class Labels:
         self._overrides = {site.name: site for site in declared if not site.at}
         self._declared = {label for site in declared for label in (site.channel, site.step)}
         self._declared.update(in_code_labels)
-        self._sites: dict[tuple[Any, ...], Site] = {}
+        self.site = functools.cache(self._site)
 
-    def site(self, family: str, place: str | None, label: str | None, *, in_trial: bool) -> Site:
+    def _site(self, family: str, place: str | None, label: str | None, in_trial: bool) -> Site:
         """The site named `family/place`. `place` must come from the agent's code, never from its data."""
-        key = (family, place, label, in_trial)
-        if known := self._sites.get(key):
-            return known
         if in_trial and label in self._declared:
             label = None  # A cut of a channel or step that has a declared site means that site alone.
-        self._sites[key] = self._build(family, place, label)
-        return self._sites[key]
+        return self._build(family, place, label)
 
     def _build(self, family: str, place: str | None, label: str | None) -> Site:
         name = f"{family}/{_NOT_IN_A_NAME.sub('_', place)}" if place else family

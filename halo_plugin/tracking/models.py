@@ -117,7 +117,9 @@ def all_text(message: Message) -> str:
 
 def said_in(message: Message) -> list[str]:
     """The texts of a reply, with each field of a structured one, since agents store single fields."""
-    said = texts_of(message.text) + _fields_in(message.text)
+    said = texts_of(message.text)
+    if "{" in message.text or "[" in message.text:
+        said += _fields_in(message.text)
     for _, arguments in message.tool_calls:
         said += _fields_in(arguments)
     return said

@@ -42,7 +42,8 @@ class TurnCall(InterceptedCall):
             self.observer.uttered(self.turn, texts.SAID, said)
         span.attributes[names.TURN] = self.family
         if self.keeps_text:
-            request = {"input": given, "configurable": configurable, "context": self.call.get("context")}
+            own = {key: held for key, held in configurable.items() if not str(key).startswith("__")}
+            request = {"input": given, "configurable": own, "context": self.call.get("context")}
             self.record(span, names.REQUEST, request)
             span.attributes[names.COMMAND] = None if self.gate.cuts else self.observer.command
         inner = self.enclose(span)
@@ -64,14 +65,13 @@ class TurnCall(InterceptedCall):
     def _configurable(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
-            if isinstance(config, dict):
+            if config and isinstance(config, dict):
                 # LangChain moves any key that it does not know into `configurable`.
-                for key in ("thread_id", "user_id"):
-                    if key in config:
-                        found[key] = config[key]
-                for key, held in (config.get("configurable") or {}).items():
-                    if not str(key).startswith("__"):
-                        found[key] = held
+                if "thread_id" in config:
+                    found["thread_id"] = config["thread_id"]
+                if "user_id" in config:
+                    found["user_id"] = config["user_id"]
+                found.update(config.get("configurable") or ())
         return found
 
     def _choose_session(self, configurable: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ from halo_plugin.spans.digests import keyed
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Recorder, SpanContext, SpanRecord, ids_of
+from halo_plugin.spans.tracing import Recorder, SpanRecord, ids_of, span_context
 from halo_plugin.tracking import wire
 from halo_plugin.tracking.models import Message, Reply, messages_as_json
 
@@ -99,9 +99,11 @@ class ProxyRecorder:
     def _join_turn(self, span: SpanRecord, session: Session, prompt: list[Message]) -> None:
         """A call that brings a tool's result goes into the trace of the call that asked for it."""
         turn = hash((session.id, *(message.text for message in prompt if message.role == "user")))
-        if prompt and prompt[-1].role == "tool" and (trace_id := self._turns.get(turn)):
-            span.context = SpanContext(trace_id, span.context.span_id)
-        self._turns.put(turn, span.context.trace_id)
+        trace_id, span_id = span.context
+        if prompt and prompt[-1].role == "tool":
+            trace_id = self._turns.get(turn) or trace_id
+        span.context = (trace_id, span_id)
+        self._turns.put(turn, trace_id)
 
     def _add_recalled(self, call: SpanRecord, session: Session, prompt: list[Message]) -> None:
         echoes = self._echoes.find(session.id, prompt)
@@ -110,7 +112,7 @@ class ProxyRecorder:
         span = self._gate.recorder.start(
             _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
         )
-        origins = {echo.origin["span_id"]: SpanContext(**echo.origin) for echo in echoes}
+        origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
         span.links = [(origin, "content") for origin in [*origins.values()][-_MOST_LINKS:]]
         texts: list[str] = []
         for echo in echoes:
