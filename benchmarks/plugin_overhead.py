@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import TypedDict
 
 TARGET = 1 / 4
+# Two processes of one tool differ by a few percent, which is much of what HALO adds. So several are started.
+STARTS = 4
 ROUNDS = 40
 TURNS = 100
 TOOLS = ("nothing", "halo", "halo --content", "openinference", "openinference, stored")
@@ -121,14 +123,17 @@ def check_recorded(traces):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        rounds = measure(Path(folder))
-        check_recorded(Path(folder, "halo"))
+    rounds = {tool: [] for tool in TOOLS}
+    for _ in range(STARTS):
+        with tempfile.TemporaryDirectory() as folder:
+            for tool, times in measure(Path(folder)).items():
+                rounds[tool] += times
+            check_recorded(Path(folder, "halo"))
     plain = statistics.mean(rounds["nothing"])
     added = {tool: statistics.mean(rounds[tool]) - plain for tool in TOOLS[1:]}
-    print(f"The graph alone: {plain:.2f} ms of CPU a turn (mean of {ROUNDS * TURNS:,} turns)")
+    print(f"The graph alone: {plain:.2f} ms of CPU a turn (mean of {STARTS * ROUNDS * TURNS:,} turns)")
     for tool, milliseconds in added.items():
-        ratios = " and ".join(f"{milliseconds / added[peer]:.2f}" for peer in TOOLS[-2:])
+        ratios = " and ".join(f"{milliseconds / added[peer]:.3f}" for peer in TOOLS[-2:])
         print(f"{tool:<22} adds {milliseconds:.2f} ms, {ratios} of the two peers")
     return 0 if added["halo"] <= TARGET * added["openinference"] else 1
 

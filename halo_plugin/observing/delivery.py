@@ -1,11 +1,10 @@
 """Take finished spans to the trace store and, if one is set, to a collector."""
 
 import contextlib
-import hashlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from halo_plugin.language.secrets import without_secrets
 from halo_plugin.observing.export.client import ExportClient, find_collector
 from halo_plugin.observing.outbox import Outbox
 from halo_plugin.observing.settings import Settings, resource_of
-from halo_plugin.spans.digests import digest_key, keyed
+from halo_plugin.spans.digests import Digester, digest_key
 from halo_plugin.spans.encoder import SpanEncoder
 from halo_plugin.spans.lines import line_of
 from halo_plugin.spans.origins import Origin, Origins
@@ -28,13 +27,13 @@ _DISK_SECONDS = 5.0
 
 class Delivery:
     def __init__(self, settings: Settings, tick: Callable[[], None]) -> None:
-        self._traces = traces = Path(settings.traces)
+        traces = Path(settings.traces)
         self._content = settings.content
         # It is read now, since an asynchronous server may forbid reading a file in the agent's own tasks.
-        self._key = key_of_store(traces)
-        self._hasher = hashlib.blake2b(digest_size=16, key=self._key)
+        self.digester = Digester(key_of_store(traces))
         self._encoder: SpanEncoder | None = None
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
+        self._origins = {kind: Origins(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
         self._export: ExportClient | None = None
         try:
@@ -44,11 +43,6 @@ class Delivery:
             warn(f"no spans are exported. Check the OTEL_EXPORTER_OTLP variables: {error}")
         self._outboxes = [self._disk, self._export] if self._export else [self._disk]
         self._drops_recorded = 0
-
-    def digest(self, text: str) -> str:
-        hasher = self._hasher.copy()
-        hasher.update(text.encode("utf-8", "replace"))
-        return hasher.hexdigest()
 
     def put(self, span: SpanRecord) -> None:
         if self._content or span.attributes.get(v.SESSION_KIND) == v.TEST:
@@ -83,30 +77,33 @@ class Delivery:
                 warn(f"spans that did not reach {place}: {count}.")
 
     def _digest_of(self, key: Key) -> bytes:
-        return keyed(ascii(key).encode(), self._key)
+        return self.digester.as_bytes(ascii(key))
 
     def _store(self, batch: list[SpanRecord | bytes]) -> None:
         """A daily span may come as its finished line."""
         self._encoder = encoder = self._encoder or SpanEncoder(_resource())
-        origins = {kind: Origins(self._traces / kind) for kind in self._writers}
-        lines: dict[str, list[bytes]] = {kind: [] for kind in self._writers}
-        records: dict[str, list[Origin]] = {kind: [] for kind in self._writers}
+        lines: dict[str, list[bytes]] = {v.DAILY: [], v.TEST: []}
+        records: dict[str, list[Origin]] = {v.DAILY: [], v.TEST: []}
         for span in batch:
             if isinstance(span, bytes):
                 lines[v.DAILY].append(span)
                 continue
             kind = span.attributes.get(v.SESSION_KIND, v.DAILY)
-            self._add_links(span, origins[kind])
-            # This comes first, so that the collector gets the spans even if the disk does not.
+            if span.wanted_keys:
+                self._add_links(span, self._origins[kind])
+            # This comes before any write, so that the collector gets the spans even if the disk does not.
             if self._export:
                 self._export.put(without_secrets(encoder.row(span)), _text_size(span.attributes))
             lines[kind].append(encoder.line(span))
-            records[kind] += self._origin_records(span)
-        for kind, writer in self._writers.items():
+            for key in span.kept_keys:
+                records[kind].append((self._digest_of(key), span.kept_ns, *span.context))
+        for origins in self._origins.values():
+            origins.refresh()
+        for kind, origins in self._origins.items():
             if lines[kind]:
-                self._write(lines[kind], writer)
+                self._write(lines[kind], self._writers[kind])
                 with contextlib.suppress(OSError):
-                    origins[kind].add(records[kind])
+                    origins.add(records[kind])
 
     def _write(self, lines: list[bytes], writer: SegmentWriter) -> None:
         dropped = self._disk.dropped
@@ -116,10 +113,6 @@ class Delivery:
             lines[0] = line_of(row)
         writer.append_lines(lines)
         self._drops_recorded = dropped
-
-    def _origin_records(self, span: SpanRecord) -> Iterator[Origin]:
-        for key in span.kept_keys:
-            yield self._digest_of(key), span.kept_ns, *span.context
 
     def _add_links(self, span: SpanRecord, origins: Origins) -> None:
         """Add the links to spans of other processes."""

@@ -128,7 +128,7 @@ class _Observation:
             recorder=recorder,
             session=Session(id=settings.session_id, kind=kind, label=settings.label),
             content=settings.content,
-            digest=self._delivery.digest,
+            digest=self._delivery.digester.of_text,
             on_declared=self._observer.on_declared,
         )
         activate(self._gate)

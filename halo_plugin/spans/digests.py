@@ -13,11 +13,21 @@ from halo_plugin.spans.private import ignored_folder
 
 def keyed_digest(text: str, traces: Path) -> str:
     """Raises OSError if the store has no key yet and none can be written."""
-    return keyed(text.encode(errors="replace"), digest_key(traces)).hex()
+    return Digester(digest_key(traces)).of_text(text)
 
 
-def keyed(data: bytes, key: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=16, key=key).digest()
+class Digester:
+    def __init__(self, key: bytes) -> None:
+        self._keyed = hashlib.blake2b(digest_size=16, key=key)
+
+    def of_text(self, text: str) -> str:
+        """The digest in hexadecimal."""
+        hasher = self._keyed.copy()
+        hasher.update(text.encode("utf-8", "replace"))
+        return hasher.hexdigest()
+
+    def as_bytes(self, text: str) -> bytes:
+        return bytes.fromhex(self.of_text(text))
 
 
 @functools.cache

@@ -22,8 +22,12 @@ class Origins:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "origins"
-        # Each file is read once, so make a new Origins to see later records.
+        # Each file is read once, until `refresh`.
         self._read: dict[str, bytes] = {}
+
+    def refresh(self) -> None:
+        """From now on, `find` also sees the records that were added meanwhile."""
+        self._read = {}
 
     def add(self, records: Iterable[Origin]) -> None:
         """Append the records. Raises OSError."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from halo_plugin.language.escapes import WORD, unescaped, words_in
 from halo_plugin.language.values import sentences_of
-from halo_plugin.spans.digests import keyed
+from halo_plugin.spans.digests import Digester
 from halo_plugin.spans.origins import Origins
 from halo_plugin.tracking.models import Message, all_text, said_in
 
@@ -38,7 +38,7 @@ class Echoes:
     """Use it from one thread."""
 
     def __init__(self, folder: Path, key: bytes) -> None:
-        self._origins, self._key = Origins(folder), key
+        self._origins, self._digester = Origins(folder), Digester(key)
         self._known: dict[bytes, dict[str, str]] = {}
         with contextlib.suppress(OSError):
             self._known = self._origins.latest()
@@ -121,7 +121,7 @@ class Echoes:
         )
 
     def _digest(self, words: list[str], place: str) -> bytes:
-        return keyed(f"echo {place} {' '.join(words)}".encode(errors="replace"), self._key)
+        return self._digester.as_bytes(f"echo {place} {' '.join(words)}")
 
 
 def _sentences_in(texts: Iterable[str]) -> Iterator[tuple[list[str], list[str]]]:

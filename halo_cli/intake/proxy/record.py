@@ -15,7 +15,7 @@ from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
 from halo_plugin.language.withholding import Withhold
 from halo_plugin.observing.delivery import key_of_store
-from halo_plugin.spans.digests import keyed
+from halo_plugin.spans.digests import Digester
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.sessions import Session
@@ -35,7 +35,7 @@ class ProxyRecorder:
             recorder=Recorder(self._rows.append, agent=agent),
             session=session,
             content=content,
-            digest=lambda text: keyed(text.encode(errors="replace"), key).hex(),
+            digest=Digester(key).of_text,
         )
         self._writer = SegmentWriter(traces / session.kind)
         self._echoes = Echoes(traces / session.kind, key)
