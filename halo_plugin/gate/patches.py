@@ -81,9 +81,6 @@ class _Hook:
     wrapper: Wrapper
     original: FunctionType
 
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.wrapper(self.original, None, args, kwargs)
-
 
 def intercept(function: FunctionType, wrapper: Wrapper) -> Callable[[], None]:
     """Send every call of `function` to `wrapper`. Returns a function that undoes this.
@@ -111,7 +108,7 @@ def intercept(function: FunctionType, wrapper: Wrapper) -> Callable[[], None]:
 def _relay(code: CodeType, hook: _Hook) -> CodeType:
     """Compile code of the same kind and parameters as `code`, which only calls `hook`."""
     parameters, arguments = _parameters(code)
-    call = f"{_MARK!r}.call({arguments})"
+    call = f"{_MARK!r}.wrapper({_MARK!r}.original, None, {arguments})"
     if code.co_flags & inspect.CO_ASYNC_GENERATOR:
         keyword, body = "async def", _ASYNC_STREAM.format(call=call)
     elif code.co_flags & inspect.CO_COROUTINE:
@@ -141,7 +138,7 @@ def _first_code(code: CodeType) -> CodeType:
 
 
 def _parameters(code: CodeType) -> tuple[str, str]:
-    """The source of the code's parameter list, and of a call that passes them all on."""
+    """The source of the code's parameter list, and of their values as `args, kwargs`."""
     names = iter(code.co_varnames)
     positional = [next(names) for _ in range(code.co_argcount)]
     keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
@@ -152,5 +149,6 @@ def _parameters(code: CodeType) -> tuple[str, str]:
         declared.insert(len(positional), "*")
     if code.co_posonlyargcount:
         declared.insert(code.co_posonlyargcount, "/")
-    passed = [*positional, *star, *(f"{name}={name}" for name in keywords), *rest]
-    return ", ".join(declared), ", ".join(passed)
+    args = "".join(f"{name}, " for name in (*positional, *star))
+    kwargs = ", ".join([*(f"{name!r}: {name}" for name in keywords), *rest])
+    return ", ".join(declared), f"({args}), {{{kwargs}}}"

@@ -18,7 +18,7 @@ _BATCH_SIZE = 512
 _MANY_ROWS = 32
 # Of the rows without text, only every so many look at the queue's limit and its thread.
 _CHECK_EVERY = 8
-# The first span after a quiet spell goes at once. Those that follow are gathered for this long.
+# Spans come in bursts, such as the end of a turn. A burst is gathered for this long, and sent as one.
 _PAUSE_SECONDS = 0.1
 _TICK_SECONDS = 5.0
 
@@ -88,8 +88,8 @@ class Outbox:
                 self._send_batch(self._queue.get())
         elif not self._stuck:
             done = threading.Event()
-            self._queue.put(done)
             self._hurry.set()
+            self._queue.put(done)
             self._stuck = not done.wait(seconds)
 
     def close(self, seconds: float) -> int:
@@ -105,16 +105,21 @@ class Outbox:
         ticked = monotonic()
         while True:
             with contextlib.suppress(queue.Empty):
-                if not self._send_batch(self._queue.get(timeout=_TICK_SECONDS)):
+                first = self._queue.get(timeout=_TICK_SECONDS)
+                if isinstance(first, tuple):
+                    self._gather()
+                if not self._send_batch(first):
                     return
             if monotonic() - ticked >= _TICK_SECONDS:
                 ticked = monotonic()
                 with contextlib.suppress(Exception):
                     self._tick()
-            if self._queue.qsize() < _BATCH_SIZE:
-                self._paused_until = monotonic() + _PAUSE_SECONDS
-                if self._hurry.wait(_PAUSE_SECONDS):
-                    self._hurry.clear()
+
+    def _gather(self) -> None:
+        """Wait for more rows, unless a batch is full or someone waits for a flush."""
+        if self._queue.qsize() < _BATCH_SIZE:
+            self._paused_until = monotonic() + _PAUSE_SECONDS
+            self._hurry.wait(_PAUSE_SECONDS)
 
     def _send_batch(self, entry: tuple[Any, int] | threading.Event | None) -> bool:
         """Send the batch that starts with `entry`. Return False once the outbox is closed."""
@@ -133,6 +138,7 @@ class Outbox:
             self._drop(len(rows), getattr(error, "strerror", None) or str(error))
         self._sending, self._stuck = 0, False
         if isinstance(entry, threading.Event):
+            self._hurry.clear()
             entry.set()
         return entry is not None
 

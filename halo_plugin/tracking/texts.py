@@ -74,14 +74,17 @@ def authors(texts: list[str], utterances: Sequence[Utterance]) -> dict[str, list
 
 def _sources(text: str, utterances: Sequence[Utterance]) -> list[tuple[str, str]]:
     """The channel and the text of the utterance that holds `text`, or else of those that `text` holds."""
-    lower = text.lower()
     author = None
     for each in utterances:
         # A declared site takes precedence. Otherwise the author is the first to say it.
         may_be_author = author is None or (each.declared and not author.declared)
-        if may_be_author and len(each.text) >= len(text) and count(lower, each.text.lower()):
+        if may_be_author and (each.text == text or _holds(each.text, text)):
             author = each
     if author:
         return [(author.channel, text)]
     quoted = [each for each in utterances if len(each.text) >= _MIN_DISTINCTIVE and each.text in text]
     return [(each.channel, each.text) for each in quoted]
+
+
+def _holds(uttered: str, text: str) -> bool:
+    return len(uttered) >= len(text) and count(text.lower(), uttered.lower()) > 0
