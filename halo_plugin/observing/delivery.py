@@ -23,6 +23,8 @@ from halo_plugin.spans.tracing import Key, SpanRecord, span_context
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
+# A batch opens up to 33 files, so it pays to make it larger than a collector would take.
+_DISK_BATCH_SIZE = 2048
 
 
 class Delivery:
@@ -34,7 +36,7 @@ class Delivery:
         self._encoder: SpanEncoder | None = None
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._origins = {kind: Origins(traces / kind) for kind in (v.DAILY, v.TEST)}
-        self._disk = Outbox(self._store, str(traces), tick)
+        self._disk = Outbox(self._store, str(traces), tick, _DISK_BATCH_SIZE)
         self._export: ExportClient | None = None
         try:
             if collector := find_collector():

@@ -19,7 +19,7 @@ _MANY_ROWS = 32
 # Of the rows without text, only every so many look at the queue's limit and its thread.
 _CHECK_EVERY = 8
 # Spans come in bursts, such as the end of a turn. A burst is gathered for this long, and sent as one.
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.25
 _TICK_SECONDS = 5.0
 
 
@@ -30,9 +30,14 @@ class Outbox:
     """
 
     def __init__(
-        self, send: Callable[[list[Any]], None], place: str, tick: Callable[[], None] = lambda: None
+        self,
+        send: Callable[[list[Any]], None],
+        place: str,
+        tick: Callable[[], None] = lambda: None,
+        batch_size: int = _BATCH_SIZE,
     ) -> None:
         self._send = send
+        self._batch_size = batch_size
         self._tick = tick
         self.warn: Callable[[str], None] = warn
         self.place = place
@@ -117,7 +122,7 @@ class Outbox:
 
     def _gather(self) -> None:
         """Wait for more rows, unless a batch is full or someone waits for a flush."""
-        if self._queue.qsize() < _BATCH_SIZE:
+        if self._queue.qsize() < self._batch_size:
             self._paused_until = monotonic() + _PAUSE_SECONDS
             self._hurry.wait(_PAUSE_SECONDS)
 
@@ -127,7 +132,7 @@ class Outbox:
         while isinstance(entry, tuple):
             rows.append(entry[0])
             self._text_out += entry[1]
-            if len(rows) == _BATCH_SIZE or self._queue.empty():
+            if len(rows) == self._batch_size or self._queue.empty():
                 break
             entry = self._queue.get()
         self._sending = len(rows)

@@ -47,6 +47,11 @@ class Recorder:
 class SpanRecord:
     """One span, which starts now. It can be changed until `end` hands it to its recorder."""
 
+    __slots__ = (  # noqa: RUF023
+        "recorder", "name", "attributes", "parent_id", "context", "kind", "start_ns", "end_ns",
+        "status", "status_message", "links", "kept_keys", "kept_ns", "wanted_keys",
+    )  # fmt: skip
+
     def __init__(
         self, recorder: Recorder, name: str, attributes: dict[str, Any], parent: SpanContext | None
     ) -> None:
