@@ -1,5 +1,6 @@
 """The memory files of deepagents, such as AGENTS.md. Its turns and model calls are LangGraph's."""
 
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -14,9 +15,17 @@ from halo_plugin.tracking.observer import Observer
 _memory_paths: set[str] = set()
 
 
-def _memory_files(contents: dict[str, str]) -> dict[str, str]:
+def _memory_files(backend: Any, contents: dict[str, str]) -> dict[str, str]:
     """The files' text is an argument. It passes through here, so that it can be watched like any read."""
     return contents
+
+
+def _file_on_disk(backend: Any, path: str) -> str:
+    """Two users' backends give their own files the same path."""
+    backend = getattr(backend, "default", backend)  # A CompositeBackend hands most paths on to this.
+    if getattr(backend, "virtual_mode", False):
+        path = path.lstrip("/")
+    return os.path.normpath(os.path.join(getattr(backend, "cwd", ""), path))
 
 
 class Memory(Read):
@@ -36,6 +45,9 @@ class Memory(Read):
         """An edit adds lines, so a read links to its writes line by line."""
         return [line.strip() for line in entry.splitlines() if line.strip()]
 
+    def owners(self, result: Any) -> list[str]:
+        return [_file_on_disk(self.call.get("backend"), path) for path in result]
+
     def with_entries(self, result: Any, entries: list[Any]) -> Any:
         return dict(zip(result, entries, strict=False))
 
@@ -46,6 +58,12 @@ class WriteFile(Write):
     family = "deepagents.write"
     argument = "content"
     nothing = UNANSWERED
+
+    def owner(self) -> str:
+        return _file_on_disk(self.call.instance, self.call.get("file_path"))
+
+    def has_failed(self, result: Any) -> bool:
+        return bool(getattr(result, "error", None))
 
     def saved(self, given: Any) -> Any:
         is_memory = self.call.get("file_path") in _memory_paths
@@ -70,7 +88,9 @@ class EditFile(WriteFile):
 def install(observer: Observer) -> None:
     def format_memory(real: Callable[..., Any], middleware: Any, args: Any, kwargs: Any) -> Any:
         _memory_paths.update(getattr(middleware, "sources", ()))
-        return real(*map(_memory_files, args[:1]), *args[1:], **kwargs)
+        backend = getattr(middleware, "_backend", None)
+        contents = [_memory_files(backend, each) for each in args[:1]]
+        return real(*contents, *args[1:], **kwargs)
 
     def watch(module: ModuleType) -> None:
         watch_function(observer, Memory, _memory_files)

@@ -1,5 +1,6 @@
 """A turn, a read and a write of any framework. An integration says only where its values lie."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ def _keys(session: Session, family: str, owner: str | None, texts: Iterable[str]
 
 class _Owned(InterceptedCall):
     def owner(self) -> str | None:
-        """The one conversation that this memory belongs to. Another may hold the very same words."""
+        """The one conversation or file that this memory belongs to. Another may hold the very same words."""
         return None
 
 
@@ -64,6 +65,10 @@ class Read(MemoryCall, _Owned):
     def texts(self, entry: Any) -> list[str]:
         return texts_of(entry)
 
+    def owners(self, result: Any) -> Iterable[str | None]:
+        """The owner of each entry."""
+        return itertools.repeat(self.owner())
+
     def with_entries(self, result: Any, entries: list[Any]) -> Any:
         """Return a copy of the result that holds these entries."""
         return entries
@@ -74,9 +79,11 @@ class Read(MemoryCall, _Owned):
     def leave(self, result: Any) -> Any:
         entries = self.entries(result)
         memories = [self.texts(entry) for entry in entries]
-        sources = _keys(
-            self.session, self.family, self.owner(), (text for texts in memories for text in texts)
-        )
+        sources = [
+            key
+            for owner, texts in zip(self.owners(result), memories, strict=False)
+            for key in _keys(self.session, self.family, owner, texts)
+        ][-_MOST_LINKS:]
         handed = self.read(self.spans[0], self.family, entries, memories, sources)
         return result if handed is entries else self.with_entries(result, handed)
 
@@ -99,6 +106,10 @@ class Write(MemoryCall, _Owned):
     def with_saved(self, given: Any, saved: Any) -> Any:
         return saved
 
+    def has_failed(self, result: Any) -> bool:
+        """For a library that returns its errors, and does not raise them."""
+        return False
+
     def newly_saved(self) -> list[str]:
         """Return the texts whose later reads should link to this write. It is called once, after the call."""
         return self._texts
@@ -119,10 +130,13 @@ class Write(MemoryCall, _Owned):
             self.answer = self.nothing
 
     def leave(self, result: Any) -> Any:
-        texts = self.newly_saved()
+        failed = self.has_failed(result)
+        texts = [] if failed else self.newly_saved()
         self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self.owner(), texts))
         for span in self.spans:
             span.attributes[names.RECORD_COUNT] = len(texts)
+            if failed:
+                span.set_error()
         return super().leave(result)
 
 

@@ -86,6 +86,31 @@ def test_an_agent_gets_its_verdict(
         assert "3/0/0" in halo(*replay, "--yes").output.replace(" ", "")
 
 
+def deep_agent_turn(provider, folder, turn):
+    """One turn on the files of `folder`. Every user's spans go to the same store."""
+    command = [python_of("frameworks"), "deep_agent.py", turn, turn]
+    return run(observe_command(*command, flags=["--traces", Path("traces").absolute()]), provider, folder)
+
+
+def test_a_memory_file_links_to_its_own_write_and_not_to_another_users(provider):
+    set_up("ann")
+    set_up("bob")
+    for user, turn in (("ann", 1), ("bob", 1), ("ann", 2)):
+        deep_agent_turn(provider, user, turn)
+    spans = recorded()
+    writes, reads = spans.named("deepagents.write"), spans.named("deepagents.memory")
+    assert len(writes) == 3
+    assert spans.linked_from(reads[-1]) == writes[:1]
+
+
+def test_an_edit_that_returns_an_error_is_a_failed_write(provider):
+    set_up()
+    Path("store", "AGENTS.md").write_text("# Another heading\n")
+    deep_agent_turn(provider, ".", 1)
+    [write] = recorded().named("deepagents.write")
+    assert (write["status"], write["gen_ai.memory.record.count"]) == ("error", 0)
+
+
 def test_a_node_program_gets_its_verdict_through_the_proxy(halo, server, provider):
     set_up()
     for n, reply in enumerate(REPLIES, 1):
