@@ -334,7 +334,7 @@ def _interaction_finding(found: Interaction, summary: Summary) -> Finding:
     if found.because == "negligible":
         why = (
             "Either path alone was enough, as far as the judge can tell. This does not show them redundant: "
-            "no leaks show that they carry the same information, and two losses that are each too small for "
+            "that takes leaks in both directions, in most trials. Two losses that are each too small for "
             "the judge would look like this too."
         )
     elif any(arm.arm in found.arms and arm.verdict in FINDINGS for arm in summary.arms):

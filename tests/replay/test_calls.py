@@ -160,3 +160,26 @@ def test_a_case_can_be_written_by_hand(halo, server):
 )
 def test_mistakes_in_a_case_of_calls(halo, server, settings, problem):
     assert problem in halo("run", calls_case(server, **settings), status=2).output
+
+
+def with_a_tool(n, tool):
+    """A call that holds this tool's result, unless `tool` is None."""
+    call = observations(n)[0]
+    if tool:
+        asked = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        call["input"]["messages"] += [
+            {"role": "assistant", "content": None, "tool_calls": [asked]},
+            {"role": "tool", "tool_call_id": "c", "content": f"Locker {n} is upstairs."},
+        ]
+    return call
+
+
+def test_a_tool_that_few_turns_use_has_a_site_and_is_an_arm_if_it_could_be_a_finding(halo):
+    tools = ["find"] * 6 + ["weigh"] * 2 + [None] * 8
+    Path("export.json").write_text(json.dumps([with_a_tool(n, tool) for n, tool in enumerate(tools)]))
+    halo("import", "--content", "export.json")
+    said = halo("case", "init", "case", "--calls").output
+    case = yaml.safe_load(Path("case/case.yaml").read_text())
+    assert {"find", "weigh"} <= set(case["sites"])
+    assert {"find", "weigh"} & set(case["arms"]) == {"find"}
+    assert "pass it to --cut: weigh" in said

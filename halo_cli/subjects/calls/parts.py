@@ -10,6 +10,7 @@ from halo_cli.base.records import Item
 from halo_cli.base.wording import excerpt
 from halo_cli.case.calls import REQUEST
 from halo_cli.case.recorded import RECORDING_FORMAT
+from halo_cli.judge.power import fewest_items
 from halo_cli.subjects.calls.recorded import Read, RecordedCall
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
 from halo_cli.subjects.prompts.naming import site_name
@@ -39,6 +40,10 @@ class Part:
     # For a memory: the field of the items that holds its sentences, and those of each call.
     item_field: str | None = None
     sentences: dict[RecordedCall, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_tool(self) -> bool:
+        return self.spec.get("channel") == "A->S"
 
     @property
     def is_fixed(self) -> bool:
@@ -91,8 +96,13 @@ def _part(spec: dict[str, Any], chats: dict[RecordedCall, Chat]) -> Part:
     return part
 
 
+def is_common(holding: int, calls: int) -> bool:
+    """Whether a part that so many of the calls hold is in most of them, or in enough for a finding."""
+    return 2 * holding > calls or holding >= fewest_items(arms=1)
+
+
 def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
-    """List the tools and sections that over half of the calls have."""
+    """List every tool with a result, and the sections that are common. A rare heading is mostly content."""
     holders = defaultdict(set)
     for call, chat in chats.items():
         for passage in chat.passages:
@@ -101,7 +111,7 @@ def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
             elif passage.role in (*INSTRUCTING, "user"):
                 for name in section_names(passage.text):
                     holders["section", name].add(call)
-    shared = [key for key, calls in holders.items() if 2 * len(calls) > len(chats)]
+    shared = [key for key, calls in holders.items() if key[0] == "tool" or is_common(len(calls), len(chats))]
     return sorted(shared, key=lambda key: key[0] != "tool")
 
 
