@@ -24,7 +24,7 @@ from halo_cli.store.output import table_lines
 from halo_cli.store.query import connect
 from halo_cli.subjects.calls.choosing import RULE, one_for_each_turn
 from halo_cli.subjects.calls.formats import NO_TEXT
-from halo_cli.subjects.calls.parts import Part, find_parts, is_common, item_of, site_for, site_of_read
+from halo_cli.subjects.calls.parts import Part, find_parts, item_of, site_for, site_of_read
 from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
 from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
@@ -98,7 +98,8 @@ def _default_arms(parts: dict[str, Part], items: int) -> list[str]:
     """Take what varies between calls, and then as many of the longest fixed sections as the items allow."""
     usable = {name: part for name, part in parts.items() if not part.holds_the_question}
     # A seldom used tool could give no finding, and would cost the other arms some of their power.
-    rare = [name for name, part in usable.items() if part.is_tool and not is_common(len(part.texts), items)]
+    enough = min(fewest_items(arms=1), items // 2 + 1)
+    rare = [name for name, part in usable.items() if part.is_tool and len(part.texts) < enough]
     if len(rare) < len(usable):
         usable = {name: part for name, part in usable.items() if name not in rare}
     arms = [name for name, part in usable.items() if not part.is_fixed][:_MOST_ARMS]

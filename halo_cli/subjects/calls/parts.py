@@ -10,7 +10,6 @@ from halo_cli.base.records import Item
 from halo_cli.base.wording import excerpt
 from halo_cli.case.calls import REQUEST
 from halo_cli.case.recorded import RECORDING_FORMAT
-from halo_cli.judge.power import fewest_items
 from halo_cli.subjects.calls.recorded import Read, RecordedCall
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
 from halo_cli.subjects.prompts.naming import site_name
@@ -96,13 +95,8 @@ def _part(spec: dict[str, Any], chats: dict[RecordedCall, Chat]) -> Part:
     return part
 
 
-def is_common(holding: int, calls: int) -> bool:
-    """Whether a part that so many of the calls hold is in most of them, or in enough for a finding."""
-    return 2 * holding > calls or holding >= fewest_items(arms=1)
-
-
 def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
-    """List every tool with a result, and the sections that are common. A rare heading is mostly content."""
+    """List every tool with a result, and the sections that over half of the calls have."""
     holders = defaultdict(set)
     for call, chat in chats.items():
         for passage in chat.passages:
@@ -111,7 +105,7 @@ def _shared(chats: dict[RecordedCall, Chat]) -> list[tuple[str, str]]:
             elif passage.role in (*INSTRUCTING, "user"):
                 for name in section_names(passage.text):
                     holders["section", name].add(call)
-    shared = [key for key, calls in holders.items() if key[0] == "tool" or is_common(len(calls), len(chats))]
+    shared = [key for key, calls in holders.items() if key[0] == "tool" or 2 * len(calls) > len(chats)]
     return sorted(shared, key=lambda key: key[0] != "tool")
 
 
