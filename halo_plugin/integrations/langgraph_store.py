@@ -53,9 +53,10 @@ class StoreCall(MemoryCall):
         results = list(result)
         for index in self.skipped:
             results.insert(index, None)
-        for index, (operation, spans) in enumerate(self.operations):
-            results[index] = self._finish(operation, spans, results[index])
-        return results if self.gate.cuts else result
+        handed = []
+        for (operation, spans), found in zip(self.operations, results, strict=True):
+            handed.append(self._finish(operation, spans, found))
+        return handed if self.gate.cuts else result
 
     def _asked(self) -> list[Any]:
         """The call as a list of LangGraph's operations."""

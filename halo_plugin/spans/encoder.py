@@ -15,7 +15,7 @@ _LONGEST_CACHED = 200
 
 
 class SpanEncoder:
-    """Gives a span a line with the same content as `line_of` would, at a third of the cost."""
+    """Gives a span a line with the same content as `line_of` would, at less cost."""
 
     def __init__(self, resource: dict[str, str]) -> None:
         self._agent: Row = {"agent": resource["service.name"], "resource": resource}
@@ -26,6 +26,8 @@ class SpanEncoder:
         return {**span.row(), **self._agent}
 
     def line(self, span: SpanRecord) -> bytes:
+        if span.status_message is not None:
+            return line_of(self.row(span))
         field = self._field
         trace_id, span_id = span.context
         parent_id = f'"{span.parent_id}"' if span.parent_id else "null"
@@ -38,7 +40,7 @@ class SpanEncoder:
                 f'"start_ns":{span.start_ns},"end_ns":{span.end_ns},{self._rest},'
                 f'"attributes":{{{attributes[1:]}}},"links":[{links}]}}\n'
             ).encode()
-            if span.status_message is None and len(line) < LINE_BYTES:
+            if len(line) < LINE_BYTES:
                 return line
         except (TypeError, ValueError, RecursionError):
             pass  # An attribute is a list, or is not strict JSON.

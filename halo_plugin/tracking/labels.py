@@ -27,9 +27,6 @@ class Labels:
         """The site named `family/place`. `place` must come from the agent's code, never from its data."""
         if in_trial and label in self._declared:
             label = None  # A cut of a channel or step that has a declared site means that site alone.
-        return self._build(family, place, label)
-
-    def _build(self, family: str, place: str | None, label: str | None) -> Site:
         name = f"{family}/{_NOT_IN_A_NAME.sub('_', place)}" if place else family
         blank = _Blank("empty", operand=family == "langgraph.interrupt")
         if override := self._overrides.get(name) or self._overrides.get(family):

@@ -101,4 +101,4 @@ def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
 
 
 def latest_key(session: Session, kind: str) -> Key:
-    return session.kind, "latest", kind, session.id
+    return key_of(session, "latest", kind, session.id)
