@@ -8,6 +8,7 @@ neither the number of workers nor a pause can change it.
 import copy
 import json
 import random
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,6 +27,14 @@ NEEDED_ALPHA = ALPHA / 2
 MOST_FRESH_PAIRS = 30
 # After this many uncut trials, an item that has passed under a third of them is too unreliable to follow.
 _TRIALS_TO_SHOW_UNRELIABLE = 6
+# What shells, `timeout`, `env` and the like print and return for a program that they cannot start.
+_NO_PROGRAM = re.compile(
+    r"^(\S*sh: .*: ((command )?not found|Permission denied)|Exit status 12[67]\."
+    r"|(\S*sh|timeout|env|nice|nohup|xargs): .*No such file.*)$",
+    re.MULTILINE,
+)
+# An error that a program signs with its own name, such as "python3: can't open file 'tset.py'".
+_NO_FILE = re.compile(r"^[a-z/.]\S*: .*(No such file|can't cd)|^Error: Cannot find module", re.MULTILINE)
 
 
 @dataclass
@@ -35,6 +44,8 @@ class Breakage:
     broken: list[str] = field(default_factory=list)
     # The items that still look broken, but are not shown to be.
     unsettled: list[str] = field(default_factory=list)
+    # The items of which the run says nothing, since all their pairs failed or a check never worked.
+    untested: list[str] = field(default_factory=list)
     # The fresh pairs of the broken items, and how many of those the cut lost.
     pairs: int = 0
     lost: int = 0
@@ -73,9 +84,11 @@ class LostItems:
         for arm, verdict in verdicts.items():
             for item in items[arm] if verdict not in UNUSABLE else ():
                 record = _Record(passes[ORIGINAL, item.id] + passes[CONTROL, item.id], passes[arm, item.id])
-                if not record.looks_broken:
+                if _is_untested(evidence, arm, item.id):
+                    self._found[arm].untested.append(item.id)
+                elif not record.looks_broken:
                     continue
-                if _has_another_cause(evidence, arm, item.id):
+                elif _has_another_cause(evidence, arm, item.id):
                     self._found[arm].unsettled.append(item.id)
                 elif verdict != "matters":
                     self._nominated.append((Trial(arm, item.id, evidence.samples + 1), record))
@@ -143,6 +156,27 @@ def _verdicts_of_checks(evidence: Evidence) -> dict[str, str]:
     not_cut = arms_not_cut(evidence.audit)
     assessed = assess(scored, band=0.0, not_cut=not_cut, judge_works=False, test=choose_test(evidence))
     return {name: arm.verdict for name, arm in assessed.items()}
+
+
+def _is_untested(evidence: Evidence, arm: str, item_id: str) -> bool:
+    """Whether the cut could break this item unseen: no pair counted, or no original was really checked.
+
+    A missing ./build.sh may be the agent's failure. If no original ever had it, it may as well be misspelt.
+    """
+    trials = [Trial(arm, item_id, sample) for sample in range(1, evidence.samples + 1)]
+    counted = [trial for trial in trials if _result(trial, evidence.outcomes) != "failed"]
+    originals = [evidence.outcomes[trial._replace(arm=ORIGINAL)] for trial in counted]
+    return all(map(_a_check_lacked_something, originals))
+
+
+def _a_check_lacked_something(outcome: Outcome) -> bool:
+    """A check that passes may be meant to find no file, but never to find no program."""
+    for result in outcome.checks:
+        if _NO_PROGRAM.search(result["output"]) or (
+            not result["passed"] and _NO_FILE.search(result["output"])
+        ):
+            return True
+    return False
 
 
 def _has_another_cause(evidence: Evidence, arm: str, item_id: str) -> bool:

@@ -38,6 +38,7 @@ Doubt = Literal[
     "drift",
     "never_passes",
     "unsettled",
+    "untested",
 ]
 
 # With these verdicts an arm has no effect to report. All but `absent` fail the run.

@@ -33,6 +33,10 @@ _WHY_NOT_NEGLIGIBLE = {
         "It passes too few items to show a small effect. Correct the checks, or add easier items."
     ),
     "unsettled": "it lost on some items. Read their pairs, and remove what made those trials fail.",
+    "untested": (
+        "on some items every pair failed, or a check never found its program or file. "
+        "Correct those checks or remove those items, and run again."
+    ),
     "constant": "all items gave one output. Is that the reply?",
     "failed_pairs": "the failed pairs could hide a larger one. Remove their cause, and run again.",
 }

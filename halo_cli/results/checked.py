@@ -52,7 +52,7 @@ def breakage_fields(evidence: Evidence, breakage: Breakage, verdict: str) -> dic
     has_fresh_pairs = is_shown and breakage.pairs > 0
     return {
         "broken_items": _places(evidence, set(breakage.broken)) if is_shown else [],
-        "unsettled_items": _places(evidence, set(breakage.unsettled)),
+        "unsettled_items": _places(evidence, {*breakage.unsettled, *breakage.untested}),
         "fresh": FreshPairs(pairs=breakage.pairs, lost=breakage.lost) if has_fresh_pairs else None,
     }
 

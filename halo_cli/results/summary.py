@@ -122,8 +122,8 @@ def assess_run(evidence: Evidence, judged: Judged, band: float) -> tuple[dict[st
     breakage, always_failed = find_breakage(evidence), never_passed(evidence)
     blind_spots = {arm: blind_spot(audits[arm], scored[arm], has_judge=has_judge) for arm in audits}
     for name, found in breakage.items():
-        if found.unsettled:
-            blind_spots[name] = blind_spots[name] or "unsettled"
+        if found.unsettled or found.untested:
+            blind_spots[name] = blind_spots[name] or ("unsettled" if found.unsettled else "untested")
     # Control is assessed alone, so that it does not raise the bar for the cut arms.
     control = assess({CONTROL: scored[CONTROL]}, band=band, judge_works=judged.works)[CONTROL]
     confounds = {

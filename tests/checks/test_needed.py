@@ -1,13 +1,24 @@
 """The verdict `needed`, and what checks prove for `negligible`."""
 
+import itertools
 import json
+import os
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from benchmarks.needed_simulation import simulate
+from benchmarks.needed_simulation import NoJournal, simulate
+from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Item, Outcome, Trial
+from halo_cli.case.model import JudgeSettings
+from halo_cli.judge.judged import judge_pairs
+from halo_cli.judge.needed import find_breakage
+from halo_cli.judge.stage import make_pairs
+from halo_cli.results.summary import assess_run
+from halo_plugin.trial.checks import Checker
+from halo_plugin.trial.messages import CheckPlan
 from tests.support.cases import arms_of, outcomes_of, outputs_in, recalling, summary_of, write_case
 from tests.support.model_server import ModelServer, prompt_of
 
@@ -108,6 +119,52 @@ def test_a_mistyped_program_does_not_make_a_needed_part_negligible(halo):
     assert (arm["verdict"], arm["doubt"]) == ("inconclusive", "failed_pairs")
     assert arm["pairs"] == {"original": 0, "cut": 0, "tie": 16, "failed": 2}
     assert 'there is no program "gerp"' in " ".join(done.stderr.split())
+
+
+def assessed_with(ending):
+    """Assess 60 tasks that always pass, but for one. `ending` gives its status and check in each arm."""
+    items = [Item(str(number), {"task": "x" * number}) for number in range(60)]
+    outcomes = {}
+    for arm, item in itertools.product(["original", "control", "cut"], items):
+        status, passed, printed = ending(arm) if item.id == "7" else ("ok", True, "")
+        trial, check = Trial(arm, item.id, 1), {"name": "mine", "passed": passed, "output": printed}
+        ids = {"session_id": "", "trace_id": ""}
+        outcomes[trial] = Outcome(**trial._asdict(), **ids, status=status, output="", checks=[check])
+    audit = Audit(arms={"cut": ArmAudit(trials=60, trials_cut=60, items_cut=60)})
+    evidence = Evidence(items=items, arms=[Arm(name="cut")], samples=1, outcomes=outcomes, audit=audit)
+    pairs = make_pairs(JudgeSettings(), evidence)
+    judged = judge_pairs(None, pairs, not_cut=frozenset(), journal=NoJournal(), progress=lambda *_: None)
+    assessed = assess_run(evidence, judged, 0.2)[0]["cut"]
+    return assessed.doubt or assessed.verdict, find_breakage(evidence)["cut"].untested
+
+
+def test_one_task_with_no_pair_keeps_an_arm_from_negligible():
+    assert assessed_with(lambda arm: ("check_failed", False, "")) == ("untested", ["7"])
+    assert assessed_with(lambda arm: ("crashed" if arm == "cut" else "ok", True, "")) == ("untested", ["7"])
+
+
+@pytest.mark.parametrize(
+    ("line", "result"),
+    [
+        ("timeout 5 gerp a", "untested"),
+        ("! env gerp a", "untested"),
+        ("./tset.sh 2>/dev/null", "untested"),
+        ("! ./tset.sh", "untested"),
+        ("sh tset.sh", "untested"),
+        (f"{sys.executable} tset.py", "untested"),
+        ("grep -q a otu.txt", "untested"),
+        ("! cat removed.txt", "negligible"),
+        ("echo 'user 3: not found'; exit 1", "negligible"),
+    ],
+)
+def test_a_check_that_never_finds_what_it_names_tests_nothing(line, result):
+    check = {"name": "mine", "kind": "run", "operands": ["sh", "-c", line]}
+    checker = Checker(
+        CheckPlan(checks=[check], case=".", search_path=os.defpath, timeout=60, output_limit=9999), {}
+    )
+    checker.begin(os.getcwd())
+    [ran] = checker.finish({})["checks"]
+    assert assessed_with(lambda arm: ("ok", ran["passed"], ran["output"]))[0] == result
 
 
 def test_fresh_pairs_tell_a_broken_task_from_chance_failures():
