@@ -9,7 +9,7 @@ from statistics import NormalDist
 from halo_cli.base.records import Item
 from halo_cli.base.wording import count
 from halo_cli.case.units import units_of
-from halo_cli.judge.statistics import ALPHA, mean, t_quantile
+from halo_cli.judge.statistics import ALPHA, approximate_t_quantile, mean
 
 _MOST_ITEMS = 100_000
 # The margin, in standard errors, that gives a new run a power of 80%.
@@ -58,7 +58,7 @@ def items_to_settle(scores: Sequence[Fraction], *, arms: int, band: float) -> in
         padded = items + 2
         centre = effect * items / padded
         variance = (mean_square * items + 2 - centre**2 * padded) / (padded - 1)
-        reach = margin + t_quantile(padded - 1) * math.sqrt(variance / padded)
+        reach = margin + approximate_t_quantile(padded - 1) * math.sqrt(variance / padded)
         # The interval, with its two pseudo-items, must exclude zero or else lie within the band.
         if significant and items * decided >= fewest_items(arms) and centre > reach:
             return True

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from operator import mul
+from statistics import NormalDist
 from typing import Protocol
 
 ALPHA = 0.05
@@ -46,7 +47,17 @@ def t_quantile(degrees: float) -> float:
     """Return how many standard errors a 95% t interval reaches to each side."""
     import mpmath
 
-    return float(mpmath.findroot(lambda t: t_test_p(t, degrees) - ALPHA, (1.9, 2.0)))
+    near = approximate_t_quantile(degrees)
+    return float(mpmath.findroot(lambda t: t_test_p(t, degrees) - ALPHA, (near - 1e-6, near)))
+
+
+def approximate_t_quantile(degrees: float) -> float:
+    """Return `t_quantile` quickly, by the Cornish-Fisher expansion. It is within 0.1% from 7 degrees."""
+    z = NormalDist().inv_cdf(1 - ALPHA / 2)
+    first = (z**3 + z) / 4
+    second = (5 * z**5 + 16 * z**3 + 3 * z) / 96
+    third = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + first / degrees + second / degrees**2 + third / degrees**3
 
 
 def interval(scores: Sequence[Fraction]) -> tuple[float, float]:

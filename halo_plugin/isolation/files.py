@@ -14,8 +14,6 @@ from collections.abc import Callable
 from typing import Any, Literal
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-import wrapt
-
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -41,6 +39,8 @@ class PathPolicy(abc.ABC):
 
     def install(self) -> None:
         """Apply this policy for the rest of the process's life."""
+        import wrapt  # It loads asyncio, which would slow the start of each sandbox's supervisor.
+
         builtins.open = io.open = self._wrap(io.open, _access_by_mode)
         # In this private class, Python 3.10's pathlib keeps its own references to `os` functions.
         if accessor := getattr(pathlib, "_NormalAccessor", None):

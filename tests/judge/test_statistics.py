@@ -9,7 +9,15 @@ from halo_cli.base.records import Item
 from halo_cli.judge import statistics
 from halo_cli.judge.difference import difference
 from halo_cli.judge.power import items_to_settle, warn_if_too_few
-from halo_cli.judge.statistics import holm, interval, sign_flip_p, sign_test_p, t_quantile, t_test_p
+from halo_cli.judge.statistics import (
+    approximate_t_quantile,
+    holm,
+    interval,
+    sign_flip_p,
+    sign_test_p,
+    t_quantile,
+    t_test_p,
+)
 
 
 def by_enumeration(scores):
@@ -49,6 +57,8 @@ def test_sign_test():
 @pytest.mark.parametrize("degrees", [1, 2, 3.7, 25, 1001, 100_001])
 def test_students_t_agrees_with_scipy(degrees):
     assert t_quantile(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-10)
+    if degrees >= 7:
+        assert approximate_t_quantile(degrees) == pytest.approx(t_quantile(degrees), rel=1e-3)
     for t in (0, 0.01, 2, 6, 30, 400):
         assert t_test_p(t, degrees) == pytest.approx(2 * stats.t.sf(t, degrees), rel=1e-8, abs=1e-300)
 
