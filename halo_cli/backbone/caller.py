@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from halo_cli.backbone.adapter import Adapter
-from halo_cli.backbone.completions import NATIVE, Json, estimate_tokens, usage_of
+from halo_cli.backbone.completions import NATIVE, Json, billed_tokens, estimate_tokens, usage_of
 from halo_cli.backbone.endpoint import Api, Endpoint, Role, is_http_url
 from halo_cli.backbone.faults import MalformedReply, ModelError
 from halo_cli.backbone.keys import OPENAI_KEY, OPENAI_URL, owner_of, why_not_sent
@@ -18,7 +18,6 @@ from halo_cli.backbone.reasoning import Recall
 from halo_cli.backbone.soundness import is_malformed
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
-from halo_plugin.messages.apis.openai_chat import read_usage
 
 if TYPE_CHECKING:
     from halo_cli.backbone.upstream import Upstream
@@ -108,8 +107,8 @@ class Caller:
             body, mends = self._adapter.send(
                 request, lambda sent, api: self._send(sent, api, connected), recall
             )
-            body["usage"] = usage = usage_of(request, body)
-            self._meter.count_paid(self._role, price, read_usage(usage))
+            body["usage"] = usage_of(request, body)
+            self._meter.count_paid(self._role, price, billed_tokens(body))
         # A local server names the file of its weights, which differs from one machine to the next.
         if self._endpoint.is_local or not (isinstance(body.get("model"), str) and body["model"]):
             body["model"] = self._endpoint.model

@@ -2,8 +2,10 @@
 
 import json
 import re
+from dataclasses import replace
 
 from halo_cli.base.files import digest
+from halo_plugin.messages import TokenUsage
 from halo_plugin.messages.apis import openai_chat
 from halo_plugin.messages.model import Json as Json
 
@@ -13,6 +15,8 @@ _TOKENS_PER_IMAGE = 1000
 _FILE = re.compile(r"data:|[\w+/-]{4000}", re.ASCII)
 # What a request in a maker's own API has beyond OpenAI's form. In a reply: the body as that API sent it.
 NATIVE = "halo_native"
+# A native reply's counts in the maker's own form. They serve to price the call, and are not cached.
+NATIVE_USAGE = "halo_native_usage"
 # Fields that are sent, but are in no cache key, such as a native request's ids.
 BOOKKEEPING = "halo_bookkeeping"
 
@@ -93,6 +97,11 @@ def usage_of(request: Json, body: Json) -> Json:
         "completion_tokens": output_tokens,
         "total_tokens": input_tokens + output_tokens,
     }
+
+
+def billed_tokens(body: Json) -> TokenUsage:
+    """Read the counts of a reply whose `usage` has been completed by `usage_of`."""
+    return replace(openai_chat.read_usage(body["usage"]), source=body.get(NATIVE_USAGE) or body["usage"])
 
 
 def estimate_tokens(value: object) -> int:

@@ -3,22 +3,28 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-from halo_cli.backbone.endpoint import Endpoint, LongPrompts, Price
+from halo_cli.backbone.endpoint import Endpoint, Price
 from halo_cli.base.errors import BadInput, Stopped
-from halo_plugin.messages.model import TokenUsage
+from halo_plugin.messages.model import Json, TokenUsage, without_nulls
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 # A reply that took too long is taken to be as long as the longest so far, and at least this long.
 _ABANDONED_REPLY_TOKENS = 1000
-_LISTED_RATES = {
-    "input": "input_mtok",
-    "output": "output_mtok",
-    "cached_input": "cache_read_mtok",
-    "cache_write": "cache_write_mtok",
+# For the field that marks each form of a provider's counts: genai-prices' provider, API and name for them.
+_USAGE_FORMS = {
+    "prompt_tokens": ("openai", "chat", "usage"),
+    "input_tokens": ("anthropic", "default", "usage"),
+    "promptTokenCount": ("google", "default", "usageMetadata"),
 }
+
+# The case's own price, or a list price.
+AnyPrice: TypeAlias = "Price | ModelPrice | None"
 
 
 @dataclass
@@ -57,7 +63,7 @@ class Meter:
             )
 
     @contextlib.contextmanager
-    def admit(self, role: str, price: Price | None, input_tokens: int) -> Iterator[None]:
+    def admit(self, role: str, price: AnyPrice, input_tokens: int) -> Iterator[None]:
         """Reserve budget for one call, at the highest cost that a call of its role has had so far."""
         with self._changed:
             while True:
@@ -78,7 +84,7 @@ class Meter:
                 self._in_flight.remove(expected)
                 self._changed.notify_all()
 
-    def count_paid(self, role: str, price: Price | None, tokens: TokenUsage) -> None:
+    def count_paid(self, role: str, price: AnyPrice, tokens: TokenUsage) -> None:
         cost = cost_of(price, tokens)
         input_tokens, output_tokens = tokens.input_tokens or 0, tokens.output_tokens or 0
         with self._changed:
@@ -90,7 +96,7 @@ class Meter:
             self._highest_cost[role] = max(cost, self._highest_cost.get(role, 0.0))
             self._longest_reply[role] = max(output_tokens, self._longest_reply.get(role, 0))
 
-    def count_abandoned(self, role: str, price: Price | None, input_tokens: int) -> None:
+    def count_abandoned(self, role: str, price: AnyPrice, input_tokens: int) -> None:
         """Count an attempt of an admitted call that timed out. Raise Stopped if no other fits the budget."""
         with self._changed:
             output_tokens = max(self._longest_reply.get(role, 0), _ABANDONED_REPLY_TOKENS)
@@ -116,21 +122,39 @@ def _reached(limit: str) -> Stopped:
     return Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
 
 
-def cost_of(price: Price | None, tokens: TokenUsage) -> float:
+def cost_of(price: AnyPrice, tokens: TokenUsage) -> float:
     """Return the dollars for one call. A long prompt raises the price of the whole call."""
     if price is None:
         return 0.0
-    prompt = tokens.input_tokens or 0
-    rates = price.long_prompts if price.long_prompts and prompt > price.long_prompts.over else price
+    prompt, output = tokens.input_tokens or 0, tokens.output_tokens or 0
     from_cache = min(tokens.cache_read_tokens or 0, prompt)
     to_cache = min(tokens.cache_write_tokens or 0, prompt - from_cache)
-    cost = (prompt - from_cache - to_cache) * rates.input + (tokens.output_tokens or 0) * rates.output
+    if not isinstance(price, Price):
+        return _list_cost(price, TokenUsage(prompt, output, from_cache, to_cache), tokens.source or {})
+    rates = price.long_prompts if price.long_prompts and prompt > price.long_prompts.over else price
+    cost = (prompt - from_cache - to_cache) * rates.input + output * rates.output
     cost += from_cache * (rates.input if rates.cached_input is None else rates.cached_input)
     cost += to_cache * (rates.input if rates.cache_write is None else rates.cache_write)
     return cost / 1e6
 
 
-def price_of(endpoint: Endpoint) -> Price | None:
+def _list_cost(price: "ModelPrice", totals: TokenUsage, reported: Json) -> float:
+    """Price the totals. The provider's own counts add searches, and say which tokens are sound or images."""
+    from genai_prices import extract_usage
+
+    # If those counts are not whole or do not add up, every token is priced as text.
+    with contextlib.suppress(KeyError, ValueError):
+        form = next((name for name in _USAGE_FORMS if name in reported), "")
+        provider, api, field = _USAGE_FORMS[form]
+        usage = extract_usage({field: reported}, provider_id=provider, api_flavor=api).usage
+        # HALO's totals also hold hidden reasoning and compaction, which the library leaves out.
+        for name, count in without_nulls(asdict(totals)).items():
+            setattr(usage, name, count)
+        return float(price.calc_price(usage)["total_price"])
+    return float(price.calc_price(totals)["total_price"])
+
+
+def price_of(endpoint: Endpoint) -> AnyPrice:
     """Return the case's own price, or else the list price that ships with genai-prices."""
     if endpoint.price:
         return endpoint.price
@@ -138,29 +162,12 @@ def price_of(endpoint: Endpoint) -> Price | None:
 
 
 @cache
-def _list_price(model: str, url: str) -> Price | None:
+def _list_price(model: str, url: str) -> "ModelPrice | None":
     import genai_prices
 
     # Treat an unknown URL as a proxy to the model's maker. For a budget, too high a price is the safe error.
     for address in (url, None):
         with contextlib.suppress(LookupError):
             usage = genai_prices.Usage(input_tokens=1)
-            return _as_price(genai_prices.calc_price(usage, model, provider_api_url=address).model_price)
+            return genai_prices.calc_price(usage, model, provider_api_url=address).model_price
     return None
-
-
-def _as_price(listed: Any) -> Price:
-    """In genai-prices a rate is a number, or a `base` with `tiers` for long prompts."""
-    usual = {"input": 0.0, "output": 0.0}
-    long: dict[str, float] = {}
-    starts = []
-    for name, field in _LISTED_RATES.items():
-        if (rate := getattr(listed, field, None)) is None:
-            continue
-        usual[name] = float(getattr(rate, "base", rate))
-        # Of several tiers, the dearest is the safe one for a budget.
-        for tier in getattr(rate, "tiers", ()):
-            long[name] = max(float(tier.price), long.get(name, 0.0))
-            starts.append(tier.start)
-    long_prompts = LongPrompts(over=min(starts), **(usual | long)) if starts else None
-    return Price(**usual, long_prompts=long_prompts)

@@ -131,6 +131,8 @@ class TokenUsage:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    # The counts in the provider's own form, where they may hold more that is billed, such as web searches.
+    source: Json | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(slots=True)

@@ -61,9 +61,9 @@ def test_a_budget_in_dollars_needs_a_price(model):
 
 def test_prices():
     listed = price_of(Endpoint(model="gpt-4o-mini"))
-    assert 0 < listed.input < listed.output < 10
+    assert 0 < cost_of(listed, TokenUsage(10**6, 0)) < cost_of(listed, TokenUsage(0, 10**6)) < 10
     assert price_of(Endpoint(model="gpt-4o-mini", url="http://127.0.0.1:1/v1")) == listed
-    assert price_of(Endpoint(model="text-embedding-3-small")).input > 0
+    assert cost_of(price_of(Endpoint(model="text-embedding-3-small")), TokenUsage(1)) > 0
     assert price_of(Endpoint(model="local:any")) == Price(input=0, output=0)
     assert price_of(Endpoint(model="never-heard-of")) is None
 
@@ -76,6 +76,12 @@ def test_a_call_costs_its_list_price_with_cached_input_and_a_long_prompt(name, p
     )
     cost = cost_of(price_of(Endpoint(model=name)), TokenUsage(prompt, 300, 15_000, 900))
     assert cost == pytest.approx(float(genai_prices.calc_price(usage, name).total_price))
+
+
+def test_counts_that_do_not_add_up_are_priced_as_text():
+    price = price_of(Endpoint(model="gemini-2.5-flash"))
+    reported = {"promptTokenCount": 10, "promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 99}]}
+    assert cost_of(price, TokenUsage(10, 5, source=reported)) == cost_of(price, TokenUsage(10, 5)) > 0
 
 
 def test_a_budget_counts_cached_input_at_its_own_price():

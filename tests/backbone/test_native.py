@@ -5,6 +5,7 @@ import os
 from types import SimpleNamespace
 
 import anthropic
+import genai_prices
 import httpx2
 import pytest
 from google import genai
@@ -230,6 +231,38 @@ def test_geminis_stream_is_passed_on_and_its_thoughts_are_paid_for(native):
     assert [chunk.parts[0].text for chunk in chunks] == [makers.THOUGHT, "ok"]
     assert trial.meter.usage()["backbone"].output_tokens == 21
     assert google.models.embed_content(model="e", contents="tea").embeddings[0].values == [0.6, 0.8]
+
+
+SEARCHED = {
+    "model": "claude-sonnet-4-5",
+    "content": [{"type": "text", "text": "ok"}],
+    "stop_reason": "end_turn",
+    "usage": {"input_tokens": 100, "output_tokens": 5, "server_tool_use": {"web_search_requests": 3}},
+}
+LISTENED = {
+    "candidates": [{"finishReason": "SAFETY"}],
+    "usageMetadata": {
+        "promptTokenCount": 100,
+        "totalTokenCount": 100,
+        "promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 90}],
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "reply", "billed"),
+    [
+        ("anthropic", "claude-sonnet-4-5", SEARCHED, {"output_tokens": 5, "web_searches": 3}),
+        ("gemini", "gemini-2.5-flash", LISTENED, {"output_tokens": 0, "input_audio_tokens": 90}),
+    ],
+)
+def test_searches_and_sound_cost_their_list_price(native, api, name, reply, billed):
+    trial = native(api, lambda request: Fault(200, reply), model=name)
+    trial.backbone.chat({"messages": HELLO}, scope={})
+    listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=100, **billed), name)
+    spent = trial.meter.usage()["backbone"]
+    assert spent.cost == pytest.approx(float(listed.total_price))
+    assert spent.output_tokens == billed["output_tokens"]
 
 
 def test_a_thread_is_kept_here_with_its_signatures(native):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, Json
+from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, NATIVE_USAGE, Json
 from halo_cli.backbone.native import messages
 from halo_plugin.messages import Message, TextPart, TokenUsage, ToolCall
 from halo_plugin.messages.apis import common
@@ -127,7 +127,8 @@ class NativeApi:
             choices.append(
                 {"message": written, "finish_reason": ending if message.finish_reason else "error"}
             )
-        return {"model": reply.model, "choices": choices, "usage": _chat_usage(reply.usage)}
+        usage = {"usage": _chat_usage(reply.usage), NATIVE_USAGE: reply.usage.source}
+        return {"model": reply.model, "choices": choices, **usage}
 
 
 def _chat_call(call: ToolCall) -> Json:

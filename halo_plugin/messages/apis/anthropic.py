@@ -130,4 +130,5 @@ def _usage(usage: Json) -> TokenUsage:
         cache_read_tokens=common.total(counts, _CACHE_READ),
         cache_write_tokens=common.total(counts, _CACHE_WRITE),
         reasoning_tokens=common.total(usage.get("output_tokens_details") or {}, "thinking_tokens"),
+        source=usage,
     )

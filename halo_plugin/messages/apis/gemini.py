@@ -142,10 +142,14 @@ def read_reply(events: list[Json]) -> Reply:
         parts = [part for piece in pieces for part in _parts(piece.get("content", {}))]
         messages += common.reply_messages(parts, common.last_value(pieces, "finishReason"))
     counts = common.merged_counts(camel_case(event.get("usageMetadata", {})) for event in events)
+    if "totalTokenCount" in counts:
+        # Gemini leaves out a count of 0.
+        counts.setdefault("candidatesTokenCount", 0)
     usage = TokenUsage(
         input_tokens=common.total(counts, "promptTokenCount", "toolUsePromptTokenCount"),
         output_tokens=common.total(counts, "candidatesTokenCount", "thoughtsTokenCount"),
         cache_read_tokens=common.total(counts, "cachedContentTokenCount"),
         reasoning_tokens=common.total(counts, "thoughtsTokenCount"),
+        source=counts,
     )
     return Reply(messages, common.last_value(events, "modelVersion"), usage, common.error_code(events))
