@@ -1,12 +1,13 @@
 """`halo report` on a large compacted store, against one bare DuckDB self-join on the same files.
 
-    python -m benchmarks.report [--spans 10000000]
+    python -m benchmarks.report [--spans 10000000] [--store DIR]
 
 Each side is a whole process, start-up included. The spans are synthetic: turns of ten spans, with a
 linked memory read in each and an evidence chain in one of a hundred. Linux and macOS only.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
@@ -94,18 +95,30 @@ def turns(count: int, session: dict[str, str]) -> Iterator[dict[str, Any]]:
             earlier[name] = ids
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_options(description: str | None, repeats: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--spans", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+    parser.add_argument("--repeats", type=int, default=repeats)
+    parser.add_argument("--store", type=Path, help="Build the store in this folder once, and keep it.")
+    return parser.parse_args()
+
+
+@contextlib.contextmanager
+def compacted_store(options: argparse.Namespace, daily_spans: Iterator[dict[str, Any]]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        traces = Path(folder)
-        SegmentWriter(traces / "daily").append(turns(options.spans // 10, {"halo.session.kind": "daily"}))
-        trial = {"halo.session.kind": "test", "halo.case": "c", "halo.run": "r"}
-        SegmentWriter(traces / "test").append(turns(1000, trial))
+        traces = options.store or Path(folder)
         print(f"{options.spans:,} daily spans and 10,000 test spans")
-        print(f"compaction       {measure('-c', COMPACT, traces)}", flush=True)
+        if not (traces / "daily").exists():
+            SegmentWriter(traces / "daily").append(daily_spans)
+            trial = {"halo.session.kind": "test", "halo.case": "c", "halo.run": "r"}
+            SegmentWriter(traces / "test").append(turns(1000, trial))
+            print(f"compaction       {measure('-c', COMPACT, traces)}", flush=True)
+        yield traces
+
+
+def main() -> None:
+    options = read_options(__doc__, repeats=3)
+    with compacted_store(options, turns(options.spans // 10, {"halo.session.kind": "daily"})) as traces:
         halo, store = ("-m", "halo_cli"), ("--traces", traces)
         one_run = "SELECT count(*) FROM crossings WHERE case_name = 'c' AND run = 'r'"
         commands = {

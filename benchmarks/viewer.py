@@ -1,30 +1,25 @@
 """The pages of `halo view` on a large compacted store, against one bare DuckDB scan of the same files.
 
-    python -m benchmarks.viewer [--spans 1000000]
+    python -m benchmarks.viewer [--spans 1000000] [--store DIR]
 
 The scan reads every column of every span, on a new connection. A page is one HTTP request to a running
 viewer, which keeps nothing between requests. The spans are those of benchmarks/report.py, with text.
 """
 
-import argparse
 import json
 import random
 import re
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import duckdb
 import httpx2
 
-from benchmarks.report import turns
-from halo_cli.store.compact import compact
-from halo_plugin.spans.segments import SegmentWriter
+from benchmarks.report import compacted_store, read_options, turns
 from tests.support.browser import serving
 
 SCAN = "SELECT max(hash(span)) FROM read_parquet($1) span"
@@ -68,10 +63,7 @@ def open_page(client: httpx2.Client, path: str, expected: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
+    options = read_options(__doc__, repeats=5)
     pages = {
         "conversations": ("/daily/sessions", "20 turns"),
         "a conversation": ("/daily/conversation?session=daily-7&agent=agent-0", "Turn 20.*written"),
@@ -81,14 +73,8 @@ def main() -> None:
         "search, one word": ("/daily/search?q=word4242", "<mark>word4242"),
         "search, two words": ("/daily/search?q=word4242+word1717", "<mark>word"),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        traces = Path(folder)
-        SegmentWriter(traces / "daily").append(
-            with_text(turns(options.spans // 10, {"halo.session.kind": "daily"}), options.spans // 300)
-        )
-        trial = {"halo.session.kind": "test", "halo.case": "c", "halo.run": "r"}
-        SegmentWriter(traces / "test").append(turns(1000, trial))
-        compact(traces, force=True)
+    spans = with_text(turns(options.spans // 10, {"halo.session.kind": "daily"}), options.spans // 300)
+    with compacted_store(options, spans) as traces:
         with (
             serving("view", "--port", 0, "--traces", traces, "--runs", traces / "runs") as address,
             httpx2.Client(base_url=address, trust_env=False, timeout=300) as client,
@@ -102,7 +88,6 @@ def main() -> None:
                 actions[name] = partial(open_page, client, path, f"(?s){expected}")
             rounds = [[seconds(action) for action in actions.values()] for _ in range(options.repeats)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-    print(f"{options.spans:,} daily spans and 10,000 test spans")
     for name, median in zip(actions, medians, strict=True):
         print(f"{name:20}{median:6.2f} s {median / medians[0]:5.1f}x")
 
