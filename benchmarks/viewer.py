@@ -74,19 +74,19 @@ def main() -> None:
         "search, two words": ("/daily/search?q=word4242+word1717", "<mark>word"),
     }
     spans = with_text(turns(options.spans // 10, {"halo.session.kind": "daily"}), options.spans // 300)
-    with compacted_store(options, spans) as traces:
-        with (
-            serving("view", "--port", 0, "--traces", traces, "--runs", traces / "runs") as address,
-            httpx2.Client(base_url=address, trust_env=False, timeout=300) as client,
-        ):
-            actions: dict[str, Callable[[], object]] = {
-                "bare scan": lambda: (
-                    duckdb.connect().execute(SCAN, [f"{traces}/daily/parts/*.parquet"]).fetchall()
-                )
-            }
-            for name, (path, expected) in pages.items():
-                actions[name] = partial(open_page, client, path, f"(?s){expected}")
-            rounds = [[seconds(action) for action in actions.values()] for _ in range(options.repeats)]
+    with (
+        compacted_store(options, spans) as traces,
+        serving("view", "--port", 0, "--traces", traces, "--runs", traces / "runs") as address,
+        httpx2.Client(base_url=address, trust_env=False, timeout=300) as client,
+    ):
+        actions: dict[str, Callable[[], object]] = {
+            "bare scan": lambda: (
+                duckdb.connect().execute(SCAN, [f"{traces}/daily/parts/*.parquet"]).fetchall()
+            )
+        }
+        for name, (path, expected) in pages.items():
+            actions[name] = partial(open_page, client, path, f"(?s){expected}")
+        rounds = [[seconds(action) for action in actions.values()] for _ in range(options.repeats)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     for name, median in zip(actions, medians, strict=True):
         print(f"{name:20}{median:6.2f} s {median / medians[0]:5.1f}x")

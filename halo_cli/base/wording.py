@@ -88,3 +88,10 @@ def excerpt(text: str, length: int = 60) -> str:
     """The start of `text`, on one line."""
     text = " ".join(text.split())
     return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def dollars(amount: float) -> str:
+    """Write a price in cents or, below a cent, to one digit: "$1.50", "$0.003"."""
+    if abs(amount) >= 0.01:
+        return f"${amount:,.2f}"
+    return f"${amount:.1g}" if abs(amount) >= 1e-4 else "$0"

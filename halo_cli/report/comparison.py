@@ -6,7 +6,7 @@ from typing import Any
 
 from halo_cli.base.wording import count, p_is, p_value, signed
 from halo_cli.judge.power import fewest_items
-from halo_cli.report.sentences import Finding
+from halo_cli.report.findings import Finding
 from halo_cli.report.tables import Table
 from halo_cli.report.terminal import Line, conclusions, print_blocks
 from halo_cli.results.compare import ArmComparison, Comparison

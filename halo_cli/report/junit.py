@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from halo_cli.base.errors import BadInput
 from halo_cli.report import sentences
+from halo_cli.report.findings import findings
 from halo_cli.results.model import Summary
 
 # XML 1.0 cannot hold these, not even escaped.
@@ -29,8 +30,8 @@ def begin_junit(path: Path, case_path: Path) -> None:
 
 def write_junit(path: Path, summary: Summary) -> None:
     suite = Element("testsuite", name=summary.case)
-    findings = sentences.findings(summary.with_item_ids([]))
-    for arm, finding in zip(summary.arms, findings, strict=False):
+    found = findings(summary.with_item_ids([]))
+    for arm, finding in zip(summary.arms, found, strict=False):
         test, said = _test(suite, summary.case, arm.arm), " ".join(finding)
         if not arm.has_result and not arm.is_as_expected:
             SubElement(test, "error", message=finding.claim).text = said

@@ -21,7 +21,7 @@ _GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[
 
 def render(summary: Summary) -> str:
     verdicts, changes, *published = tables(summary)
-    findings = [each.finding for each in ordering.findings(summary)]
+    findings = [each.finding for each in ordering.grouped_findings(summary)]
     costs = cost_table(summary)
     blocks = [
         f"## HALO: {escape(sentences.title(summary))}",

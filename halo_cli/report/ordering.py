@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from halo_cli.base.wording import count, listed
 from halo_cli.judge.statistics import ALPHA
-from halo_cli.report import sentences
-from halo_cli.report.sentences import Finding
+from halo_cli.report.doubts import why_inconclusive
+from halo_cli.report.findings import Finding, findings
 from halo_cli.results.model import ArmResult, Summary
 
 _MANY_ARMS = 6
@@ -35,8 +35,8 @@ def arms_in_order(summary: Summary) -> list[ArmResult]:
     return sorted(summary.arms, key=rank) if has_many_arms(summary) else summary.arms
 
 
-def findings(summary: Summary) -> list[ArmFinding]:
-    every = sentences.findings(summary)
+def grouped_findings(summary: Summary) -> list[ArmFinding]:
+    every = findings(summary)
     own = {arm.arm: finding for arm, finding in zip(summary.arms, every, strict=False)}
     groups = defaultdict(list)
     for arm in arms_in_order(summary):
@@ -80,8 +80,8 @@ def _shared(arms: list[ArmResult], summary: Summary) -> Finding:
             f"Some text of {listed(sharing)} is also in another part; --pairs cuts those together."
         )
     if arms[0].verdict == "negligible":
-        claim = f"For each of {parts}, the effect of cutting it is smaller than ±{summary.band:g}."
+        claim = f"{parts} are negligible: the effect of cutting any one is smaller than ±{summary.band:g}."
         return Finding(claim, " ".join(grounds))
     slowest = max(arms, key=lambda arm: arm.items_needed or 0)
-    grounds.append(sentences.why_inconclusive(slowest, summary).replace("settle it", "settle them"))
+    grounds.append(why_inconclusive(slowest, summary).replace("settle it", "settle them"))
     return Finding(f"{parts} are inconclusive.", " ".join(grounds))

@@ -3,13 +3,11 @@
 from itertools import combinations
 
 from halo_cli.base.records import Trial
-from halo_cli.base.wording import signed
 from halo_cli.judge.difference import agreement
 from halo_cli.judge.pairs import Pair, Result
 from halo_cli.judge.stage import checks_references
 from halo_cli.report.markdown import escape, table_blocks
-from halo_cli.report.sentences import verdict_label
-from halo_cli.report.tables import Table
+from halo_cli.report.tables import Table, with_effect
 from halo_cli.report.terminal import Line, print_blocks
 from halo_cli.results.judgings import Judging, list_judgings
 from halo_cli.results.model import Summary
@@ -65,8 +63,7 @@ def _verdicts(run: SavedRun, judgings: list[Judging], summaries: list[Summary | 
         if summary is None:
             return "-"
         arm = next(arm for arm in summary.arms if arm.arm == name)
-        label = verdict_label(arm, summary)
-        return f"{label} ({signed(arm.effect)})" if arm.has_result and arm.effect is not None else label
+        return with_effect(arm)
 
     header = ["Arm", *(f"Judging {judging.number}" for judging in judgings)]
     rows = [[arm.name, *(cell(each, arm.name) for each in summaries)] for arm in run.evidence.arms]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from halo_cli.base.records import Estimate
-from halo_cli.base.wording import p_value, signed, signed_amount
+from halo_cli.base.wording import dollars, p_value, signed, signed_amount
 from halo_cli.case.model import Tally
 from halo_cli.report.ordering import arms_in_order, has_many_arms
-from halo_cli.report.sentences import dollars, verdict_label
 from halo_cli.results.model import JudgedArm, PairCounts, PassRates, PublishedComparison, Summary
 from halo_plugin.language.vocabulary import ORIGINAL
 
@@ -136,7 +135,7 @@ def _with_use(table: Table, summary: Summary) -> Table:
 def _verdicts(arms: list[JudgedArm], summary: Summary) -> Table:
     rows = []
     for arm in arms:
-        label = verdict_label(arm, summary)
+        label: str = arm.verdict
         if arm is summary.control and arm.verdict != "failed":
             label = control_label(summary)
         figures = [_NONE] * 4
@@ -218,6 +217,12 @@ def _published(published: PublishedComparison, results: list[JudgedArm]) -> Tabl
         f"what this run shows is its verdicts. Published: {published.credit}"
     )
     return Table(["Arm", "Published pairs", "This run", "Direction"], rows, 1, legend)
+
+
+def with_effect(arm: JudgedArm) -> str:
+    """For example, "matters (+0.75)"."""
+    has_effect = arm.has_result and arm.effect is not None
+    return f"{arm.verdict} ({signed(arm.effect or 0)})" if has_effect else arm.verdict
 
 
 def control_label(summary: Summary) -> str:

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from halo_cli.base.wording import printable
 from halo_cli.report import ordering, sentences
+from halo_cli.report.findings import Finding
 from halo_cli.report.tables import Table, cost_table, tables
 from halo_cli.results.model import Summary
 
@@ -33,7 +34,7 @@ Block = Table | Sequence[Line]
 def print_summary(summary: Summary) -> None:
     verdicts, changes, *published = tables(summary)
     costs: Block = cost_table(summary) or []
-    found = conclusions([each.finding for each in ordering.findings(summary)], summary.warnings)
+    found = conclusions([each.finding for each in ordering.grouped_findings(summary)], summary.warnings)
     blocks: list[Block] = [verdicts, changes, *published, *found, costs]
     if ordering.has_many_arms(summary):
         has_metrics = any(arm.metrics for arm in summary.arms)
@@ -46,7 +47,7 @@ def print_summary(summary: Summary) -> None:
     )
 
 
-def conclusions(findings: Sequence[sentences.Finding], warnings: Sequence[str]) -> list[Block]:
+def conclusions(findings: Sequence[Finding], warnings: Sequence[str]) -> list[Block]:
     blocks: list[Block] = [[Line(claim, "bold"), Line(grounds)] for claim, grounds in findings]
     return blocks + [[Line(warning, "bold yellow", "Warning: ")] for warning in warnings]
 

@@ -17,7 +17,6 @@ from halo_cli.judge.human import HumanJudge
 from halo_cli.judge.judged import Judged, judge_pairs
 from halo_cli.judge.stage import arms_not_cut, checks_references, choose_test, judge_run, units_in
 from halo_cli.report.files import save_reports
-from halo_cli.report.sentences import verdict_label
 from halo_cli.results.expectations import expectation_notes
 from halo_cli.results.judgings import Judging, list_judgings
 from halo_cli.results.model import Summary
@@ -138,5 +137,5 @@ def _notes_on_other_judgings(run: SavedRun, judging: Judging) -> Iterator[str]:
         if other.number != judging.number:
             verdicts = "unfinished"
             if summary := other.summary(run):
-                verdicts = "; ".join(f"{arm.arm} {verdict_label(arm, summary)}" for arm in summary.arms)
+                verdicts = "; ".join(f"{arm.arm} {arm.verdict}" for arm in summary.arms)
             yield f"Judging {other.number}, by {other.judge}: {verdicts}."

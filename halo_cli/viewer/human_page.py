@@ -20,7 +20,7 @@ from halo_cli.base.records import Item
 from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.judge.human import HumanJudge, Question
 from halo_cli.judge.pairs import Winner
-from halo_cli.report import sentences
+from halo_cli.report.findings import findings
 from halo_cli.report.html.run_pairs import script_of
 from halo_cli.results.judgings import Judging
 from halo_cli.results.model import Summary
@@ -77,7 +77,7 @@ class _JudgingPage:
         return page(
             "judge.html",
             scope=TEST,
-            finished=self.summary and sentences.findings(self.summary),
+            finished=self.summary and findings(self.summary),
             report=self._report,
             script=_script(question) if question else [],
             question=question,

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
-from halo_cli.report import sentences
+from halo_cli.report.findings import findings
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.saved import later_judgings, naming_damage, read_summary, run_folders
 from halo_cli.store.engine import literal, moment
@@ -118,7 +118,7 @@ def _about(folder: RunFolder) -> tuple[str, datetime | None]:
     try:
         manifest, state, summary = folder.read("manifest.json"), unfinished(folder), read_summary(folder)
         with naming_damage(folder.path):
-            found = [claim for claim, _ in sentences.findings(summary)] if summary else []
+            found = [claim for claim, _ in findings(summary)] if summary else []
             claims = state.sentences if state else found
             began = datetime.fromisoformat(manifest["created"]).astimezone() if manifest else None
             return " ".join(claims), began

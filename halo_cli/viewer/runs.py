@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from halo_cli.base.wording import count
-from halo_cli.report.sentences import dollars
+from halo_cli.base.wording import count, dollars
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.progress import RunProgress, read_progress
 from halo_cli.results.saved import is_finished, naming_damage, planned_trials, read_summary

@@ -8,7 +8,7 @@ import pytest
 from halo_cli.base.records import Arm, Item
 from halo_cli.judge.pairs import Order
 from halo_cli.judge.pairwise import _judgement
-from halo_cli.report.sentences import findings
+from halo_cli.report.findings import findings
 from tests.judge.runs import outcome, summary_of
 
 KNOWS = "You keep bees, fact{item}, up on the roof"

@@ -5,7 +5,7 @@ import pytest
 
 from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Arm, Item, Trial
-from halo_cli.report.sentences import findings
+from halo_cli.report.findings import findings
 from halo_cli.results.model import Summary
 from halo_plugin.language.span_names import RECORDING
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of

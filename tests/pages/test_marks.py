@@ -15,12 +15,12 @@ UNTESTED = Mark("blank", "not tested")
     [
         (LOUD, cut_at("notes"), Mark("matters", "matters")),
         (["C"] * 24, cut_at("notes"), Mark("harms", "harms")),
-        (QUIET, cut_at("notes"), Mark("negligible", "smaller than ±0.2")),
-        (QUIET, cut_at("notes", "scene"), Mark("negligible", "smaller than ±0.2", "its text leaked")),
+        (QUIET, cut_at("notes"), Mark("negligible", "negligible")),
+        (QUIET, cut_at("notes", "scene"), Mark("negligible", "negligible", "its text leaked")),
         (["O"] * 3, cut_at("notes"), Mark("inconclusive", "inconclusive")),
         (["O" * 24], cut_at("notes"), Mark("inconclusive", "cut on one input")),
         (["X"] * 24, cut_at("notes"), Mark("unusable", "failed")),
-        (QUIET, ArmAudit(never_fired=("M->A",)), Mark("unusable", "not cut")),
+        (QUIET, ArmAudit(never_fired=("M->A",)), Mark("unusable", "not_cut")),
     ],
 )
 def test_an_arm_marks_its_own_channel_and_no_other(letters, audit, mark):
@@ -31,7 +31,7 @@ def test_an_arm_marks_its_own_channel_and_no_other(letters, audit, mark):
 def test_a_joint_arm_gives_no_channel_its_verdict():
     summary = summary_of({"M->A": QUIET, "M->A+M->S": LOUD})
     drawing = marks.judged(summary, CHANNELS)
-    assert drawing.marks["M->A"] == Mark("negligible", "smaller than ±0.2", see=(1,))
+    assert drawing.marks["M->A"] == Mark("negligible", "negligible", see=(1,))
     assert drawing.marks["M->S"] == Mark("blank", "not tested alone", see=(1,))
     assert drawing.footnotes == [("M->A+M->S", Mark("matters", "matters"))]
     assert marks.judged(summary, STEPS) == (dict.fromkeys(STEPS, UNTESTED), [])

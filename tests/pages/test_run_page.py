@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from halo_cli.base.records import ArmAudit, Gap
 from halo_cli.report import sentences
+from halo_cli.report.findings import findings
 from halo_cli.report.html.pages import shown
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.saved import read_summary
@@ -76,7 +77,7 @@ def test_a_run_writes_a_private_page_with_the_summarys_sentences(report, real_ru
     summary = read_summary(RunFolder(real_run))
     text = report.inner_text("main")
     assert "M→A matters." in text
-    for sentence in [*sentences.findings(summary)[0], *summary.warnings, *sentences.background(summary)]:
+    for sentence in [*findings(summary)[0], *summary.warnings, *sentences.background(summary)]:
         assert shown(sentence) in text
     assert "<i>size" in text
     assert sys.platform == "win32" or os.stat(real_run / "report.html").st_mode & 0o077 == 0

@@ -23,7 +23,7 @@ _VERDICTS = {
     "matters": "“Matters”: the agent did worse without it, by more than chance explains.",
     "harms": "“Harms”: the agent did better without it, by more than chance explains.",
     "needed": "“Needed”: without it the agent fails these items, and did so again on fresh trials.",
-    "negligible": "“Smaller than”: any effect is too small to count, on a scale from -1 to +1.",
+    "negligible": "“Negligible”: any effect is too small to count, on a scale from -1 to +1.",
     "inconclusive": "“Inconclusive”: these items show neither an effect nor that there is none.",
     "absent": "“Absent”: HALO played the last conversation to a fresh copy of the agent, and got the same "
     "prompts. So there was no memory to cut. That is a result, and no failure.",
@@ -41,7 +41,7 @@ class ShownFinding(NamedTuple):
 
 def by_importance(summary: Summary) -> list[ShownFinding]:
     """Effects come first, the largest leading. Then come two cuts together, small effects, and the rest."""
-    found = ordering.findings(summary)
+    found = ordering.grouped_findings(summary)
     of_arms = sorted((each for each in found if each.arms), key=lambda each: ordering.rank(each.arms[0]))
     others = [each for each in found if not each.arms]
     # What follows the interactions is a caution about the small effects.

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from halo_cli.base.wording import count
 from halo_cli.report.daily import SiteFinding
 from halo_cli.report.daily_text import NOT_OBSERVED
-from halo_cli.report.sentences import verdict_label
 from halo_cli.report.tables import control_label
 from halo_cli.results.model import ArmResult, JudgedArm, Summary
 
@@ -61,14 +60,14 @@ def of_arm(arm: JudgedArm, summary: Summary) -> Mark:
     if arm.verdict == "absent":
         return Mark("absent", "absent")
     if not arm.has_result:
-        return Mark("unusable", verdict_label(arm, summary))
+        return Mark("unusable", arm.verdict)
     if arm is summary.control:
         return Mark("control", control_label(summary))
     if arm.verdict == "needed":
         return Mark("matters", "needed")
     if summary.items == 1:
         return Mark("inconclusive", "cut on one input")
-    return Mark(arm.verdict, verdict_label(arm, summary))
+    return Mark(arm.verdict, arm.verdict)
 
 
 def _labels_cut(arm: ArmResult) -> set[str]:

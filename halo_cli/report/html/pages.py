@@ -15,6 +15,7 @@ from markupsafe import Markup
 from halo_cli.base import wording
 from halo_cli.report import daily_text, sentences
 from halo_cli.report.daily import DailyReport
+from halo_cli.report.findings import findings
 from halo_cli.report.html import marks
 from halo_cli.report.html.excerpts import outlined
 from halo_cli.report.tables import tables
@@ -37,7 +38,7 @@ def notebook_table(summary: Summary) -> str:
         title=sentences.title(summary),
         design=sentences.design(summary),
         table=tables(summary)[0],
-        findings=sentences.findings(summary),
+        findings=findings(summary),
     )
 
 

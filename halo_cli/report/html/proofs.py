@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from halo_cli.judge.verdicts import ABOUT_THE_TEXT, FINDINGS
-from halo_cli.report import sentences
+from halo_cli.report.doubts import judge_fault, why_inconclusive, why_not_cut
 from halo_cli.results.model import ArmResult, Summary
 
 ORIGINAL_IS_REAL = "The original is the real agent"
@@ -61,11 +61,11 @@ def _gaps(arm: ArmResult, summary: Summary) -> list[tuple[str, str]]:
     if summary.judge.ignores_output:
         gaps = [(doubt, text) for doubt, text in gaps if doubt not in ABOUT_THE_TEXT]
     if arm.verdict == "not_cut":
-        gaps.append(("missed", " ".join(sentences.why_not_cut(arm))))
+        gaps.append(("missed", " ".join(why_not_cut(arm))))
     if arm.has_result and not summary.judge.works and arm.verdict not in (*FINDINGS, "needed"):
-        gaps.append(("judge", f"Here {sentences.judge_fault(summary.judge)}"))
+        gaps.append(("judge", f"Here {judge_fault(summary.judge)}"))
     if arm.doubt and arm.doubt not in dict(gaps):
-        gaps.append((arm.doubt, sentences.why_inconclusive(arm, summary)))
+        gaps.append((arm.doubt, why_inconclusive(arm, summary)))
     for doubt, text in _AUDIT_FACTS.items():
         if getattr(arm, doubt) and doubt not in dict(gaps):
             gaps.append((doubt, text))
