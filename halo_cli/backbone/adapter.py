@@ -1,99 +1,95 @@
-"""Send a request, and mend it until the endpoint takes it. What is sent depends on the request alone."""
+"""Send a request, and work around the endpoint's refusals. What is sent depends on the request alone."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from halo_cli.backbone import reasoning
 from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, Json, request_digest
 from halo_cli.backbone.endpoint import Api
 from halo_cli.backbone.faults import NEEDS_RESPONSES, Refused
-from halo_cli.backbone.mends import Mend, mend_for, stop_in_halo, without
+from halo_cli.backbone.workarounds import Workaround, omit, stop_in_halo, workaround_for
 
 # Endpoints refuse one field at a time. No real request needs this many rounds.
-_MOST_MENDS = 16
+_MOST_WORKAROUNDS = 16
 _WANTS_REASONING = re.compile(
     r"thought.?signature|reasoning_content.*(passed back|missing)|missing.*reasoning_content", re.I
 )
 
 
 @dataclass(frozen=True)
-class _Way:
+class _Plan:
     """How requests of one kind are sent."""
 
     api: Api
-    mends: tuple[Mend, ...] = ()
+    workarounds: tuple[Workaround, ...] = ()
 
 
 class Adapter:
-    """Remembers mends for each kind of request, so that a refusal in one arm changes no other request.
+    """Remembers workarounds by kind of request, so that a refusal in one arm changes no other request.
 
     Two requests are of one kind if their settings are equal, and both or neither have tools. The endpoint
     would refuse both alike, so remembering only saves calls.
     """
 
     def __init__(self, api: Api | None, *, keep: tuple[str, ...] = ()) -> None:
-        """With no `api`, the endpoint's refusals decide. The fields in `keep` are never mended."""
+        """With no `api`, the endpoint's refusals decide. The fields in `keep` are never changed."""
         self._api = api
         self._keep = keep
-        self._ways: dict[str, _Way] = {}
+        self._plans: dict[str, _Plan] = {}
 
     def send(
         self, request: Json, send: Callable[[Json, Api], Json], recall: reasoning.Recall
-    ) -> tuple[Json, list[Mend]]:
-        """Return the reply, and the mends that the request needed."""
+    ) -> tuple[Json, list[Workaround]]:
+        """Return the reply, and the workarounds that the request needed."""
         kind = _kind_of(request)
-        way = self._ways.get(kind) or _new_way(request, self._api or "chat")
+        plan = self._plans.get(kind) or _new_plan(request, self._api or "chat")
         # This one depends on the messages, so it is not remembered.
-        for_messages: list[Mend] = []
+        for_messages: list[Workaround] = []
         while True:
-            sent, mends = reasoning.with_current_turn(request, recall), [*for_messages, *way.mends]
-            for mend in mends:
-                sent = mend.change(sent)
+            sent = reasoning.with_current_turn(request, recall)
+            workarounds = [*for_messages, *plan.workarounds]
+            for workaround in workarounds:
+                sent = workaround.change(sent)
             try:
-                body = send(sent, way.api)
+                body = send(sent, plan.api)
             except Refused as error:
                 if _WANTS_REASONING.search(error.reason) and not for_messages:
-                    for_messages = [reasoning.mend_for(error.reason, request, recall)]
-                elif better := self._better_way(way, error.reason, request, sent):
-                    way = better
+                    for_messages = [reasoning.workaround_for(error.reason, request, recall)]
+                elif better := self._better_plan(plan, error.reason, request, sent):
+                    plan = better
                 else:
                     raise
             else:
-                self._ways[kind] = way
-                for mend in reversed(mends):
-                    if mend.finish:
+                self._plans[kind] = plan
+                for workaround in reversed(workarounds):
+                    if workaround.finish:
                         for choice in body["choices"]:
-                            mend.finish(choice)
-                return body, mends
+                            workaround.finish(choice)
+                return body, workarounds
 
-    def _better_way(self, way: _Way, reason: str, request: Json, sent: Json) -> _Way | None:
-        if (
-            self._api is None
-            and way.api == "chat"
-            and "messages" in request
-            and NEEDS_RESPONSES.search(reason)
-        ):
-            return _new_way(request, "responses")
-        mend = mend_for(reason, sent)
-        if mend is None or mend.field in self._keep or len(way.mends) >= _MOST_MENDS:
+    def _better_plan(self, plan: _Plan, reason: str, request: Json, sent: Json) -> _Plan | None:
+        may_change_api = self._api is None and plan.api == "chat" and "messages" in request
+        if may_change_api and NEEDS_RESPONSES.search(reason):
+            return _new_plan(request, "responses")
+        workaround = workaround_for(reason, sent)
+        if workaround is None or workaround.field in self._keep or len(plan.workarounds) >= _MOST_WORKAROUNDS:
             return None
-        if NATIVE in request and mend.finish and mend.field != "tool_choice":
+        if NATIVE in request and workaround.finish and workaround.field != "tool_choice":
             return None  # The agent gets the API's own reply, which `finish` cannot change.
-        return _Way(way.api, (*way.mends, mend))
+        return _Plan(plan.api, (*plan.workarounds, workaround))
 
 
-def _new_way(request: Json, api: Api) -> _Way:
+def _new_plan(request: Json, api: Api) -> _Plan:
     if api != "responses":
-        return _Way(api)
+        return _Plan(api)
     if "messages" not in request:
-        return _Way("chat")
+        return _Plan("chat")
     # The Responses API has none of these fields.
-    mends = [Mend(field=name, change=partial(without, name)) for name in ("seed", "n") if name in request]
+    workarounds = [omit(name) for name in ("seed", "n") if name in request]
     if "stop" in request:
-        mends.append(stop_in_halo(request["stop"]))
-    return _Way(api, tuple(mends))
+        workarounds.append(stop_in_halo(request["stop"]))
+    return _Plan(api, tuple(workarounds))
 
 
 def _kind_of(request: Json) -> str:

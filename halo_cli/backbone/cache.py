@@ -112,7 +112,7 @@ class ReplyCache:
     def _unusable(self, verb: str, error: OSError) -> Stopped:
         return Stopped(
             f"Cannot {verb} the reply cache {self.folder}: {error.strerror}. "
-            "The replies in it are kept; mend that and run again."
+            "The replies in it are kept; fix that and run again."
         )
 
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from halo_cli.backbone.adapter import Adapter
-from halo_cli.backbone.completions import NATIVE, Json, billed_tokens, estimate_tokens, usage_of
+from halo_cli.backbone.completions import NATIVE, Json, billed_tokens, estimate_tokens, usage_of, without
 from halo_cli.backbone.endpoint import Api, Endpoint, Role, is_http_url
 from halo_cli.backbone.faults import MalformedReply, ModelError
 from halo_cli.backbone.keys import OPENAI_KEY, OPENAI_URL, owner_of, why_not_sent
 from halo_cli.backbone.local import runtime
-from halo_cli.backbone.mends import Mend, without
 from halo_cli.backbone.meter import Meter, price_of
 from halo_cli.backbone.reasoning import Recall
 from halo_cli.backbone.soundness import is_malformed
+from halo_cli.backbone.workarounds import Workaround
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
 
@@ -75,12 +75,12 @@ class Caller:
     def shutdown_date(self) -> str | None:
         return self._upstream.shutdown_date() if self._upstream else None
 
-    def embed(self, request: Json, connected: Connected) -> tuple[Json, list[Mend]]:
+    def embed(self, request: Json, connected: Connected) -> tuple[Json, list[Workaround]]:
         return self._pay_for(request, lambda messages: {}, connected)
 
-    def chat(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Mend]]:
+    def chat(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Workaround]]:
         """Return a reply with all `n` choices. A model that gives fewer is asked again."""
-        body, mends = self._draw(request, recall, connected)
+        body, workarounds = self._draw(request, recall, connected)
         usage = body["usage"]
         while NATIVE not in body and len(body["choices"]) < request.get("n", 1):
             another = _reseeded(without("n", request), ["choice", len(body["choices"])])
@@ -88,23 +88,23 @@ class Caller:
             body["choices"] += more["choices"]
             usage["completion_tokens"] += more["usage"]["completion_tokens"]
             usage["total_tokens"] += more["usage"]["completion_tokens"]
-        return body, mends
+        return body, workarounds
 
-    def _draw(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Mend]]:
+    def _draw(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Workaround]]:
         """Ask again, with another seed, while the reply is a malformed tool call."""
         for draw in range(1, DRAWS):
             with contextlib.suppress(MalformedReply):
-                body, mends = self._pay_for(request, recall, connected)
+                body, workarounds = self._pay_for(request, recall, connected)
                 if not is_malformed(body):
-                    return body, mends
+                    return body, workarounds
             request = _reseeded(request, ["draw", draw])
         return self._pay_for(request, recall, connected)
 
-    def _pay_for(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Mend]]:
+    def _pay_for(self, request: Json, recall: Recall, connected: Connected) -> tuple[Json, list[Workaround]]:
         price = price_of(self._endpoint)
         with self._meter.admit(self._role, price, estimate_tokens(request)):
             self._connect_once()
-            body, mends = self._adapter.send(
+            body, workarounds = self._adapter.send(
                 request, lambda sent, api: self._send(sent, api, connected), recall
             )
             body["usage"] = usage_of(request, body)
@@ -112,7 +112,7 @@ class Caller:
         # A local server names the file of its weights, which differs from one machine to the next.
         if self._endpoint.is_local or not (isinstance(body.get("model"), str) and body["model"]):
             body["model"] = self._endpoint.model
-        return body, mends
+        return body, workarounds
 
     def _count_abandoned(self, request: Json) -> None:
         self._warn(

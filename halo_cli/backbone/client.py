@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from time import time_ns
 from typing import Any, Literal, Protocol
 
-from halo_cli.backbone.completions import BOOKKEEPING, Json, request_digest
-from halo_cli.backbone.mends import without
+from halo_cli.backbone.completions import BOOKKEEPING, Json, request_digest, without
 from halo_cli.backbone.model import ModelAnswer
 from halo_cli.backbone.soundness import Unsound
 from halo_cli.base.errors import Stopped
@@ -97,9 +96,7 @@ class TrialCalls:
 
     def begin(self, call: Call, client_connected: Callable[[], bool]) -> CallAttempt:
         """Start an attempt. A retry replaces the failed attempt, so it has the cache key that a rerun has."""
-        keyed_as = call.request
-        if BOOKKEEPING in keyed_as:
-            keyed_as = without(BOOKKEEPING, keyed_as)
+        keyed_as = without(BOOKKEEPING, call.request)
         if self._for_key and "messages" in keyed_as:
             keyed_as = self._for_key(keyed_as)
         call = replace(call, request_digest=call.request_digest or request_digest(keyed_as))

@@ -26,6 +26,10 @@ def request_digest(request: Json) -> str:
     return digest([request, json.dumps([request.get("tools"), request.get("response_format")])])
 
 
+def without(field: str, fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if name != field}
+
+
 def is_json(body: str) -> bool:
     """Tell a reply's body in JSON from one in server-sent events."""
     return body.lstrip().startswith(("{", "["))

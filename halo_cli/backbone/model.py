@@ -10,13 +10,13 @@ from typing import Any, Self
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.caller import Caller, missing
-from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, Json, normalise_reply, request_digest
+from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, Json, normalise_reply, request_digest, without
 from halo_cli.backbone.endpoint import Endpoint, Role
 from halo_cli.backbone.faults import ModelError
-from halo_cli.backbone.mends import Mend, warning_for, without
 from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.reasoning import ITEMS, Replies
 from halo_cli.backbone.soundness import Unsound, is_clipped, why_unsound
+from halo_cli.backbone.workarounds import Workaround, warning_for
 from halo_cli.base.files import digest
 from halo_plugin.messages.model import without_nulls
 
@@ -116,8 +116,10 @@ class Model:
             request["seed"] = int(key[:7], 16)
 
         def call_model() -> Json:
-            body, mends = self._caller.chat(request, partial(self._replies.recall, scope), client_connected)
-            return _entry(normalise_reply(body, key), mends)
+            body, workarounds = self._caller.chat(
+                request, partial(self._replies.recall, scope), client_connected
+            )
+            return _entry(normalise_reply(body, key), workarounds)
 
         entry, cached = self._answer(key, call_model, accept)
         if NATIVE not in request:
@@ -138,8 +140,8 @@ class Model:
         sent = without_nulls(sent)
 
         def call_model() -> Json:
-            body, mends = self._caller.embed(sent, client_connected)
-            return _entry({name: body[name] for name in ("model", "data", "usage")}, mends)
+            body, workarounds = self._caller.embed(sent, client_connected)
+            return _entry({name: body[name] for name in ("model", "data", "usage")}, workarounds)
 
         entry, cached = self._answer(digest([self._identity, sent]), call_model, None)
         reply = ModelAnswer(entry["body"], entry["body"]["model"], cached)
@@ -188,9 +190,14 @@ class Model:
         self.warn(f'The {self.role} "{self.endpoint.model}" {behaviour}')
 
 
-def _entry(body: Json, mends: list[Mend]) -> Json:
-    entry = {"body": body, "warnings": [mend.warning for mend in mends if mend.warning]}
-    return entry | {"limit_lowered": True} if any(mend.lowers_limit for mend in mends) else entry
+def _entry(body: Json, workarounds: list[Workaround]) -> Json:
+    entry: Json = {"body": body, "warnings": []}
+    for workaround in workarounds:
+        if workaround.warning:
+            entry["warnings"].append(workaround.warning)
+        if workaround.lowers_limit:
+            entry["limit_lowered"] = True
+    return entry
 
 
 def _for_agent(body: Json) -> Json:

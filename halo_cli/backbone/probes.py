@@ -42,7 +42,7 @@ class Shortfall(Exception):
 
 
 @dataclass(frozen=True)
-class Probe:
+class ModelProbe:
     """`run` returns what it saw, or raises. `fix` says what to do if it fails."""
 
     name: str
@@ -59,16 +59,18 @@ class BackboneProbes:
         self._prompt_tokens = prompt_tokens
         self._tool_turn: list[Json] = []
 
-    def all(self) -> list[Probe]:
+    def all(self) -> list[ModelProbe]:
         """List the probes in the order in which they must run."""
         tools = "Choose a model that calls tools. A server of your own may need a flag for that."
         return [
-            Probe("reply", self._reply, "Check `model`, `url` and `options` under `backbone:`."),
-            Probe("tools", self._tools, tools),
-            Probe("second turn", self._second_turn, "Choose another model, or try `api: responses`."),
-            Probe("schema", self._schema, "Choose a model that has structured output."),
-            Probe("image", self._image, "Choose a model that reads images."),
-            Probe("long prompt", self._long_prompt, "Choose a model, or a plan, that takes longer prompts."),
+            ModelProbe("reply", self._reply, "Check `model`, `url` and `options` under `backbone:`."),
+            ModelProbe("tools", self._tools, tools),
+            ModelProbe("second turn", self._second_turn, "Choose another model, or try `api: responses`."),
+            ModelProbe("schema", self._schema, "Choose a model that has structured output."),
+            ModelProbe("image", self._image, "Choose a model that reads images."),
+            ModelProbe(
+                "long prompt", self._long_prompt, "Choose a model, or a plan, that takes longer prompts."
+            ),
         ]
 
     def _ask(self, messages: list[Json], **fields: object) -> ModelAnswer:
@@ -102,7 +104,7 @@ class BackboneProbes:
 
     def _second_turn(self) -> str:
         if not self._tool_turn:
-            raise Shortfall("There is no tool call to answer.", "Mend `tools` first.")
+            raise Shortfall("There is no tool call to answer.", "Fix `tools` first.")
         reply = self._ask(self._tool_turn, tools=_TOOLS)
         if "4821" not in _text(reply) and not reply.at_own_limit:
             raise Shortfall("The reply does not hold the tool's result.")
@@ -138,13 +140,13 @@ class BackboneProbes:
         return f"It read all {reply.body['usage']['prompt_tokens']:,} tokens."
 
 
-def embedding_probe(model: Model, dimensions: int | None) -> Probe:
+def embedding_probe(model: Model, dimensions: int | None) -> ModelProbe:
     def run() -> str:
         request: Json = {"input": ["tea"], "dimensions": dimensions} if dimensions else {"input": ["tea"]}
         reply = model.embed(request)
         return f"{reply.model} gives vectors of {len(reply.body['data'][0]['embedding'])} numbers."
 
-    return Probe("embeddings", run, 'Name an embedder, such as `embedder: "local:all-MiniLM-L6-v2"`.')
+    return ModelProbe("embeddings", run, 'Name an embedder, such as `embedder: "local:all-MiniLM-L6-v2"`.')
 
 
 def _user(content: str | list[Json]) -> Json:

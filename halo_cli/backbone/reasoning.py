@@ -4,8 +4,8 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator
 
-from halo_cli.backbone.completions import Json, text_of
-from halo_cli.backbone.mends import Mend, without
+from halo_cli.backbone.completions import Json, text_of, without
+from halo_cli.backbone.workarounds import Workaround
 from halo_cli.base.files import digest
 
 # HALO's own field, for what a reply of Responses or of Anthropic holds besides its text and calls.
@@ -41,10 +41,9 @@ class Replies:
         if not self._places:
             return {}
         found = {}
-        for position, (history, message) in enumerate(
-            zip(_histories(scope, messages), messages, strict=False)
-        ):
-            marks = _marks(history, message) if message["role"] == "assistant" else []
+        histories = list(_histories(scope, messages))
+        for position, message in enumerate(messages):
+            marks = _marks(histories[position], message) if message["role"] == "assistant" else []
             place = next((self._places[mark] for mark in marks if mark in self._places), None)
             if place and (entry := self._read(place[0])):
                 found[position] = entry["body"]["choices"][place[1]]["message"]
@@ -60,18 +59,19 @@ def with_current_turn(request: Json, recall: Recall) -> Json:
     return _restored(request, {at: reply for at, reply in recall(messages).items() if at >= start})
 
 
-def mend_for(reason: str, request: Json, recall: Recall) -> Mend:
-    """Restore all the reasoning, and put a stand-in on the messages that this model did not write."""
+def workaround_for(reason: str, request: Json, recall: Recall) -> Workaround:
+    """Restore all the reasoning, and put a placeholder on the messages that this model did not write."""
     replies = recall(request["messages"])
-    stand_in = _with_blank_reasoning if "reasoning_content" in reason else _with_no_signature
+    fill_in = _with_blank_reasoning if "reasoning_content" in reason else _with_no_signature
 
     def change(sent: Json) -> Json:
         messages = _restored(sent, replies)["messages"]
-        return {**sent, "messages": [stand_in(m) if m["role"] == "assistant" else m for m in messages]}
+        filled = [fill_in(message) if message["role"] == "assistant" else message for message in messages]
+        return {**sent, "messages": filled}
 
     start = _start_of_turn(request["messages"])
     warning = _FROM_EARLIER_TURNS if any(position < start for position in replies) else None
-    return Mend(field="messages", change=change, warning=warning)
+    return Workaround(field="messages", change=change, warning=warning)
 
 
 def without_items(messages: list[Json]) -> list[Json]:

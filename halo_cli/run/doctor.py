@@ -11,7 +11,7 @@ from halo_cli.backbone.endpoint import Endpoint, Role
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.model import Model
 from halo_cli.backbone.native import read_prompt
-from halo_cli.backbone.probes import BackboneProbes, Probe, Shortfall, embedding_probe
+from halo_cli.backbone.probes import BackboneProbes, ModelProbe, Shortfall, embedding_probe
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import BaseCase, Case, JudgeSettings, Overrides, Settings
@@ -91,7 +91,7 @@ def examine_backbone(
             embedding_model = stack.enter_context(_open(embedder, "embedder", context))
             probes.append(embedding_probe(embedding_model, needs.dimensions))
         elif not backbone.has_embedders:
-            probes.append(Probe("embeddings", _no_embedder, ""))
+            probes.append(ModelProbe("embeddings", _no_embedder, ""))
         else:
             usual = "gemini-embedding-001" if backbone.native_api else "text-embedding-3-small"
             embedding_model = model.embedder_at_same_url(needs.embedding_model or usual)
@@ -117,7 +117,7 @@ def examine_judge(settings: JudgeSettings | None, context: RunContext) -> Iterat
         if checks_references(settings):
             judge = ReferenceChecker(endpoint, context.cache, context.meter, ())
         finding = _run(
-            Probe("judge", lambda: check_judge(judge), "Choose a stronger model with --judge."), True
+            ModelProbe("judge", lambda: check_judge(judge), "Choose a stronger model with --judge."), True
         )
         yield finding
         if finding.status == "ok":
@@ -164,7 +164,7 @@ def _open(endpoint: Endpoint, role: Role, context: RunContext) -> Model:
     return Model(endpoint, role=role, cache=context.cache, meter=context.meter, seed=0)
 
 
-def _run(probe: Probe, is_needed: bool) -> Finding:
+def _run(probe: ModelProbe, is_needed: bool) -> Finding:
     status: Literal["FAIL", "note"] = "FAIL" if is_needed else "note"
     try:
         return Finding("ok", probe.name, probe.run())

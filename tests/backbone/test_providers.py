@@ -1,4 +1,4 @@
-"""One model against each provider's rules: mends, the Responses API, reasoning, errors and money."""
+"""One model against each provider's rules: workarounds, the Responses API, reasoning, errors and money."""
 
 import json
 import threading

@@ -1,7 +1,7 @@
 """What the makers' APIs share: a chat request goes in, and a chat completion comes out.
 
 A request that an agent made in the same API has the rest of its body under NATIVE. So are its settings as
-they were read: only those that a cut, the case or a mend has changed are written anew.
+they were read: only those that a cut, the case or a workaround has changed are written anew.
 """
 
 import re

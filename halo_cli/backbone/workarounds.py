@@ -1,4 +1,4 @@
-"""The changes that make a refused request acceptable, each chosen by what the endpoint said."""
+"""Workarounds that make a refused request acceptable. The words of the refusal decide which is used."""
 
 import copy
 import json
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from halo_cli.backbone.completions import Json, text_of
+from halo_cli.backbone.completions import Json, text_of, without
 from halo_cli.base.files import digest
 
 _REFUSAL = re.compile(
@@ -36,7 +36,7 @@ _FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mend:
+class Workaround:
     """`change` returns the request to send. `finish` does to a choice what the endpoint would not do."""
 
     field: str
@@ -47,13 +47,12 @@ class Mend:
     lowers_limit: bool = False
 
 
-def mend_for(reason: str, sent: Json) -> Mend | None:
-    """Return the mend for the refusal of a setting, or None if there is none."""
-    finders = (
-        *(_mend_limit, _mend_effort, _mend_format, _mend_choices),
-        *(_mend_forced_tool, _mend_tool_names, _mend_unsupported),
-    )
-    return next((mend for find in finders if (mend := find(reason, sent))), None)
+def workaround_for(reason: str, sent: Json) -> Workaround | None:
+    """Return the workaround for the refusal of a setting, or None if there is none."""
+    for find in (_lower_limit, _nearest_effort, _weaker_format, _one_choice, _ask_for_tool, _shorter_names):
+        if workaround := find(reason, sent):
+            return workaround
+    return _for_unsupported_field(reason, sent)
 
 
 def warning_for(field: str) -> str:
@@ -62,7 +61,7 @@ def warning_for(field: str) -> str:
     return f"refuses `{field}`, so it was left out and the model's default applied."
 
 
-def stop_in_halo(stop: str | list[str]) -> Mend:
+def stop_in_halo(stop: str | list[str]) -> Workaround:
     """End the reply at the first stop sequence, which gives the text that the model would have sent."""
     sequences = [stop] if isinstance(stop, str) else stop
 
@@ -74,18 +73,19 @@ def stop_in_halo(stop: str | list[str]) -> Mend:
             message.pop("tool_calls", None)
             choice["finish_reason"] = "stop"
 
-    return Mend(field="stop", change=partial(without, "stop"), finish=finish)
+    return omit("stop", finish)
 
 
-def without(field: str, request: Json) -> Json:
-    return {name: value for name, value in request.items() if name != field}
+def omit(field: str, finish: Callable[[Json], None] | None = None, warning: str | None = None) -> Workaround:
+    """Send the request without this field."""
+    return Workaround(field=field, change=partial(without, field), finish=finish, warning=warning)
 
 
-def _set(field: str, value: object, warning: str) -> Mend:
-    return Mend(field=field, change=lambda request: {**request, field: value}, warning=warning)
+def _set(field: str, value: object, warning: str) -> Workaround:
+    return Workaround(field=field, change=lambda request: {**request, field: value}, warning=warning)
 
 
-def _mend_limit(reason: str, sent: Json) -> Mend | None:
+def _lower_limit(reason: str, sent: Json) -> Workaround | None:
     field = next((name for name in _LIMITS if name in sent), None)
     found = _HIGHEST_LIMIT.search(reason)
     if not (field and found and 0 < int(found[1]) < sent[field]):
@@ -94,7 +94,7 @@ def _mend_limit(reason: str, sent: Json) -> Mend | None:
     return replace(_set(field, int(found[1]), warning), lowers_limit=True)
 
 
-def _mend_effort(reason: str, sent: Json) -> Mend | None:
+def _nearest_effort(reason: str, sent: Json) -> Workaround | None:
     """Replace a refused effort by the nearest one that the endpoint lists. The higher one wins a tie."""
     asked = sent.get("reasoning_effort")
     listed = re.search(r"reasoning.effort.*(?:supported values|one of)(.*)", reason, re.I)
@@ -105,13 +105,13 @@ def _mend_effort(reason: str, sent: Json) -> Mend | None:
     return _set("reasoning_effort", nearest, f"refuses `reasoning_effort` {asked}, so it got {nearest}.")
 
 
-def _mend_choices(reason: str, sent: Json) -> Mend | None:
+def _one_choice(reason: str, sent: Json) -> Workaround | None:
     """Leave out `n`. The caller asks again until it has all the choices."""
     is_refused = "n" in sent and _ABOUT_CHOICES.search(reason)
-    return Mend(field="n", change=partial(without, "n")) if is_refused else None
+    return omit("n") if is_refused else None
 
 
-def _mend_forced_tool(reason: str, sent: Json) -> Mend | None:
+def _ask_for_tool(reason: str, sent: Json) -> Workaround | None:
     """Ask for the tool in the prompt. A reply that does not call it counts as a malformed call."""
     choice = sent.get("tool_choice")
     name = choice.get("function", {}).get("name") if isinstance(choice, dict) else None
@@ -129,10 +129,10 @@ def _mend_forced_tool(reason: str, sent: Json) -> Mend | None:
             reply["finish_reason"] = "malformed_function_call"
 
     warning = "refuses a forced `tool_choice`, so the prompt asked for the tool."
-    return Mend(field="tool_choice", change=change, finish=finish, warning=warning)
+    return Workaround(field="tool_choice", change=change, finish=finish, warning=warning)
 
 
-def _mend_tool_names(reason: str, sent: Json) -> Mend | None:
+def _shorter_names(reason: str, sent: Json) -> Workaround | None:
     """Shorten the names of tools for the model, and restore them in its calls."""
     has_long_name = any(len(function["name"]) > _LONGEST_NAME for function in _named_functions(sent))
     if not (has_long_name and _ABOUT_LONG_NAME.search(reason)):
@@ -154,7 +154,7 @@ def _mend_tool_names(reason: str, sent: Json) -> Mend | None:
             function["name"] = full_names.get(function["name"], function["name"])
 
     warning = f"takes tool names of at most {_LONGEST_NAME} characters, so it saw longer ones shortened."
-    return Mend(field="tools", change=change, finish=finish, warning=warning)
+    return Workaround(field="tools", change=change, finish=finish, warning=warning)
 
 
 def _named_functions(request: Json) -> list[Json]:
@@ -168,22 +168,19 @@ def _functions_in(holders: list[Any] | None) -> list[Json]:
     return [function for function in functions if "name" in function]
 
 
-def _mend_unsupported(reason: str, sent: Json) -> Mend | None:
+def _for_unsupported_field(reason: str, sent: Json) -> Workaround | None:
     if not _REFUSAL.search(reason):
         return None
     # The Responses API writes `reasoning.effort`.
     named = [name for name in sent if re.search(rf"(\b|_){re.escape(name).replace('_', '[_.]')}\b", reason)]
     if "max_tokens" in named:
-        return Mend(field="max_tokens", change=_rename_limit, warning=warning_for("max_tokens"))
+        return Workaround(field="max_tokens", change=_rename_limit, warning=warning_for("max_tokens"))
     if "stop" in named:
         return stop_in_halo(sent["stop"])
     if "parallel_tool_calls" in named:
-        finish = None if sent["parallel_tool_calls"] else _keep_first_call
-        return Mend(
-            field="parallel_tool_calls", change=partial(without, "parallel_tool_calls"), finish=finish
-        )
+        return omit("parallel_tool_calls", None if sent["parallel_tool_calls"] else _keep_first_call)
     field = next((name for name in _TUNING if name in named), None)
-    return Mend(field=field, change=partial(without, field), warning=warning_for(field)) if field else None
+    return omit(field, warning=warning_for(field)) if field else None
 
 
 def _rename_limit(request: Json) -> Json:
@@ -195,17 +192,17 @@ def _keep_first_call(choice: Json) -> None:
         choice["message"]["tool_calls"] = calls[:1]
 
 
-def _mend_format(reason: str, sent: Json) -> Mend | None:
+def _weaker_format(reason: str, sent: Json) -> Workaround | None:
     """Go down one step: from a schema to a strict one, to JSON mode, to a request in the prompt."""
     form = sent.get("response_format")
     if not (form and _ABOUT_FORMAT.search(reason)):
         return None
     if form["type"] == "text":
-        return Mend(field="response_format", change=partial(without, "response_format"))
+        return omit("response_format")
     if form["type"] == "json_object":
         warning = "refuses JSON mode, so the prompt asked for JSON, and nothing enforced it."
         change = partial(_ask_in_prompt, "Reply with one JSON object and nothing else.", None)
-        return Mend(field="response_format", change=change, finish=_unfence, warning=warning)
+        return Workaround(field="response_format", change=change, finish=_unfence, warning=warning)
     if form["type"] != "json_schema":
         return None
     schema = form["json_schema"].get("schema", {})
@@ -216,7 +213,7 @@ def _mend_format(reason: str, sent: Json) -> Mend | None:
     wish = f"Reply in JSON that fits this JSON schema:\n{json.dumps(schema, ensure_ascii=False)}"
     warning = "refuses a JSON schema, so the schema went into the prompt, and nothing enforced it."
     change = partial(_ask_in_prompt, wish, {"type": "json_object"})
-    return Mend(field="response_format", change=change, warning=warning)
+    return Workaround(field="response_format", change=change, warning=warning)
 
 
 def _closed(schema: Any) -> Any:
