@@ -3,14 +3,15 @@
 The threads are daemons. Those of `concurrent.futures` would keep the process alive after Ctrl-C.
 """
 
-import collections
 import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
+
+from halo_cli.base.series import TaskQueue
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -39,13 +40,14 @@ def run_parallel(
     workers: int,
     policy: StopPolicy,
     use_calling_thread: bool = False,
+    series_of: Callable[[Task], Hashable] | None = None,
 ) -> None:
     """Call `work` for each task, and pass its result to `done`. Raise the first error of either.
 
     Calls of `done` never overlap, and none is made after this function has returned.
     With `use_calling_thread` this thread is one of the workers, for objects that are tied to their thread.
     """
-    pending = collections.deque(tasks)
+    pending = TaskQueue(tasks, series_of)
     errors: list[BaseException] = []
     done_lock = threading.Lock()
     accepting_results = True

@@ -103,6 +103,10 @@ class SupervisorClient:
         findings: Findings = self._call("review_trial")
         return findings
 
+    def writes(self) -> tuple[list[str], list[str]]:
+        changed, new = self._call("writes")
+        return changed, new
+
     def renew(self, *, keep_as_imported: bool = False) -> None:
         self._call("renew", keep_as_imported)
 

@@ -96,6 +96,10 @@ class Supervisor(abc.ABC):
         return self._findings()
 
     @abc.abstractmethod
+    def writes(self) -> tuple[list[str], list[str]]:
+        """Return the real files outside the state that have been changed so far, and the new ones."""
+
+    @abc.abstractmethod
     def renew(self, keep_as_imported: bool) -> None:
         """Drop what has been written, or keep it for each forked trial."""
 

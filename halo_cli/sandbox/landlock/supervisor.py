@@ -36,6 +36,9 @@ class LandlockSupervisor(Supervisor):
         self._network = Network(layout.servers, self._overlay, self._processes)
         halo.send(None)
 
+    def writes(self) -> tuple[list[str], list[str]]:
+        return self._overlay.writes()
+
     def renew(self, keep_as_imported: bool) -> None:
         self._overlay.renew(keep_as_imported=keep_as_imported)
 
@@ -43,7 +46,7 @@ class LandlockSupervisor(Supervisor):
         self._overlay.renew(forget_imported=True)
 
     def _findings(self) -> Findings:
-        changed, new = self._overlay.writes()
+        changed, new = self.writes()
         refused, unknown_hosts, sockets = self._network.take()
         return Findings(
             changed=changed,

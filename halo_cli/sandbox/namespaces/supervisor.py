@@ -42,6 +42,9 @@ class NamespaceSupervisor(Supervisor):
         self._refusals.collect()
         return "disk" if self._view.is_full() else super().exceeded_limit(disk_used)
 
+    def writes(self) -> tuple[list[str], list[str]]:
+        return self._view.writes()
+
     def renew(self, keep_as_imported: bool) -> None:
         self._view.renew(keep_as_imported=keep_as_imported)
 
@@ -49,7 +52,7 @@ class NamespaceSupervisor(Supervisor):
         self._view.renew(forget_imported=True)
 
     def _findings(self) -> Findings:
-        changed, new = self._view.writes()
+        changed, new = self.writes()
         refused, unknown_hosts = self._refusals.take()
         is_full = self._view.is_full()
         sockets = [path for path in sorted(self._sockets) if self._was_refused(path) and path not in changed]

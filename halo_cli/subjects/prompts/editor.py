@@ -63,7 +63,7 @@ class PromptEditor:
         self._turns = TurnReader(report) if report and (needs_turns or recall) else None
         self.follows_turns = self._turns is not None
         self.asks = self.follows_turns and bool(self._files)
-        self._questions = Questions()
+        self.questions = Questions()
         self._transcript = Transcript(self._item)
         self.spans: list[dict[str, Any]] = []
         selectors = [selector for cut in request.arm.cuts for selector in parse_selectors(cut)]
@@ -85,7 +85,7 @@ class PromptEditor:
                     return sent  # A retry is no new crossing.
             chat, situation = Chat(request), Situation()
             if self._turns:
-                files = self._questions.ask(self._files) if self.asks else {}
+                files = self.questions.ask(self._files) if self.asks else {}
                 situation = replace(self._turns.situation(), files=files)
                 self._transcript.see_request(chat, situation)
             self._cross_sites(chat, situation)
@@ -102,10 +102,10 @@ class PromptEditor:
             self._unanswered = [each for each in self._unanswered if each[1] is not request]
 
     def next_question(self, answer: bytes) -> list[str] | None:
-        return self._questions.next_question(answer)
+        return self.questions.next_question(answer)
 
     def close(self) -> None:
-        self._questions.close()
+        self.questions.close()
 
     def misses(self) -> dict[str, str]:
         """Say why a site could find nothing, where that is a mistake in the case."""
