@@ -25,6 +25,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.recorded_turns import recorded_case
+from halo_cli.base.errors import Stopped
 from halo_cli.base.progress import ON_STDERR
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
@@ -182,6 +183,14 @@ def true_effect(wiring, arm):
     return total / draws
 
 
+def run_to_the_end(case, options):
+    """A run stops if its first originals all fail. Resume it then, to see which verdict it gives."""
+    try:
+        return run_case(case, options, ON_STDERR)
+    except Stopped:
+        return run_case(case, options, ON_STDERR)
+
+
 def one_run(job, pool=ITEMS, stop_early=False):
     wiring, number = job
     trap = TRAPS.get(wiring)
@@ -196,18 +205,20 @@ def one_run(job, pool=ITEMS, stop_early=False):
         contextlib.redirect_stderr(io.StringIO()),
     ):
         folder = Path(name)
-        options = RunOptions(traces=folder / "traces", runs=folder / "runs", stop_early=stop_early)
+        options = RunOptions(
+            traces=folder / "traces", runs=folder / "runs", name="calibration", stop_early=stop_early
+        )
         if trap and trap.recorded:
             case = recorded_case(server, notes, [row["question"] for row in rows], folder)
             overrides = Overrides(seed=number, samples=samples, cuts=("M->A",))
-            return run_case(load_case(case, overrides), options, ON_STDERR)
+            return run_to_the_end(load_case(case, overrides), options)
         (shared := folder / "shared").mkdir()
         settings = {"sites": sites, "arms": arms, "samples": samples}
         settings |= {"allow": [str(shared)], "env": {"SHARED": str(shared)}}
         case = write_case(
             server, AGENT.replace("NOTES", notes), items=rows, folder=folder / "case", **settings
         )
-        return run_case(load_case(case, Overrides(seed=number)), options, ON_STDERR)
+        return run_to_the_end(load_case(case, Overrides(seed=number)), options)
 
 
 def tally_trap(name, summaries):
