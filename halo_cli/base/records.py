@@ -23,6 +23,8 @@ class Arm:
     cuts: tuple[str, ...] = ()
     field: str = "output"
     rubric: str | None = None
+    # If there are any, the arm runs only on the items that have one of these needs. See `case/needs.py`.
+    needs: tuple[str, ...] = ()
     # Whether HALO added it as a joint arm, after the others had run.
     added: bool = False
     # "intended" if a fixed text is the agent's proper answer to this cut.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from halo_cli.base.records import Arm
 from halo_cli.case.mistakes import Mistakes, Where
 from halo_cli.case.model import ArmSettings, Published
+from halo_cli.case.needs import words_of
 from halo_plugin.language.selectors import Selector, arm_name, parse_selectors
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.suggest import suggest
@@ -75,7 +76,19 @@ def _arm(settings: ArmSettings, cuttable: Cuttable) -> Arm:
     if not name.isprintable():
         raise ValueError(f"the name {name!r} has a line break or a control character. Remove it.")
     cuts = tuple(map(str, selectors))
-    return Arm(name=name, cuts=cuts, field=settings.field, rubric=settings.rubric, fallback=settings.fallback)
+    return Arm(
+        name=name,
+        cuts=cuts,
+        field=settings.field,
+        rubric=settings.rubric,
+        needs=tuple(words_of(settings.needs)),
+        fallback=settings.fallback,
+    )
+
+
+def are_judged_alike(one: Arm, other: Arm) -> bool:
+    """Whether the two arms' results can be compared: they have the same items, field and rubric."""
+    return (one.needs, one.field, one.rubric) == (other.needs, other.field, other.rubric)
 
 
 def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
@@ -99,7 +112,7 @@ def _selectors(text: str, cuttable: Cuttable) -> tuple[Selector, ...]:
 
 def _check_distinct(arm: Arm, earlier: list[Arm]) -> None:
     for other in earlier:
-        if (set(other.cuts), other.field, other.rubric) == (set(arm.cuts), arm.field, arm.rubric):
+        if set(other.cuts) == set(arm.cuts) and are_judged_alike(arm, other):
             raise ValueError(f'the arm "{arm.name}" repeats the arm "{other.name}". Remove one.')
         if other.name == arm.name:
             raise ValueError(f'two arms are named "{arm.name}". Give one of them another `name`.')

@@ -7,7 +7,8 @@ from typing import Any
 
 from halo_cli.backbone.endpoint import LOCAL_PREFIX
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Item
+from halo_cli.base.records import Arm, Item
+from halo_cli.base.wording import count
 from halo_cli.case.document import Document, read_document, texts_in
 from halo_cli.case.items import check_fields, judged_fields, read_items
 from halo_cli.case.kinds.agent import check_sites
@@ -16,6 +17,7 @@ from halo_cli.case.kinds.reader import CaseReader, Rows
 from halo_cli.case.kinds.table import READERS, kind_of
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, BaseCase, Case, Overrides, YamlMap, in_case
+from halo_cli.case.needs import NEEDS, is_for, items_for
 from halo_cli.case.text import no_such_file
 from halo_cli.case.units import are_recorded
 from halo_cli.case.validation import described, validate
@@ -43,7 +45,8 @@ def load_any_case(path: Path, overrides: Overrides) -> BaseCase:
     checks = ChecksReader(reader)
     checks.find_mistakes(rows)
     mistakes.raise_any()
-    return checks.complete(reader.make_case(first_items(rows, overrides.items, warnings), arms))
+    arms = _arms_with_items(arms, rows, reader)
+    return checks.complete(reader.make_case(_items_of_arms(arms, rows, reader), arms))
 
 
 def load_case(path: Path, overrides: Overrides) -> Case:
@@ -97,6 +100,7 @@ def _read_inputs(reader: CaseReader[Any]) -> Rows:
     judged = judged_fields(reader.settings, reader.where, judge_is_local=_judge_is_local(reader))
     required = [*judged, *reader.required_fields]
     names = [use.name for use in required] + reader.optional_fields
+    names += [NEEDS] if any(arm.needs for arm in reader.settings.arms) else []
     rows = read_items(path, names, reader.mistakes, reader.warnings)
     check_fields(required, rows, reader.mistakes)
     return rows
@@ -108,6 +112,34 @@ def _judge_is_local(reader: CaseReader[Any]) -> bool:
     judge_model = reader.overrides.judge or (judge and judge.model)
     model = judge_model or reader.overrides.backbone or (backbone and backbone.model)
     return (model or "").startswith(LOCAL_PREFIX)
+
+
+def _arms_with_items(arms: tuple[Arm, ...], rows: Rows, reader: CaseReader[Any]) -> tuple[Arm, ...]:
+    """Leave out each arm whose `needs:` no item has, unless it was asked for by name. Raises BadInput."""
+    kept = tuple(arm for arm in arms if any(is_for(arm, item) for _, item in rows))
+    for arm in [arm for arm in arms if arm not in kept]:
+        problem = f'{reader.where("arms")}: no item needs {" or ".join(arm.needs)}, so the arm "{arm.name}"'
+        remedy = f'Give the items that it should run on the field "{NEEDS}": "{arm.needs[0]}".'
+        if reader.overrides.cuts or reader.settings.expect or not kept:
+            raise BadInput(f"{problem} cannot run. {remedy}")
+        reader.warnings.append(f"{problem} is left out. {remedy}")
+    return kept
+
+
+def _items_of_arms(arms: tuple[Arm, ...], rows: Rows, reader: CaseReader[Any]) -> tuple[Item, ...]:
+    """Return the items that some arm runs on. `--items` takes the first of each arm."""
+    wanted = reader.overrides.items
+    first = first_items(rows, wanted, reader.warnings)
+    if not any(arm.needs for arm in arms):
+        return first
+    items = [item for _, item in rows]
+    chosen = {item.id for arm in arms for item in items_for(arm, items)[:wanted]}
+    if len(chosen) < len(items) and not (wanted or reader.overrides.cuts):
+        left_out = count(len(items) - len(chosen), "item")
+        reader.warnings.append(
+            f"{reader.where('arms')}: {left_out} will not run, since no arm has their needs."
+        )
+    return tuple(item for item in items if item.id in chosen)
 
 
 def first_items(items: Rows, wanted: int | None, warnings: list[str]) -> tuple[Item, ...]:

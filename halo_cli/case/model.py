@@ -105,6 +105,7 @@ class ArmSettings(YamlMap):
     name: Text | None = None
     field: Text = "output"
     rubric: Text | None = None
+    needs: Texts = []
     fallback: Literal["intended"] | None = None
 
 

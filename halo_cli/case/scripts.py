@@ -27,3 +27,19 @@ def conversations_of(item: Item) -> list[list[Any]]:
     if not isinstance(given, list) or not given or [] in given:
         raise ValueError(f'"{CONVERSATIONS}" must be a list, with a turn in each conversation. {_EXAMPLE}')
     return [turns if isinstance(turns, list) else [turns] for turns in given]
+
+
+def script_if_any(item: Item) -> list[list[Any]]:
+    """Return the item's conversations, or none if it is no script."""
+    if CONVERSATIONS not in item.fields:
+        return []
+    try:
+        return conversations_of(item)
+    except ValueError:
+        return []
+
+
+def ends_in_job(item: Item) -> bool:
+    """Whether the item is a script whose judged output is that of a job, for which no user has asked."""
+    last = script_if_any(item)[-1:]
+    return any(isinstance(turns[-1], dict) and turns[-1].keys() == {"run"} for turns in last)

@@ -12,6 +12,7 @@ from halo_cli.backbone.model import Model
 from halo_cli.base.files import Journal, digest
 from halo_cli.base.records import Arm, Audit, Evidence, Item, Trial
 from halo_cli.case.model import JudgeSettings
+from halo_cli.case.needs import items_for
 from halo_cli.case.units import Units, in_seeded_order, units_of
 from halo_cli.judge.betting import Betting
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
@@ -45,10 +46,26 @@ def choose_test(evidence: Evidence) -> Test:
 def items_by_arm(evidence: Evidence) -> dict[str, Sequence[Item]]:
     """Return the items that count for each cut arm and for control, in the order in which they are tested."""
     if evidence.units_used is None:
-        return dict.fromkeys([*(arm.name for arm in evidence.arms), CONTROL], evidence.items)
+        own = {arm.name: items_for(arm, evidence.items) for arm in evidence.arms}
+        return {**own, CONTROL: evidence.items}
     units = in_seeded_order(evidence.items, units_in(evidence), evidence.seed)
-    used = {**evidence.units_used, CONTROL: max(evidence.units_used.values())}
-    return {arm: [item for unit in units[:number] for item in unit] for arm, number in used.items()}
+    return items_in_first_units(evidence.arms, units, evidence.units_used)
+
+
+def units_for(arm: Arm, units: Sequence[Sequence[Item]]) -> list[list[Item]]:
+    """Return the arm's own items of each unit that has any."""
+    return [items for unit in units if (items := items_for(arm, unit))]
+
+
+def items_in_first_units(
+    arms: Sequence[Arm], units: Sequence[Sequence[Item]], units_used: Mapping[str, int]
+) -> dict[str, Sequence[Item]]:
+    """Return the items of each arm's first units. Control has every item that some arm has."""
+    own = {}
+    for arm in arms:
+        own[arm.name] = [item for unit in units_for(arm, units)[: units_used[arm.name]] for item in unit]
+    used = {item.id for items in own.values() for item in items}
+    return {**own, CONTROL: [item for unit in units for item in unit if item.id in used]}
 
 
 def with_units_used(evidence: Evidence, units_used: Mapping[str, int]) -> Evidence:

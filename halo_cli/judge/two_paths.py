@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Literal
 
 from halo_cli.base.records import Arm, ArmAudit
+from halo_cli.case.arms import are_judged_alike
 from halo_cli.judge.statistics import ALPHA, FIXED, Test, mean
 from halo_cli.judge.verdicts import CONFOUNDS, UNUSABLE, Assessment
 
@@ -56,9 +57,9 @@ def open_trios(
 
 
 def trios_of(arms: Sequence[Arm]) -> Iterator[tuple[str, str, str]]:
-    """Yield each joint arm with two arms that split its cuts, and have the same field and rubric."""
+    """Yield each joint arm with two arms that split its cuts, and are judged alike."""
     for joint in [arm for arm in arms if len(arm.cuts) > 1]:
-        comparable = [arm for arm in arms if (arm.field, arm.rubric) == (joint.field, joint.rubric)]
+        comparable = [arm for arm in arms if are_judged_alike(arm, joint)]
         parts = [arm for arm in comparable if set(arm.cuts) < set(joint.cuts)]
         for one, other in combinations(parts, 2):
             if sorted(one.cuts + other.cuts) == sorted(joint.cuts):

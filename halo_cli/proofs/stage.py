@@ -10,6 +10,7 @@ from halo_cli.audit.sources import Sources
 from halo_cli.base.records import Arm, ArmAudit, Evidence, Gap, Outcome, Trial
 from halo_cli.base.wording import listed, share
 from halo_cli.case.model import BaseCase, Case
+from halo_cli.case.scripts import ends_in_job
 from halo_cli.proofs.nothing_else import Losses, MemoryInHistory
 from halo_cli.proofs.original import gaps_in
 from halo_cli.proofs.pairing import Side
@@ -71,6 +72,7 @@ class _Prover:
     def __init__(self, case: Case, evidence: Evidence, spans: RunSpans, sources: Sources) -> None:
         self._case, self._evidence, self._spans, self._sources = case, evidence, spans, sources
         self._originals = self._outcomes(ORIGINAL)
+        self._job_items = {item.id for item in evidence.items if ends_in_job(item)}
         self._fixed_lines: dict[str, set[str]] = {}
 
     def prove(self, arm: Arm) -> ArmAudit:
@@ -118,7 +120,7 @@ class _Prover:
             if original is None:
                 continue
             # The output of a recorded call is the model's own, although HALO writes out its tool calls.
-            if self._case.kind != "calls":
+            if self._case.kind != "calls" and not self._is_a_silent_job(cut):
                 comparison.add_outputs(cut, original)
             ways = {crossing.cut for crossing in record.crossings if crossing.withheld}
             if record.trial.sample > 1 or not (cuts_memory and ways and ways.issubset(_TAKING_AWAY)):
@@ -134,6 +136,10 @@ class _Prover:
             if cuts_only_history and not gave_up:
                 comparison.memory_in_history.add(cut, original)
         return comparison
+
+    def _is_a_silent_job(self, side: Side) -> bool:
+        """A job that no user has asked for may say nothing. That is its output, and no fallback."""
+        return side.record.trial.item in self._job_items and not side.record.outcome.output
 
     def _about_the_original(self, arm: Arm) -> Iterator[Gap]:
         # A replay has shown more than this: its original sent the very prompts of the recording.

@@ -14,6 +14,7 @@ from halo_cli.base.files import file_digest
 from halo_cli.base.records import Arm, Item, Provenance
 from halo_cli.base.wording import Json
 from halo_cli.case.model import BaseCase
+from halo_cli.case.needs import items_for
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ def make_manifest(
         "name": name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "settings": case.settings.model_dump(mode="json", exclude={"arms"}),
-        "arms": [_stored_arm(arm) for arm in case.arms],
+        "arms": [_stored_arm(arm, case.items) for arm in case.arms],
         "spans": case.spans,
         "origins": list(case.origins),
         "inputs": {"items": len(case.items), "digest": _digest_of(case.items)},
@@ -63,10 +64,12 @@ def _digest_of(items: Sequence[Item]) -> str:
     return hasher.hexdigest()
 
 
-def _stored_arm(arm: Arm) -> dict[str, Any]:
+def _stored_arm(arm: Arm, items: Sequence[Item]) -> dict[str, Any]:
     stored = asdict(arm) | {"cuts": list(arm.cuts)}
-    # It changes no trial, so it must not block a resume. The summary keeps it.
-    del stored["fallback"]
+    # `fallback` changes no trial, so it must not block a resume. The summary keeps it.
+    del stored["fallback"], stored["needs"]
+    if arm.needs:
+        stored |= {"needs": list(arm.needs), "items": len(items_for(arm, items))}
     return stored
 
 

@@ -118,7 +118,9 @@ def is_finished(manifest: Json, summary: Summary) -> bool:
 
 def planned_trials(manifest: Json) -> int:
     # Every run also has the arms original and control.
-    return int(manifest["inputs"]["items"] * manifest["settings"]["samples"] * (len(manifest["arms"]) + 2))
+    items = manifest["inputs"]["items"]
+    trials_a_sample = 2 * items + sum(arm.get("items", items) for arm in manifest["arms"])
+    return int(trials_a_sample * manifest["settings"]["samples"])
 
 
 def read_verdicts(journal: Journal) -> dict[Trial, dict[str, Any]]:

@@ -12,8 +12,10 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.records import Arm, Audit, TrialRequest
+from halo_cli.case.arms import are_judged_alike
 from halo_cli.case.kinds.calls import REQUEST
 from halo_cli.case.model import BaseCase, Case
+from halo_cli.case.needs import items_for
 from halo_cli.case.units import units_of
 from halo_cli.judge.power import fewest_items
 from halo_cli.proofs.whole_part import is_frequent
@@ -106,8 +108,11 @@ def with_rehearsed_joint_arms(case: AnyCase, context: RunContext) -> AnyCase:
     if not isinstance(case, Case) or len(case.items) == 1 or not _may_have_two_paths(case):
         return case
     singles = [arm for arm in case.arms if len(arm.cuts) == 1]
-    sample = replace(case, items=case.items[:2])
-    requests = [TrialRequest(arm=arm, item=item, sample=1) for item in sample.items for arm in singles]
+    requests = []
+    for arm in singles:
+        requests += [TrialRequest(arm=arm, item=item, sample=1) for item in items_for(arm, case.items)[:2]]
+    rehearsed = [request.item for request in requests]
+    sample = replace(case, items=tuple(item for item in case.items if item in rehearsed) or case.items[:1])
     with tempfile.TemporaryDirectory() as traces:
         subject = make_code_subject(sample, replace(context, traces=Path(traces), say=lambda text: None))
         results = subject.rehearse(requests)
@@ -141,7 +146,7 @@ def choose_joint_arms(arms: Sequence[Arm], audit: Audit, *, every_leak: bool) ->
     def add(like: Arm, *parts: Arm) -> None:
         cuts = tuple(cut for part in parts for cut in part.cuts)
         taken = [*arms, *added]
-        if not any(set(arm.cuts) == set(cuts) and _judged_alike(arm, like) for arm in taken):
+        if not any(set(arm.cuts) == set(cuts) and are_judged_alike(arm, like) for arm in taken):
             name = "+".join(cuts)
             while any(arm.name == name for arm in taken):
                 name += "'"
@@ -169,10 +174,6 @@ def _narrowest_cut_of(site: str, leaking: Arm, singles: list[Arm], audit: Audit)
     candidates = []
     for arm in singles:
         sites = audit.arms[arm.name].sites
-        if site in sites and leaking_sites.isdisjoint(sites) and _judged_alike(arm, leaking):
+        if site in sites and leaking_sites.isdisjoint(sites) and are_judged_alike(arm, leaking):
             candidates.append(arm)
     return min(candidates, key=lambda arm: len(audit.arms[arm.name].sites), default=None)
-
-
-def _judged_alike(one: Arm, other: Arm) -> bool:
-    return (one.field, one.rubric) == (other.field, other.rubric)

@@ -36,6 +36,8 @@ def forecast(case: BaseCase, subject: Subject, *, stop_early: bool = False) -> l
     """Return the plan as lines to print."""
     arms = all_arms(case)
     sizes = f"{count(len(case.items), 'item')} x {count(case.settings.samples, 'sample')} x {len(arms)} arms"
+    if any(arm.needs for arm in case.arms):
+        sizes += ", each on its own items"
     return [
         f"{case.name}: {count(len(plan_trials(case)), 'trial')} ({sizes})",
         f"Arms: {', '.join(arms)}",
@@ -54,7 +56,7 @@ def _describe_judging(case: BaseCase) -> str:
     if not (judge and case.has_judge) and case.has_checks:
         return "Judge: none. The checks decide."
     assert judge
-    pairs = len(case.items) * case.settings.samples * (len(case.arms) + 1)
+    pairs = len(plan_trials(case)) - len(case.items) * case.settings.samples
     calls = pairs * CALLS_PER_PAIR
     cost = describe_cost(judge.endpoint, calls, TokenUsage(_JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS))
     return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."

@@ -15,7 +15,7 @@ from halo_cli.judge.betting import Betting
 from halo_cli.judge.futility import may_get_a_verdict, may_show_a_gain
 from halo_cli.judge.judged import Judged
 from halo_cli.judge.power import fewest_items
-from halo_cli.judge.stage import CALLS_PER_PAIR
+from halo_cli.judge.stage import CALLS_PER_PAIR, items_in_first_units, units_for
 from halo_cli.judge.two_paths import open_trios, trios_of
 from halo_cli.judge.verdicts import FINDINGS, Assessment
 from halo_cli.results.model import StoppedEarly
@@ -42,9 +42,10 @@ class Stopping:
         for request in plan_requests(case):
             self._requests[request.item.id].append(request)
         self._open = {arm.name for arm in case.arms}
-        first_look = min(fewest_items(len(case.arms)) + 1, len(self._units))
+        self._units_of_arm = {arm.name: len(units_for(arm, self._units)) for arm in case.arms}
+        first_look = fewest_items(len(case.arms)) + 1
         # How many units count for each arm so far.
-        self.units_used = {arm.name: first_look for arm in case.arms}
+        self.units_used = {name: min(first_look, total) for name, total in self._units_of_arm.items()}
 
     @property
     def is_over(self) -> bool:
@@ -98,26 +99,28 @@ class Stopping:
         return may_get_a_verdict(scores, self._units_left(name), arms=len(case.arms), band=case.settings.band)
 
     def _units_left(self, arm: str) -> int:
-        return len(self._units) - self.units_used[arm]
+        return self._units_of_arm[arm] - self.units_used[arm]
 
-    def _next_look(self, units: int) -> int:
+    def _next_look(self, arm: str, units: int) -> int:
         trials_a_unit = self._case.settings.samples * (len(self._case.arms) + 2)
         step = max(math.ceil(_FEWEST_TRIALS_A_LOOK / trials_a_unit), math.ceil(units * _GROWTH))
-        return min(units + step, len(self._units))
+        return min(units + step, self._units_of_arm[arm])
 
     def _one_look_further(self, arms: set[str]) -> dict[str, int]:
         return {
-            name: self._next_look(used) if name in arms else used for name, used in self.units_used.items()
+            name: self._next_look(name, used) if name in arms else used
+            for name, used in self.units_used.items()
         }
 
     def _requests_up_to(self, units_used: Mapping[str, int]) -> list[TrialRequest]:
-        most = max(units_used.values())
+        items = items_in_first_units(self._case.arms, self._units, units_used)
         # A placebo takes its values from any item's original.
-        used = {**units_used, CONTROL: most, ORIGINAL: len(self._units) if self._case.has_placebo else most}
+        items[ORIGINAL] = self._case.items if self._case.has_placebo else items[CONTROL]
+        used = {(arm, item.id) for arm in items for item in items[arm]}
         return [
             request
-            for place, unit in enumerate(self._units[: used[ORIGINAL]])
+            for unit in self._units
             for item in unit
             for request in self._requests[item.id]
-            if place < used[request.arm.name]
+            if (request.arm.name, item.id) in used
         ]

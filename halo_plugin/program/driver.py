@@ -132,7 +132,11 @@ class _Player:
                     first = False
                 else:
                     words = [fill_text(word, values) for word in self._play.jobs[turn["run"]]]
-                    stack.enter_context(Process(words, self._surroundings)).finish()
+                    printed = stack.enter_context(Process(words, self._surroundings)).finish().strip()
+                    # A job that ends the script gives its output, even if that is nothing.
+                    if not self._turns_left:
+                        span.attributes[MESSAGE], span.attributes[REPLY] = f"({name})", printed
+                        self._exchanges.append((f"({name})", printed))
 
     def _send(self, message: str, values: Mapping[str, Any], *, first: bool) -> str:
         reply = self._agent.send({**values, "message": message}, first=first, last=not self._turns_left)

@@ -67,10 +67,7 @@ def script_of(item: Item, settings: CommandSettings) -> list[list[MessageOrJob]]
     """Return the item's conversations. A flat item is one turn, with its `message`. Raises ValueError."""
     if CONVERSATIONS not in item.fields:
         return [[_message(item.fields["message"]) if "message" in item.fields else ""]]
-    script = [[_turn(turn, settings) for turn in turns] for turns in conversations_of(item)]
-    if not isinstance(script[-1][-1], str):
-        raise ValueError("it ends with a job, but every arm is judged on the reply to its last message.")
-    return script
+    return [[_turn(turn, settings) for turn in turns] for turns in conversations_of(item)]
 
 
 def given_files(item: Item) -> dict[str, str]:

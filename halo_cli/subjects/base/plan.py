@@ -8,6 +8,7 @@ from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.backbone.meter import cost_of, price_of
 from halo_cli.base.records import Arm, Trial, TrialRequest
 from halo_cli.case.model import BaseCase
+from halo_cli.case.needs import is_for
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 from halo_plugin.messages.model import TokenUsage
 
@@ -27,7 +28,7 @@ def plan_requests(case: BaseCase) -> list[TrialRequest]:
     for item, sample in itertools.product(case.items, range(1, case.settings.samples + 1)):
         arms = list(all_arms(case).values())
         random.Random(json.dumps([case.settings.seed, item.id, sample])).shuffle(arms)
-        requests += [TrialRequest(arm=arm, item=item, sample=sample) for arm in arms]
+        requests += [TrialRequest(arm=arm, item=item, sample=sample) for arm in arms if is_for(arm, item)]
     return requests
 
 

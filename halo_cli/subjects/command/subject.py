@@ -15,6 +15,7 @@ from halo_cli.case.checks import checks_of, search_path
 from halo_cli.case.kinds.command import CommandSettings, given_files, script_of
 from halo_cli.case.model import Case, in_case
 from halo_cli.case.requests import placeholders
+from halo_cli.case.scripts import ends_in_job
 from halo_cli.sandbox.protection import GUARD, LANDLOCK, NAMESPACES
 from halo_cli.sandbox.scratch import Scratch
 from halo_cli.subjects.base.subject import RunContext, TrialAbandoned
@@ -92,7 +93,7 @@ class CommandSubject(CodeSubject):
         outcome = result.outcome
         if not (runner.calls or request.arm.cuts) and outcome.status in ("ok", "crashed"):
             outcome = _without_calls(outcome)
-        elif outcome.status == "ok" and not (self._settings.reply or self._settings.http):
+        elif outcome.status == "ok" and self._picks_the_reply(request.item):
             outcome = with_replies_alone(result, runner.calls)
         if recall and not request.arm.cuts:
             earlier = list(play.script.values())[:-1]
@@ -102,6 +103,10 @@ class CommandSubject(CodeSubject):
             )
         warnings = [*outcome.warnings, *self._prompt_warnings(result, runner)]
         return replace(result, outcome=replace(outcome, warnings=warnings))
+
+    def _picks_the_reply(self, item: Item) -> bool:
+        """Whether HALO has to find the reply in what was printed. `reply:` does not apply to a job."""
+        return ends_in_job(item) or not (self._settings.reply or self._settings.http)
 
     def _recall(self, runner: Runner, request: TrialRequest, play: Play) -> Recall | None:
         """Prepare to compare the trial with an agent that gets only the script's last conversation."""
@@ -188,7 +193,7 @@ class CommandSubject(CodeSubject):
             timeout=settings.timeout,
             state=settings.state,
             settle=self._settle,
-            asks_for_reply=is_read and not (settings.reply or settings.http),
+            asks_for_reply=is_read and self._picks_the_reply(item),
         )
 
     def _has_private_home(self) -> bool:

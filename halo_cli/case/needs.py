@@ -1,0 +1,47 @@
+"""Which items an arm runs on.
+
+An arm with `needs: history` is judged on the items that were written to need the history. On any other, a
+tie would show nothing.
+"""
+
+import re
+from collections.abc import Iterable
+
+from halo_cli.base.records import Arm, Item
+from halo_cli.case.scripts import ends_in_job, script_if_any
+
+NEEDS = "needs"
+MEMORY, HISTORY, FEEDBACK, JOB = "memory", "history", "feedback", "job"
+
+
+def needs_of(item: Item) -> set[str] | None:
+    """Return the words in the item's field `needs`, or else those that the shape of its script suggests.
+
+    Any other item gives None, and counts for every arm.
+    """
+    if given := item.fields.get(NEEDS):
+        return set(words_of(given))
+    script = script_if_any(item)
+    if not script:
+        return None
+    may_need = {
+        MEMORY: len(script) > 1,
+        HISTORY: sum(isinstance(turn, str) for turn in script[-1]) > 1,
+        FEEDBACK: bool(item.fields.get(FEEDBACK)),
+        JOB: ends_in_job(item),
+    }
+    return {need for need, is_possible in may_need.items() if is_possible}
+
+
+def words_of(needs: object) -> list[str]:
+    """A table's cell holds a list as a text, so "Memory, job" and ["job", "memory"] give the same."""
+    return sorted(set(re.findall(r"[\w-]+", str(needs).lower())))
+
+
+def is_for(arm: Arm, item: Item) -> bool:
+    needs = needs_of(item) if arm.needs else None
+    return needs is None or not needs.isdisjoint(arm.needs)
+
+
+def items_for(arm: Arm, items: Iterable[Item]) -> list[Item]:
+    return [item for item in items if is_for(arm, item)]
