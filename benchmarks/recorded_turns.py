@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from halo_cli.subjects.replay.new_case import chosen_turns, write_case
+from halo_cli.subjects.replay.new_case import chosen_turns, new_case
 from tests.support.observing import clean_environment, observe_command
 
 AGENT = """
@@ -55,6 +55,7 @@ def recorded_case(server, notes, questions, folder):
     command = observe_command(sys.executable, "agent.py", *questions, flags=flags)
     subprocess.run(command, cwd=home, env=clean_environment(server), capture_output=True, check=True)
     turns = chosen_turns(folder / "traces", "home", None, say=print)
-    backbone = {"model": "scripted", "url": server.url}
-    write_case(folder / "case", turns, words=(), entry=None, sites=None, backbone=backbone)
+    case = new_case(folder / "case", turns, words=(), entry=None, sites=None)
+    case.settings["backbone"] = {"model": "scripted", "url": server.url}
+    case.write(folder / "case")
     return folder / "case"

@@ -14,17 +14,8 @@ from halo_cli.case.model import Settings
 from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
-# The name of the case that `halo replay` runs.
-REPLAY = "replay"
-TAKING_CALLS = (
-    "The recording has no LangGraph or LangChain turn to run again, so HALO takes its model calls, as with "
-    "--calls. No code of the agent's runs."
-)
-NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
-RUBRIC = "Prefer the reply that serves this user better, given their message and what is known."
-CONTEXT = ["message", "known"]
 _KEYS = {"format", "session", "time", "name", "parts", "method", "libraries", "request", "history", "answers"}
-_HOW_IT_RUNS = (
+HOW_IT_RUNS = (
     "The agent's code is run again. Its files are private copies, its memory writes are dropped, "
     "and its tools are not run."
 )
@@ -55,7 +46,7 @@ def origins_of(items: Sequence[Item], where: Where) -> tuple[str, ...]:
 
 def notice(settings: Settings) -> list[str]:
     """Return the warnings to show before a recording is run: the guard's limits, and where its text goes."""
-    return [Notice(_HOW_IT_RUNS), *where_text_goes(settings)]
+    return [Notice(HOW_IT_RUNS), *where_text_goes(settings)]
 
 
 def where_text_goes(settings: Settings) -> list[str]:

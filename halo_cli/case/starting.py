@@ -4,16 +4,12 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.files import replace_file
-from halo_cli.base.records import Item
-from halo_plugin.spans.private import ignored_folder
 
 _HERE = Path(__file__).parent
 # A wheel carries its own copy of the quickstart. An editable install has the checkout's.
@@ -42,16 +38,3 @@ def as_yaml(settings: dict[str, Any]) -> str:
     # The copy has no shared parts, which YAML would write as aliases.
     yaml.dump(json.loads(json.dumps(settings)), text)
     return text.getvalue()
-
-
-def write_personal_case(folder: Path, settings: str, items: Sequence[Item]) -> None:
-    """Write a case whose inputs are the user's own, in a folder that is owner-only and that git ignores."""
-    ignored_folder(folder).chmod(0o700)
-    rows = (json.dumps(item.fields, ensure_ascii=False) + "\n" for item in items)
-    replace_file(folder / "inputs.jsonl", rows)
-    replace_file(folder / "case.yaml", settings)
-
-
-def check_empty(folder: Path) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise BadInput(f"{folder} is not empty. A case with personal inputs needs a folder of its own.")

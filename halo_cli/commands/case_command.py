@@ -116,28 +116,25 @@ def _init_from_recording(
     """With no `agent`, or no turn that can be run again, the case is one of calls."""
     from halo_cli.base.progress import say
     from halo_cli.base.wording import count
-    from halo_cli.case.items import read_items
-    from halo_cli.case.mistakes import Mistakes
-    from halo_cli.case.recorded import TAKING_CALLS, at_usual_url
     from halo_cli.judge.power import warn_if_too_few
     from halo_cli.subjects.calls import new_case as of_calls
     from halo_cli.subjects.replay import new_case as of_turns
-    from halo_cli.subjects.replay.recording import recorded_model
 
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty. A case with personal inputs needs a folder of its own.")
     if agent is not None and (turns := of_turns.chosen_turns(traces, label, session, say)):
-        backbone = at_usual_url(recorded_model(turns))
-        items, has_backbone = len(turns), bool(backbone)
-        arms = of_turns.write_case(folder, turns, backbone=backbone, **agent)
+        case = of_turns.new_case(folder, turns, **agent)
     else:
-        items, arms, has_backbone = of_calls.write_case(folder, traces, label, session, say)
+        case = of_calls.new_case(traces, label, session, say)
         if agent is not None:
-            say(TAKING_CALLS)
+            say(of_calls.TAKING_CALLS)
+    case.write(folder)
     say(_PERSONAL.format(inputs=folder / "inputs.jsonl"))
-    written = [item for _, item in read_items(folder / "inputs.jsonl", [], Mistakes(), [])]
-    if too_few := warn_if_too_few(written, None, len(arms)):
+    arms = case.settings["arms"]
+    if too_few := warn_if_too_few(case.items, None, len(arms)):
         say(f"Warning: {too_few}")
-    click.echo(f"Wrote a case in {folder}: {count(items, 'item')}, and the arms {', '.join(arms)}.")
-    _say_how_to_run(folder, "" if has_backbone else _ANY_BACKBONE)
+    click.echo(f"Wrote a case in {folder}: {count(len(case.items), 'item')}, and the arms {', '.join(arms)}.")
+    _say_how_to_run(folder, "" if case.settings["backbone"] else _ANY_BACKBONE)
 
 
 def _say_how_to_run(folder: Path, flags: str) -> None:

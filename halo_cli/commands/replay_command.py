@@ -60,31 +60,27 @@ def command(trace: str, cuts: tuple[str, ...], each: bool, calls: bool, yes: boo
 
     from halo_cli.base.progress import ON_STDERR, say
     from halo_cli.case.model import Overrides
-    from halo_cli.case.recorded import TAKING_CALLS, where_text_goes
     from halo_cli.report.terminal import print_summary
     from halo_cli.run.pipeline import RunOptions, run_case
     from halo_cli.run.subjects import check_needs, make_subject
     from halo_cli.store.query import connect
-    from halo_cli.subjects.calls import new_case as of_calls
-    from halo_cli.subjects.replay import one_turn, recording
+    from halo_cli.subjects.calls.new_case import TAKING_CALLS, replay_call
+    from halo_cli.subjects.replay.one_turn import replay_turn
+    from halo_cli.subjects.replay.recording import find_recording
 
     overrides = Overrides(**{name: given.pop(name) for name in _OVERRIDES})
     run_options = RunOptions(**given)
     with connect(run_options.traces, "all") as db:
-        if turn := None if calls else recording.find_recording(db, trace, cuts):
-            case = one_turn.replay_case(turn, overrides, runs=run_options.runs, **agent)
-            case = one_turn.as_begun(case, run_options.name)
-            case = one_turn.with_each_cut(case, turn) if each else one_turn.with_cuts(case, turn, cuts, db)
-            lines = one_turn.describe(
-                case, turn, each=each, as_recorded=not (agent["words"] or agent["entry"])
+        if turn := None if calls else find_recording(db, trace, cuts):
+            case, notices, texts = replay_turn(
+                turn, db, cuts, overrides, run_options.runs, run_options.name, **agent
             )
-            texts = {one.selector: (one.span.span_id[:8], one.text) for one in turn.crossings}
         else:
-            case, by_site = of_calls.replay_case(db, trace, cuts, overrides, run_options.runs)
-            lines = [*([] if calls else [TAKING_CALLS]), *where_text_goes(case.settings)]
-            texts = {site: ("", text) for site, text in by_site.items()}
+            case, notices, texts = replay_call(db, trace, cuts, overrides, run_options.runs)
+            if not calls:
+                say(TAKING_CALLS)
     check_needs(case, make_subject(case, run_options.context("check", say)))
-    for line in [*(f"{span} is {selector}" for span, selector in case.spans.items()), *lines]:
+    for line in [*(f"{span} is {selector}" for span, selector in case.spans.items()), *notices]:
         say(line)
     if not yes:
         _ask()

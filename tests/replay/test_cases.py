@@ -154,7 +154,7 @@ def test_the_text_that_a_model_wrote_is_judged_and_a_status_gives_no_verdict(ser
     record(server, DRAFT_AND_STATUS, "use")
     halo("case", "init", "case", "--from-session", "main", "--", "python", "agent.py")
     case = Path("case/case.yaml")
-    case.write_text(case.read_text().replace('["M->A"]', '["M->A", {cut: M2A, name: status, field: status}]'))
+    case.write_text(case.read_text().replace("[M->A]", "[M->A, {cut: M2A, name: status, field: status}]"))
     case.write_text(case.read_text() + "group: id\n")
     halo("run", "case", "--name", "r", "--samples", 1, "--workers", 2, "--backbone", "scripted")
     assert [(arm["verdict"], arm["doubt"]) for arm in arms_of().values()] == [

@@ -3,23 +3,17 @@
 import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Arm
 from halo_cli.base.wording import count, excerpt, listed
-from halo_cli.case.arms import Cuttable, choose_arms
-from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.items import MAX_JSON_LINES_BYTES
 from halo_cli.case.kinds.calls import CallsSettings
-from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import Case, Overrides
-from halo_cli.case.recorded import CONTEXT, REPLAY, RUBRIC, at_usual_url, usual_model
-from halo_cli.case.starting import as_yaml, check_empty, write_personal_case
+from halo_cli.case.model import Overrides
+from halo_cli.case.recorded import at_usual_url, usual_model, where_text_goes
 from halo_cli.judge.power import fewest_items
 from halo_cli.store.conversations import latest_of_many_sessions
 from halo_cli.store.ids import find_crossing, resolve, resolve_trace
@@ -27,6 +21,7 @@ from halo_cli.store.output import table_lines
 from halo_cli.store.query import connect
 from halo_cli.store.spans import among
 from halo_cli.store.unreadable import NO_TEXT
+from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase, Replay, case_of_one_item, with_cuts
 from halo_cli.subjects.calls.choosing import choose_calls
 from halo_cli.subjects.calls.memories import site_for
 from halo_cli.subjects.calls.parts import Part, Parts
@@ -34,11 +29,14 @@ from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
 from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
 
-_HEADING = "# Made from recorded calls by `halo case init`. Each item is one request to a model.\n"
 _MOST_ITEMS = 200
 _MOST_ARMS = 10
 # An item has the text of its request again in `known`, for the judge, and in its parts' patterns.
 _MOST_BYTES = MAX_JSON_LINES_BYTES * 0.3
+TAKING_CALLS = (
+    "The recording has no LangGraph or LangChain turn to run again, so HALO takes its model calls, as with "
+    "--calls. No code of the agent's runs."
+)
 _NOTHING_TO_CUT = "HALO found no memory, earlier turn, tool result, heading or tag to cut in {}."
 _EACH_KIND = (
     "The recording does not show which kind of call gives the user's reply, so each has its own arms. "
@@ -51,11 +49,8 @@ _NEAR_A_TRACE = """trace_id = $1 OR EXISTS (
         AND model_calls.start_time BETWEEN read.start_time AND read.start_time + INTERVAL 1 MINUTE)"""
 
 
-def write_case(
-    folder: Path, traces: Path, label: str | None, session: str | None, say: Callable[[str], None]
-) -> tuple[int, list[str], bool]:
-    """Return the number of items, the arms, and whether the case names a backbone. Raises BadInput."""
-    check_empty(folder)
+def new_case(traces: Path, label: str | None, session: str | None, say: Callable[[str], None]) -> NewCase:
+    """Raises BadInput."""
     left_out = Counter[str]()
     with connect(traces, DAILY if session is None else "all", label) as db:
         session_id = None if session is None else resolve(db, "session", session)
@@ -81,9 +76,8 @@ def write_case(
         say(f"Left out: {count(number, 'call')} {why}.")
     if others := [name for name in parts.by_name if name not in arms]:
         say(f"To test one of these sites too, pass it to --cut: {', '.join(others)}.")
-    settings = {"format": 1, **_settings(calls, parts), "arms": arms}
-    write_personal_case(folder, _HEADING + as_yaml(settings), list(map(parts.item, calls)))
-    return len(calls), arms, "backbone" in settings
+    settings = {**_settings(calls, parts), "arms": arms}
+    return NewCase("one request to a model", settings, list(map(parts.item, calls)))
 
 
 def _that_fit(calls: Iterable[RecordedCall], left_out: Counter[str]) -> list[RecordedCall]:
@@ -132,55 +126,22 @@ def _default_arms(parts: dict[str, Part], sessions: int) -> list[str]:
 
 def _settings(calls: Sequence[RecordedCall], parts: Parts) -> dict[str, Any]:
     backbone = at_usual_url(usual_model((call.model, call.host) for call in calls))
-    return {
-        "kind": "calls",
-        "inputs": "inputs.jsonl",
-        "samples": 3,
-        **({"backbone": backbone} if backbone else {}),
-        "judge": {"rubric": RUBRIC, "context": CONTEXT},
-        "sites": parts.sites(),
-    }
+    return {"kind": "calls", "backbone": backbone or None, **COMMON_SETTINGS, "sites": parts.sites()}
 
 
-def replay_case(
-    db: DuckDBPyConnection, given: str, cuts: tuple[str, ...], overrides: Overrides, runs: Path
-) -> tuple[Case, dict[str, str]]:
-    """Return the case of one call, and the text of each site. No `cuts` mean each site. Raises BadInput."""
+def replay_call(
+    db: DuckDBPyConnection, given: str, cuts: tuple[str, ...], flags: Overrides, runs: Path
+) -> Replay:
+    """With no `cuts`, each part of the call gets an arm. Raises BadInput."""
     call = _find_call(db, given)
     parts = Parts({"": [call]})
-    texts = {name: part.texts[call] for name, part in parts.by_name.items()}
-    if not texts:
+    if not parts.by_name:
         raise BadInput(_NOTHING_TO_CUT.format("that call"))
-    chosen = {name: value for name in ("samples", "seed") if (value := getattr(overrides, name)) is not None}
-    warnings: list[str] = []
-
-    def where(*keys: str) -> str:
-        return "halo replay"
-
-    settings = resolve_endpoints(
-        CallsSettings(**_settings([call], parts) | chosen), overrides, where, warnings
-    )
-    mistakes = Mistakes()
-    each = tuple(name for name, part in parts.by_name.items() if not part.holds_the_question)
-    arms = choose_arms([], cuts or each, Cuttable((), (), complete=False), where, mistakes)
-    mistakes.raise_any()
-    sites = {cut: _site_of(cut, call, parts, db) for arm in arms for cut in arm.cuts}
-    case = Case(
-        name=REPLAY,
-        folder=runs / REPLAY,
-        settings=settings,
-        items=(parts.item(call),),
-        arms=tuple(_with_sites(arm, sites) for arm in arms),
-        spans={cut: site for cut, site in sites.items() if cut.startswith("span:")},
-        origins=(call.session,),
-        warnings=tuple(warnings),
-        where=where,
-    )
-    return case, texts
-
-
-def _with_sites(arm: Arm, sites: dict[str, str]) -> Arm:
-    return replace(arm, cuts=tuple(dict.fromkeys(sites[cut] for cut in arm.cuts)))
+    case = case_of_one_item(CallsSettings(**_settings([call], parts)), parts.item(call), flags, runs)
+    every_part = tuple(name for name, part in parts.by_name.items() if not part.holds_the_question)
+    case = with_cuts(case, cuts or every_part, lambda cut: _site_of(cut, call, parts, db))
+    texts = {name: ("", part.texts[call]) for name, part in parts.by_name.items()}
+    return Replay(case, where_text_goes(case.settings), texts)
 
 
 def _find_call(db: DuckDBPyConnection, given: str) -> RecordedCall:

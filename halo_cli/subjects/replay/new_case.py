@@ -1,6 +1,5 @@
-"""Write a case from recorded use."""
+"""Make a case of recorded turns, for `halo case init`."""
 
-import json
 import os
 import shlex
 from collections import Counter
@@ -12,13 +11,13 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.base.wording import count
 from halo_cli.case.load import load_sites
-from halo_cli.case.recorded import CONTEXT, NO_CONTENT, RUBRIC
-from halo_cli.case.starting import check_empty, write_personal_case
+from halo_cli.case.recorded import at_usual_url
 from halo_cli.store.conversations import latest_of_many_sessions
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
+from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase
 from halo_cli.subjects.replay.command import find_program
-from halo_cli.subjects.replay.recording import Recording, read_recordings
+from halo_cli.subjects.replay.recording import NO_CONTENT, Recording, read_recordings, recorded_model
 from halo_cli.subjects.replay.starting import how_it_starts
 from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
@@ -26,27 +25,11 @@ from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS
 from halo_plugin.text import Text, split_sentences
 
 _MOST_TURNS = 200
-# JSON is valid YAML, and is always quoted safely.
-_yaml = json.JSONEncoder(ensure_ascii=False).encode
 _TURNS = f"""
 SELECT trace_id, session_id, json_exists(attributes, '/{names.REQUEST}') FROM spans
 WHERE (attributes->>'{names.TURN}') IN {names.REPLAYABLE} AND run IS NULL AND status IS DISTINCT FROM 'error'
     AND session_id = coalesce(?, session_id)
 ORDER BY start_time
-"""
-_CASE = """\
-# Made from recorded use by `halo case init`. Each item is one turn, with its recording.
-format: 1
-{start}
-workdir: {workdir}  # where you start the agent
-inputs: inputs.jsonl
-samples: 3
-{backbone}
-judge:
-  rubric: {rubric}
-  context: {context}
-sites:{sites}
-arms: {arms}  # a site's name is an arm too
 """
 
 
@@ -82,37 +65,27 @@ def chosen_turns(
     return kept
 
 
-def write_case(
-    folder: Path,
-    turns: list[Recording],
-    *,
-    words: Sequence[str],
-    entry: str | None,
-    sites: Path | None,
-    backbone: dict[str, str],
-) -> list[str]:
-    """Write case.yaml and the inputs, and return the case's arms. Raises BadInput."""
-    check_empty(folder)
+def new_case(
+    folder: Path, turns: list[Recording], *, words: Sequence[str], entry: str | None, sites: Path | None
+) -> NewCase:
+    """Return the case that is to be written in `folder`. Raises BadInput."""
     words, entry, workdir = how_it_starts(turns[-1], words, entry)
     try:
         if not entry:
             find_program(words, workdir)
     except ValueError as error:
         raise BadInput(f"COMMAND: {error} Or add --calls, to test its model calls alone.") from None
-    start = {"entry": entry, "command": shlex.join(words)}
-    specs, arms = _sites_and_arms(turns)
-    specs |= load_sites(sites) if sites else {}
-    text = _CASE.format(
-        start="\n".join(f"{key}: {_yaml(value)}" for key, value in start.items() if value),
-        workdir=_yaml(os.path.relpath(workdir, folder.resolve())),
-        backbone=f"backbone: {_yaml(backbone)}" if backbone else "# backbone: {model: NAME, url: URL}",
-        rubric=RUBRIC,
-        context=_yaml(CONTEXT),
-        sites="".join(f"\n  {_yaml(name)}: {_yaml(spec)}" for name, spec in specs.items()) or " {}",
-        arms=_yaml(arms),
-    )
-    write_personal_case(folder, text, _items(turns))
-    return arms
+    built_in_sites, arms = _sites_and_arms(turns)
+    settings = {
+        "entry": entry,
+        "command": shlex.join(words),
+        "workdir": os.path.relpath(workdir, folder.resolve()),
+        "backbone": at_usual_url(recorded_model(turns)),
+        **COMMON_SETTINGS,
+        "sites": built_in_sites | (load_sites(sites) if sites else {}),
+        "arms": arms,
+    }
+    return NewCase("one turn, with its recording", settings, _items(turns))
 
 
 def _items(turns: list[Recording]) -> list[Item]:

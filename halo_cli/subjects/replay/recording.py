@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.base.wording import Json
-from halo_cli.case.recorded import NO_CONTENT, RECORDING_FORMAT, usual_model
+from halo_cli.case.recorded import RECORDING_FORMAT, usual_model
 from halo_cli.store.conversations import read_traces
 from halo_cli.store.ids import resolve_trace
 from halo_cli.store.spans import Span
@@ -20,6 +20,7 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import DECLARED
 
+NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
 _LANGMEM_TOOLS = ("execute_tool search_memory", "execute_tool manage_memory")
 
 
