@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from halo_cli.run.api import Summary
 
-__all__ = ["BadInput", "Stopped", "Summary", "run_case", "sql"]
+__all__ = ["BadInput", "Stopped", "Summary", "run_case", "sql", "table"]
 
 
 @overload
@@ -52,3 +52,12 @@ def sql(
     from halo_cli.store.user_sql import relation
 
     return relation(Path(traces or os.environ.get("HALO_TRACES") or "traces"), query, scope, label)
+
+
+def table(*given: str | os.PathLike[str], runs: str | os.PathLike[str] | None = None) -> list[dict[str, Any]]:
+    """The rows that `halo table --format json` would print for these runs. Raises BadInput."""
+    from halo_cli.report.agents import as_record
+    from halo_cli.results.table import read_rows
+
+    folder = Path(runs or os.environ.get("HALO_RUNS") or "runs")
+    return [as_record(row) for row in read_rows([str(run) for run in given], folder)]

@@ -14,14 +14,20 @@ from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.commands import case_command, replay_command, run_command, sessions_command
 from halo_cli.commands.doctor_command import doctor_command
 from halo_cli.commands.intake_commands import import_command, mcp_command, observe_command, serve_command
-from halo_cli.commands.result_commands import cleanup_command, compare_command, judge_command, runs_command
+from halo_cli.commands.result_commands import (
+    cleanup_command,
+    compare_command,
+    judge_command,
+    runs_command,
+    table_command,
+)
 from halo_cli.commands.store_commands import report_command, sql_command, trace_command, view_command
 
 _COMMANDS = [
     *(case_command.command, run_command.command, replay_command.command, sessions_command.command),
     *(observe_command, serve_command, import_command, mcp_command),
     *(report_command, trace_command, sql_command, view_command),
-    *(runs_command, compare_command, judge_command, cleanup_command, doctor_command),
+    *(runs_command, compare_command, table_command, judge_command, cleanup_command, doctor_command),
 ]
 
 

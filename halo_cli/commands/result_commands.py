@@ -1,4 +1,4 @@
-"""The commands for runs that have ended: `halo runs`, `compare`, `judge` and `cleanup`."""
+"""The commands for runs that have ended: `halo runs`, `compare`, `table`, `judge` and `cleanup`."""
 
 from pathlib import Path
 
@@ -51,6 +51,23 @@ def compare_command(given: tuple[str, str], form: str, runs: Path) -> None:
         click.echo(to_json(comparison.to_json(), indent=2).encode(errors="backslashreplace"))
     else:
         print_comparison(comparison)
+
+
+@click.command("table")
+@click.argument("given", metavar="RUN...", nargs=-1, required=True)
+@options.format_option("text", "markdown", "csv", "latex", "json")
+@options.runs_option
+def table_command(given: tuple[str, ...], form: str, runs: Path) -> None:
+    """Set runs side by side: a verdict for each channel and step, and the level that each proves.
+
+    RUN is a folder, CASE/NAME, or a unique name.
+    """
+    from halo_cli.base.wording import printable
+    from halo_cli.report.agents import print_table
+    from halo_cli.results.table import read_rows
+
+    for note in print_table(read_rows(given, runs), form):
+        click.echo(printable(note), err=True)
 
 
 @click.command("judge")

@@ -14,6 +14,7 @@ from halo_cli.report.tables import cost_table, tables
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.hidden import with_hidden
 from halo_cli.results.judgings import Judging
+from halo_cli.results.levels import add_level
 from halo_cli.results.model import ArmResult, Summary
 from halo_plugin.language.secrets import without_secrets
 from halo_plugin.language.vocabulary import CHANNELS, STEPS, TEST
@@ -24,6 +25,7 @@ def save_reports(folder: RunFolder, summary: Summary, traces: Path, judging: Jud
     target = judging.folder if judging else folder
     # They may quote an error. The terminal and JUnit show this same summary.
     summary.warnings, summary.notes = without_secrets(summary.warnings), without_secrets(summary.notes)
+    add_level(summary, (folder.read("manifest.json") or {})["settings"])
     target.write("summary.json", summary.model_dump())
     target.write("summary.md", markdown.render(summary.with_item_ids([])))
     target.write("report.html", render("run.html", **run_values(folder, summary, traces, judging)))
@@ -37,6 +39,8 @@ def run_values(
     assert manifest, "A run writes its manifest before anything else."
     judge = judging.settings.model_dump() if judging else manifest["settings"]["judge"]
     verdicts = judging.folder.verdicts if judging else folder.verdicts
+    if summary.level is None:  # An older HALO saved it.
+        add_level(summary, manifest["settings"])
     summary = summary.with_item_ids([item["id"] for item in Journal(folder.path / "inputs.jsonl")])
     boundary = manifest["settings"].get("kind") == "boundary"
     return {

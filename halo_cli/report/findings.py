@@ -11,6 +11,7 @@ from halo_cli.judge.verdicts import CONFOUNDS, FINDINGS
 from halo_cli.report.arm_facts import facts_of
 from halo_cli.report.doubts import gaps, remedies, why_inconclusive, why_not_cut
 from halo_cli.report.sentences import items_at
+from halo_cli.results.levels import LEVELS
 from halo_cli.results.model import ArmResult, Summary, Wins
 
 _NO_PAST = "On these items, its prompts were those of an agent that had no earlier conversation."
@@ -22,10 +23,17 @@ class Finding(NamedTuple):
 
 
 def findings(summary: Summary) -> list[Finding]:
-    """Return a finding for each cut arm, and then one for each interaction of two cuts."""
+    """Return a finding for each cut arm, then one for each interaction of two cuts, and last the level."""
     of_arms = [_arm_finding(arm, summary) for arm in summary.arms]
     of_pairs = [_interaction_finding(found, summary) for found in summary.interactions]
-    return [*of_arms, *of_pairs, *_tested_alone(summary)]
+    return [*of_arms, *of_pairs, *_tested_alone(summary), *_level_finding(summary)]
+
+
+def _level_finding(summary: Summary) -> list[Finding]:
+    """One input gives no verdict, and so its report gives no level."""
+    if summary.level is None or summary.items == 1:
+        return []
+    return [Finding(f"The run proves level {summary.level}, {LEVELS[summary.level]}.", summary.next_level)]
 
 
 def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:

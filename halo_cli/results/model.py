@@ -144,6 +144,8 @@ class ArmResult(JudgedArm):
     won_by_length: Annotated[bool, _OMITTED_IF_EMPTY] = False
     # Whether HALO added this joint arm after the others had run.
     added: Annotated[bool, _OMITTED_IF_EMPTY] = False
+    # Whether it matters, and also does so on just the items that end in a job.
+    matters_in_jobs: Annotated[bool, _OMITTED_IF_EMPTY] = False
     # The verdicts that the user expects. Any one of them meets the expectation.
     expected: Annotated[list[str] | None, _OMITTED_IF_NONE] = None
 
@@ -240,6 +242,17 @@ class StoppedEarly(BaseModel):
     calls_saved: int
 
 
+class Wiring(BaseModel):
+    """What the trials showed of the agent's loop, whatever the verdicts."""
+
+    # The channel and step of each site that was crossed.
+    sites: dict[str, list[str]]
+    # The sites whose cut is `withhold: other`.
+    placebos: list[str]
+    # As `Outcome.recalled`, for the ways that over a fifth of the originals had. None if it was not measured.
+    recalled_through: list[str] | None
+
+
 class Summary(BaseModel):
     """The result of a run, or of a later judging of its outputs."""
 
@@ -261,6 +274,10 @@ class Summary(BaseModel):
     # By role: "backbone" or "judge".
     usage: dict[str, Usage]
     warnings: list[str]
+    # The level that the run proves, such as "L2", and what the next one needs. Absent if the agent never ran.
+    level: Annotated[str | None, _OMITTED_IF_NONE] = None
+    next_level: Annotated[str, _OMITTED_IF_EMPTY] = ""
+    wiring: Annotated[Wiring | None, _OMITTED_IF_NONE] = None
     # Absent in a case with no checks.
     original: Annotated[OriginalResult | None, _OMITTED_IF_NONE] = None
     # The ids of the items that are named by place. They are the user's text, and so are not stored here.

@@ -90,6 +90,7 @@ def make_summary(
         control=_judged_arm(CONTROL, control, judged, evidence),
         interactions=interactions(arms, assessed, audits, choose_test(evidence)),
         original=original,
+        wiring=_describe_wiring(evidence),
         trials=_count_trials(evidence),
         backbone=model.BackboneSummary(models=sorted(backbones)),
         judge=_describe_judge(evidence, judged),
@@ -258,6 +259,18 @@ def _count_trials(evidence: Evidence) -> model.TrialCounts:
         failed=failed,
         without_calls=audit.trials_without_calls,
         fresh=len(evidence.fresh),
+    )
+
+
+def _describe_wiring(evidence: Evidence) -> model.Wiring:
+    originals = [outcome for outcome in evidence.outcomes.values() if outcome.arm == ORIGINAL]
+    compared = [outcome.recalled for outcome in originals if outcome.recalled is not None]
+    ways = Counter(way for recalled in compared for way in recalled)
+    usual_ways = sorted(way for way, trials in ways.items() if trials * 5 > len(compared))
+    return model.Wiring(
+        sites={site: list(labels) for site, labels in sorted(evidence.audit.site_labels.items())},
+        placebos=sorted({site for outcome in originals for site in outcome.values}),
+        recalled_through=usual_ways if compared else None,
     )
 
 

@@ -115,7 +115,7 @@ def conclude(
         published=Published(**published) if published else None,
     )
     # These sections do not depend on this judge.
-    summary.replay = first.replay
+    summary.replay, summary.wiring = first.replay, first.wiring
     summary.stopped_early = first.stopped_early
     summary.judging = judging.number
     summary.outputs = run.outputs_digest

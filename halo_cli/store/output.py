@@ -35,14 +35,22 @@ def to_json(value: Any, *, indent: int | None = None) -> str:
 def print_result(result: "DuckDBPyConnection", form: str) -> None:
     """Print a query's rows as they arrive. `form` is table, csv or json."""
     columns = [column[0] for column in result.description]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Files are UTF-8 whatever the locale, and a terminal that lacks a character still shows the rest.
-        sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="backslashreplace")
     rows = _fetch(result, parse_json=form == "json")
     # Fetch a row before printing the header, so that a query that fails at once prints nothing.
     first = list(itertools.islice(rows, 1))
-    printer = {"table": _print_table, "csv": _print_csv, "json": _print_json}[form]
-    printer(columns, itertools.chain(first, rows))
+    print_rows(columns, itertools.chain(first, rows), form)
+
+
+def print_rows(columns: Sequence[str], rows: Rows, form: str) -> None:
+    if form != "table":
+        write_utf8()
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[form](columns, rows)
+
+
+def write_utf8() -> None:
+    """What goes to a file is UTF-8, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _fetch(result: "DuckDBPyConnection", *, parse_json: bool) -> Iterator[Sequence[Any]]:

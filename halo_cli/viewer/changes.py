@@ -11,18 +11,16 @@ from halo_cli.store.marks import read_marks
 
 def stamp(traces: Path, runs: Path, page: str) -> str:
     """The stamp of the page at this path. A run's page changes only with that run."""
-    shown = [
-        folder
-        for key, folder in run_folders(runs).items()
-        if page in ("/test", "/".join(("/test/runs", *key)))
-    ]
+    shows_all_runs = page in ("/test", "/test/table")
+    folders = run_folders(runs).items()
+    shown = [folder for key, folder in folders if shows_all_runs or page == "/".join(("/test/runs", *key))]
     patterns = ("manifest.json", "summary.json", "judgings/*/summary.json")
     results = [file for folder in shown for pattern in patterns for file in folder.path.glob(pattern)]
     of_runs = [(str(folder.path), str(read_progress(folder))) for folder in shown]
-    if page == "/test" or page.startswith("/test/runs/"):
+    if shows_all_runs or page.startswith("/test/runs/"):
         return digest([of_runs, sorted((str(file), size_of(file)) for file in results)])
     # A test span can take a session out of daily use, so both folders count for either scope.
-    folders = [SpanFolder(traces / kind) for kind in KINDS]
-    files = [file for folder in folders for file in (*folder.segments(), *folder.sealed(), *folder.parts())]
+    stores = [SpanFolder(traces / kind) for kind in KINDS]
+    files = [file for folder in stores for file in (*folder.segments(), *folder.sealed(), *folder.parts())]
     marks = [sorted(ids) for ids in vars(read_marks(traces)).values()]
     return digest([marks, [(str(file), size_of(file)) for file in files]])

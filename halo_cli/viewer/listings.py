@@ -39,6 +39,8 @@ _OF_SESSION = "trace_id IN (SELECT trace_id FROM store.visible WHERE session_id 
 class Row(NamedTuple):
     link: str
     cells: tuple[Any, ...]
+    # For a run that has a result, its name in the table of agents.
+    choice: str | None = None
 
 
 class Listing(NamedTuple):
@@ -95,11 +97,15 @@ def list_labels(db: DuckDBPyConnection, start: int) -> tuple[list[tuple[str, int
 def list_runs(runs: Path, filters: Filters, start: int) -> Listing:
     rows = []
     for (case, name), folder in run_folders(runs).items():
-        claims, began = _about(folder)
+        claims, began, has_result = _about(folder)
         title = f"{case} / {name}"
         if _passes(filters, f"{title} {claims} {claims.replace('->', '→')}", began):
             cells = (title, claims, 1 + len(later_judgings(folder)), began)
-            rows.append(Row(f"/test/runs/{quote(case)}/{quote(name)}", cells))
+            rows.append(
+                Row(
+                    f"/test/runs/{quote(case)}/{quote(name)}", cells, f"{case}/{name}" if has_result else None
+                )
+            )
     rows.sort(key=lambda row: str(row.cells[-1] or ""), reverse=True)
     columns = ("Run", "Findings", "Judgings", "Began")
     return Listing("Runs", columns, rows[start : start + PER_PAGE], len(rows))
@@ -113,14 +119,14 @@ def _passes(filters: Filters, text: str, began: datetime | None) -> bool:
     return all(word.casefold() in text.casefold() for word in filters.words)
 
 
-def _about(folder: RunFolder) -> tuple[str, datetime | None]:
-    """Return a run's claims and when it began. A damaged run gets its error, and does not hide others."""
+def _about(folder: RunFolder) -> tuple[str, datetime | None, bool]:
+    """A run's claims, when it began, and whether it has a result. A damaged run gets its error."""
     try:
         manifest, state, summary = folder.read("manifest.json"), unfinished(folder), read_summary(folder)
         with naming_damage(folder.path):
             found = [claim for claim, _ in findings(summary)] if summary else []
             claims = state.sentences if state else found
             began = datetime.fromisoformat(manifest["created"]).astimezone() if manifest else None
-            return " ".join(claims), began
+            return " ".join(claims), began, not state
     except (BadInput, OSError) as error:
-        return str(error), None
+        return str(error), None, False

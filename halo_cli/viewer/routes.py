@@ -13,11 +13,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from halo_cli.base.errors import BadInput
+from halo_cli.report import agents
 from halo_cli.report.daily import daily_report
 from halo_cli.report.files import run_values
 from halo_cli.report.html.marks import observed
 from halo_cli.report.html.pages import daily_values
 from halo_cli.results.saved import naming_damage, read_summary, run_folders
+from halo_cli.results.table import read_row
 from halo_cli.store.conversations import outline, place_of, read_turns, turn_with
 from halo_cli.store.ids import resolve
 from halo_cli.store.layout import KINDS
@@ -60,6 +62,7 @@ class Viewer:
     def routes(self) -> list[Route]:
         views: dict[str, View] = {"/": self.home, "/daily": self.loop, "/test": self.run_list}
         views["/changes"] = self.stamp
+        views["/test/table"] = self.table
         views["/test/runs/{case}/{name}"] = self.run
         for scope in KINDS:
             views[f"/{scope}/sessions"] = views[f"/{scope}/search"] = self.conversation_list
@@ -106,6 +109,20 @@ class Viewer:
         judgings.add_answers(values["data"]["pairs"])
         crossings = f"/test/crossings?{urlencode({'label': label})}"
         return Shown("run.html", "Runs", values | {"judgings": judgings, "crossings_link": crossings})
+
+    def table(self, request: Request) -> Shown:
+        folders = {"/".join(key): folder for key, folder in run_folders(self.runs).items()}
+        chosen = dict.fromkeys(request.query_params.getlist("run"))
+        try:
+            rows = [read_row(folders[name]) for name in chosen]
+        except KeyError as name:
+            raise NotFound(f"There is no run {name} in {self.runs}.") from None
+        except BadInput as error:
+            # With this status, a page that is open gives up the verdicts that it showed.
+            raise NotFound(str(error)) from None
+        if not rows:
+            raise BadInput("Go back, and tick the runs that the table should have.")
+        return Shown("table.html", "Runs", {"rows": rows, "say": agents})
 
     def conversation_list(self, request: Request) -> Shown:
         scope, start = scope_of(request), first_row(request, conversations.PER_PAGE)

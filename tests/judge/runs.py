@@ -77,7 +77,8 @@ def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, wi
         journal=Journal(more.pop("journal", None) or _fresh_path()),
         progress=lambda done, total: None,
     )
-    audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels={"notes": ("M->A",)})
+    labels = more.pop("labels", {"notes": ("M->A",)})
+    audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels=labels)
     fixed = {"case_name": "demo", "name": "first", "band": 0.2, "usage": {}, "warnings": [], "notes": []}
     return make_summary(Evidence(items, arms, samples, outcomes, audit), judged, **fixed | more)
 

@@ -19,8 +19,8 @@ UNTESTED = Mark("blank", "not tested")
         (QUIET, cut_at("notes", "scene"), Mark("negligible", "negligible", "its text leaked")),
         (["O"] * 3, cut_at("notes"), Mark("inconclusive", "inconclusive")),
         (["O" * 24], cut_at("notes"), Mark("inconclusive", "cut on one input")),
-        (["X"] * 24, cut_at("notes"), Mark("unusable", "failed")),
-        (QUIET, ArmAudit(never_fired=("M->A",)), Mark("unusable", "not_cut")),
+        (["X"] * 24, cut_at("notes"), Mark("failed", "failed")),
+        (QUIET, ArmAudit(never_fired=("M->A",)), Mark("not_cut", "not_cut")),
     ],
 )
 def test_an_arm_marks_its_own_channel_and_no_other(letters, audit, mark):

@@ -129,7 +129,7 @@ def test_gaps_are_listed_under_their_proofs_and_absent_is_no_failure(page):
     assert states("recalled") == ["holds", *["not checked"] * 4]
     assert states("old") == ["not checked"] * 5
     assert "no memory to cut" in page.inner_text(".findings .absent")
-    assert page.locator(".unusable, [data-arm=recalled] .point").count() == 0
+    assert page.locator(".failed, .not_cut, [data-arm=recalled] .point").count() == 0
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ def test_the_optional_parts_are_stored_and_read_back(tmp_path):
     )
     RunFolder(tmp_path).write("summary.json", summary.model_dump())
     stored = json.loads((tmp_path / "summary.json").read_text())
-    assert list(stored)[-3:] == ["warnings", "replay", "published"]
+    assert list(stored)[-3:] == ["wiring", "replay", "published"]
     assert [(arm["arm"], "expected" in arm) for arm in stored["arms"]] == [("b", True), ("a", False)]
     assert read_summary(RunFolder(tmp_path)) == summary
 

@@ -44,14 +44,11 @@ def by_importance(summary: Summary) -> list[ShownFinding]:
     found = ordering.grouped_findings(summary)
     of_arms = sorted((each for each in found if each.arms), key=lambda each: ordering.rank(each.arms[0]))
     others = [each for each in found if not each.arms]
-    # What follows the interactions is a caution about the small effects.
-    together, cautions = others[: len(summary.interactions)], others[len(summary.interactions) :]
+    together, closing = others[: len(summary.interactions)], others[len(summary.interactions) :]
     effects = [each for each in of_arms if each.arms[0].verdict in ("matters", "harms", "needed")]
-    small = [each for each in of_arms if each.arms[0].verdict == "negligible"]
-    rest = of_arms[len(effects) + len(small) :]
     explained: set[str] = set()
     shown = []
-    for finding, arms in (*effects, *together, *small, *cautions, *rest):
+    for finding, arms in (*effects, *together, *of_arms[len(effects) :], *closing):
         terms = dict.fromkeys(term for arm in arms for term in _terms(arm, summary) if term not in explained)
         style = of_arm(arms[0], summary).style if arms else "together"
         shown.append(ShownFinding(*finding, style, list(terms)))

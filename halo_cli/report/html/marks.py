@@ -57,15 +57,9 @@ def judged(summary: Summary, labels: Sequence[str], *, boundary: bool = False) -
 
 
 def of_arm(arm: JudgedArm, summary: Summary) -> Mark:
-    if arm.verdict == "absent":
-        return Mark("absent", "absent")
-    if not arm.has_result:
-        return Mark("unusable", arm.verdict)
-    if arm is summary.control:
+    if arm.has_result and arm is summary.control:
         return Mark("control", control_label(summary))
-    if arm.verdict == "needed":
-        return Mark("matters", "needed")
-    if summary.items == 1:
+    if arm.has_result and summary.items == 1 and arm.verdict != "needed":
         return Mark("inconclusive", "cut on one input")
     return Mark(arm.verdict, arm.verdict)
 

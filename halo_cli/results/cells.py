@@ -1,0 +1,87 @@
+"""What a run's arms show of one channel or step: a cell in the table of agents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from halo_cli.base.wording import Json
+from halo_cli.judge.verdicts import Verdict
+from halo_cli.results.model import ArmResult, Summary
+from halo_plugin.language.vocabulary import CHANNELS, STEPS
+
+LABELS = (*CHANNELS, *STEPS)
+_UNSETTLED = ("inconclusive", "failed", "not_cut")
+
+
+@dataclass(frozen=True)
+class Cell:
+    verdict: Verdict
+    # The arm whose verdict this is. None if no one arm's verdict holds for the channel or step.
+    source: ArmResult | None
+    # The arms that cut this channel or step, or a part of it, and nothing else.
+    arms: list[ArmResult]
+
+
+@dataclass(frozen=True)
+class CutLoop:
+    """A run's arms, as cuts of channels and steps. `settings` are those in its manifest."""
+
+    summary: Summary
+    settings: Json
+
+    def cell(self, label: str) -> Cell | None:
+        """Return None if no arm cut this channel or step alone. A joint cut shows nothing of either half."""
+        arms = [arm for arm in self.summary.arms if all(self._is_within(cut, arm, label) for cut in arm.cuts)]
+        if not arms:
+            return None
+        whole = [arm for arm in arms if self.cuts_all_of(arm, label)]
+        is_settled = any(arm.verdict not in _UNSETTLED for arm in whole)
+        source = _speaker(whole if is_settled else arms, is_whole=is_settled)
+        return Cell(source.verdict if source else "inconclusive", source, arms)
+
+    def cuts_all_of(self, arm: ArmResult, label: str) -> bool:
+        # What a product's switch really turns off is unknown.
+        if self.settings.get("kind") == "boundary" or self.is_placebo(arm):
+            return False
+        if label in arm.cuts:
+            return True
+        crossed = self.summary.wiring.sites if self.summary.wiring else {}
+        sites = {site for site, labels in crossed.items() if label in labels}
+        return bool(sites) and sites.issubset(arm.cuts)
+
+    def is_placebo(self, arm: ArmResult) -> bool:
+        """Whether the agent got another item's value, so that something still crossed."""
+        in_code = self.summary.wiring.placebos if self.summary.wiring else []
+        return any(site in in_code or self.declared(site).get("withhold") == "other" for site in arm.sites)
+
+    def declared(self, site: str) -> dict[str, Any]:
+        """The site's entry under `sites:`. One that is built in or marked in code has none."""
+        return dict(self.settings.get("sites", {}).get(site, {}))
+
+    def _is_within(self, cut: str, arm: ArmResult, label: str) -> bool:
+        """Whether the cut is this channel or step, or a site that carries it and no other of its kind."""
+        if cut in LABELS:
+            return cut == label
+        site = cut.partition("#")[0]
+        crossed = self.summary.wiring.sites if self.summary.wiring else arm.sites
+        labels = crossed.get(site) or [self.declared(site).get(key, "") for key in ("channel", "step")]
+        kind = CHANNELS if label in CHANNELS else STEPS
+        return set(labels).intersection(kind) == {label}
+
+
+def _speaker(arms: Sequence[ArmResult], *, is_whole: bool) -> ArmResult | None:
+    """Choose the arm whose verdict holds for the channel or step, if there is one.
+
+    If a part helps, so does something in the whole. But parts that do little or harm say nothing of the
+    whole: another part may matter, or they may cover for each other.
+    """
+    first_with: dict[str, ArmResult] = {arm.verdict: arm for arm in reversed(arms)}
+    helping = first_with.get("matters") or first_with.get("needed")
+    if "harms" in first_with:
+        return first_with["harms"] if is_whole and not helping else None
+    if helping:
+        return helping
+    if "negligible" in first_with:
+        return first_with["negligible"] if is_whole and len(first_with) == 1 else None
+    weakest_first = ("inconclusive", "failed", "absent", "not_cut")
+    return next(first_with[verdict] for verdict in weakest_first if verdict in first_with)

@@ -1,0 +1,98 @@
+"""The table of agents: a row for each run, with a cell for each channel and step, and its level."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from halo_cli.base.errors import BadInput
+from halo_cli.base.files import digest
+from halo_cli.base.wording import count, listed
+from halo_cli.results.cells import LABELS, Cell, CutLoop
+from halo_cli.results.folder import RunFolder
+from halo_cli.results.judgings import list_judgings
+from halo_cli.results.levels import add_level
+from halo_cli.results.progress import read_progress
+from halo_cli.results.saved import SavedRun, find_run, open_run
+
+# These settings of a model say how it is reached and paid, and not what it answers.
+_ACCESS = ("url", "api_key_env", "api", "headers", "price", "timeout")
+
+
+class Condition(NamedTuple):
+    """Something that a run's verdicts hold for, such as its backbone. Equal ones have the same `key`."""
+
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Row:
+    run: str
+    loop: CutLoop
+    cells: dict[str, Cell]
+    # By the heading of each: "backbone", "judge" and "inputs".
+    conditions: dict[str, Condition]
+    # The cells of each later judging, by its number. One that has no current result is left out.
+    later: dict[int, dict[str, Cell]]
+
+
+def read_rows(given: Sequence[str], runs: Path) -> list[Row]:
+    """Read each run, as `find_run` takes it. Two folders with one name go by their paths. Raises BadInput."""
+    folders = {folder.path.resolve(): folder for folder in (find_run(run, runs) for run in given)}
+    rows = {path: read_row(folder) for path, folder in folders.items()}
+    names = Counter(row.run for row in rows.values())
+    return [row if names[row.run] == 1 else replace(row, run=str(path)) for path, row in rows.items()]
+
+
+def read_row(folder: RunFolder) -> Row:
+    if read_progress(folder):
+        raise BadInput(f"{folder.path} is still running. Wait for it, or leave it out.")
+    run = open_run(folder)
+    settings = run.manifest["settings"]
+    later = {}
+    for judging in list_judgings(run)[1:]:
+        if summary := judging.summary(run):
+            later[judging.number] = _cells(CutLoop(summary, settings))
+    add_level(run.summary, settings)
+    loop = CutLoop(run.summary, settings)
+    return Row(run.title, loop, _cells(loop), _conditions(run), later)
+
+
+def _cells(loop: CutLoop) -> dict[str, Cell]:
+    return {label: cell for label in LABELS if (cell := loop.cell(label))}
+
+
+def _conditions(run: SavedRun) -> dict[str, Condition]:
+    settings, summary = run.manifest["settings"], run.summary
+    inputs = f"{count(summary.items, 'item')} × {count(summary.samples, 'sample')}"
+    rubrics = sorted({arm.rubric for arm in run.evidence.arms if arm.rubric})
+    rules = [settings.get("checks") or {}, summary.band, rubrics]
+    return {
+        "backbone": _model(settings["backbone"] or {}, summary.backbone.models),
+        "judge": _model(settings["judge"] | {"rules": rules}, summary.judge.models),
+        "inputs": Condition(inputs, digest([run.manifest["inputs"], summary.samples])),
+    }
+
+
+def _model(settings: dict[str, Any], answered: list[str]) -> Condition:
+    """One name can stand for several versions, so those that answered count."""
+    name = listed(answered or [settings.get("model") or "none"])
+    in_effect = {key: value for key, value in settings.items() if key not in _ACCESS and value is not None}
+    return Condition(name, digest([name, in_effect]))
+
+
+def differences(rows: Sequence[Row]) -> Iterator[str]:
+    """For example: "The runs differ in backbone: small (a/r, b/r); large (c/r)." """
+    for heading in rows[0].conditions:
+        groups = defaultdict(list)
+        for row in rows:
+            groups[row.conditions[heading]].append(row.run)
+        named, seen = [], set()
+        for condition, names in groups.items():
+            other = ", but not the same" if condition.name in seen else ""
+            named.append(f"{condition.name}{other} ({', '.join(names)})")
+            seen.add(condition.name)
+        if len(groups) > 1:
+            yield f"The runs differ in {heading}: {'; '.join(named)}."
