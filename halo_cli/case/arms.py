@@ -46,7 +46,7 @@ def choose_arms(
 
 def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
     """Give an arm from `--cut` the settings of the case's arm with the same cuts."""
-    same = next((each for each in declared if set(each.cuts) == set(arm.cuts)), None)
+    same = next((other for other in declared if set(other.cuts) == set(arm.cuts)), None)
     return arm if same is None or arm in declared else replace(same, name=arm.name, cuts=arm.cuts)
 
 
@@ -57,12 +57,10 @@ def _parse_arms(
     by_name = {arm.name: arm for arm in named if arm.name not in (*cuttable.names, "+".join(arm.cuts))}
     arms: list[Arm] = []
     for settings, where in given:
-        try:
+        with mistakes.at(where):
             arm = by_name.get(settings.cut) or _arm(settings, cuttable)
             _check_distinct(arm, arms)
             arms.append(arm)
-        except ValueError as error:
-            mistakes.add(where, str(error))
     return tuple(arms)
 
 

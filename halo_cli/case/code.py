@@ -78,7 +78,9 @@ def _fields_read(tree: ast.Module, entry: str) -> Iterator[str]:
     """Yield the NAME of each `item["NAME"]` and `item.get("NAME")`, whatever the entry calls its item."""
     nodes = list(ast.walk(tree))
     entries = [node for node in nodes if isinstance(node, _Function) and node.name == entry]
-    items = {"item"} | {each.arg for node in entries for each in node.args.posonlyargs + node.args.args}
+    items = {"item"} | {
+        parameter.arg for node in entries for parameter in node.args.posonlyargs + node.args.args
+    }
     for node in nodes:
         match node:
             case (
@@ -93,11 +95,13 @@ def _markers(tree: ast.Module) -> set[str]:
     spellings = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            imported = [each for each in node.names if each.name.startswith("halo_plugin")]
-            modules = [each.asname or "halo_plugin" for each in imported]
+            imported = [alias for alias in node.names if alias.name.startswith("halo_plugin")]
+            modules = [alias.asname or "halo_plugin" for alias in imported]
             spellings |= {f"{module}.{name}" for module in modules for name in ("cross", "site")}
         elif isinstance(node, ast.ImportFrom) and node.module == "halo_plugin":
-            spellings |= {each.asname or each.name for each in node.names if each.name in ("cross", "site")}
+            spellings |= {
+                alias.asname or alias.name for alias in node.names if alias.name in ("cross", "site")
+            }
             if node.names[0].name == "*":
                 spellings |= {"cross", "site"}
     return spellings

@@ -29,7 +29,7 @@ def url_holds_secret(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    # In ssh://git@host the user is no secret, but over HTTP a token often stands in that place.
+    # In ssh://git@host the user is no secret, but over HTTP a token often takes its place.
     signs_in = parts.password or (parts.username and parts.scheme.startswith("http"))
     has_provider_key = _PROVIDER_KEY.search(url.replace("/", " "))
     return bool(signs_in or has_provider_key) or _query_holds_secret(url)

@@ -1,8 +1,10 @@
 """Read a YAML 1.2 file as plain JSON data, and keep each value's line number."""
 
+import functools
 import math
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -56,9 +58,11 @@ class Document:
             keys = keys[:-1]
         return f"{self.path}:{self._lines[keys]}"
 
-    def as_typed(self, *keys: Key) -> str | None:
-        """Return a number as it was typed, so that `1.10` need not become `1.1`."""
-        return self._numbers[keys][0] if keys in self._numbers else None
+    def keep_as_typed(self, is_text: Callable[[Keys], bool]) -> None:
+        """Turn the numbers at some places of `data` back into their text, so that 1.10 is not 1.1."""
+        for keys in filter(is_text, self._numbers):
+            holder = functools.reduce(operator.getitem, keys[:-1], self.data)
+            holder[keys[-1]], _ = self._numbers[keys]
 
     def respelled_numbers(self) -> Iterator[tuple[str, str, float]]:
         """Yield the place, text and value of each number that may have been meant as a text, such as 12E3."""

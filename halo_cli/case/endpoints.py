@@ -61,7 +61,7 @@ def resolve_endpoints(
     if overrides.backbone_url is not None:
         backbone = _with_url(backbone, overrides.backbone_url, "--backbone", warnings)
     # If a flag makes the backbone local, a hosted judge or embedder keeps the case's URL and key.
-    host = next((each for each in (backbone, settings.backbone) if each and not each.is_local), None)
+    host = next((model for model in (backbone, settings.backbone) if model and not model.is_local), None)
 
     judge = resolve_judge(settings.judge, overrides, warnings, backbone)
     judge = _inherit_host(judge, host, f"{where('judge')}: judge")

@@ -49,16 +49,13 @@ def read_items(
         raise BadInput(f"{path}: there are no items in this file.")
     items: dict[str, tuple[str, Item]] = {}
     for number, (where, row) in enumerate(rows, start=1):
-        try:
+        with mistakes.at(where):
             item = _item(row, number)
-        except ValueError as error:
-            mistakes.add(where, str(error))
-            continue
-        place, first = items.setdefault(item.id, (where, item))
-        if first is not item:
-            numbered = "id" not in item.fields or "id" not in first.fields
-            hint = " An item without an id is named by its number." if numbered else ""
-            mistakes.add(where, f'duplicate id "{item.id}": {place} has it too.{hint} Change one.')
+            place, first = items.setdefault(item.id, (where, item))
+            if first is not item:
+                numbered = "id" not in item.fields or "id" not in first.fields
+                hint = " An item without an id is named by its number." if numbered else ""
+                raise ValueError(f'duplicate id "{item.id}": {place} has it too.{hint} Change one.')
     return list(items.values())
 
 
@@ -122,9 +119,8 @@ def _yaml_rows(path: Path, mistakes: Mistakes, warnings: list[str]) -> Iterator[
         rows = rows[keys[0]]
     if not isinstance(rows, list):
         raise BadInput(f'{document.where()}: expected a list of items, each starting with "- ".')
+    document.keep_as_typed(lambda place: place[len(keys) + 1 :] == ("id",))
     for index, row in enumerate(rows):
-        if isinstance(row, dict) and isinstance(row.get("id"), int | float):
-            row = row | {"id": document.as_typed(*keys, index, "id")}
         if row is not None:
             yield document.where(*keys, index), row
     for where, typed, number in islice(document.respelled_numbers(), 1):

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -100,22 +100,21 @@ class _Reader:
                 return self._skip(_LIST, position)
             position = self._skip(_BETWEEN_ROWS, _DECODER.raw_decode(self._text, position)[1])
 
-    def rows_in_list(self, position: int, closing: str) -> Iterator[tuple[str, Any]]:
-        while position < len(self._text) and self._text[position] != "]":
+    def rows(self, position: int = 0, until: str = "") -> Generator[tuple[str, Any], None, int]:
+        """Yield the values up to the end of the text, or to the sign `until`. Return where they end."""
+        position = self._skip(_SPACE, position)
+        while self._text[position : position + 1] not in ("", until):
             row, end = self._value(position)
             yield self._where(position), row
             position = self._skip(_BETWEEN_ROWS, end)
+        return position
+
+    def rows_in_list(self, start: int, closing: str) -> Iterator[tuple[str, Any]]:
+        position = yield from self.rows(start, until="]")
         if position == len(self._text):
             raise BadInput(f"{self._where(position)}: the list has no closing ]. Is the file cut short?")
         if not re.fullmatch(closing, self._text[position:]):
             raise BadInput(f"{self._where(position)}: the file must hold the list of items and nothing more.")
-
-    def rows(self) -> Iterator[tuple[str, Any]]:
-        position = self._skip(_SPACE, 0)
-        while position < len(self._text):
-            row, end = self._value(position)
-            yield self._where(position), row
-            position = self._skip(_BETWEEN_ROWS, end)
 
     def _skip(self, pattern: re.Pattern[str], position: int) -> int:
         found = pattern.match(self._text, position)

@@ -63,7 +63,7 @@ def load_sites(path: Path) -> dict[str, dict[str, Any]]:
     document = open_case(path, mistakes, [])
     if "sites" not in document.data:
         raise BadInput(f'{document.where()}: there is no "sites:" in this file. Put the sites under it.')
-    sites = validate(_SitesFile, document, mistakes, {"sites": {}})[0].sites
+    sites = validate(_SitesFile, document, mistakes)[0].sites
     check_sites(sites, document, mistakes)
     mistakes.raise_any()
     return sites

@@ -33,6 +33,14 @@ class Mistakes:
         except BadInput as error:
             self._messages[str(error)] = None
 
+    @contextmanager
+    def at(self, where: str, prefix: str = "") -> Iterator[None]:
+        """Record a `ValueError` as a mistake at that place, and continue after the block."""
+        try:
+            yield
+        except ValueError as error:
+            self.add(where, f"{prefix}{error}")
+
     def raise_any(self) -> None:
         shown = list(self._messages)[:MOST_SHOWN]
         if self.full:

@@ -53,10 +53,12 @@ def where_text_goes(settings: Settings) -> list[str]:
     judge = settings.judge.endpoint if settings.judge else None
     roles = {"backbone": settings.backbone, "embedder": settings.embedder, "judge": judge}
     hosts = []
-    for role, each in roles.items():
-        if each:
-            host = "this machine" if each.is_local else urlsplit(each.base_url).netloc.rpartition("@")[2]
-            hosts.append(f"{host} ({role}: {each.model})")
+    for role, endpoint in roles.items():
+        if endpoint:
+            host = (
+                "this machine" if endpoint.is_local else urlsplit(endpoint.base_url).netloc.rpartition("@")[2]
+            )
+            hosts.append(f"{host} ({role}: {endpoint.model})")
     return [Notice(f"The recorded text will be sent to: {'; '.join(hosts)}.")] if hosts else []
 
 

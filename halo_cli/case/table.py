@@ -46,7 +46,7 @@ def table_rows(
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     delimiters = [delimiter] if delimiter else list(_DELIMITERS)
     if path.suffix.lower() == ".tsv":
-        delimiters.sort(key=lambda each: each != "\t")
+        delimiters.sort(key=lambda sign: sign != "\t")
     if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):
         delimiters, text = [stated[1]], text[stated.end() :]
     header = _find_header(text, delimiters, {folded(name) for name in names}, path)

@@ -1,6 +1,5 @@
 """Check a document against a pydantic model, with each error as a sentence at its line."""
 
-import copy
 import json
 import re
 from collections.abc import Iterator
@@ -16,6 +15,10 @@ from halo_plugin.language.suggest import nearest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# A required key that has a mistake gets one of these, so that the other keys can still be checked.
+_DUMMY_VALUES = {"entry": "agent:run", "command": "?", "inputs": "?", "sites": {}}
+_DUMMY_VALUES |= {"kind": "boundary", "identity": "?", "controls": {}}
+_NOT_A_TEXT = ("string_type", "path_type")
 _EXPECTED = {
     "string_type": "a text",
     "path_type": "a path",
@@ -28,20 +31,15 @@ _EXPECTED = {
 }
 
 
-def validate(
-    model: type[Model], document: Document, mistakes: Mistakes, stand_ins: dict[str, Any]
-) -> tuple[Model, set[str]]:
-    """Return the model made from the document's valid keys, and the keys that had mistakes.
-
-    `stand_ins` fill in for required keys that were left out, so that the caller can check the rest.
-    """
+def validate(model: type[Model], document: Document, mistakes: Mistakes) -> tuple[Model, set[str]]:
+    """Return the model made from the document's valid keys, and the keys that had mistakes."""
     known = model.model_fields
-    data = {key: value for key, value in document.data.items() if value is not None or key not in known}
+    # A key with no value counts as left out.
+    given = [key for key, value in document.data.items() if value is not None or key not in known]
     # Where a text is expected, a number is taken as it was typed.
-    for error in _errors(model, data):
-        if error["type"] in ("string_type", "path_type") and isinstance(error["input"], int | float):
-            data = _replaced(data, error["loc"], document.as_typed(*error["loc"]))
-    errors = _errors(model, data)
+    texts = {error["loc"] for error in _errors(model, document, given) if error["type"] in _NOT_A_TEXT}
+    document.keep_as_typed(lambda keys: keys in texts)
+    errors = _errors(model, document, given)
     unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
     meant = {(*keys[:-1], nearest(str(keys[-1]), _known_keys(model, keys[:-1]))) for keys in unknown}
     for error in errors:
@@ -49,7 +47,9 @@ def validate(
         if error["type"] != "missing" or error["loc"] not in meant:
             mistakes.add(document.where(*error["loc"]), _sentence(model, error))
     broken = {str(error["loc"][0]) for error in errors} | {str(keys[0]) for keys in meant}
-    return model.model_validate(stand_ins | {key: data[key] for key in data if key not in broken}), broken
+    dummies = {key: _DUMMY_VALUES[key] for key in known if known[key].is_required()}
+    valid = {key: document.data[key] for key in given if key not in broken}
+    return model.model_validate(dummies | valid), broken
 
 
 def dotted(keys: Keys) -> str:
@@ -67,21 +67,12 @@ def described(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _errors(model: type[BaseModel], data: dict[str, Any]) -> list[ErrorDetails]:
+def _errors(model: type[BaseModel], document: Document, keys: list[str]) -> list[ErrorDetails]:
     try:
-        model.model_validate(data)
+        model.model_validate({key: document.data[key] for key in keys})
     except ValidationError as error:
         return error.errors(include_url=False)
     return []
-
-
-def _replaced(data: Any, keys: Keys, value: Any) -> Any:
-    """Return a copy with `value` at `keys`. An alias may share the original with another place."""
-    if not keys or not isinstance(data, dict | list):
-        return value
-    changed: Any = copy.copy(data)
-    changed[keys[0]] = _replaced(changed[keys[0]], keys[1:], value)
-    return changed
 
 
 def _sentence(model: type[BaseModel], error: ErrorDetails) -> str:

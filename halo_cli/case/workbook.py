@@ -32,9 +32,11 @@ def workbook_rows(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield each row with its `file:row`, from the sheet that names most of the case's fields."""
     try:
-        _check_size(path, max_bytes)
+        with zipfile.ZipFile(path) as archive:
+            _check_size(archive, path, max_bytes)
+            styles = [name for name in archive.namelist() if name.endswith("styles.xml")]
+            shows_codes = any(_CODE_FORMAT.search(archive.read(name)) for name in styles)
         sheets = _visible_sheets(path)
-        shows_codes = _shows_numbers_as_codes(path)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise BadInput(
             f"{path}: this is no workbook that HALO can read ({error}). Save it as .xlsx, with no password."
@@ -74,24 +76,17 @@ def _choose_sheet(sheets: dict[str, list[list[str]]], known: set[str], path: Pat
     return best
 
 
-def _check_size(path: Path, max_bytes: int) -> None:
-    with zipfile.ZipFile(path) as archive:
-        parts = [entry for entry in archive.infolist() if entry.filename.endswith(".xml")]
-        if sum(entry.file_size for entry in parts) > max_bytes:
-            raise BadInput(f"{path}: unpacked, it is over the limit of {max_bytes // MEGABYTE} MB.")
-        for entry in parts:
-            cells = _FILLED_CELL.findall(archive.read(entry)) if "worksheets/" in entry.filename else []
-            columns = max(map(_column_number, {letters for letters, _ in cells}), default=0)
-            if columns * max((int(row) for _, row in cells), default=0) > MAX_CELLS:
-                raise BadInput(
-                    f"{path}: a sheet spans over {MAX_CELLS:,} cells. Delete any cell far from its table."
-                )
-
-
-def _shows_numbers_as_codes(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        styles = [name for name in archive.namelist() if name.endswith("styles.xml")]
-        return any(_CODE_FORMAT.search(archive.read(name)) for name in styles)
+def _check_size(archive: zipfile.ZipFile, path: Path, max_bytes: int) -> None:
+    parts = [entry for entry in archive.infolist() if entry.filename.endswith(".xml")]
+    if sum(entry.file_size for entry in parts) > max_bytes:
+        raise BadInput(f"{path}: unpacked, it is over the limit of {max_bytes // MEGABYTE} MB.")
+    for entry in parts:
+        cells = _FILLED_CELL.findall(archive.read(entry)) if "worksheets/" in entry.filename else []
+        columns = max(map(_column_number, {letters for letters, _ in cells}), default=0)
+        if columns * max((int(row) for _, row in cells), default=0) > MAX_CELLS:
+            raise BadInput(
+                f"{path}: a sheet spans over {MAX_CELLS:,} cells. Delete any cell far from its table."
+            )
 
 
 def _column_number(letters: bytes) -> int:

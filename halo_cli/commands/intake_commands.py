@@ -113,7 +113,7 @@ def import_command(files: tuple[str, ...], content: bool, traces: Path) -> None:
     if daily and not content:
         click.echo("Daily spans were stored without their text. To keep it, import with --content.", err=True)
     if problems and stored:
-        problems.append("The rest was imported. A mended file can be imported again.")
+        problems.append("The rest was imported. A corrected file can be imported again.")
     if problems:
         raise BadInput("\n".join(map(printable, problems)))
 

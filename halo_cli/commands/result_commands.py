@@ -46,7 +46,7 @@ def compare_command(given: tuple[str, str], form: str, runs: Path) -> None:
     from halo_cli.results.saved import find_run, open_run
     from halo_cli.store.output import to_json
 
-    comparison = compare(*(open_run(find_run(each, runs)) for each in given))
+    comparison = compare(*(open_run(find_run(run, runs)) for run in given))
     if form == "json":
         click.echo(to_json(comparison.to_json(), indent=2).encode(errors="backslashreplace"))
     else:

@@ -15,9 +15,9 @@ def remove(path: str | Path) -> None:
     """Remove a file or folder if it exists, even if the agent has made parts of it read-only."""
 
     def unlock(_: Callable[..., Any], failed: str, __: Any) -> None:
-        for each in (os.path.dirname(failed), failed):
-            if Path(each).is_relative_to(path) and os.path.exists(each) and not os.path.islink(each):
-                os.chmod(each, stat.S_IRWXU)
+        for entry in (os.path.dirname(failed), failed):
+            if Path(entry).is_relative_to(path) and os.path.exists(entry) and not os.path.islink(entry):
+                os.chmod(entry, stat.S_IRWXU)
 
     if os.path.islink(path) or not os.path.isdir(path):
         Path(path).unlink(missing_ok=True)

@@ -44,7 +44,7 @@ class Answers:
             self._recorded[_key(entry["name"], entry["request"])].append(entry)
             for crossing in _crossings(entry):
                 self._numbered[crossing["site"]].add(crossing["occurrence"])
-            if any(each["site"].startswith(_SEARCHES) for each in entry.get("inside", ())):
+            if any(crossing["site"].startswith(_SEARCHES) for crossing in entry.get("inside", ())):
                 self._searches.setdefault(_key(entry["name"], entry["request"], _WORDING), entry)
         self._sites = {site.name: site for site in sites}
         self._lock = threading.Lock()
@@ -145,7 +145,7 @@ class Answers:
 
 def _crossings(entry: dict[str, Any]) -> list[dict[str, Any]]:
     """The crossings inside a call, and then its own."""
-    return [each for each in (*entry.get("inside", ()), entry) if each["site"]]
+    return [crossing for crossing in (*entry.get("inside", ()), entry) if crossing["site"]]
 
 
 def is_harmless_at_start(intercepted: InterceptedCall) -> bool:
@@ -174,7 +174,7 @@ def _result(entry: dict[str, Any]) -> Any:
 def _with_call_id(result: Any, call_id: str | None) -> Any:
     """Give a tool's recorded result the id of the call that the model has just made."""
     if isinstance(result, list):
-        return [_with_call_id(each, call_id) for each in result]
+        return [_with_call_id(message, call_id) for message in result]
     if hasattr(result, "tool_call_id"):
         return with_fields(result, {"tool_call_id": call_id or result.tool_call_id})
     if hasattr(result, "goto") and isinstance(result.update, dict) and result.update.get("messages"):

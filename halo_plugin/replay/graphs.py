@@ -34,12 +34,12 @@ def find_built(recording: dict[str, Any]) -> list[Any]:
     """Find the graphs that could be the recorded one. Several compilations of one builder count once."""
     gc.collect()
     objects = gc.get_objects()
-    samples = {type(each): each for each in objects}
+    samples = {type(value): value for value in objects}
     kinds = {kind for kind, sample in samples.items() if is_runnable(sample)}
-    found = [each for each in objects if type(each) in kinds and is_recorded(each, recording)]
+    found = [value for value in objects if type(value) in kinds and is_recorded(value, recording)]
     # Of one builder's compilations, keep the one that has a checkpointer and a config.
-    found.sort(key=lambda each: [bool(getattr(each, name, None)) for name in ("checkpointer", "config")])
-    return list({id(getattr(each, "builder", each)): each for each in found}.values())
+    found.sort(key=lambda graph: [bool(getattr(graph, name, None)) for name in ("checkpointer", "config")])
+    return list({id(getattr(graph, "builder", graph)): graph for graph in found}.values())
 
 
 def invoke(runnable: Any, recording: dict[str, Any]) -> tuple[Any, Any]:

@@ -99,7 +99,7 @@ def _first_with_prompt(calls: list[dict[str, Any]], forms: list[str]) -> dict[st
 def _differences(recorded: str, sent: str) -> list[str]:
     """Quote both texts at the first few lines that differ."""
     old, new = recorded.split("\n"), with_recorded_readings(sent, recorded).split("\n")
-    changes = [each for each in difflib.SequenceMatcher(None, old, new).get_opcodes() if each[0] != "equal"]
+    changes = [step for step in difflib.SequenceMatcher(None, old, new).get_opcodes() if step[0] != "equal"]
     lines = []
     for _, old_start, old_end, new_start, new_end in changes[:_SHOWN]:
         one, other = "\n".join(old[old_start:old_end]), "\n".join(new[new_start:new_end])

@@ -87,13 +87,13 @@ def _swapped(data: Any, old: Any, new: Any) -> Any:
     is_one_entry_each = isinstance(old, list) and len(old) == len(data) and all(map(_holds, data, old))
     if is_one_entry_each and isinstance(new, list):
         # An entry goes with its memory, since its key and its date would show that there was one.
-        return [_swapped(*each) for each in zip(itertools.cycle(data), itertools.cycle(old), new)]
+        return list(map(_swapped, itertools.cycle(data), itertools.cycle(old), new))
     return [_swapped(element, old, new) for element in data]
 
 
 def _holds(data: Any, part: Any) -> bool:
     inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    return data == part or any(_holds(each, part) for each in inner)
+    return data == part or any(_holds(value, part) for value in inner)
 
 
 def _leaves(data: Any) -> list[str]:

@@ -126,7 +126,8 @@ class Replay:
             self._take_over(made)
         if not callable(made):
             self._mistaken(f"is a {type(made).__name__}, and neither a graph nor a function.")
-        needs_item = any(each.default is each.empty for each in inspect.signature(made).parameters.values())
+        parameters = inspect.signature(made).parameters.values()
+        needs_item = any(parameter.default is parameter.empty for parameter in parameters)
         try:
             made = made(self._entry_item()) if needs_item else made()
             made = asyncio.run(made) if inspect.iscoroutine(made) else made

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, ClassVar
 
 from halo_cli.base.records import Arm, Item
 from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
@@ -31,12 +30,6 @@ _OUTPUT_FIELDS = ("output", "transcript")
 
 class BoundaryReader(CaseReader[BoundarySettings]):
     settings_type = BoundarySettings
-    dummy_values: ClassVar[dict[str, Any]] = {
-        "kind": "boundary",
-        "inputs": "?",
-        "identity": "?",
-        "controls": {},
-    }
 
     def check_settings(self) -> None:
         self.optional_fields.append(CONVERSATIONS)
@@ -83,10 +76,8 @@ class BoundaryReader(CaseReader[BoundarySettings]):
         if "controls" in self.broken:
             return
         for place, item in rows:
-            try:
+            with self.mistakes.at(place, f'item "{item.id}": '):
                 self._scripts[item.id] = _read_script(item, self.settings.controls)
-            except ValueError as error:
-                self.mistakes.add(place, f'item "{item.id}": {error}')
         # The requests need not set a control that leaves out turns, so they are checked after the scripts.
         if http := self.settings.http:
             self.report(http_problems(self.settings, http, controls_with_turns(self._scripts)), ("http",))

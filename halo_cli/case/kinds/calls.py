@@ -1,7 +1,7 @@
 """`kind: calls`: each item is one recorded model request, which HALO sends again. No code runs."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from halo_cli.backbone.dialects.base import check_shape
 from halo_cli.base.records import Item
@@ -27,7 +27,6 @@ class CallsSettings(Settings):
 
 class CallsReader(AgentReader[CallsSettings]):
     settings_type = CallsSettings
-    dummy_values: ClassVar[dict[str, Any]] = {"inputs": "?"}
 
     def check_own_keys(self) -> None:
         self.optional_fields += ["message", REQUEST]

@@ -7,7 +7,6 @@ from typing import Any
 
 from halo_cli.base.records import Item
 from halo_cli.case.checks import Check, checks_of, own_checks, parse_check, refuse_bad_syntax, search_path
-from halo_cli.case.document import Document, Keys
 from halo_cli.case.kinds.command_checks import words_run_as_code
 from halo_cli.case.kinds.reader import CaseReader, Rows
 from halo_cli.case.model import CHECKS, BaseCase, JudgeSettings, in_case
@@ -29,9 +28,6 @@ class ChecksReader:
         )
         # The `file:line` that names each function of a `python` check.
         self._functions: dict[str, str] = {}
-        if reader.settings.checks:
-            typed = _as_typed(reader.document, (CHECKS,), reader.settings.checks)
-            reader.settings = reader.settings.changed(checks=typed)
 
     def find_mistakes(self, rows: Rows) -> None:
         reader, shared = self._reader, self._reader.settings.checks
@@ -69,15 +65,13 @@ class ChecksReader:
         return replace(case, check_kinds=kinds, check_functions=self._functions)
 
     def _is_valid(self, name: str, spec: Any, item: Item, place: str, title: str) -> bool:
-        try:
+        with self._reader.mistakes.at(place, f"{title}: "):
             check = parse_check(name, spec, item)
             self._fit_to_case(check, item)
-        except ValueError as error:
-            self._reader.mistakes.add(place, f"{title}: {error}")
-            return False
-        if check.kind == "python":
-            self._functions.setdefault(check.operands[0], place)
-        return True
+            if check.kind == "python":
+                self._functions.setdefault(check.operands[0], place)
+            return True
+        return False
 
     def _find_program(self, name: str, spec: Any, rows: Rows) -> None:
         """A program that all items need must be installed. A trial may make one that is named by a path."""
@@ -107,12 +101,3 @@ class ChecksReader:
             for path in check.operands:
                 if not glob.glob(path, root_dir=folder, recursive=True):
                     raise ValueError(f"there is no {path} in {folder}.")
-
-
-def _as_typed(document: Document, keys: Keys, value: Any) -> Any:
-    """Turn numbers back into their text, so that `equals: 3.10` does not look for 3.1."""
-    if isinstance(value, dict):
-        return {key: _as_typed(document, (*keys, key), part) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_as_typed(document, (*keys, index), part) for index, part in enumerate(value)]
-    return document.as_typed(*keys) or value

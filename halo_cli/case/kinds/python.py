@@ -1,12 +1,11 @@
 """`kind: python`, the default: the agent is a function that HALO imports and calls with each item."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated
 
 from halo_cli.base.records import Item
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.kinds.agent import AgentReader
-from halo_cli.case.kinds.reader import Rows
 from halo_cli.case.model import Settings, code_name
 from halo_cli.case.recorded import notice, origins_of
 from halo_plugin.language.span_names import RECORDING
@@ -23,7 +22,6 @@ class PythonSettings(Settings):
 
 class PythonReader(AgentReader[PythonSettings]):
     settings_type = PythonSettings
-    dummy_values: ClassVar[dict[str, Any]] = {"entry": "agent:run", "inputs": "?"}
     has_built_in_sites = True
     how_to_add_a_site = (
         "Declare a site under `sites:` (its `channel`, `at` and `value`), or mark one with "
@@ -38,14 +36,8 @@ class PythonReader(AgentReader[PythonSettings]):
             if "writes" in spec:
                 self.mistakes.add(self.where("sites", name, "writes"), _WRITES_IN_CODE)
 
-    def check_items(self, rows: Rows) -> None:
-        """The agent's own code reads the items, so they may have any fields."""
-
-    def are_recorded(self, items: Sequence[Item]) -> bool:
-        return any(RECORDING in item.fields for item in items)
-
     def find_origins(self, items: Sequence[Item]) -> tuple[str, ...]:
-        if not self.are_recorded(items):
+        if self.settings.kind == "python" and not any(RECORDING in item.fields for item in items):
             return ()
         self.warnings += notice(self.settings)
         return origins_of(items, self.where)

@@ -4,13 +4,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from halo_cli.base.records import Arm, Item
 from halo_cli.case.document import Document, Keys
 from halo_cli.case.items import FieldUse
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.model import BaseCase, CommonSettings, Overrides
+from halo_cli.case.model import CHECKS, BaseCase, CommonSettings, Overrides
 from halo_cli.case.validation import dotted, validate
 
 SettingsType = TypeVar("SettingsType", bound=CommonSettings)
@@ -24,8 +24,6 @@ class CaseReader(ABC, Generic[SettingsType]):
     """`load_any_case` calls these methods in order. They add to `mistakes`, so that all are shown at once."""
 
     settings_type: type[SettingsType]
-    # Values for the required keys, used when one has a mistake so that the other keys can be checked.
-    dummy_values: ClassVar[dict[str, Any]]
 
     def __init__(
         self, document: Document, overrides: Overrides, mistakes: Mistakes, warnings: list[str]
@@ -37,8 +35,10 @@ class CaseReader(ABC, Generic[SettingsType]):
         self.where = document.where
         self.folder = document.path.parent
         self.name = Path(os.path.abspath(self.folder)).name
+        # `equals: 3.10` must not look for 3.1.
+        document.keep_as_typed(lambda keys: keys[0] == CHECKS and len(keys) > 1)
         # `broken` has the top-level keys with a mistake. In `settings` they have a default or a dummy value.
-        self.settings, self.broken = validate(self.settings_type, document, mistakes, self.dummy_values)
+        self.settings, self.broken = validate(self.settings_type, document, mistakes)
         # The fields that every item must have, and those that it may have. `check_settings` adds to both.
         self.required_fields: list[FieldUse] = []
         self.optional_fields: list[str] = []
@@ -56,7 +56,6 @@ class CaseReader(ABC, Generic[SettingsType]):
     def choose_arms(self) -> tuple[Arm, ...]:
         """Return the cut arms, from `--cut` or from the case."""
 
-    @abstractmethod
     def check_items(self, rows: Rows) -> None:
         """Find the items that this kind cannot run. `rows` is empty if the inputs could not be read."""
 

@@ -1,11 +1,7 @@
 """`kind: replay`: each item is a recorded turn, which the agent's own code runs again."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
-
 from pydantic import Field
 
-from halo_cli.base.records import Item
 from halo_cli.case.code import Code
 from halo_cli.case.kinds.python import Entry, PythonReader, PythonSettings
 
@@ -18,7 +14,6 @@ class ReplayCaseSettings(PythonSettings):
 
 class ReplayReader(PythonReader):
     settings_type = ReplayCaseSettings
-    dummy_values: ClassVar[dict[str, Any]] = {"inputs": "?"}
 
     def read_code(self) -> Code:
         code = super().read_code()
@@ -30,6 +25,3 @@ class ReplayReader(PythonReader):
         super().check_own_keys()
         if not (self.settings.entry or self.settings.command or self.broken & {"entry", "command"}):
             self.mistakes.add(self.where(), 'say how the agent is started, with "entry" or "command".')
-
-    def are_recorded(self, items: Sequence[Item]) -> bool:
-        return True

@@ -95,7 +95,9 @@ class Cleaner:
             self.on_late_write(user)
         stuck = False
         for _ in range(_MAX_ROUNDS):
-            deletable = [each for each in found if each.owner == user and each.kind in self._product.deletes]
+            deletable = [
+                entry for entry in found if entry.owner == user and entry.kind in self._product.deletes
+            ]
             if not deletable:
                 break
             # Last first: where an id is a place in the list, a delete moves the later entries up.

@@ -108,7 +108,7 @@ class PythonProduct(Product):
 
 
 def _describe_error(error: BaseException) -> str:
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if "importlib" not in each.filename]
-    own = [each for each in frames if each.filename != __file__]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
     place = f"{own[0].filename}:{own[0].lineno}: " if own else ""
     return hide_secrets(place + "".join(traceback.format_exception_only(error)).strip())

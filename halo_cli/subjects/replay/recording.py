@@ -24,7 +24,7 @@ NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
 _LANGMEM_TOOLS = ("execute_tool search_memory", "execute_tool manage_memory")
 
 
-class Crossing(NamedTuple):
+class RecordedCrossing(NamedTuple):
     span: Span
     site: str
     # This counts within the turn, whereas the store counts within the session.
@@ -113,7 +113,7 @@ class Recording:
             "inside": [self._inside(crossing) for crossing in self.crossings if crossing.caller is span],
         }
 
-    def _inside(self, crossing: Crossing) -> Json:
+    def _inside(self, crossing: RecordedCrossing) -> Json:
         span = crossing.span
         calls = [call.span for call in self.turn.all_calls if crossing.caller in call.callers]
         return {
@@ -197,7 +197,7 @@ def recorded_model(recordings: Sequence[Recording]) -> str | None:
     return usual_model((call.model, call.host) for recording in recordings for call in recording.calls)
 
 
-def _crossings(turn: Turn) -> list[Crossing]:
+def _crossings(turn: Turn) -> list[RecordedCrossing]:
     """List the crossings by their start. Inside a tool, only what could show in its result counts."""
     counts: Counter[str] = Counter()
     crossings = []
@@ -206,7 +206,9 @@ def _crossings(turn: Turn) -> list[Crossing]:
         if not span.site or (callers and not turn.root_that_can_cut(span)):
             continue
         counts[span.site] += 1
-        crossings.append(Crossing(span, span.site, counts[span.site], callers[-1] if callers else None))
+        crossings.append(
+            RecordedCrossing(span, span.site, counts[span.site], callers[-1] if callers else None)
+        )
     return sorted(crossings, key=lambda crossing: crossing.span.start_time)
 
 
