@@ -15,7 +15,7 @@ _SHOWN = 3
 
 def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
     """Say why the trial must fail, or return None. It may change files under `tolerated`, in private."""
-    changed = [path for path in findings.changed if not any(is_within(path, each) for each in tolerated)]
+    changed = [path for path in findings.changed if not any(is_within(path, place) for place in tolerated)]
     if changed:
         is_one = len(changed) == 1
         return (

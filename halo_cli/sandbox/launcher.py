@@ -44,19 +44,22 @@ class Launcher(Protocol):
     def exceeded_limit(self, disk_used: int) -> str | None:
         """Return "disk" or "memory" if the running trial is past that limit."""
 
-    def review_import(self) -> Findings: ...
+    def review_import(self) -> Findings:
+        return Findings()
 
     def review_trial(self) -> Findings:
         """End what the trial has left running, and say what it did."""
+        return Findings()
 
     def renew(self, *, keep_as_imported: bool = False) -> None:
         """Drop what has been written outside the scratch folder, or keep it for each forked trial."""
+        return
 
     def close(self) -> None: ...
 
 
-class DirectLauncher:
-    """Implements `Launcher` with process groups. It sees nothing of what a trial does."""
+class DirectLauncher(Launcher):
+    """Uses process groups, and sees nothing. The guard lets Python write to the scratch folder only."""
 
     def __init__(self, work: Path, limits: Limits) -> None:
         self._work, self._limits = work, limits
@@ -110,18 +113,9 @@ class DirectLauncher:
             if process := self._process:
                 worker = psutil.Process(process.pid)
                 # Forks share their pages, so a sum would count those several times.
-                largest = max(each.memory_info().rss for each in (worker, *worker.children(recursive=True)))
+                largest = max(fork.memory_info().rss for fork in (worker, *worker.children(recursive=True)))
                 return "memory" if largest > self._limits.memory else None
         return None
-
-    def review_import(self) -> Findings:
-        return Findings()
-
-    def review_trial(self) -> Findings:
-        return Findings()
-
-    def renew(self, *, keep_as_imported: bool = False) -> None:
-        """There is nothing to drop: the guard lets Python write to the scratch folder only."""
 
     def close(self) -> None:
         for descriptor in self._pipe:

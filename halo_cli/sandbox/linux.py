@@ -84,7 +84,7 @@ def _set_read_only(descriptor: int, path: str, flags: int) -> None:
 
 
 def call(what: str, function: "ctypes._NamedFuncPointer", *arguments: int | str | bytes) -> int:
-    values = [ctypes.c_long(each) if isinstance(each, int) else os.fsencode(each) for each in arguments]
+    values = [ctypes.c_long(given) if isinstance(given, int) else os.fsencode(given) for given in arguments]
     result: int = function(*values)
     if result < 0:
         number = ctypes.get_errno()

@@ -24,7 +24,7 @@ class Layout:
     # The folder that is each trial's own, and the one in it where trials start.
     private: str
     work: str
-    # The copy that stands in for each `state:` and `hide:` path. Where there is no copy, the path is absent.
+    # The trial's copy of each `state:` and `hide:` path. Where there is no copy, the path is absent.
     copies: dict[str, str] = field(default_factory=dict)
     # The paths that trials really write to.
     shared: list[str] = field(default_factory=list)

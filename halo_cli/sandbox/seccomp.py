@@ -28,7 +28,7 @@ LONGEST_PATH = 4096
 Step = tuple[int, int, int, int]
 
 
-class Call:
+class SystemCall:
     """A system call in which a thread waits. Reading or writing its memory raises OSError."""
 
     def __init__(self, listener: int, notification: bytearray, names: dict[int, str], proc: str) -> None:
@@ -72,7 +72,7 @@ class Listener:
         with contextlib.suppress(OSError):  # It needs Linux 6.6.
             fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_SAME_CORE)
 
-    def answer(self, decide: Callable[[Call], int | None]) -> None:
+    def answer(self, decide: Callable[[SystemCall], int | None]) -> None:
         """Answer one call. `decide` returns its result, raises its error, or with None lets it go on.
 
         Raises EOFError once all filtered processes have ended.
@@ -87,7 +87,7 @@ class Listener:
             fcntl.ioctl(self.descriptor, _RECEIVE, notification)
         except FileNotFoundError:
             return  # The thread has been interrupted or killed.
-        call = Call(self.descriptor, notification, self._names, self._proc)
+        call = SystemCall(self.descriptor, notification, self._names, self._proc)
         try:
             result = decide(call)
             answer = (0, 0, _CONTINUE) if result is None else (result, 0, 0)

@@ -12,18 +12,31 @@ import socket
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from halo_cli.sandbox import seccomp
 from halo_cli.sandbox.messages import Findings, Layout
 from halo_cli.sandbox.processes import Processes
 
 
+class PrivateFiles(Protocol):
+    """Where a sandbox keeps what its trials write."""
+
+    def writes(self) -> tuple[list[str], list[str]]:
+        """Return the real files outside the state that have been changed so far, and the new ones."""
+
+    def renew(self, *, keep_as_imported: bool = False, forget_imported: bool = False) -> None:
+        """Drop what has been written, or keep it for each forked trial. What was kept can be dropped too."""
+
+
 class Supervisor(abc.ABC):
     """HALO calls the public methods by name, through the connection."""
+
+    _files: PrivateFiles
 
     def __init__(self, halo: Connection, layout: Layout, processes: Processes) -> None:
         self._halo, self._layout, self._processes = halo, layout, processes
@@ -55,7 +68,7 @@ class Supervisor(abc.ABC):
         """Start the worker. Its three standard streams and the exit pipe follow on the connection."""
         *streams, exit_pipe = (recv_handle(self._halo) for _ in range(4))
         os.set_inheritable(exit_pipe, False)
-        self._forget_import()
+        self._files.renew(forget_imported=True)
         self._drop_listener()
         ours, self._workers_end = socket.socketpair()
         with ours:
@@ -95,27 +108,26 @@ class Supervisor(abc.ABC):
         self._processes.end_all_but(self._lasting)
         return self._findings()
 
-    @abc.abstractmethod
     def writes(self) -> tuple[list[str], list[str]]:
-        """Return the real files outside the state that have been changed so far, and the new ones."""
+        return self._files.writes()
 
-    @abc.abstractmethod
     def renew(self, keep_as_imported: bool) -> None:
-        """Drop what has been written, or keep it for each forked trial."""
+        self._files.renew(keep_as_imported=keep_as_imported)
+
+    def _findings(self) -> Findings:
+        changed, new = self.writes()
+        return replace(self._other_findings(changed), changed=changed, new=new)
 
     @abc.abstractmethod
-    def _forget_import(self) -> None:
-        """Drop all that an earlier worker has written."""
-
-    @abc.abstractmethod
-    def _findings(self) -> Findings: ...
+    def _other_findings(self, changed: list[str]) -> Findings:
+        """Return all that has been found besides the written files, and start again."""
 
     @abc.abstractmethod
     def _enter(self) -> None:
         """Put the calling process, which is about to become the worker, into the sandbox."""
 
     @abc.abstractmethod
-    def _decide(self, call: seccomp.Call) -> int | None:
+    def _decide(self, call: seccomp.SystemCall) -> int | None:
         """Return a filtered call's result, raise its error, or with None let it go on."""
 
     def _filter_calls(self, steps: list[seccomp.Step]) -> None:

@@ -7,7 +7,7 @@ import re
 
 from halo_cli.sandbox import linux
 from halo_cli.sandbox.landlock.overlay import Overlay
-from halo_cli.sandbox.seccomp import LONGEST_PATH, Call
+from halo_cli.sandbox.seccomp import LONGEST_PATH, SystemCall
 from halo_cli.sandbox.system_calls import FILE_CALLS, Action
 from halo_plugin.isolation.files import WRITING
 
@@ -19,7 +19,7 @@ _OF_THE_KERNEL = re.compile(r"/(proc|sys|dev(?!/shm))(/|$)")
 _OWN_DESCRIPTOR = re.compile(r"^/(?:proc/self|proc/thread-self|dev)(?=/fd/)")
 
 
-def answer_file_call(call: Call, overlay: Overlay) -> int | None:
+def answer_file_call(call: SystemCall, overlay: Overlay) -> int | None:
     """Return the call's result, or None to let it go on. Raises the call's OSError."""
     kind = FILE_CALLS[call.name]
     words = kind.arguments.split()
@@ -43,11 +43,11 @@ def answer_file_call(call: Call, overlay: Overlay) -> int | None:
     return _make_call(call, words, targets)
 
 
-def absolute(call: Call, path: str, folder: int = -1) -> str:
+def absolute(call: SystemCall, path: str, folder: int = -1) -> str:
     return path if path.startswith("/") else os.path.join(os.readlink(call.descriptor(folder)), path)
 
 
-def _path_at(call: Call, words: list[str], position: int) -> str:
+def _path_at(call: SystemCall, words: list[str], position: int) -> str:
     """An empty path stands for the descriptor before it."""
     path = call.read_text(call.arguments[position])
     folder = call.arguments[position - 1] if position and words[position - 1] == "folder" else -1
@@ -58,7 +58,7 @@ def _path_at(call: Call, words: list[str], position: int) -> str:
     return call.descriptor(folder)
 
 
-def _target(call: Call, overlay: Overlay, path: str, *, follows_links: bool) -> tuple[str, bool]:
+def _target(call: SystemCall, overlay: Overlay, path: str, *, follows_links: bool) -> tuple[str, bool]:
     """Return the file on which the call is to act, and whether the kernel would take another."""
     action = FILE_CALLS[call.name].action
     if _OF_THE_KERNEL.match(path):
@@ -87,7 +87,7 @@ def _check_open_file(link: str, overlay: Overlay) -> None:
         overlay.deny(path)
 
 
-def _open(call: Call, overlay: Overlay, words: list[str], values: dict[str, int]) -> int | None:
+def _open(call: SystemCall, overlay: Overlay, words: list[str], values: dict[str, int]) -> int | None:
     path = _path_at(call, words, words.index("path"))
     if _OF_THE_KERNEL.match(path):
         return None
@@ -109,7 +109,7 @@ def _open(call: Call, overlay: Overlay, words: list[str], values: dict[str, int]
         os.close(descriptor)
 
 
-def _make_call(call: Call, words: list[str], targets: dict[int, str]) -> int:
+def _make_call(call: SystemCall, words: list[str], targets: dict[int, str]) -> int:
     """Make the same call here, with `targets` for its paths, and copy its output to the waiting thread."""
     arguments: list[int | str | bytes] = [*call.arguments]
     output = ctypes.create_string_buffer(LONGEST_PATH)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from halo_cli.sandbox.landlock.files import absolute
 from halo_cli.sandbox.landlock.overlay import Overlay
-from halo_cli.sandbox.messages import ANY_PORT, Server
+from halo_cli.sandbox.messages import ANY_PORT, Findings, Server
 from halo_cli.sandbox.processes import Processes
-from halo_cli.sandbox.seccomp import Call
+from halo_cli.sandbox.seccomp import SystemCall
 from halo_cli.sandbox.servers import (
     DNS_PORT,
     SYSTEM_SOCKETS,
@@ -48,13 +48,14 @@ class Network:
         self._names: set[str] = set()
         self._sockets: set[str] = set()
 
-    def take(self) -> tuple[list[Server], list[str], list[str]]:
+    def take(self) -> Findings:
         """Return the servers, host names and Unix sockets that were refused, and start again."""
-        found = sorted(self._refused), without_search_domains(self._names), sorted(self._sockets)
+        hosts = without_search_domains(self._names)
+        found = Findings(refused=sorted(self._refused), unknown_hosts=hosts, sockets=sorted(self._sockets))
         self._refused, self._names, self._sockets = set(), set(), set()
         return found
 
-    def check(self, call: Call) -> None:
+    def check(self, call: SystemCall) -> None:
         """Return if the call may go on. Raises the call's OSError."""
         _, second, third, _, fifth, sixth = call.arguments
         if call.name in ("bind", "connect"):
@@ -68,7 +69,7 @@ class Network:
                 data = struct.unpack("Q", call.read(parts, 8))[0] if count else 0
                 self._check_message(call, address, size, data)
 
-    def _check_message(self, call: Call, address: int, size: int, data: int) -> None:
+    def _check_message(self, call: SystemCall, address: int, size: int, data: int) -> None:
         if address and size:
             self._check_address(call, address, size)
         if self._lookups and os.readlink(call.descriptor(call.arguments[0])) in self._lookups:
@@ -77,7 +78,7 @@ class Network:
                 self._names.add(name)
                 raise OSError(errno.ECONNREFUSED, name)
 
-    def _check_address(self, call: Call, pointer: int, size: int) -> None:
+    def _check_address(self, call: SystemCall, pointer: int, size: int) -> None:
         address = call.read(pointer, min(size & 0xFFFFFFFF, _LONGEST_ADDRESS))
         [family] = struct.unpack_from("H", address)
         if family == socket.AF_UNIX:
@@ -144,7 +145,7 @@ class Network:
     def _own_sockets(self) -> set[int]:
         return {status.st_ino for status in self._processes.open_files() if stat.S_ISSOCK(status.st_mode)}
 
-    def _check_unix_socket(self, call: Call, name: str) -> None:
+    def _check_unix_socket(self, call: SystemCall, name: str) -> None:
         if name.startswith("\0") or not name:
             # An abstract socket, which has a name but no file.
             name = name.replace("\0", "@")

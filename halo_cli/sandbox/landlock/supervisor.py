@@ -6,6 +6,7 @@ import errno
 import glob
 import os
 import struct
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
@@ -32,38 +33,20 @@ class LandlockSupervisor(Supervisor):
         linux.adopt_orphans()
         # It writes for the trial, so a mistake of its own must not reach real files either.
         rules.allow_writes_only_to([*map(_nearest_folder, layout.shared), "/proc"])
-        self._overlay = Overlay(layout)
+        self._files = self._overlay = Overlay(layout)
         self._network = Network(layout.servers, self._overlay, self._processes)
         halo.send(None)
 
-    def writes(self) -> tuple[list[str], list[str]]:
-        return self._overlay.writes()
-
-    def renew(self, keep_as_imported: bool) -> None:
-        self._overlay.renew(keep_as_imported=keep_as_imported)
-
-    def _forget_import(self) -> None:
-        self._overlay.renew(forget_imported=True)
-
-    def _findings(self) -> Findings:
-        changed, new = self.writes()
-        refused, unknown_hosts, sockets = self._network.take()
-        return Findings(
-            changed=changed,
-            new=new,
-            denied=sorted(self._overlay.denied),
-            refused=refused,
-            unknown_hosts=unknown_hosts,
-            sockets=sockets,
-            wrote_to_scratch=self._overlay.has_written(),
-        )
+    def _other_findings(self, changed: list[str]) -> Findings:
+        denied, has_written = sorted(self._overlay.denied), self._overlay.has_written()
+        return replace(self._network.take(), denied=denied, wrote_to_scratch=has_written)
 
     def _enter(self) -> None:
         os.chdir(self._layout.work)
         rules.allow_writes_only_to(self._layout.shared, keep_signals_inside=True)
         self._filter_calls(seccomp.paths_and_addresses())
 
-    def _decide(self, call: seccomp.Call) -> int | None:
+    def _decide(self, call: seccomp.SystemCall) -> int | None:
         if call.name in system_calls.FILE_CALLS:
             return answer_file_call(call, self._overlay)
         if call.name in system_calls.NETWORK_CALLS:
@@ -85,7 +68,7 @@ def _check_signal(target: int) -> None:
         raise OSError(errno.ESRCH, "no such process in this trial")
 
 
-def _restart_calls_after_signal(call: seccomp.Call) -> None:
+def _restart_calls_after_signal(call: seccomp.SystemCall) -> None:
     """A child that ends while its parent waits for the supervisor would make even `stat` fail with EINTR."""
     if action := call.arguments[1]:
         handler, flags = struct.unpack("2Q", call.read(action, 16))

@@ -15,7 +15,7 @@ _FREE_BIND = 15
 _NEW_ROUTE, _REQUEST_TO_CREATE = 24, 0x405
 _LOCAL_TABLE, _BY_HAND, _HOST_SCOPE, _LOCAL_ROUTE, _OUTPUT_INTERFACE = 255, 3, 254, 2, 4
 # Allowed host names get made-up addresses from a range that is reserved for tests of networks.
-_FIRST_STAND_IN = ipaddress.ip_address("198.18.0.1")
+_FIRST_MADE_UP_ADDRESS = ipaddress.ip_address("198.18.0.1")
 
 
 class Network:
@@ -24,11 +24,11 @@ class Network:
             fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _INTERFACE_UP))
         for family in (socket.AF_INET, socket.AF_INET6):
             _treat_every_address_as_local(family)
-        names = sorted({server.host for server in servers if _needs_a_stand_in(server.host)})
-        self.stand_ins = {name: str(_FIRST_STAND_IN + index) for index, name in enumerate(names)}
+        names = sorted({server.host for server in servers if _is_a_remote_name(server.host)})
+        self._addresses = {name: str(_FIRST_MADE_UP_ADDRESS + index) for index, name in enumerate(names)}
         self.listeners: list[tuple[Server, socket.socket]] = []
         for server in servers:
-            address = self.stand_ins.get(server.host, server.host)
+            address = self._addresses.get(server.host, server.host)
             if address != "localhost":
                 self.listeners.append((server, _listen(address, server.port)))
                 continue
@@ -38,15 +38,15 @@ class Network:
 
     def hosts_file(self) -> str:
         """Return the text of /etc/hosts, where each allowed name leads to its listening socket."""
-        lines = [f"{address} {name}" for name, address in self.stand_ins.items()]
+        lines = [f"{address} {name}" for name, address in self._addresses.items()]
         with contextlib.suppress(OSError):
             for line in Path("/etc/hosts").read_text(errors="replace").splitlines():
-                lines.append(" ".join(word for word in line.split() if word.lower() not in self.stand_ins))
+                lines.append(" ".join(word for word in line.split() if word.lower() not in self._addresses))
         lines.append(f"127.0.0.1 localhost {socket.gethostname()}")
         return "\n".join(lines) + "\n"
 
 
-def _needs_a_stand_in(host: str) -> bool:
+def _is_a_remote_name(host: str) -> bool:
     with contextlib.suppress(ValueError):
         ipaddress.ip_address(host)
         return False

@@ -6,7 +6,7 @@ import socket
 import struct
 from collections.abc import Iterator
 
-from halo_cli.sandbox.messages import Server
+from halo_cli.sandbox.messages import Findings, Server
 from halo_cli.sandbox.servers import DNS_PORT, name_in_query, without_search_domains
 
 _ACCEPTED, _RESET = 0x12, 0x14  # TCP's flags SYN and ACK, and RST and ACK.
@@ -41,14 +41,14 @@ class Refusals:
             if struct.unpack_from("!H", packet, 22)[0] == DNS_PORT:
                 self._names.add(name_in_query(packet[_QUERY_OFFSET:]))
 
-    def take(self) -> tuple[list[Server], list[str]]:
+    def take(self) -> Findings:
         """Return the servers that never answered and the names that were looked up, and start again."""
         self.collect()
         # An agent that waits for a server of its own is refused at first, and then accepted.
         refused = sorted(self._refused - self._accepted)
         names = without_search_domains(self._names)
         self._refused, self._accepted, self._names = set(), set(), set()
-        return refused, names
+        return Findings(refused=refused, unknown_hosts=names)
 
 
 def _answers_to_connections(family: int, tcp_offset: int) -> socket.socket:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import sys
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from typing import NoReturn
@@ -32,7 +33,7 @@ class NamespaceSupervisor(Supervisor):
         self._refusals = Refusals()
         # The paths of the Unix sockets to which the trial has tried to connect.
         self._sockets: set[str] = set()
-        self._view = View(layout, network.hosts_file())
+        self._files = self._view = View(layout, network.hosts_file())
         halo.send([server for server, _ in network.listeners])
         for _, listener in network.listeners:
             with listener:
@@ -42,29 +43,10 @@ class NamespaceSupervisor(Supervisor):
         self._refusals.collect()
         return "disk" if self._view.is_full() else super().exceeded_limit(disk_used)
 
-    def writes(self) -> tuple[list[str], list[str]]:
-        return self._view.writes()
-
-    def renew(self, keep_as_imported: bool) -> None:
-        self._view.renew(keep_as_imported=keep_as_imported)
-
-    def _forget_import(self) -> None:
-        self._view.renew(forget_imported=True)
-
-    def _findings(self) -> Findings:
-        changed, new = self.writes()
-        refused, unknown_hosts = self._refusals.take()
-        is_full = self._view.is_full()
+    def _other_findings(self, changed: list[str]) -> Findings:
         sockets = [path for path in sorted(self._sockets) if self._was_refused(path) and path not in changed]
         self._sockets = set()
-        return Findings(
-            changed=changed,
-            new=new,
-            refused=refused,
-            unknown_hosts=unknown_hosts,
-            sockets=sockets,
-            is_full=is_full,
-        )
+        return replace(self._refusals.take(), sockets=sockets, is_full=self._view.is_full())
 
     def _was_refused(self, path: str) -> bool:
         """Whether it is a socket of the real machine's. Through an overlay, no connection reaches one."""
@@ -74,7 +56,7 @@ class NamespaceSupervisor(Supervisor):
         is_own = any(is_within(path, state) for state in self._layout.copies) and is_socket(ROOT + path)
         return is_socket(path) and not (is_own or is_within(path, self._layout.folder))
 
-    def _decide(self, call: seccomp.Call) -> None:
+    def _decide(self, call: seccomp.SystemCall) -> None:
         """Only take note. An agent may carry on without the server, and nothing else would show that."""
         with contextlib.suppress(OSError):
             address = call.read(call.arguments[1], min(call.arguments[2], seccomp.LONGEST_PATH))

@@ -72,7 +72,7 @@ class View:
 
     def renew(self, *, keep_as_imported: bool = False, forget_imported: bool = False) -> None:
         """Drop what has been written. Only the mounts that were written to are made again."""
-        stale = {path for path, each in self._mounts.items() if isinstance(each, Bind) and each.is_stale()}
+        stale = {path for path, bind in self._mounts.items() if isinstance(bind, Bind) and bind.is_stale()}
         stale |= self._share_awaited_paths()
         for overlay in self._written_overlays():
             stale.add(overlay.path)
@@ -106,7 +106,7 @@ class View:
         linux.set_propagation(ROOT, linux.SHARED)
 
     def _is_replaced(self, path: str) -> bool:
-        """Whether the case's state, or a path that it allows, stands in the place of the machine's."""
+        """Whether the case's state, or a path that it allows, replaces the machine's."""
         return _within_any(path, [*self._layout.copies, *self._layout.shared])
 
     def _add_hosts_file(self, text: str) -> None:

@@ -24,7 +24,7 @@ from halo_cli.store.unreadable import NO_TEXT
 from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase, Replay, case_of_one_item, with_cuts
 from halo_cli.subjects.calls.choosing import choose_calls
 from halo_cli.subjects.calls.memories import site_for
-from halo_cli.subjects.calls.parts import Part, Parts
+from halo_cli.subjects.calls.parts import CallPart, Parts
 from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
 from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
@@ -107,7 +107,7 @@ def _refuse_if_none(calls: Sequence[RecordedCall], source: str, left_out: Counte
     )
 
 
-def _default_arms(parts: dict[str, Part], sessions: int) -> list[str]:
+def _default_arms(parts: dict[str, CallPart], sessions: int) -> list[str]:
     """Take what varies between calls, then as many of the longest fixed sections as the sessions allow."""
     usable = {name: part for name, part in parts.items() if not part.holds_the_question}
     # A part that few sessions have could give no finding, and would cost the other arms some of their power.

@@ -33,7 +33,7 @@ Places = list[tuple[Passage, Range]]
 
 
 @dataclass(kw_only=True)
-class Part:
+class CallPart:
     """A site, with the text that it has in each call that has it."""
 
     texts: dict[RecordedCall, str]
@@ -56,7 +56,7 @@ class Parts:
 
     def __init__(self, kinds: Mapping[str, Sequence[RecordedCall]]) -> None:
         """With several kinds of call, each has its own sites, such as `notes_in_write_a_title`."""
-        self.by_name: dict[str, Part] = {}
+        self.by_name: dict[str, CallPart] = {}
         self._templates: dict[RecordedCall, Template] = {}
         self._kinds = {call: kind for kind, calls in kinds.items() for call in calls}
         for kind, calls in kinds.items():
@@ -70,7 +70,7 @@ class Parts:
                 self.by_name[name] = part
         self.has_no_past = all(map(_shows_no_past, set(self._templates.values())))
         if self.has_no_past:
-            self.by_name = {RECALLED: Part(texts={}, channel="M->A", patterns={}), **self.by_name}
+            self.by_name = {RECALLED: CallPart(texts={}, channel="M->A", patterns={}), **self.by_name}
         by_patterns = [name for name, part in self.by_name.items() if not part.prompt]
         self._fields = {name: f"part_{number}" for number, name in enumerate(by_patterns, 1)}
 
@@ -110,7 +110,7 @@ class Parts:
         return HISTORY if is_there else site
 
 
-def _parts_of(template: Template) -> dict[str, Part]:
+def _parts_of(template: Template) -> dict[str, CallPart]:
     places: dict[str, dict[RecordedCall, Places]] = {}
     parts = {}
     for site, clauses in find_memories(template).items():
@@ -118,11 +118,13 @@ def _parts_of(template: Template) -> dict[str, Part]:
         parts[site] = _at(places[site])
         parts[site].channel = "M->A"
     if texts := _texts_found(PromptPart("history"), template):
-        parts[HISTORY] = Part(texts=texts, channel="M->A", prompt="history")
+        parts[HISTORY] = CallPart(texts=texts, channel="M->A", prompt="history")
     tools, sections = _tools_and_sections(template)
     for tool in tools:
         texts = _texts_found(PromptPart("tool", tool), template)
-        parts[site_name(tool, {*parts, HISTORY})] = Part(texts=texts, channel="A->S", prompt={"tool": tool})
+        parts[site_name(tool, {*parts, HISTORY})] = CallPart(
+            texts=texts, channel="A->S", prompt={"tool": tool}
+        )
     widened: list[str] = []
     for section in sections:
         name = site_name(section, {*parts, HISTORY, RECALLED})
@@ -177,7 +179,9 @@ def _tools_and_sections(template: Template) -> tuple[list[str], list[str]]:
     ]
 
 
-def _section(name: str, sections: list[str], template: Template) -> tuple[Part, dict[RecordedCall, Places]]:
+def _section(
+    name: str, sections: list[str], template: Template
+) -> tuple[CallPart, dict[RecordedCall, Places]]:
     bodies = {}
     for call, layout in template.layouts.items():
         found = Finder(layout.chat, Transcript({}), {}).find(PromptPart("section", name))
@@ -264,13 +268,13 @@ def _texts_found(prompt: PromptPart, template: Template) -> dict[RecordedCall, s
     return texts
 
 
-def _at(places: dict[RecordedCall, Places]) -> Part:
+def _at(places: dict[RecordedCall, Places]) -> CallPart:
     texts, patterns = {}, {}
     for call, some in places.items():
         if some:
             texts[call] = "\n".join(passage.text.raw[start:end] for passage, (start, end) in some)
             patterns[call] = [_pattern(*place) for place in some]
-    return Part(texts=texts, patterns=patterns)
+    return CallPart(texts=texts, patterns=patterns)
 
 
 def _pattern(passage: Passage, place: Range) -> str:
