@@ -44,6 +44,8 @@ class Meter:
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         self.max_calls = max_calls
         self.max_cost = max_cost
+        # Whether a call has been refused for the budget's sake.
+        self.is_spent = False
         self._changed = threading.Condition()
         self._usage: dict[str, Usage] = {}
         self._highest_cost: dict[str, float] = {}
@@ -75,7 +77,7 @@ class Meter:
                     break
                 self._changed.wait()
             if limit:
-                raise _reached(limit)
+                raise self._reached(limit)
             self._in_flight.append(expected)
         try:
             yield
@@ -102,7 +104,7 @@ class Meter:
             output_tokens = max(self._longest_reply.get(role, 0), _ABANDONED_REPLY_TOKENS)
             self.count_paid(role, price, TokenUsage(input_tokens, output_tokens))
             if limit := self._exceeded_limit(0.0, new_calls=0):
-                raise _reached(limit)
+                raise self._reached(limit)
 
     def count_cached(self, role: str) -> None:
         with self._changed:
@@ -117,9 +119,9 @@ class Meter:
             return f"--max-cost {self.max_cost:g} (${spent:.4f} spent)"
         return None
 
-
-def _reached(limit: str) -> Stopped:
-    return Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
+    def _reached(self, limit: str) -> Stopped:
+        self.is_spent = True
+        return Stopped(f"Reached {limit}. Raise the limit to go on; the replies so far are kept.")
 
 
 def cost_of(price: AnyPrice, tokens: TokenUsage) -> float:

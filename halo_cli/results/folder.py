@@ -24,6 +24,7 @@ from halo_plugin.language.secrets import without_secrets
 from halo_plugin.spans.private import ignored_folder
 
 _NAME = re.compile(r"\w[\w.+=@ -]{0,99}")
+_STAGES = "stages"
 _MOST_CHANGES_LISTED = 8
 _OUTCOME_FIELDS = [each.name for each in fields(Outcome)]
 # The keys of these are the user's own names, such as that of a site.
@@ -62,6 +63,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def stage(self, name: str) -> "RunFolder":
+        """`halo trim` keeps its search, and each of its comparisons, as a run inside its own folder."""
+        for path in (self.path / _STAGES, self.path / _STAGES / name):
+            path.mkdir(mode=0o700, exist_ok=True)
+        return RunFolder(path)
+
+    def folders_with_trials(self) -> list["RunFolder"]:
+        """This folder, or else the stages of a trim. A trim's own folder has a copy of its last stage."""
+        return [RunFolder(path) for path in sorted(self.path.glob(f"{_STAGES}/*/"))] or [self]
 
     def read(self, name: str) -> dict[str, Any] | None:
         """Read manifest.json or summary.json. Return None if it is not written yet."""
@@ -163,7 +174,7 @@ class RunFolder:
 
     def _exact_copies(self, manifest: Record) -> ExactCopies:
         run = self.path.absolute()
-        if run.parent.name == "judgings" and (run.parents[1] / "manifest.json").exists():
+        if run.parent.name in ("judgings", _STAGES) and (run.parents[1] / "manifest.json").exists():
             run = run.parents[1]
         return ExactCopies(run.parent.parent / ".cache", manifest.get("origins", ()))
 

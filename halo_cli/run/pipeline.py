@@ -5,6 +5,7 @@ from dataclasses import replace
 from halo_cli.base.errors import BadInput
 from halo_cli.base.progress import Progress
 from halo_cli.case.model import BaseCase
+from halo_cli.report.files import save_reports
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
 from halo_cli.run.cuts import choose_joint_arms, has_room_for, with_rehearsed_joint_arms
@@ -25,10 +26,13 @@ def run_case(case: BaseCase, options: RunOptions, progress: Progress) -> Summary
     with open_run(case, options, progress) as run:
         if options.stop_early:
             run.add_arms(with_rehearsed_joint_arms(case, run.context).arms[len(case.arms) :])
-            return _run_until_settled(run, options)
-        # Arms that were added before must stay, or Holm's correction could be weakened afterwards.
-        run.case = replace(case, arms=(*case.arms, *run.folder.added_arms()))
-        return _run_stages(run, options)
+            summary = _run_until_settled(run, options)
+        else:
+            # Arms that were added before must stay, or Holm's correction could be weakened afterwards.
+            run.case = replace(case, arms=(*case.arms, *run.folder.added_arms()))
+            summary = _run_stages(run, options)
+        save_reports(run.folder, summary, options.traces)
+        return summary
 
 
 def _run_stages(run: Run, options: RunOptions) -> Summary:

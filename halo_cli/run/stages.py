@@ -22,7 +22,6 @@ from halo_cli.judge.needed import LostItems, planned_and_fresh
 from halo_cli.judge.power import warn_if_too_few
 from halo_cli.judge.stage import judge_run, with_units_used
 from halo_cli.proofs.stage import prove
-from halo_cli.report.files import save_reports
 from halo_cli.results.expectations import Expected
 from halo_cli.results.folder import COPY_LOST, RunFolder, claim_folder
 from halo_cli.results.manifest import make_manifest
@@ -148,9 +147,19 @@ class Run:
             self.outcomes = {outcome.trial: outcome for outcome in earlier if not outcome.failure}
         self._stored = stored
         if stored:
-            self.progress.say(
-                f"{self.context.name}: {len(self.outcomes)} of {len(requests)} trials are done already."
-            )
+            self.say_what_is_done(len(requests))
+
+    def say_what_is_done(self, planned: int) -> None:
+        self.progress.say(f"{self.context.name}: {len(self.outcomes)} of {planned} trials are done already.")
+
+    def run_further_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
+        """Run trials that the plan did not have. A resumed run may have saved some of them."""
+        for request in requests:
+            stored = self._stored.get(request.trial)
+            if stored and stored.failure not in OUTAGES:
+                self.outcomes[request.trial] = stored
+        if left := [request for request in requests if request.trial not in self.outcomes]:
+            self.run_trials(executor, left)
 
     def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
         """Run those of the trials that have no result yet, and save each result as it arrives."""
@@ -222,13 +231,8 @@ class Run:
             if not fresh:
                 lost = count(len({trial.item for trial in wanted}), "item")
                 self.progress.say(f"Running fresh pairs on {lost} that a cut seems to break.")
-            for trial in wanted:
-                if trial in self._stored and self._stored[trial].failure not in OUTAGES:
-                    self.outcomes[trial] = self._stored[trial]
-            left = [trial for trial in wanted if trial not in self.outcomes]
-            if left:
-                requests = [TrialRequest(arm=arms[arm], item=items[item], sample=n) for arm, item, n in left]
-                self.run_trials(executor, requests)
+            requests = [TrialRequest(arm=arms[arm], item=items[item], sample=n) for arm, item, n in wanted]
+            self.run_further_trials(executor, requests)
             fresh |= {trial: self.outcomes[trial] for trial in wanted}
         return bool(fresh)
 
@@ -270,7 +274,7 @@ class Run:
         stopped_early: StoppedEarly | None = None,
     ) -> Summary:
         case = self.case
-        summary = make_summary(
+        return make_summary(
             evidence,
             judged,
             case_name=case.name,
@@ -284,5 +288,3 @@ class Run:
             published=case.settings.published,
             expected=expected,
         )
-        save_reports(self.folder, summary, self.context.traces)
-        return summary

@@ -83,6 +83,11 @@ class FileParts:
             crossing.close([part.text if crossing.cut_by else _left_of(part, cut)])
         return self.edits([part.site.name for part in cut])
 
+    def around(self, site: str) -> set[str]:
+        """Return the other parts whose cut would take this one with it, as a file's takes its sections."""
+        inner = [part for part in self._parts if part.site.name == site]
+        return {outer.site.name for part in inner for outer in self._parts if _lies_in(part, outer)} - {site}
+
     def edits(self, sites: Collection[str]) -> FileEdits:
         """Return what must change in the files for them to lack these parts."""
         cut = [part for part in self._parts if part.site.name in sites]
@@ -154,7 +159,7 @@ def _left_of(part: _Part, cut: list[_Part]) -> str:
 
 
 def _lies_in(inner: _Part, outer: _Part) -> bool:
-    if not inner.paths[0].is_relative_to(outer.paths[0]):
+    if not any(map(inner.paths[0].is_relative_to, outer.paths)):
         return False
     if outer.file is None:
         return True

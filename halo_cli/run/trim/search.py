@@ -20,7 +20,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from halo_cli.trim.bisection import Noise, PassRates, Question, Result, learn_noise
+from halo_cli.run.trim.bisection import Noise, PassRates, Question, Result, learn_noise
 
 # A round has this many trials if the open questions can use them, however many workers there are.
 ROUND = 16

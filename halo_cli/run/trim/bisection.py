@@ -45,7 +45,9 @@ class PassRates:
         for _ in range(_LEARNING_STEPS):
             counts = {rate: share * _PRIOR_QUESTIONS for rate, share in self.shares.items()}
             for (tally, times), rate in itertools.product(seen.items(), counts):
-                counts[rate] += times * learned.shares[rate] * tally.likelihood(rate) / learned.likelihood(tally)
+                counts[rate] += (
+                    times * learned.shares[rate] * tally.likelihood(rate) / learned.likelihood(tally)
+                )
             learned = PassRates({rate: count / sum(counts.values()) for rate, count in counts.items()})
         return learned
 

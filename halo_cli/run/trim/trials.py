@@ -1,0 +1,210 @@
+"""Run the search's trials through the pipeline, within the run's budget, and say whether each passed."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from halo_cli.audit.records import open_run
+from halo_cli.base.errors import Stopped
+from halo_cli.base.files import digest
+from halo_cli.base.records import Arm, Outcome, Trial, TrialRequest
+from halo_cli.case.model import Case
+from halo_cli.judge.judged import judge_pairs
+from halo_cli.judge.pairs import NO_ANSWER, Pair, make_pair
+from halo_cli.judge.stage import checks_references, open_judge
+from halo_cli.run.execution import Executor
+from halo_cli.run.stages import OUTAGES, Run, executor_for
+from halo_cli.run.subjects import make_subject
+from halo_cli.run.trim.parts import Parts, Survey
+from halo_cli.run.trim.search import Probe
+from halo_cli.subjects.base.trouble import describe_failure
+from halo_plugin.language.vocabulary import ORIGINAL
+
+# An outage of the model or the judge is told from a fault of one trial by this many others.
+_WITNESSES_OF_AN_OUTAGE = 3
+
+
+class TooManyTrials(Exception):
+    """The trim has reached the largest number of trials that its plan gave."""
+
+
+@dataclass
+class Stage(Run):
+    """The search, or one closing comparison. Each is a run with its own folder and seed."""
+
+    # How many more trials the trim may have than it had when it last counted.
+    room_for: Callable[[], int] = field(kw_only=True)
+    # The trials that this process has run.
+    new_trials: int = 0
+
+    def say_what_is_done(self, planned: int) -> None:
+        """The trim says this once, for all its stages."""
+
+    def run_further_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
+        if len(requests) > self.room_for():
+            raise TooManyTrials
+        super().run_further_trials(executor, requests)
+
+    def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
+        self.new_trials += sum(request.trial not in self.outcomes for request in requests)
+        super().run_trials(executor, requests)
+
+
+def originals_an_item(case: Case) -> int:
+    """A judge needs an original to compare with. Of two, it is rare for both to be poor by chance."""
+    return 2 if case.has_judge else 1
+
+
+class SearchTrials:
+    """Each trial of an item is a new sample, so none repeats another's replies from the cache."""
+
+    def __init__(self, stage: Stage, case: Case, parts: Parts, dask: str | None) -> None:
+        self._stage, self._case, self._parts, self._dask = stage, case, parts, dask
+        self._items = {item.id: item for item in case.items}
+        self._samples = Counter(dict.fromkeys(self._items, originals_an_item(case)))
+        self._resources = contextlib.ExitStack()
+        self._executor: Executor | None = None
+        # For each item, the originals that a judge compares its trials with.
+        self._references: dict[str, list[Outcome]] = {}
+
+    def begin(self) -> None:
+        """Start the subject, and check that the run can resume."""
+        self._stage.plan(self._start(), stop_early=False)
+
+    def pause(self) -> None:
+        """End the subject and its models, which a comparison starts for itself. The next trial starts them."""
+        self._executor = None
+        self._resources.close()
+
+    def run_originals(self) -> dict[str, bool]:
+        """Return for each item that can be searched whether its original passed. Raises Stopped."""
+        samples = range(1, originals_an_item(self._case) + 1)
+        uncut = Arm(name=ORIGINAL)
+        requests = [
+            TrialRequest(arm=uncut, item=item, sample=n) for item in self._case.items for n in samples
+        ]
+        assert self._executor
+        self._stage.run_trials(self._executor, requests)
+        originals = self._run(requests)
+        # From here on, these are the usual signs that a trial lacks a part.
+        self._stage.failures_seen |= {"crashed", "timed_out"}
+        passed = self._choose_references(originals) if self._case.has_judge else _by_checks(originals)
+        if not any(passed.values()):
+            raise Stopped(
+                "The original passed no item, so no trial could show that a part is needed. "
+                "To see why: halo case check. Its outputs are in " + str(self._stage.folder.outputs.path)
+            )
+        return passed
+
+    def survey(self) -> Survey:
+        context = self._stage.context
+        with open_run(context.traces, self._case.name, context.name, self._stage.outcomes) as spans:
+            return self._parts.survey(spans, ORIGINAL)
+
+    def try_all(self, probes: Sequence[Probe], searched: Sequence[str]) -> list[bool]:
+        """A trial that fails, as by a crash, has not passed. So a part that the agent breaks without stays."""
+        requests = []
+        for item, parts in probes:
+            self._samples[item] += 1
+            dropped = set(searched) - parts
+            arm = self._parts.arm_without(dropped, name=f"search-{digest(sorted(dropped))[:8]}")
+            requests.append(TrialRequest(arm=arm, item=self._items[item], sample=self._samples[item]))
+        outcomes = self._run(requests)
+        if not self._case.has_judge:
+            return [bool(outcome.passed) for outcome in outcomes]
+        pairs = {}
+        for outcome in outcomes:
+            references = self._references[outcome.item]
+            pairs[outcome.trial] = (references[outcome.sample % len(references)], outcome)
+        results = self._judge(pairs)
+        return [results[outcome.trial] in ("cut", "tie") for outcome in outcomes]
+
+    def _start(self) -> "Subject":
+        stage = self._stage
+        subject = self._resources.enter_context(make_subject(stage.case, stage.context))
+        self._executor = self._resources.enter_context(executor_for(stage, subject, self._dask))
+        return subject
+
+    def _run(self, requests: Sequence[TrialRequest]) -> list[Outcome]:
+        """Raises Stopped if the model is down, since that says nothing about any part."""
+        outcomes = self._outcomes(requests)
+        unanswered = [request for request in requests if outcomes[request.trial].failure in OUTAGES]
+        for request in unanswered:
+            del outcomes[request.trial]
+        if unanswered:
+            self._outcomes(unanswered)
+        failed = [request for request in unanswered if outcomes[request.trial].failure in OUTAGES]
+        # A model may also refuse a request because of what was cut from it. Then it still answers others.
+        if failed and not self._answers_uncut_trials(failed[0].sample):
+            outage = describe_failure(self._case, outcomes[failed[0].trial])
+            raise Stopped(f"The search has stopped, since the model does not answer. {outage}")
+        return [outcomes[request.trial] for request in requests]
+
+    def _answers_uncut_trials(self, sample: int) -> bool:
+        outcomes = self._stage.outcomes
+        worked = [item for item in self._case.items if not outcomes[Trial(ORIGINAL, item.id, 1)].failure]
+        # A sample that the cache has would be answered in an outage too.
+        number = len(outcomes) + sample
+        requests = [
+            TrialRequest(arm=Arm(name="uncut"), item=item, sample=number)
+            for item in worked[:_WITNESSES_OF_AN_OUTAGE]
+        ]
+        self._outcomes(requests)
+        return any(outcomes[request.trial].failure not in OUTAGES for request in requests)
+
+    def _outcomes(self, requests: Sequence[TrialRequest]) -> dict[Trial, Outcome]:
+        if self._executor is None:
+            self._start()
+        assert self._executor
+        left = [request for request in requests if request.trial not in self._stage.outcomes]
+        self._stage.run_further_trials(self._executor, left)
+        return self._stage.outcomes
+
+    def _choose_references(self, originals: Sequence[Outcome]) -> dict[str, bool]:
+        """Leave out an original that loses to the other, since any trial could tie with a poor one."""
+        twins = list(zip(originals[::2], originals[1::2], strict=True))
+        results = self._judge({second.trial: (first, second) for first, second in twins})
+        field = self._parts.arm_without([]).field
+        for first, second in twins:
+            best = {"original": [first], "cut": [second]}.get(results[second.trial], [first, second])
+            if usable := [outcome for outcome in best if outcome.text(field) is not None]:
+                self._references[first.item] = usable
+        return dict.fromkeys(self._references, True)
+
+    def _judge(self, sides: Mapping[Trial, tuple[Outcome, Outcome]]) -> dict[Trial, str]:
+        """Return the result of each pair of an original and another trial."""
+        stage, settings = self._stage, self._case.settings.judge
+        assert settings
+        arm = self._parts.arm_without([])
+        pairs = {}
+        for trial, (original, other) in sides.items():
+            pair = make_pair(
+                arm,
+                self._items[trial.item],
+                trial.sample,
+                {trial._replace(arm=ORIGINAL): original, trial._replace(arm=arm.name): other},
+                rubric=settings.rubric,
+                context=settings.context,
+                reference=settings.reference if checks_references(settings) else None,
+            )
+            if isinstance(pair, Pair):
+                pairs[trial] = pair
+        verdicts = judge_pairs(
+            self._judge_model(),
+            pairs,
+            not_cut=frozenset(),
+            journal=stage.folder.verdicts,
+            progress=lambda done, total: None,
+            is_final=False,
+        ).verdicts
+        asked = [verdict for verdict in verdicts.values() if verdict.orders]
+        if asked and all(verdict.failure == NO_ANSWER for verdict in asked):
+            raise Stopped(
+                f"The search has stopped, since the judge does not answer: {asked[0].orders[0].reason}"
+            )
+        return {trial: verdicts[trial].result if trial in verdicts else "failed" for trial in sides}
+
+
+def _by_checks(outcomes: Sequence[Outcome]) -> dict[str, bool]:
+    return {outcome.item: bool(outcome.passed) for outcome in outcomes}
