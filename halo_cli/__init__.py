@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from halo_cli.run.api import Summary
 
-__all__ = ["BadInput", "Stopped", "Summary", "run_case", "sql", "table"]
+__all__ = ["BadInput", "Stopped", "Summary", "run_case", "sql", "table", "trim_case"]
 
 
 @overload
@@ -30,6 +30,22 @@ def run_case(case: str | os.PathLike[str], *, plan: bool = False, **flags: Any) 
     if plan:
         return "\n".join(api.plan(Path(case), api.read_flags(flags), api.QUIET))
     return api.run(Path(case), api.read_flags(flags), api.QUIET)
+
+
+@overload
+def trim_case(case: str | os.PathLike[str], *, plan: Literal[True], **flags: Any) -> str: ...
+@overload
+def trim_case(case: str | os.PathLike[str], *, plan: Literal[False] = False, **flags: Any) -> "Summary": ...
+
+
+def trim_case(case: str | os.PathLike[str], *, plan: bool = False, **flags: Any) -> "Summary | str":
+    """Do what `halo trim` does, as `run_case` does for `halo run`. The summary's `trim` has the result."""
+    from halo_cli.run.api import QUIET, read_flags
+    from halo_cli.run.trim import api
+
+    if plan:
+        return "\n".join(api.plan(Path(case), read_flags(flags), QUIET))
+    return api.trim(Path(case), read_flags(flags), QUIET)
 
 
 def __getattr__(name: str) -> Any:

@@ -204,6 +204,8 @@ class Settings(CommonSettings):
     embedder: Annotated[Endpoint | None, short_for("model")] = None
     sites: dict[str, dict[str, JsonValue]] = {}
     parts: list[PartSettings] = Field(default=[], exclude_if=lambda parts: not parts)
+    # The parts that `halo trim` leaves in, by name or pattern. No trial depends on it.
+    keep: Texts = Field(default=[], exclude=True)
     source: Annotated[Source | None, short_for("path")] = None
     clock: Annotated[datetime | None, BeforeValidator(_parse_clock)] = None
     timeout: Seconds = Field(default=300.0, gt=0)

@@ -24,7 +24,13 @@ from halo_cli.commands.result_commands import (
 from halo_cli.commands.store_commands import report_command, sql_command, trace_command, view_command
 
 _COMMANDS = [
-    *(case_command.command, run_command.command, replay_command.command, sessions_command.command),
+    *(
+        case_command.command,
+        run_command.command,
+        run_command.trim_command,
+        replay_command.command,
+        sessions_command.command,
+    ),
     *(observe_command, serve_command, import_command, mcp_command),
     *(report_command, trace_command, sql_command, view_command),
     *(runs_command, compare_command, table_command, judge_command, cleanup_command, doctor_command),

@@ -1,6 +1,7 @@
 """The judging stage of a run: choose the judge that the case asks for, and give it the pairs."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -16,7 +17,7 @@ from halo_cli.case.needs import items_for
 from halo_cli.case.units import Units, in_seeded_order, units_of
 from halo_cli.judge.betting import Betting
 from halo_cli.judge.judged import Judged, Pairs, judge_pairs
-from halo_cli.judge.pairs import Judgement, Pair, Result, make_pair
+from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
 from halo_cli.judge.statistics import FIXED, Test
 from halo_cli.judge.verdicts import was_not_cut
@@ -106,10 +107,8 @@ def judge_run(
     is_final: bool = True,
 ) -> Judged:
     """Judge the cut arms and control, resuming from the journal. Only a final judging checks the judge."""
-    endpoint = settings.endpoint
     pairs = make_pairs(settings, evidence)
     not_cut = arms_not_cut(evidence.audit)
-    seed, origins = evidence.seed, evidence.origins
     units = units_in(evidence).of_item
     use_judge = partial(
         judge_pairs,
@@ -121,15 +120,36 @@ def judge_run(
         test=choose_test(evidence),
         is_final=is_final,
     )
-    if endpoint is None:
-        return use_judge(None)
-    if checks_references(settings):
-        judged = use_judge(ReferenceChecker(endpoint, cache, meter, origins))
+    with open_judge(
+        settings, cache, meter, seed=evidence.seed, origins=evidence.origins, workers=workers
+    ) as judge:
+        judged = use_judge(judge)
+    if isinstance(judge, ReferenceChecker):
         questions = {pair.item: _question(pair) for pair in pairs.values() if isinstance(pair, Pair)}
         clipped = sum(len(question) > checker.QUESTION_LENGTH for question in questions.values())
         return replace(judged, questions_clipped=clipped)
-    with Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins) as model:
-        return use_judge(PairwiseJudge(model, cache, seed=seed, workers=workers, origins=origins))
+    return judged
+
+
+@contextlib.contextmanager
+def open_judge(
+    settings: JudgeSettings,
+    cache: ReplyCache,
+    meter: Meter,
+    *,
+    seed: int,
+    origins: tuple[str, ...],
+    workers: int,
+) -> Iterator[Judge | None]:
+    """Yield None if the checks alone decide."""
+    endpoint = settings.endpoint
+    if endpoint is None:
+        yield None
+    elif checks_references(settings):
+        yield ReferenceChecker(endpoint, cache, meter, origins)
+    else:
+        with Model(endpoint, role="judge", cache=cache, meter=meter, seed=seed, origins=origins) as model:
+            yield PairwiseJudge(model, cache, seed=seed, workers=workers, origins=origins)
 
 
 def _question(pair: Pair) -> str:

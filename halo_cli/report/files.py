@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.base.files import Journal
-from halo_cli.report import markdown, ordering, sentences
+from halo_cli.report import markdown, ordering, sentences, trim
 from halo_cli.report.html import marks
 from halo_cli.report.html.findings import by_importance
 from halo_cli.report.html.pages import render
@@ -49,6 +49,7 @@ def run_values(
         "manifest": with_hidden(manifest, ["arms"]),
         "rubric": without_secrets(judge["rubric"]) if summary.judge.kind in ("pairwise", "human") else None,
         "title": sentences.title(summary),
+        "trim": trim_values(summary),
         "design": sentences.design(summary),
         "findings": by_importance(summary),
         "background": sentences.background(summary),
@@ -63,6 +64,16 @@ def run_values(
         ],
         "proofs": {arm.arm: proofs_of(arm, summary, boundary=boundary) for arm in summary.arms},
         "data": pair_data(folder, summary, traces, verdicts, judge),
+    }
+
+
+def trim_values(summary: Summary) -> dict[str, Any] | None:
+    if summary.trim is None:
+        return None
+    return {
+        "findings": trim.trim_findings(summary),
+        "parts": [(part, trim.why(part, summary)) for part in trim.by_size(summary.trim)],
+        "legend": trim.trim_legend(summary.trim),
     }
 
 

@@ -30,8 +30,8 @@ def findings(summary: Summary) -> list[Finding]:
 
 
 def _level_finding(summary: Summary) -> list[Finding]:
-    """One input gives no verdict, and so its report gives no level."""
-    if summary.level is None or summary.items == 1:
+    """One input gives no verdict, and so its report gives no level. Nor does a trim look for one."""
+    if summary.level is None or summary.items == 1 or summary.trim:
         return []
     return [Finding(f"The run proves level {summary.level}, {LEVELS[summary.level]}.", summary.next_level)]
 

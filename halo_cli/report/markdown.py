@@ -4,7 +4,9 @@ import re
 
 from halo_cli.base.wording import printable
 from halo_cli.report import ordering, sentences
+from halo_cli.report.findings import Finding
 from halo_cli.report.tables import Table, cost_table, tables
+from halo_cli.report.trim import trim_findings, trim_table
 from halo_cli.results.model import Summary
 
 _MARKUP = re.compile(
@@ -20,23 +22,39 @@ _GITHUB_LINK = re.compile(r"([^\s`|]*(?:@\w|#\d|://|www\.|:[\w+-]+:)(?:[^\s`|]*[
 
 
 def render(summary: Summary) -> str:
+    blocks = [f"## HALO: {escape(sentences.title(summary))}"]
+    if summary.trim:
+        blocks += [_list(trim_findings(summary)), *table_blocks(trim_table(summary, summary.trim))]
+        blocks += ["### The closing comparison"] if summary.arms else _warnings(summary)
+    if summary.arms:
+        blocks += _comparison(summary)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _comparison(summary: Summary) -> list[str]:
     verdicts, changes, *published = tables(summary)
     findings = [each.finding for each in ordering.grouped_findings(summary)]
     costs = cost_table(summary)
-    blocks = [
-        f"## HALO: {escape(sentences.title(summary))}",
+    return [
         escape(sentences.design(summary)),
         *map(escape, summary.notes),
         *table_blocks(verdicts),
-        "\n".join(f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in findings),
-        *(f"> **Warning:** {escape(warning)}" for warning in summary.warnings),
+        _list(findings),
+        *_warnings(summary),
         *(["### Beside the published tallies", *table_blocks(published[0])] if published else []),
         *(["### Costs", *table_blocks(costs)] if costs else []),
         "### Outputs",
         *table_blocks(changes),
         " ".join(map(escape, sentences.background(summary))),
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _list(findings: list[Finding]) -> str:
+    return "\n".join(f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in findings)
+
+
+def _warnings(summary: Summary) -> list[str]:
+    return [f"> **Warning:** {escape(warning)}" for warning in summary.warnings]
 
 
 def escape(text: str) -> str:

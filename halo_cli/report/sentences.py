@@ -43,9 +43,7 @@ def background(summary: Summary) -> list[str]:
     if judge.pairs_in_both_orders:
         flips = share(judge.order_flips, judge.pairs_in_both_orders, "pair")
         lines.append(f"Swapping the order changed the judge's answer in {flips}; such a pair is a tie.")
-    used = [_usage(role, usage) for role, usage in summary.usage.items() if usage.calls or usage.cached]
-    if used:
-        lines.append(f"Model calls: {'; '.join(used)}.")
+    lines += model_calls(summary)
     if early := summary.stopped_early:
         trials = share(early.trials_saved, early.trials_planned, "trial")
         lines.append(
@@ -53,6 +51,11 @@ def background(summary: Summary) -> list[str]:
             "An effect that ended its arm tends to look larger than it is: go by its interval."
         )
     return lines
+
+
+def model_calls(summary: Summary) -> list[str]:
+    used = [_usage(role, usage) for role, usage in summary.usage.items() if usage.calls or usage.cached]
+    return [f"Model calls: {'; '.join(used)}."] if used else []
 
 
 def _about_the_checks(summary: Summary, original: OriginalResult) -> Iterator[str]:

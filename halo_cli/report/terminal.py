@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from halo_cli.base.wording import printable
-from halo_cli.report import ordering, sentences
-from halo_cli.report.findings import Finding
+from halo_cli.report import ordering, sentences, trim
+from halo_cli.report.findings import Finding, findings
 from halo_cli.report.tables import Table, cost_table, tables
 from halo_cli.results.model import Summary
 
@@ -44,6 +44,24 @@ def print_summary(summary: Summary) -> None:
         *([Line(note)] for note in summary.notes),
         *blocks,
         [Line(line, "dim") for line in sentences.background(summary)],
+    )
+
+
+def print_trim(summary: Summary) -> None:
+    """The run's page has the rest of the closing comparison."""
+    assert summary.trim
+    parts = trim.by_size(summary.trim)
+    kept = [part for part in parts if part.reason != "dropped"]
+    by_hand = [Line(part.by_hand, label=f"{part.name}: ") for part in parts if part.by_hand]
+    why_not = [] if summary.trim.dropped else findings(summary)
+    print_blocks(
+        [Line(sentences.title(summary), "bold")],
+        *conclusions([*trim.trim_findings(summary), *why_not], summary.warnings),
+        [Line("To remove by hand", "bold"), *by_hand] if by_hand else [],
+        [Line("Kept", "bold"), *(Line(trim.why(part, summary), label=f"{part.name}: ") for part in kept)]
+        if kept
+        else [],
+        [Line(" ".join([trim.effort(summary.trim), *sentences.model_calls(summary)]), "dim")],
     )
 
 

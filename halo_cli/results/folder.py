@@ -66,13 +66,16 @@ class RunFolder:
 
     def stage(self, name: str) -> "RunFolder":
         """`halo trim` keeps its search, and each of its comparisons, as a run inside its own folder."""
-        for path in (self.path / _STAGES, self.path / _STAGES / name):
-            path.mkdir(mode=0o700, exist_ok=True)
-        return RunFolder(path)
+        return RunFolder(self.path / _STAGES / name)
 
     def folders_with_trials(self) -> list["RunFolder"]:
         """This folder, or else the stages of a trim. A trim's own folder has a copy of its last stage."""
         return [RunFolder(path) for path in sorted(self.path.glob(f"{_STAGES}/*/"))] or [self]
+
+    def all_outcomes(self) -> list[Outcome]:
+        """Those of every stage, with their secrets hidden."""
+        inner = self.folders_with_trials()
+        return [outcome for folder in inner for outcome in folder.outcomes(exact=False).values()]
 
     def read(self, name: str) -> dict[str, Any] | None:
         """Read manifest.json or summary.json. Return None if it is not written yet."""

@@ -16,6 +16,7 @@ from halo_cli.case.model import Tally
 from halo_cli.judge.proof import Fault
 from halo_cli.judge.two_paths import Interaction
 from halo_cli.judge.verdicts import CONTROL_ALPHA, FINDINGS, UNUSABLE, Doubt, Verdict
+from halo_cli.results.trim import Trim
 
 Direction = Literal["agrees", "opposite", "both_even", "published_even", "run_even", "no_result"]
 
@@ -287,6 +288,7 @@ class Summary(BaseModel):
     stopped_early: Annotated[StoppedEarly | None, _OMITTED_IF_NONE] = None
     replay: Annotated[ReplaySummary | None, _OMITTED_IF_NONE] = None
     published: Annotated[PublishedComparison | None, _OMITTED_IF_NONE] = None
+    trim: Annotated[Trim | None, _OMITTED_IF_NONE] = None
     # A later judging has its number, and a digest of the outputs that it judged.
     judging: Annotated[int | None, _OMITTED_IF_NONE] = None
     outputs: Annotated[str | None, _OMITTED_IF_NONE] = None
@@ -295,6 +297,9 @@ class Summary(BaseModel):
         """Return a copy whose findings name their items. With no ids, they give only the items' places."""
         named = {place for arm in self.arms for place in (*(arm.broken_items or ()), *arm.unsettled_items)}
         named.update(self.original.never_passed if self.original else ())
+        for part in self.trim.parts if self.trim else ():
+            named.update(part.needed_by, (other.item for other in part.stand_ins))
+        named.update(self.trim.never_passed if self.trim else ())
         item_ids = {place: name for place, name in enumerate(ids, 1) if place in named}
         return self.model_copy(update={"item_ids": item_ids})
 
@@ -313,7 +318,12 @@ class Summary(BaseModel):
 
     @property
     def passed(self) -> bool:
-        """Whether the command exits 0: every arm is as expected, and nothing is left in the product."""
+        """Whether the command exits 0: every arm is as expected, and nothing is left in the product.
+
+        A trim does if it has an answer.
+        """
+        if self.trim:
+            return self.trim.ending in ("trimmed", "nothing_to_drop")
         return not self.remains and all(arm.is_as_expected for arm in self.arms)
 
     @property

@@ -77,6 +77,8 @@ def open_run(folder: RunFolder) -> SavedRun:
                 f"{folder.path} is not finished. If it has stopped, run its case again with "
                 f"--name {shlex.quote(folder.path.name)}."
             )
+        if not summary.arms:
+            raise BadInput(f"{folder.path} is a trim that ended with no comparison, so it has no pairs.")
         judge = JudgeSettings.model_validate(manifest["settings"]["judge"])
         arms = TypeAdapter(list[Arm]).validate_python(manifest["arms"])
         seed, origins = manifest["settings"]["seed"], tuple(manifest["origins"])
@@ -117,6 +119,8 @@ def is_finished(manifest: Json, summary: Summary) -> bool:
 
 
 def planned_trials(manifest: Json) -> int:
+    if "trim" in manifest:
+        return int(manifest["trim"]["most_trials"])
     # Every run also has the arms original and control.
     items = manifest["inputs"]["items"]
     trials_a_sample = 2 * items + sum(arm.get("items", items) for arm in manifest["arms"])
@@ -179,8 +183,8 @@ def _describe(folder: RunFolder) -> dict[str, Any]:
             "backbone": (settings["backbone"] or {}).get("model"),
         }
         if summary is None or not is_finished(manifest, summary):
-            planned = planned_trials(manifest)
-            return about | {"state": f"unfinished: {len(folder.outcomes()):,} of {planned:,} trials"}
+            done, planned = len(folder.all_outcomes()), planned_trials(manifest)
+            return about | {"state": f"unfinished: {done:,} of {planned:,} trials"}
         verdicts = {arm.arm: arm.verdict for arm in summary.arms}
         judgings = 1 + len(later_judgings(folder))
         return about | {"state": "finished", "judgings": judgings, "verdicts": verdicts}

@@ -61,7 +61,3 @@ class Trim(BaseModel):
     # The units with an item that passes, and how many of them were the only one to need some part.
     units: int
     sole_units: int
-
-    @property
-    def has_an_answer(self) -> bool:
-        return self.ending in ("trimmed", "nothing_to_drop")

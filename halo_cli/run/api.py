@@ -93,26 +93,29 @@ def read_flags(given: Mapping[str, Any]) -> Flags:
 
 def plan(path: Path, flags: Flags, progress: Progress) -> list[str]:
     """Return the lines of the plan. No model is called."""
-    case, options = _prepare(path, flags, progress)
+    case, options = prepare(path, flags, progress)
     for warning in case.warnings:
         progress.say(f"Warning: {warning}")
     context = options.context("plan", progress.say)
     case = with_rehearsed_joint_arms(case, context)
+    return [*forecast(case, make_subject(case, context), stop_early=flags.stop_early), *refusals(case)]
+
+
+def refusals(case: BaseCase) -> list[str]:
     problems = dict.fromkeys(filter(None, map(missing, _endpoints(case))))
-    refusals = [f"A run would be refused: {problem}" for problem in problems]
-    return [*forecast(case, make_subject(case, context), stop_early=flags.stop_early), *refusals]
+    return [f"A run would be refused: {problem}" for problem in problems]
 
 
 def run(path: Path, flags: Flags, progress: Progress) -> Summary:
     if flags.junit:
         begin_junit(flags.junit, path)
-    summary = run_case(*_prepare(path, flags, progress), progress)
+    summary = run_case(*prepare(path, flags, progress), progress)
     if flags.junit:
         write_junit(flags.junit, summary)
     return Summary(**dict(summary))
 
 
-def _prepare(path: Path, flags: Flags, progress: Progress) -> tuple[BaseCase, RunOptions]:
+def prepare(path: Path, flags: Flags, progress: Progress) -> tuple[BaseCase, RunOptions]:
     given = {
         **dict(flags),
         "cuts": tuple(flags.cut),

@@ -22,6 +22,10 @@ from halo_cli.subjects.base.trouble import describe_failure, describe_misses
 from halo_plugin.language import vocabulary as v
 from halo_plugin.messages.model import TokenUsage
 
+COSTS_ASSUME = (
+    f"No model was called. Costs assume replies of {ASSUMED_REPLY_TOKENS} tokens, "
+    "none of them shared or cached."
+)
 _JUDGE_PROMPT_TOKENS = 300 + 2 * ASSUMED_REPLY_TOKENS
 _JUDGE_REPLY_TOKENS = 80
 _FRESH_PAIRS = (
@@ -42,21 +46,19 @@ def forecast(case: BaseCase, subject: Subject, *, stop_early: bool = False) -> l
         f"{case.name}: {count(len(plan_trials(case)), 'trial')} ({sizes})",
         f"Arms: {', '.join(arms)}",
         *subject.forecast(),
-        _describe_judging(case),
+        describe_judging(case, len(plan_trials(case)) - len(case.items) * case.settings.samples),
         *([_FRESH_PAIRS] if case.has_checks else []),
         _describe_power(case),
         *([] if stop_early else _suggest_stopping_early(case)),
-        f"No model was called. Costs assume replies of {ASSUMED_REPLY_TOKENS} tokens, "
-        "none of them shared or cached.",
+        COSTS_ASSUME,
     ]
 
 
-def _describe_judging(case: BaseCase) -> str:
+def describe_judging(case: BaseCase, pairs: int) -> str:
     judge = case.settings.judge
     if not (judge and case.has_judge) and case.has_checks:
         return "Judge: none. The checks decide."
     assert judge
-    pairs = len(plan_trials(case)) - len(case.items) * case.settings.samples
     calls = pairs * CALLS_PER_PAIR
     cost = describe_cost(judge.endpoint, calls, TokenUsage(_JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS))
     return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."

@@ -24,7 +24,7 @@ def unfinished(folder: RunFolder) -> Unfinished | None:
         if not running and summary and is_finished(manifest, summary):
             return None
         progress, planned = running or _stopped(folder), planned_trials(manifest)
-    trials = ("at most " if manifest.get("stop_early") else "") + count(planned, "trial")
+    trials = ("at most " if manifest.keys() & {"stop_early", "trim"} else "") + count(planned, "trial")
     sentences = [
         f"Running: {progress.stage.lower()}." if running else "Stopped.",
         f"{progress.trials_done:,} of {trials} done, {progress.trials_failed:,} failed.",
@@ -39,6 +39,6 @@ def unfinished(folder: RunFolder) -> Unfinished | None:
 
 
 def _stopped(folder: RunFolder) -> RunProgress:
-    outcomes = folder.outcomes(exact=False).values()
+    outcomes = folder.all_outcomes()
     failed = sum(bool(outcome.failure) for outcome in outcomes)
     return RunProgress(stage="Stopped", trials_done=len(outcomes), trials_failed=failed)

@@ -19,6 +19,7 @@ from halo_cli.report.findings import findings
 from halo_cli.report.html import marks
 from halo_cli.report.html.excerpts import outlined
 from halo_cli.report.tables import tables
+from halo_cli.report.trim import trim_findings, trim_table
 from halo_cli.results.model import Summary
 from halo_plugin.language.text import valid_text
 from halo_plugin.language.vocabulary import DAILY
@@ -37,8 +38,8 @@ def notebook_table(summary: Summary) -> str:
         summary=summary,
         title=sentences.title(summary),
         design=sentences.design(summary),
-        table=tables(summary)[0],
-        findings=findings(summary),
+        table=trim_table(summary, summary.trim) if summary.trim else tables(summary)[0],
+        findings=[*trim_findings(summary), *findings(summary)],
     )
 
 

@@ -1,5 +1,6 @@
 """Which parts of a case the search may drop, and what the uncut agent shows of them."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from halo_cli.results.trim import TRIMMED, Reason
 from halo_cli.subjects.prompts.file_parts import FileParts
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.suggest import suggest
-from halo_plugin.tracking.placebo import is_blank_text
+from halo_plugin.tracking.placebo import is_blank
 
 
 @dataclass
@@ -66,6 +67,11 @@ class Parts:
 
     def sites_of(self, parts: Iterable[str]) -> set[str]:
         return self._selected(cut for part in parts for cut in self.cuts[part])
+
+    def inexact(self, parts: Iterable[str]) -> set[str]:
+        """Leave out the files and their sections, whose cut is the very change that the patch makes."""
+        files = {name for name, spec in self._sites.items() if "reads" in spec}
+        return {part for part in parts if not self.sites_of([part]) <= files}
 
     def with_those_inside(self, dropped: Collection[str]) -> set[str]:
         """Add the files and sections that lie in a dropped file or folder."""
@@ -142,7 +148,10 @@ class Parts:
 
 
 def _has_a_value(crossing: TrialCrossing) -> bool:
-    return not is_blank_text(crossing.value)
+    try:
+        return not is_blank(json.loads(crossing.value))
+    except ValueError:
+        return bool(crossing.value.strip())
 
 
 def where_to_remove(cuts: Sequence[str], sites: Mapping[str, Mapping[str, object]]) -> str:

@@ -64,7 +64,7 @@ class Search:
         For an item, `used` has the parts that its original loaded or called, and `uncut` whether it passed.
         Of two kept parts that can replace each other, the earlier in `parts` stays.
         """
-        self._parts, self._units, self._try_all, self._seed = parts, units, try_all, seed
+        self.parts, self._units, self._try_all, self._seed = parts, units, try_all, seed
         self._used, self._uncut = used, dict(uncut)
         # For each kept part, the items that were shown to need it. None, if it helps many items a little.
         self.needed_by: dict[str, list[str]] = {}
@@ -87,7 +87,7 @@ class Search:
 
     def undecided(self) -> frozenset[str]:
         """The parts that are not kept, but that an item whose search is unfinished may need."""
-        undecided = set(self._parts if self._waiting else ())
+        undecided = set(self.parts if self._waiting else ())
         for question in self._open.values():
             is_enough = itertools.accumulate(question.belief(self._noise))
             undecided |= question.parts_at(sum(chance < _CERTAINTY for chance in is_enough))
@@ -141,7 +141,7 @@ class Search:
         answer = question.answer(self._noise)
         if answer is None:
             chances = dict(zip(question.order, question.belief(self._noise)[1:], strict=False))
-            if sum(chances.get(part, 0) for part in self._common()) > 0.5:
+            if sum(chances.get(part, 0) for part in self.common()) > 0.5:
                 self._open[item] = self._question_for(item)  # Others have found what it was about to find.
             return
         self._base_was_enough.append(answer == 0)
@@ -154,7 +154,7 @@ class Search:
             self.needed_by.setdefault(question.order[answer - 1], []).append(item)
             self._open[item] = self._question_for(item, known_to_serve=question.parts_at(answer))
 
-    def _common(self) -> list[str]:
+    def common(self) -> list[str]:
         """The kept parts that every item gets."""
         common = []
         for part, items in self.needed_by.items():
@@ -165,7 +165,7 @@ class Search:
     def _question_for(self, item: str, known_to_serve: frozenset[str] | None = None) -> Question:
         own = [part for part, items in self.needed_by.items() if item in items]
         is_enough = (sum(self._base_was_enough) + 1) / (len(self._base_was_enough) + 2)
-        question = self._question(item, frozenset([*own, *self._common()]), is_enough, known_to_serve)
+        question = self._question(item, frozenset([*own, *self.common()]), is_enough, known_to_serve)
         if item in self._uncut:
             question.results.append(Result(len(question.order), self._uncut.pop(item)))
         return question
@@ -178,7 +178,7 @@ class Search:
         known_to_serve: frozenset[str] | None = None,
     ) -> Question:
         """Ask what the item needs beyond the base. Kept parts come first, and then the likelier ones."""
-        weights = dict.fromkeys(self._shuffled(set(self._parts) - base, item), 1.0)
+        weights = dict.fromkeys(self._shuffled(set(self.parts) - base, item), 1.0)
         for likely in (self._used.get(item, ()), self.kept):
             # Together, these weigh as much as all parts do.
             among = [part for part in weights if part in likely]
@@ -197,7 +197,7 @@ class Search:
 
     def _check_kept_parts(self) -> None:
         """Test each new kept part. If one goes, the items that had it must be served again."""
-        while parts := [part for part in self._parts if part in self.needed_by and part not in self._checked]:
+        while parts := [part for part in self.parts if part in self.needed_by and part not in self._checked]:
             questions = {part: self._question_without(part) for part in parts}
             answers = self._settle(questions)
             spare = [part for part in parts if answers[part] == 0 and part not in self._once_dropped]
@@ -214,7 +214,7 @@ class Search:
     def _question_without(self, part: str) -> Question:
         """Ask whether an item that needs the part passes without it, if it gets other dropped parts."""
         known = {other for stand_in in self.stand_ins[part] for other in stand_in.parts}
-        order = self._shuffled(set(self._parts) - self.kept - known, part)
+        order = self._shuffled(set(self.parts) - self.kept - known, part)
         return Question(
             items=self.needed_by[part][:1],
             base=self.kept - {part},

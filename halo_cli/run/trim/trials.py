@@ -2,8 +2,8 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from halo_cli.audit.records import open_run
 from halo_cli.base.errors import Stopped
@@ -11,13 +11,15 @@ from halo_cli.base.files import digest
 from halo_cli.base.records import Arm, Outcome, Trial, TrialRequest
 from halo_cli.case.model import Case
 from halo_cli.judge.judged import judge_pairs
-from halo_cli.judge.pairs import NO_ANSWER, Pair, make_pair
+from halo_cli.judge.pairs import NO_ANSWER, Judge, Pair, make_pair
 from halo_cli.judge.stage import checks_references, open_judge
 from halo_cli.run.execution import Executor
 from halo_cli.run.stages import OUTAGES, Run, executor_for
 from halo_cli.run.subjects import make_subject
+from halo_cli.run.trim.budget import Budget
 from halo_cli.run.trim.parts import Parts, Survey
 from halo_cli.run.trim.search import Probe
+from halo_cli.subjects.base.subject import Subject
 from halo_cli.subjects.base.trouble import describe_failure
 from halo_plugin.language.vocabulary import ORIGINAL
 
@@ -25,25 +27,27 @@ from halo_plugin.language.vocabulary import ORIGINAL
 _WITNESSES_OF_AN_OUTAGE = 3
 
 
-class TooManyTrials(Exception):
-    """The trim has reached the largest number of trials that its plan gave."""
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Stage(Run):
     """The search, or one closing comparison. Each is a run with its own folder and seed."""
 
-    # How many more trials the trim may have than it had when it last counted.
-    room_for: Callable[[], int] = field(kw_only=True)
+    budget: Budget
+    # The trim's own run, whose progress other processes see.
+    whole: Run
     # The trials that this process has run.
     new_trials: int = 0
+
+    def plan(self, subject: Subject, *, stop_early: bool) -> None:
+        for folder in (self.folder.path.parent, self.folder.path):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        super().plan(subject, stop_early=stop_early)
+        self.whole.outcomes = self.outcomes
 
     def say_what_is_done(self, planned: int) -> None:
         """The trim says this once, for all its stages."""
 
     def run_further_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
-        if len(requests) > self.room_for():
-            raise TooManyTrials
+        self.budget.check_limit(len(requests))
         super().run_further_trials(executor, requests)
 
     def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
@@ -65,6 +69,7 @@ class SearchTrials:
         self._samples = Counter(dict.fromkeys(self._items, originals_an_item(case)))
         self._resources = contextlib.ExitStack()
         self._executor: Executor | None = None
+        self._judge: Judge | None = None
         # For each item, the originals that a judge compares its trials with.
         self._references: dict[str, list[Outcome]] = {}
 
@@ -72,8 +77,8 @@ class SearchTrials:
         """Start the subject, and check that the run can resume."""
         self._stage.plan(self._start(), stop_early=False)
 
-    def pause(self) -> None:
-        """End the subject and its models, which a comparison starts for itself. The next trial starts them."""
+    def close(self) -> None:
+        """End the subject and its models, since a comparison has its own. The next trial starts them."""
         self._executor = None
         self._resources.close()
 
@@ -102,8 +107,11 @@ class SearchTrials:
         with open_run(context.traces, self._case.name, context.name, self._stage.outcomes) as spans:
             return self._parts.survey(spans, ORIGINAL)
 
+    def can_try(self, item: str) -> bool:
+        return item in self._references or not self._case.has_judge
+
     def try_all(self, probes: Sequence[Probe], searched: Sequence[str]) -> list[bool]:
-        """A trial that fails, as by a crash, has not passed. So a part that the agent breaks without stays."""
+        """A trial that fails, as by a crash, has not passed. So a part stays if its cut crashes."""
         requests = []
         for item, parts in probes:
             self._samples[item] += 1
@@ -117,13 +125,24 @@ class SearchTrials:
         for outcome in outcomes:
             references = self._references[outcome.item]
             pairs[outcome.trial] = (references[outcome.sample % len(references)], outcome)
-        results = self._judge(pairs)
+        results = self._compare(pairs)
         return [results[outcome.trial] in ("cut", "tie") for outcome in outcomes]
 
-    def _start(self) -> "Subject":
+    def _start(self) -> Subject:
         stage = self._stage
         subject = self._resources.enter_context(make_subject(stage.case, stage.context))
         self._executor = self._resources.enter_context(executor_for(stage, subject, self._dask))
+        settings, context = stage.case.settings, stage.context
+        assert settings.judge
+        judge = open_judge(
+            settings.judge,
+            context.cache,
+            context.meter,
+            seed=settings.seed,
+            origins=stage.case.origins,
+            workers=context.workers,
+        )
+        self._judge = self._resources.enter_context(judge)
         return subject
 
     def _run(self, requests: Sequence[TrialRequest]) -> list[Outcome]:
@@ -164,7 +183,7 @@ class SearchTrials:
     def _choose_references(self, originals: Sequence[Outcome]) -> dict[str, bool]:
         """Leave out an original that loses to the other, since any trial could tie with a poor one."""
         twins = list(zip(originals[::2], originals[1::2], strict=True))
-        results = self._judge({second.trial: (first, second) for first, second in twins})
+        results = self._compare({second.trial: (first, second) for first, second in twins})
         field = self._parts.arm_without([]).field
         for first, second in twins:
             best = {"original": [first], "cut": [second]}.get(results[second.trial], [first, second])
@@ -172,7 +191,7 @@ class SearchTrials:
                 self._references[first.item] = usable
         return dict.fromkeys(self._references, True)
 
-    def _judge(self, sides: Mapping[Trial, tuple[Outcome, Outcome]]) -> dict[Trial, str]:
+    def _compare(self, sides: Mapping[Trial, tuple[Outcome, Outcome]]) -> dict[Trial, str]:
         """Return the result of each pair of an original and another trial."""
         stage, settings = self._stage, self._case.settings.judge
         assert settings
@@ -191,7 +210,7 @@ class SearchTrials:
             if isinstance(pair, Pair):
                 pairs[trial] = pair
         verdicts = judge_pairs(
-            self._judge_model(),
+            self._judge,
             pairs,
             not_cut=frozenset(),
             journal=stage.folder.verdicts,
@@ -199,7 +218,7 @@ class SearchTrials:
             is_final=False,
         ).verdicts
         asked = [verdict for verdict in verdicts.values() if verdict.orders]
-        if asked and all(verdict.failure == NO_ANSWER for verdict in asked):
+        if len(asked) >= _WITNESSES_OF_AN_OUTAGE and all(verdict.failure == NO_ANSWER for verdict in asked):
             raise Stopped(
                 f"The search has stopped, since the judge does not answer: {asked[0].orders[0].reason}"
             )

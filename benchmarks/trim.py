@@ -1,0 +1,70 @@
+"""`halo trim` on agents of known wiring: its trials, the needed parts that it keeps, and the dead ones.
+
+    python -m benchmarks.trim --parts 40 --runs 20
+    python -m benchmarks.trim --parts 40 --runs 5 --judge
+
+Each run is the whole pipeline on recorded calls, with a scripted model that fails 15% by chance.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import halo_cli
+from tests.support.model_server import ModelServer
+from tests.support.wired import WIRINGS, draw_needs, part_name, wired_model, write_wired_case
+
+ITEMS = 48
+FAILING = 0.15
+JUDGE_ERRS = 0.3
+
+
+def measure(wiring: str, seed: int, options: argparse.Namespace) -> dict[str, float]:
+    needs = draw_needs(wiring, seed, options.parts, ITEMS)
+    judged = {"checks": None, "judge": {"rubric": "Prefer the solved task.", "context": ["question"]}}
+    with ModelServer(wired_model(FAILING, JUDGE_ERRS)) as server, tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        case = write_wired_case(
+            server, needs, options.parts, folder / "case", **(judged if options.judge else {})
+        )
+        places = {"runs": folder / "runs", "traces": folder / "traces"}
+        summary = halo_cli.trim_case(case, seed=seed, samples=options.samples, workers=1, **places)
+    trim = summary.trim
+    assert trim
+    choices = {frozenset(map(part_name, choice)) for item in needs for choice in item}
+    met = sum(not choice.isdisjoint(trim.kept) for choice in choices)
+    return {
+        "trials": trim.trials,
+        "needed": len(choices),
+        "needed kept": met,
+        "dead kept": len(trim.kept) - met,
+        "stand-ins": sum(len(part.stand_ins) for part in trim.parts),
+        "comparisons": trim.comparisons,
+        "trimmed": trim.ending == "trimmed",
+        "negligible": any(arm.verdict == "negligible" for arm in summary.arms),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--samples", type=int, default=1, help="of the closing comparison")
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--wirings", nargs="+", choices=WIRINGS, default=WIRINGS)
+    parser.add_argument("--judge", action="store_true", help="a noisy pairwise judge in place of a check")
+    options = parser.parse_args()
+    print(f"One arm for each part, with 3 samples: {(options.parts + 2) * ITEMS * 3:,} trials")
+    runs: dict[str, list[dict[str, float]]] = {wiring: [] for wiring in options.wirings}
+    for seed in range(options.first_seed, options.first_seed + options.runs):
+        for wiring in runs:
+            runs[wiring].append(measure(wiring, seed, options))
+            print(wiring, seed, runs[wiring][-1], flush=True)
+    for wiring, results in runs.items():
+        means = (f"{name} {fmean(result[name] for result in results):.2f}" for name in results[0])
+        print(f"Mean of {wiring}: {', '.join(means)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""The closing comparison: an ordinary run of the trimmed agent, on trials that the search has not seen."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from halo_cli.audit.records import open_run
+from halo_cli.base.records import ArmAudit, Evidence, Trial
+from halo_cli.judge.judged import CHECKS_ALONE, Judged
+from halo_cli.judge.needed import find_breakage
+from halo_cli.judge.pairs import Pair
+from halo_cli.judge.statistics import ALPHA
+from halo_cli.proofs.whole_part import is_frequent
+from halo_cli.results.model import Summary
+from halo_cli.results.summary import assess_run
+from halo_cli.results.trim import TRIMMED
+from halo_cli.run.stages import executor_for
+from halo_cli.run.subjects import make_subject
+from halo_cli.run.trim.parts import Parts
+from halo_cli.run.trim.trials import Stage
+from halo_cli.subjects.base.plan import plan_requests
+from halo_plugin.language.vocabulary import ORIGINAL
+
+# A file's cut is what the patch does. Other cuts can take too little or too much, which these doubts say.
+_ABOUT_A_CUT = ("path", "missed", "scripts", "unrecorded", "fallback")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    dropped: frozenset[str]
+    stage: Stage
+    summary: Summary
+    has_lost: bool
+    # Whether the five proofs hold. The items may still be too few for the verdict `negligible`.
+    is_proved: bool
+    # The items on which the trimmed agent looks worse, and no fresh pairs have cleared it.
+    doubtful_items: list[str]
+    # The dropped parts whose cut may not have removed them.
+    doubtful_parts: set[str]
+    # For control and for the trimmed agent, whether each trial of each item passed, as the search means that.
+    passes: dict[Trial, bool]
+
+    def pass_rate(self, arm: str, without: Collection[str]) -> float:
+        """It is never 0 or 1, since a further trial could always end otherwise."""
+        passes = [
+            self.passes[trial] for trial in self.passes if trial.arm == arm and trial.item not in without
+        ]
+        return fmean([*passes, True, False])
+
+
+def compare(stage: Stage, parts: Parts, dropped: frozenset[str], dask: str | None) -> Comparison:
+    with make_subject(stage.case, stage.context) as subject:
+        stage.plan(subject, stop_early=False)
+        with executor_for(stage, subject, dask) as executor:
+            stage.run_trials(executor, plan_requests(stage.case))
+            evidence = stage.audit(subject)
+            uncut = _left_uncut(stage, parts, evidence)
+            if not uncut:
+                evidence = _with_audit(evidence, never_fired=(), nothing_withheld=())
+            if stage.repeat_losses(executor, evidence):
+                evidence = replace(stage.audit(subject), audit=evidence.audit)
+    audit = evidence.audit.arms[TRIMMED]
+    # Text that still arrives through a site which stays is no fault: that site stands in for the cut one.
+    unexplained = tuple(leak for leak in audit.leaks if leak.through is None)
+    evidence = _with_audit(stage.prove(_with_audit(evidence, leaks=unexplained)), leaks=audit.leaks)
+    judged = stage.judge(evidence)
+    summary = stage.summarise(evidence, judged, expected={})
+
+    # Every interval lies in the widest band, so only a doubt about something else remains.
+    apart_from_width = assess_run(evidence, judged, band=1.0)[0][TRIMMED]
+    breakage = find_breakage(evidence)[TRIMMED]
+    leaking = {leak.site for leak in unexplained if is_frequent(leak, audit)}
+    doubtful_parts = {part for part in dropped if parts.sites_of([part]) & (leaking | uncut)}
+    if apart_from_width.doubt in _ABOUT_A_CUT and not doubtful_parts:
+        doubtful_parts = parts.inexact(dropped)
+    return Comparison(
+        dropped=dropped,
+        stage=stage,
+        summary=summary,
+        has_lost=_has_lost(summary) or bool(breakage.unsettled),
+        # The search tries an item again if its trials here failed.
+        is_proved=apart_from_width.verdict in ("negligible", "harms") or apart_from_width.doubt == "untested",
+        doubtful_items=sorted({*breakage.broken, *breakage.unsettled, *_never_as_good(evidence, judged)}),
+        doubtful_parts=doubtful_parts,
+        passes=_passes(evidence, judged),
+    )
+
+
+def _with_audit(evidence: Evidence, **changes: tuple[object, ...]) -> Evidence:
+    audit: ArmAudit = replace(evidence.audit.arms[TRIMMED], **changes)  # type: ignore[arg-type]
+    return replace(evidence, audit=replace(evidence.audit, arms={TRIMMED: audit}))
+
+
+def _left_uncut(stage: Stage, parts: Parts, evidence: Evidence) -> set[str]:
+    """Return the sites at which a value passed and the cut withheld nothing.
+
+    A site may instead have had nothing left to withhold, since another cut took what leads to it.
+    """
+    cuts = set(evidence.audit.arms[TRIMMED].nothing_withheld)
+    idle = parts.inexact(part for part in parts.cuts if cuts.intersection(parts.cuts[part]))
+    if not idle:
+        return set()
+    with open_run(stage.context.traces, stage.case.name, stage.context.name, evidence.outcomes) as spans:
+        return parts.sites_of(idle & parts.survey(spans, TRIMMED).reached)
+
+
+def _has_lost(summary: Summary) -> bool:
+    [arm] = summary.arms
+    lost_on_these_inputs = arm.p_these_inputs <= ALPHA and arm.distinct_wins.original > arm.distinct_wins.cut
+    return arm.verdict in ("matters", "needed") or lost_on_these_inputs or (arm.effect or 0) > summary.band
+
+
+def _never_as_good(evidence: Evidence, judged: Judged) -> list[str]:
+    """The items on which each trimmed trial failed, or lost before the judge, beside a sound original."""
+    losses = defaultdict(list)
+    for trial, pair in judged.pairs.items():
+        if trial.arm != TRIMMED or evidence.outcomes[trial._replace(arm=ORIGINAL)].failure:
+            continue
+        result = judged.verdicts[trial].result if trial in judged.verdicts else "tie"
+        # Where the checks decide, fresh pairs have looked into a loss.
+        is_checked = isinstance(pair, Pair) and pair.by_checks is not None
+        losses[trial.item].append(result in ("original", "failed") and not is_checked)
+    return [item for item in losses if all(losses[item])]
+
+
+def _passes(evidence: Evidence, judged: Judged) -> dict[Trial, bool]:
+    if judged.kind == CHECKS_ALONE:
+        return {trial: bool(evidence.outcomes[trial].passed) for trial in judged.pairs}
+    return {trial: verdict.result in ("cut", "tie") for trial, verdict in judged.verdicts.items()}
