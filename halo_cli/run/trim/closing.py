@@ -8,15 +8,13 @@ from statistics import fmean
 from halo_cli.audit.records import open_run
 from halo_cli.base.records import ArmAudit, Evidence, Trial
 from halo_cli.judge.judged import CHECKS_ALONE, Judged
-from halo_cli.judge.needed import find_breakage
+from halo_cli.judge.needed import find_breakage, planned_and_fresh
 from halo_cli.judge.pairs import Pair
 from halo_cli.judge.statistics import ALPHA
 from halo_cli.proofs.whole_part import is_frequent
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
 from halo_cli.results.trim import TRIMMED
-from halo_cli.run.stages import executor_for
-from halo_cli.run.subjects import make_subject
 from halo_cli.run.trim.parts import Parts
 from halo_cli.run.trim.trials import Stage
 from halo_cli.subjects.base.plan import plan_requests
@@ -50,16 +48,15 @@ class Comparison:
 
 
 def compare(stage: Stage, parts: Parts, dropped: frozenset[str], dask: str | None) -> Comparison:
-    with make_subject(stage.case, stage.context) as subject:
-        stage.plan(subject, stop_early=False)
-        with executor_for(stage, subject, dask) as executor:
-            stage.run_trials(executor, plan_requests(stage.case))
-            evidence = stage.audit(subject)
-            uncut = _left_uncut(stage, parts, evidence)
-            if not uncut:
-                evidence = _with_audit(evidence, never_fired=(), nothing_withheld=())
-            if stage.repeat_losses(executor, evidence):
-                evidence = replace(stage.audit(subject), audit=evidence.audit)
+    with stage.started(dask) as (subject, executor):
+        stage.run_trials(executor, plan_requests(stage.case))
+        evidence = stage.audit(subject)
+        uncut = _left_uncut(stage, parts, evidence)
+        if not uncut:
+            evidence = _with_audit(evidence, never_fired=(), nothing_withheld=())
+        if stage.repeat_losses(executor, evidence):
+            _, fresh = planned_and_fresh(stage.outcomes, evidence.samples)
+            evidence = replace(evidence, fresh=fresh)
     audit = evidence.audit.arms[TRIMMED]
     # Text that still arrives through a site which stays is no fault: that site stands in for the cut one.
     unexplained = tuple(leak for leak in audit.leaks if leak.through is None)

@@ -121,7 +121,7 @@ class Parts:
         return [part for part in self.cuts if sites and self.sites_of([part]) & sites]
 
     def _sites_to_keep(self) -> set[str]:
-        labels = (label for labels in self._labels.values() for label in labels if label)
+        labels = (str(label) for labels in self._labels.values() for label in labels if label)
         known = list(dict.fromkeys([*self._labels, *self.cuts, *labels]))
         sites = set()
         for index, pattern in enumerate(self._case.settings.keep):

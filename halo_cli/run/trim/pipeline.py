@@ -77,7 +77,7 @@ class _Trim:
         earlier = folder.read("manifest.json")
         if earlier and "trim" not in earlier:
             raise BadInput(f"{folder.path} holds a run that is no trim. Choose another --name.")
-        self._trials.begin()
+        self._trials.start()
         for name in _RESULTS:
             (folder.path / name).unlink(missing_ok=True)
         self._copy_to_run_folder(self._search_stage, "inputs.jsonl")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from halo_cli.audit.records import open_run
@@ -37,11 +37,17 @@ class Stage(Run):
     # The trials that this process has run.
     new_trials: int = 0
 
-    def plan(self, subject: Subject, *, stop_early: bool) -> None:
-        for folder in (self.folder.path.parent, self.folder.path):
-            folder.mkdir(mode=0o700, exist_ok=True)
-        super().plan(subject, stop_early=stop_early)
-        self.whole.outcomes = self.outcomes
+    @contextlib.contextmanager
+    def started(self, dask: str | None) -> Iterator[tuple[Subject, Executor]]:
+        """Start the subject and the executor. The first time, also check that the stage can resume."""
+        with make_subject(self.case, self.context) as subject:
+            if not self.outcomes:
+                for folder in (self.folder.path.parent, self.folder.path):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                self.plan(subject, stop_early=False)
+            self.whole.outcomes = self.outcomes
+            with executor_for(self, subject, dask) as executor:
+                yield subject, executor
 
     def say_what_is_done(self, planned: int) -> None:
         """The trim says this once, for all its stages."""
@@ -72,10 +78,6 @@ class SearchTrials:
         self._judge: Judge | None = None
         # For each item, the originals that a judge compares its trials with.
         self._references: dict[str, list[Outcome]] = {}
-
-    def begin(self) -> None:
-        """Start the subject, and check that the run can resume."""
-        self._stage.plan(self._start(), stop_early=False)
 
     def close(self) -> None:
         """End the subject and its models, since a comparison has its own. The next trial starts them."""
@@ -128,10 +130,9 @@ class SearchTrials:
         results = self._compare(pairs)
         return [results[outcome.trial] in ("cut", "tie") for outcome in outcomes]
 
-    def _start(self) -> Subject:
+    def start(self) -> None:
         stage = self._stage
-        subject = self._resources.enter_context(make_subject(stage.case, stage.context))
-        self._executor = self._resources.enter_context(executor_for(stage, subject, self._dask))
+        _, self._executor = self._resources.enter_context(stage.started(self._dask))
         settings, context = stage.case.settings, stage.context
         assert settings.judge
         judge = open_judge(
@@ -143,7 +144,6 @@ class SearchTrials:
             workers=context.workers,
         )
         self._judge = self._resources.enter_context(judge)
-        return subject
 
     def _run(self, requests: Sequence[TrialRequest]) -> list[Outcome]:
         """Raises Stopped if the model is down, since that says nothing about any part."""
@@ -174,7 +174,7 @@ class SearchTrials:
 
     def _outcomes(self, requests: Sequence[TrialRequest]) -> dict[Trial, Outcome]:
         if self._executor is None:
-            self._start()
+            self.start()
         assert self._executor
         left = [request for request in requests if request.trial not in self._stage.outcomes]
         self._stage.run_further_trials(self._executor, left)
