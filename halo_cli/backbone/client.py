@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from time import time_ns
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from halo_cli.backbone.completions import BOOKKEEPING, Json, request_digest, without
+from halo_cli.backbone.dialects.base import HttpRequest
 from halo_cli.backbone.model import ModelAnswer
 from halo_cli.backbone.soundness import Unsound
 from halo_cli.base.errors import Stopped
@@ -80,6 +81,14 @@ class CallAttempt:
         return not self.client_connected()
 
 
+class Received(NamedTuple):
+    """A request as the agent sent it, before any cut. `body` is in OpenAI's form."""
+
+    http: HttpRequest
+    body: Json
+    time_ns: int
+
+
 class TrialCalls:
     """The record of one trial's calls. Any thread may use it."""
 
@@ -91,6 +100,7 @@ class TrialCalls:
         self._for_key = for_key
         # Earlier turns by reply id, for dialects in which the server remembers the conversation.
         self.conversations: dict[str, list[dict[str, Any]]] = {}
+        self.received: list[Received] = []
         self._attempts: dict[tuple[str, int], CallAttempt] = {}
         self._lock = threading.Lock()
 
@@ -136,8 +146,8 @@ class GatewayClient:
         self.answer = answer
         self.token = f"halo-{secrets.token_hex(16)}"
         self.trial: TrialCalls | None = None
-        # Tells a running trial which part of what its program printed is the reply.
-        self.pick_reply: Callable[[bytes], str] | None = None
+        # What a running trial can ask of HALO. Each route takes a request's body, and returns JSON.
+        self.routes: dict[str, Callable[[bytes], object]] = {}
         # The token is in the URL too, for agents that pass a key of their own in code.
         url = f"{gateway_url}/{self.token}"
         users_no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

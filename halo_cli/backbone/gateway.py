@@ -9,7 +9,7 @@ from time import time_ns
 from typing import Self
 
 from halo_cli.backbone import rehearsal
-from halo_cli.backbone.client import Call, CallAttempt, ChatEditor, GatewayClient, TrialCalls
+from halo_cli.backbone.client import Call, CallAttempt, ChatEditor, GatewayClient, Received, TrialCalls
 from halo_cli.backbone.completions import CREATED, Json, estimate_tokens
 from halo_cli.backbone.dialects import dialect_for
 from halo_cli.backbone.dialects.base import (
@@ -26,7 +26,6 @@ from halo_cli.backbone.native.messages import without_withheld_reasoning
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.files import digest
 from halo_plugin.messages.chat_form import without_tool_marks
-from halo_plugin.program.play import REPLY_ROUTE
 from halo_plugin.program.quiet import ROUTE as CALLS_IN_PROGRESS
 from halo_plugin.trial.questions import ROUTE as QUESTIONS
 
@@ -72,7 +71,7 @@ class Gateway:
 
         listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = listener.getsockname()[1]
-        self.server = GatewayServer(self._handle)
+        self.server = GatewayServer(self.handle)
         self.server.listen(listener)
         return self
 
@@ -91,7 +90,7 @@ class Gateway:
         _serve_call(http, self.answer, trial, self._passthrough)
         return trial.calls()[0]
 
-    def _handle(self, http: HttpRequest) -> Response:
+    def handle(self, http: HttpRequest) -> Response:
         client = self._client_of(http)
         if client is None:
             return Dialect.failure(401, "This key belongs to no worker of this run.")
@@ -105,8 +104,8 @@ class Gateway:
         # Refuse a disconnected client: it may be the previous trial.
         if trial is None or not http.client_connected():
             return Dialect.failure(403, _OUTSIDE_A_TRIAL)
-        if client.pick_reply and http.path.endswith(REPLY_ROUTE):
-            return as_json(client.pick_reply(http.body))
+        if answer := client.routes.get(http.path.removeprefix(f"/{client.token}")):
+            return as_json(answer(http.body))
         if trial.editor and http.path.endswith(QUESTIONS):
             return as_json(trial.editor.next_question(http.body))
         return _serve_call(http, client.answer, trial, self._passthrough)
@@ -174,6 +173,7 @@ def _serve_call(
     attempt = None
     try:
         dialect = dialect_class(http, trial.conversations, passthrough)
+        trial.received.append(Received(http, dialect.request, call.start_ns))
         request = editor.edit(dialect.request) if editor else without_tool_marks(dialect.request)
         sent = request
         if dialect.native:

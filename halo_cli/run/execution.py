@@ -54,4 +54,5 @@ class ThreadExecutor:
             workers=batch.workers,
             policy=batch.policy,
             use_calling_thread=batch.use_calling_thread,
+            series_of=batch.series_of,
         )

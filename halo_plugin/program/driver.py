@@ -1,26 +1,26 @@
 """The entry of every command case: write its files, play the script, and return the last reply."""
 
 import contextlib
-import http.client
-import json
 import os
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from halo_plugin.gate.gate import Gate, active_gate
 from halo_plugin.language.edge import TurnStart
 from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill_text
 from halo_plugin.language.sites import parse_site
 from halo_plugin.program.agents import AskServer, RunEachTurn
+from halo_plugin.program.asking import ask_halo
 from halo_plugin.program.play import FIELD, OUTLIVED, REPLY_ROUTE, SETTLE, Play
 from halo_plugin.program.process import Process, Surroundings
 from halo_plugin.program.quiet import Waiter
+from halo_plugin.program.shared_turns import TurnRecorder, copy_late_calls, copy_turn
 from halo_plugin.program.writes import crossing_writes
+from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.trial.checks import CHECKED_OUTPUT, begin_checks
 from halo_plugin.trial.messages import PORT_VARIABLE
 
@@ -77,7 +77,8 @@ class _Player:
     ) -> None:
         self._play, self._gate, self._values = play, gate, values
         self._surroundings, self._agent, self._waiter = surroundings, agent, waiter
-        self._turns_left = sum(map(len, play.script.values()))
+        self._recorder = TurnRecorder(play.paths_to_record)
+        self._turns_begun = 0
         self._exchanges: list[tuple[str, str]] = []
 
     def play(self) -> dict[str, Any]:
@@ -86,11 +87,9 @@ class _Player:
         *earlier, last = self._play.script
         for conversation in earlier:
             with crossing_writes(self._gate, sites, conversation):
-                self._converse(conversation)
-                self._waiter.after_conversation()
+                self._converse(conversation, self._waiter.after_conversation)
         # What the last conversation writes cannot change its own reply, so that is no crossing.
-        self._converse(last)
-        self._waiter.after_script()
+        self._converse(last, self._waiter.after_script)
         return {
             "output": self._exchanges[-1][1],
             "transcript": transcript_of(self._exchanges),
@@ -100,48 +99,64 @@ class _Player:
         }
 
     def _reply_alone(self) -> str:
-        gateway = urlsplit(os.environ["HALO_GATEWAY_URL"]).netloc
-        turn = {
-            "printed": self._exchanges[-1][1],
-            "start_ns": self._last.start_ns,
-            "end_ns": self._last.end_ns,
-        }
-        with contextlib.closing(http.client.HTTPConnection(gateway)) as connection:
-            connection.request("POST", f"/{self._values['key']}{REPLY_ROUTE}", json.dumps(turn).encode())
-            return str(json.load(connection.getresponse()))
+        span = self._last
+        turn = {"printed": self._exchanges[-1][1], "start_ns": span.start_ns, "end_ns": span.end_ns}
+        return str(ask_halo(REPLY_ROUTE, turn))
 
-    def _converse(self, conversation: str) -> None:
-        gate, first = self._gate, True
-        values = {**self._values, "conversation": conversation}
-        for number, turn in enumerate(self._play.script[conversation]):
-            if number:
+    def _converse(self, conversation: str, wait_at_the_end: Callable[[], None]) -> None:
+        turns = self._play.script[conversation]
+        for number, turn in enumerate(turns, 1):
+            self._turns_begun += 1
+            self._surroundings.errors.clear()
+            is_copied = self._turns_begun <= self._play.turns_to_copy
+            with self._turn_span(conversation, turn) as span:
+                reply = copy_turn() if is_copied else self._run(conversation, turn, turns[: number - 1])
+                # A job that ends the script gives its output, even if that is nothing.
+                if isinstance(turn, str) or self._is_last_turn:
+                    message = span.attributes.setdefault(MESSAGE, f"({span.name})")
+                    span.attributes[REPLY] = reply
+                    self._exchanges.append((message, reply))
+            if is_copied:
+                copy_late_calls()
+            elif number < len(turns):
                 self._waiter.after_turn()
-            self._turns_left -= 1
-            is_message = isinstance(turn, str)
-            gate.on_turn(
-                TurnStart(conversation, "message", turn) if is_message else TurnStart(conversation, "job")
-            )
-            attributes = {**gate.session.attributes(), "gen_ai.conversation.id": conversation}
-            name = "turn" if is_message else f"job {turn['run']}"
-            span = self._last = gate.recorder.start(name, attributes, parent=gate.parent, kind="client")
-            with contextlib.ExitStack() as stack:
-                stack.callback(span.end)
-                if is_message:
-                    span.attributes[MESSAGE] = turn
-                    span.attributes[REPLY] = self._send(turn, values, first=first)
-                    first = False
-                else:
-                    words = [fill_text(word, values) for word in self._play.jobs[turn["run"]]]
-                    printed = stack.enter_context(Process(words, self._surroundings)).finish().strip()
-                    # A job that ends the script gives its output, even if that is nothing.
-                    if not self._turns_left:
-                        span.attributes[MESSAGE], span.attributes[REPLY] = f"({name})", printed
-                        self._exchanges.append((f"({name})", printed))
+            else:
+                wait_at_the_end()
+            # The last turn is never copied, so that the judged reply is always one that the program gave.
+            if self._recorder.is_on and self._waiter.is_at_rest and not self._is_last_turn:
+                self._recorder.keep(reply, "".join(self._surroundings.errors), span.end_ns)
+            else:
+                self._recorder.stop()
 
-    def _send(self, message: str, values: Mapping[str, Any], *, first: bool) -> str:
-        reply = self._agent.send({**values, "message": message}, first=first, last=not self._turns_left)
-        self._exchanges.append((message, reply))
-        return reply
+    @property
+    def _is_last_turn(self) -> bool:
+        return self._turns_begun == sum(map(len, self._play.script.values()))
+
+    @contextlib.contextmanager
+    def _turn_span(self, conversation: str, turn: Any) -> Iterator[SpanRecord]:
+        gate = self._gate
+        attributes = {**gate.session.attributes(), "gen_ai.conversation.id": conversation}
+        if isinstance(turn, str):
+            gate.on_turn(TurnStart(conversation, "message", turn))
+            name, attributes[MESSAGE] = "turn", turn
+        else:
+            gate.on_turn(TurnStart(conversation, "job"))
+            name = f"job {turn['run']}"
+        self._last = gate.recorder.start(name, attributes, parent=gate.parent, kind="client")
+        try:
+            yield self._last
+        finally:
+            self._last.end()
+
+    def _run(self, conversation: str, turn: Any, earlier_turns: list[Any]) -> str:
+        """Send a message and return the reply, or run a job and return what it printed."""
+        values = {**self._values, "conversation": conversation}
+        if isinstance(turn, str):
+            is_first = not any(isinstance(earlier, str) for earlier in earlier_turns)
+            return self._agent.send({**values, "message": turn}, first=is_first, last=self._is_last_turn)
+        words = [fill_text(word, values) for word in self._play.jobs[turn["run"]]]
+        with Process(words, self._surroundings) as job:
+            return job.finish().strip()
 
 
 def _absolute(path: str) -> str:

@@ -1,5 +1,6 @@
 """What HALO tells a trial to play. It travels in a field of the item."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,3 +35,6 @@ class Play:
     settle: float | None
     # Whether a check reads the reply, and only HALO can tell that from the rest of what is printed.
     asks_for_reply: bool
+    # An original watches these paths, and records its turns. A cut arm copies so many of those.
+    paths_to_record: Sequence[str] = ()
+    turns_to_copy: int = 0

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from halo_plugin.trial.execute import TrialFailed
@@ -33,6 +33,8 @@ class Surroundings:
     folder: str
     timeout: float
     began: float
+    # The standard error of each program that has ended.
+    errors: list[str] = field(default_factory=list)
 
     def seconds_left(self) -> float:
         allowed = max(self.timeout - _SECONDS_TO_REPORT, self.timeout / 2)
@@ -69,7 +71,9 @@ class Process:
         self._process.kill()
         self._process.wait()
         # What a trial prints is kept with its outcome.
-        print(_text_in(self._stderr)[-_SHOWN_CHARACTERS:], end="", file=sys.stderr)
+        errors = _text_in(self._stderr)[-_SHOWN_CHARACTERS:]
+        print(errors, end="", file=sys.stderr)
+        self._surroundings.errors.append(errors)
         self._files.close()
 
     @property

@@ -6,15 +6,14 @@ watches the first trial for how late it still works, and lets the other trials w
 
 import contextlib
 import ctypes
-import http.client
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from halo_plugin.program.asking import ask_halo
 from halo_plugin.program.process import Surroundings
 
 # The gateway answers with the number of this trial's model calls that are in progress.
@@ -55,6 +54,10 @@ class Waiter:
         """Nothing later can change the reply. But a call that is left unanswered would fail the trial."""
         self._wait(0)
 
+    @property
+    def is_at_rest(self) -> bool:
+        return not self._running()
+
     def _usual_wait(self) -> float:
         if self.settle is not None:
             return self.settle
@@ -74,7 +77,7 @@ class Waiter:
             files_before, files = files, self._file_versions() if self.settle is None else None
             if files_before not in (None, files):
                 latest_work = max(latest_work, waited)
-            if _calls_in_progress():
+            if ask_halo(ROUTE):
                 since, latest_work = time.monotonic(), max(latest_work, waited)
             elif waited >= seconds:
                 break
@@ -95,6 +98,10 @@ class Waiter:
 
 
 def _children() -> set[int]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return set()  # There is none, which saves reading about every process.
     children = set()
     for file in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
@@ -115,10 +122,3 @@ def _marked_processes() -> set[int]:
             process, parent = map(int, line.split()[:2])
             marked[process] = parent
     return {process for process, parent in marked.items() if parent in (1, os.getpid())} - {os.getppid()}
-
-
-def _calls_in_progress() -> int:
-    gateway = urlsplit(os.environ["HALO_GATEWAY_URL"]).netloc
-    with contextlib.closing(http.client.HTTPConnection(gateway)) as connection:
-        connection.request("GET", f"/{os.environ['HALO_GATEWAY_TOKEN']}{ROUTE}")
-        return int(connection.getresponse().read())

@@ -1,6 +1,6 @@
 """The subject is the thing under test. This is what a run needs from every kind of subject."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +53,8 @@ class Batch:
     workers: int
     policy: StopPolicy = field(default_factory=StopPolicy)
     use_calling_thread: bool = False
+    # Trials for which this gives the same value should run one after another, on one thread.
+    series_of: Callable[[TrialRequest], Hashable] | None = None
     # Called on the trial's thread once its result is saved, for clean-up that may fail or stop the run.
     after_trial: Callable[[TrialResult], None] = lambda result: None
     # Whether trials ask the user questions, which a live progress bar would draw over.

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from halo_cli.audit.stage import audit_run
@@ -40,6 +39,31 @@ from halo_plugin.trial.messages import WorkerSettings
 Attempt = Callable[[TrialRequest], tuple[TrialResult, list[Call]]]
 
 
+class _IdleRunners:
+    """A thread gets the runner that it had last, if that is idle. It may hold turns for the next trial."""
+
+    def __init__(self) -> None:
+        self._runners: list[Runner] = []
+        self._last_used: dict[int, Runner] = {}
+        self._changed = threading.Condition()
+
+    def put(self, runner: Runner) -> None:
+        with self._changed:
+            self._runners.append(runner)
+            self._last_used[threading.get_ident()] = runner
+            self._changed.notify()
+
+    def take(self) -> Runner | None:
+        with self._changed:
+            return self.wait_for_one() if self._runners else None
+
+    def wait_for_one(self) -> Runner:
+        with self._changed:
+            self._changed.wait_for(lambda: self._runners)
+            last = self._last_used.get(threading.get_ident())
+            return self._runners.pop(self._runners.index(last) if last in self._runners else 0)
+
+
 class CodeSubject:
     """Implements `Subject`. A subclass changes how the agent starts through the methods at the end."""
 
@@ -51,7 +75,7 @@ class CodeSubject:
         self._stack = contextlib.ExitStack()
         self._runners: list[Runner] = []
         self._protection_warnings: list[str] = []
-        self._idle = SimpleQueue[Runner]()
+        self._idle = _IdleRunners()
         self._most_runners = 1
         self._adding_runner = threading.Lock()
         self._has_ended = False
@@ -185,14 +209,14 @@ class CodeSubject:
 
     def _take_runner(self) -> Runner:
         """Runners are added as trials need them, so that the first trials do not wait for all of them."""
-        with contextlib.suppress(Empty):
-            return self._idle.get_nowait()
+        if idle := self._idle.take():
+            return idle
         with self._adding_runner:
             may_add = len(self._runners) < self._most_runners and not self._has_ended
             added = self._add_runner() if may_add else None
         if self._has_ended:
             raise TrialAbandoned
-        return added or self._idle.get()
+        return added or self._idle.wait_for_one()
 
     def _add_runner(self) -> Runner:
         folder = self._run_folder / str(len(self._runners))

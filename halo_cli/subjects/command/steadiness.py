@@ -14,6 +14,7 @@ UNSTEADY = (
     "for what varies under `volatile:`."
 )
 _ITEMS_WATCHED = 20
+_ENOUGH_AGREEMENTS = 4
 _CONTEXT = 40
 
 
@@ -23,6 +24,13 @@ class Steadiness:
     def __init__(self) -> None:
         self._longest: dict[tuple[str, int], dict[str, Call]] = {}
         self._lock = threading.Lock()
+        self._agreements = 0
+        self.has_differed = False
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether enough trials have been compared to take the program for steady."""
+        return self._agreements >= _ENOUGH_AGREEMENTS and not self.has_differed
 
     def difference(self, result: TrialResult, calls: Sequence[Call]) -> str | None:
         """Return an excerpt of a prompt where it differs from another trial's, if it does."""
@@ -40,9 +48,11 @@ class Steadiness:
             self._longest[key] = more
         for (digest, call), other in zip(fewer.items(), more.values(), strict=False):
             if digest not in more:
+                self.has_differed = True
                 return _first_difference(json.dumps(call.request), json.dumps(other.request))
             if call.response != more[digest].response:
                 break
+        self._agreements += bool(fewer)
         return None
 
 

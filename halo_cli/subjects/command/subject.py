@@ -1,10 +1,11 @@
 """A program as a subject. Its trial is halo_plugin.program.driver, run like the entry of any case."""
 
+import contextlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,20 +19,21 @@ from halo_cli.case.requests import placeholders
 from halo_cli.case.scripts import ends_in_job
 from halo_cli.sandbox.protection import GUARD, LANDLOCK, NAMESPACES
 from halo_cli.sandbox.scratch import Scratch
-from halo_cli.subjects.base.subject import RunContext, TrialAbandoned
+from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
 from halo_cli.subjects.base.trouble import shell_path
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.subject import CodeSubject
 from halo_cli.subjects.command.fresh_agents import FreshAgents
 from halo_cli.subjects.command.replies import has_words_of, reply_for_checks, with_replies_alone
 from halo_cli.subjects.command.scripts import with_unrelated_scripts
+from halo_cli.subjects.command.sharing import Sharing
 from halo_cli.subjects.command.steadiness import UNSTEADY, Steadiness
 from halo_cli.subjects.command.volatile import Volatile
 from halo_cli.subjects.prompts.no_past import NoPast
 from halo_cli.subjects.prompts.recall import Recall
 from halo_plugin.isolation.files import is_within
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
-from halo_plugin.program.play import FIELD, OUTLIVED, SETTLE, Play
+from halo_plugin.program.play import FIELD, OUTLIVED, REPLY_ROUTE, SETTLE, Play
 from halo_plugin.trial.checks import CHECKED_OUTPUT
 from halo_plugin.trial.messages import WorkerSettings
 from halo_plugin.volatile import todays_dates
@@ -70,6 +72,14 @@ class CommandSubject(CodeSubject):
         self._settle = settings.settle
         self._steadiness = Steadiness()
         self._has_told_difference = False
+        self._sharing = Sharing(self._steadiness)
+
+    @contextlib.contextmanager
+    def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
+        # Turns can be copied only where all that they change is private, and the sandbox can list it.
+        can_share = self._protection.redirects_paths and not self._settings.allow
+        with super().batch(requests) as batch:
+            yield self._sharing.arrange(batch) if can_share else batch
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         audit = super().audit(outcomes)
@@ -89,7 +99,13 @@ class CommandSubject(CodeSubject):
             return replace(
                 outage.result, outcome=replace(outage.result.outcome, arm=request.arm.name), spans=[]
             )
-        result = self._run_play(runner, request, play, recall)
+
+        def run_play(play: Play, since: float | None) -> TrialResult:
+            if recall:
+                recall.ways.clear()
+            return self._run_play(runner, request, play, recall, since=since)
+
+        result = self._sharing.run(runner, self._gateway, request, play, run_play)
         outcome = result.outcome
         if not (runner.calls or request.arm.cuts) and outcome.status in ("ok", "crashed"):
             outcome = _without_calls(outcome)
@@ -139,11 +155,12 @@ class CommandSubject(CodeSubject):
         recall: Recall | None,
         *,
         is_checked: bool = True,
+        since: float | None = None,
     ) -> TrialResult:
+        """Clock readings from `since` on are taken for the trial's own. The default is now."""
         item = request.item
-        self._volatile[runner].begin(
-            json.dumps([item.fields, self._conversation_ids(item)], ensure_ascii=False)
-        )
+        fixed = json.dumps([item.fields, self._conversation_ids(item)], ensure_ascii=False)
+        self._volatile[runner].begin(fixed, since)
         with_play = replace(request, item=Item(item.id, {**item.fields, FIELD: asdict(play)}))
         result = runner.run(with_play, self._clock(item), self._origin(item), recall, is_checked=is_checked)
         fields = dict(result.outcome.fields)
@@ -264,7 +281,7 @@ class CommandSubject(CodeSubject):
         runner = super()._add_runner()
         own_texts = [str(runner.worker.scratch.folder), runner.client.env["HALO_GATEWAY_URL"]]
         self._volatile[runner] = volatile = Volatile(self._settings.volatile, own_texts)
-        runner.client.pick_reply = partial(reply_for_checks, runner.client)
+        runner.client.routes[REPLY_ROUTE] = partial(reply_for_checks, runner.client)
         runner.for_key = volatile.for_key
         runner.client.answer = volatile.answering(runner.client.answer)
         return runner

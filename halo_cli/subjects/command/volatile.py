@@ -27,9 +27,9 @@ class Volatile:
         self._ids = id_patterns(own_texts, patterns)
         self.begin("")
 
-    def begin(self, fixed: str) -> None:
+    def begin(self, fixed: str, began: float | None = None) -> None:
         """Start a trial. What occurs in `fixed`, the text of its item, is never taken for volatile."""
-        self._fixed, self._began = fixed, time.time()
+        self._fixed, self._began = fixed, began or time.time()
 
     def for_key(self, request: Json) -> Json:
         mask = Mask(self._ids, self._fixed, self._began)
