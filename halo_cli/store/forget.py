@@ -17,7 +17,7 @@ from halo_cli.store.query import connect
 from halo_plugin.language.span_names import ORIGIN
 from halo_plugin.language.vocabulary import DAILY, TEST
 from halo_plugin.spans.lines import Row
-from halo_plugin.spans.origins import Origins
+from halo_plugin.spans.origins import OriginIndex
 from halo_plugin.spans.segments import sync_folder
 
 # Given the daily sessions that are about to lose spans, it removes what was made from them elsewhere.
@@ -64,7 +64,7 @@ def _forget(db: DuckDBPyConnection, traces: Path, condition: str, forget_derived
     forget_derived(sessions)
     spans = {span for (span,) in db.execute(f"SELECT span_id FROM store.stored WHERE {condition}").fetchall()}
     for kind in KINDS:
-        Origins(traces / kind).erase(spans)
+        OriginIndex(traces / kind).erase(spans)
     erased = 0
     if sessions:
         is_replay = f"(attributes->>'{ORIGIN}') IN (SELECT unnest({literal(sessions)}))"

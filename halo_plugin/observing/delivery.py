@@ -14,10 +14,10 @@ from halo_plugin.observing.outbox import Outbox
 from halo_plugin.observing.settings import ObserveSettings, resource_of
 from halo_plugin.spans.digests import Digester, digest_key
 from halo_plugin.spans.lines import line_of
-from halo_plugin.spans.origins import Origin, Origins
+from halo_plugin.spans.origins import Origin, OriginIndex
 from halo_plugin.spans.scope import current_scope
 from halo_plugin.spans.segments import SegmentWriter
-from halo_plugin.spans.tracing import Key, SpanRecord, span_context
+from halo_plugin.spans.tracing import Key, SpanRecord
 
 DROPPED = "halo.dropped"
 _DISK_SECONDS = 5.0
@@ -30,7 +30,7 @@ class Delivery:
         self.digester = Digester(key_of_store(traces))
         self._resource: dict[str, str] = {}
         self._writers = {kind: SegmentWriter(traces / kind) for kind in (v.DAILY, v.TEST)}
-        self._origins = {kind: Origins(traces / kind) for kind in (v.DAILY, v.TEST)}
+        self._origins = {kind: OriginIndex(traces / kind) for kind in (v.DAILY, v.TEST)}
         self._disk = Outbox(self._store, str(traces), tick)
         self._export: ExportClient | None = None
         try:
@@ -98,14 +98,13 @@ class Delivery:
         self._resource = self._resource or _resource()
         return line_of(span.row() | {"agent": self._resource["service.name"], "resource": self._resource})
 
-    def _add_links(self, span: SpanRecord, origins: Origins) -> None:
+    def _add_links(self, span: SpanRecord, origins: OriginIndex) -> None:
         """Add the links to spans of other processes."""
         links = list(span.links)
         for key, basis in span.wanted_keys:
             if basis == "order" and links:
                 continue
-            for ids in origins.find(self._digest_of(key), span.end_ns or 0):
-                source = span_context(**ids)
+            for source in origins.find(self._digest_of(key), span.end_ns or 0):
                 if all(linked != source for linked, _ in links):
                     links.append((source, basis))
         span.links = links

@@ -6,13 +6,14 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 
 from halo_plugin.spans.private import owner_only, private_folder
+from halo_plugin.spans.tracing import SpanContext
 
 # An origin: a keyed digest of the thing written, a time, a trace id and a span id. It holds no text.
 Origin = tuple[bytes, int, str, str]
 _RECORD = struct.Struct(">16sQ16s8s")
 
 
-class Origins:
+class OriginIndex:
     """Lets a read link to a write of an earlier process.
 
     The records are spread over 32 files by digest, so that a search reads little. Appends need no lock.
@@ -35,14 +36,16 @@ class Origins:
             shards.setdefault(_shard(digest), []).append(packed)
         for shard, blocks in shards.items():
             with open(private_folder(self._folder) / shard, "ab", buffering=0, opener=owner_only) as file:
-                file.write(b"".join(blocks))
+                # After a full disk the last record may be torn. `erase` needs the later ones in their places.
+                padding = bytes(-file.tell() % _RECORD.size)
+                file.write(padding + b"".join(blocks))
 
-    def latest(self) -> dict[bytes, dict[str, str]]:
-        """Return the ids of the latest span for every digest. A torn record spoils the rest of its file."""
+    def latest(self) -> dict[bytes, SpanContext]:
+        """Return the ids of the latest span for every digest."""
         found = {}
         for file in self._folder.glob("*"):
             for digest, _, trace_id, span_id in _records(file.read_bytes()):
-                found[digest] = {"trace_id": trace_id.hex(), "span_id": span_id.hex()}
+                found[digest] = trace_id.hex(), span_id.hex()
         return found
 
     def erase(self, span_ids: Container[str]) -> None:
@@ -54,7 +57,7 @@ class Origins:
                         file.seek(place * _RECORD.size)
                         file.write(bytes(_RECORD.size))
 
-    def find(self, digest: bytes, before_ns: int) -> list[dict[str, str]]:
+    def find(self, digest: bytes, before_ns: int) -> list[SpanContext]:
         """Return the ids of the spans that last wrote the thing with this digest, up to `before_ns`."""
         shard = _shard(digest)
         if shard not in self._read:
@@ -62,7 +65,7 @@ class Origins:
             with contextlib.suppress(OSError):
                 self._read[shard] = (self._folder / shard).read_bytes()
         data = self._read[shard]
-        found: list[dict[str, str]] = []
+        found = []
         latest, end = 0, len(data) - _RECORD.size + len(digest)
         # By search and not by position, so that a torn record spoils no other.
         while end > 0 and (start := data.rfind(digest, 0, end)) >= 0:
@@ -71,7 +74,7 @@ class Origins:
                 break
             if time_ns <= before_ns:
                 latest = time_ns
-                found.append({"trace_id": trace_id.hex(), "span_id": span_id.hex()})
+                found.append((trace_id.hex(), span_id.hex()))
             end = start
         return found
 

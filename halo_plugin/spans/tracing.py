@@ -100,11 +100,6 @@ def _new_id(size: int) -> str:
     return _random.randbytes(size).hex()
 
 
-def span_context(trace_id: str, span_id: str) -> SpanContext:
-    """The reverse of `ids_of`."""
-    return trace_id, span_id
-
-
 def ids_of(context: SpanContext) -> dict[str, str]:
     trace_id, span_id = context
     return {"trace_id": trace_id, "span_id": span_id}

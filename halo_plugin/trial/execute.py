@@ -22,7 +22,7 @@ from halo_plugin.language.sites import Site
 from halo_plugin.language.values import text_of
 from halo_plugin.language.vocabulary import ARM, ORIGINAL, TEST
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Recorder, span_context
+from halo_plugin.spans.tracing import Recorder
 from halo_plugin.tracking.placebo import Placebo, TooEarly
 from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.checks import CheckError, finish_checks, mistakes_in_functions, prepare_checks
@@ -111,7 +111,7 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
     gate = Gate(
         recorder=recorder,
         session=Session(id=trial.session_id, kind=TEST, label=trial.label, trial=trial.attributes),
-        parent=span_context(**trial.parent),
+        parent=(trial.parent["trace_id"], trial.parent["span_id"]),
         cuts=Cuts(selectors, copy.deepcopy(trial.item), placebo),
         on_fault=report.cannot_cut,
     )

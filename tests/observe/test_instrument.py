@@ -26,7 +26,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import halo_plugin
-from halo_plugin.observing.delivery import Origins
+from halo_plugin.observing.delivery import OriginIndex
 from halo_plugin.observing.outbox import Outbox
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.recording import NotRecorded, freeze, revive
@@ -289,16 +289,19 @@ def test_an_agent_that_never_waits_loses_no_span():
 
 
 def test_a_torn_record_of_origins_spoils_no_other(tmp_path):
-    origins, digest = Origins(tmp_path), bytes(range(16))
+    origins, digest = OriginIndex(tmp_path), bytes(range(16))
     origins.add([(digest, 1, "a" * 32, "1" * 16)])
     with open(tmp_path / "origins" / "00", "ab") as file:
         file.write(b"torn")
     origins.add([(digest, 5, "a" * 32, "2" * 16)])
-    assert [[ids["span_id"][0] for ids in origins.find(digest, before)] for before in (0, 3, 9)] == [
+    assert [[span_id[0] for _, span_id in origins.find(digest, before)] for before in (0, 3, 9)] == [
         [],
         ["1"],
         ["2"],
     ]
+    assert origins.latest()[digest] == ("a" * 32, "2" * 16)
+    origins.erase({"2" * 16})
+    assert bytes.fromhex("2" * 16) not in (tmp_path / "origins" / "00").read_bytes()
 
 
 class Mood(enum.Enum):

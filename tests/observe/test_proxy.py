@@ -13,7 +13,7 @@ import pytest
 
 from halo_cli.intake.proxy.echoes import Echoes
 from halo_plugin.messages import Message, TextPart
-from halo_plugin.spans.origins import Origins
+from halo_plugin.spans.origins import OriginIndex
 from tests.support.cases import CLIENT
 from tests.support.model_server import CUT_OFF, Fault, ModelServer
 from tests.support.observing import all_bytes, clean_environment, observe, observe_command, recorded, script
@@ -106,7 +106,7 @@ def test_memory_is_inferred_across_sessions_with_no_text_kept(halo):
     assert "proxy.recalled" in halo("report").stdout
 
     halo("sessions", "forget", calls[0]["session.id"])
-    assert calls[0]["span_id"] not in str(Origins(Path("traces/daily")).latest())
+    assert calls[0]["span_id"] not in str(OriginIndex(Path("traces/daily")).latest())
 
 
 @pytest.mark.parametrize(

@@ -69,9 +69,7 @@ def viewer_marks(prompt, folder):
 
 def proxy_finds_an_echo(prompt, folder):
     echoes = Echoes(folder, b"k" * 32)
-    echoes.keep(
-        "first", [Message("user", [TextPart(MEMORY)])], [], {"trace_id": "a" * 32, "span_id": "b" * 16}, 1
-    )
+    echoes.keep("first", [Message("user", [TextPart(MEMORY)])], [], ("a" * 32, "b" * 16), 1)
     return bool(
         echoes.find("second", [Message("system", [TextPart(prompt)]), Message("user", [TextPart("Hello")])])
     )

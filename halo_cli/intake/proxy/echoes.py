@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from halo_plugin.messages import Message
 from halo_plugin.spans.digests import Digester
-from halo_plugin.spans.origins import Origins
+from halo_plugin.spans.origins import OriginIndex
+from halo_plugin.spans.tracing import SpanContext
 from halo_plugin.text import Text, split_sentences
 from halo_plugin.tracking.models import said_in
 
@@ -33,15 +34,15 @@ _FULL_STOP = re.compile(r"[.!?。！？]*")
 class Echo(NamedTuple):
     # The text as the prompt has it, and the ids of the model call in which it was first said.
     text: str
-    origin: dict[str, str]
+    origin: SpanContext
 
 
 class Echoes:
     """Use it from one thread."""
 
     def __init__(self, folder: Path, key: bytes) -> None:
-        self._origins, self._digester = Origins(folder), Digester(key)
-        self._known: dict[bytes, dict[str, str]] = {}
+        self._origins, self._digester = OriginIndex(folder), Digester(key)
+        self._known: dict[bytes, SpanContext] = {}
         with contextlib.suppress(OSError):
             self._known = self._origins.latest()
         # What each session of this process has said itself.
@@ -77,13 +78,13 @@ class Echoes:
         return text[found[0].start() : end.end()]
 
     def keep(
-        self, session: str, prompt: list[Message], reply: list[Message], ids: dict[str, str], time_ns: int
+        self, session: str, prompt: list[Message], reply: list[Message], ids: SpanContext, time_ns: int
     ) -> None:
         """Note what the user and the model have newly said in this call. Raises OSError."""
         newest = _newest(prompt)
         heard = newest.text.strip() if newest else ""
         others = [message.all_text for message in prompt if message is not newest]
-        # What stood in the prompt already is not the user's own, nor the model's.
+        # What was in the prompt already is not the user's own, nor the model's.
         old = self._all_runs(others)
         asked = old | self._all_runs([heard])
         said = [text for message in reply for text in said_in(message)]
@@ -95,7 +96,7 @@ class Echoes:
         self._own.setdefault(session, set()).update(digests)
         new = [digest for digest in dict.fromkeys(digests) if digest not in self._known]
         self._known |= dict.fromkeys(new, ids)
-        self._origins.add((digest, time_ns, ids["trace_id"], ids["span_id"]) for digest in new)
+        self._origins.add((digest, time_ns, *ids) for digest in new)
 
     def _all_runs(self, texts: list[str]) -> set[bytes]:
         lines = (Text(line).decoded for text in texts for line in text.splitlines())

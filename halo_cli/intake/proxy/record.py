@@ -22,7 +22,7 @@ from halo_plugin.spans.digests import Digester
 from halo_plugin.spans.recent import Recent
 from halo_plugin.spans.segments import SegmentWriter
 from halo_plugin.spans.sessions import Session
-from halo_plugin.spans.tracing import Recorder, SpanRecord, ids_of, span_context
+from halo_plugin.spans.tracing import Recorder, SpanRecord
 
 _RECALLED = Site(names.RECALLED, Withhold("empty"), channel="M->A", labelled_by=v.INFERRED)
 _MOST_LINKS = 50
@@ -82,7 +82,7 @@ class ProxyRecorder:
         if prompt and not reply.error:
             self._add_recalled(span, session, prompt)
             with contextlib.suppress(OSError):  # The spans' own write reports a full disk.
-                self._echoes.keep(session.id, prompt, reply.messages, ids_of(span.context), exchange.end_ns)
+                self._echoes.keep(session.id, prompt, reply.messages, span.context, exchange.end_ns)
 
     def _session_of(self, exchange: Exchange, request: Request) -> Session:
         session = self._gate.session
@@ -109,8 +109,8 @@ class ProxyRecorder:
         span = self._gate.recorder.start(
             _RECALLED.name, session.attributes(), parent=call.context, start_ns=call.start_ns
         )
-        origins = {echo.origin["span_id"]: span_context(**echo.origin) for echo in echoes}
-        span.links = [(origin, "content") for origin in [*origins.values()][-_MOST_LINKS:]]
+        origins = list(dict.fromkeys(echo.origin for echo in echoes))
+        span.links = [(origin, "content") for origin in origins[-_MOST_LINKS:]]
         texts: list[str] = []
         for echo in echoes:
             # A later sentence of one saying is found again by itself.
