@@ -57,8 +57,8 @@ class _SiteCall(CallHandler):
         except TypeError:
             return  # The real call will raise this, in the agent's own words.
         bound.apply_defaults()
-        parameters = self._signature.parameters.values()
-        rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), "")
+        names_by_kind = {parameter.kind: name for name, parameter in self._signature.parameters.items()}
+        rest = names_by_kind.get(inspect.Parameter.VAR_KEYWORD, "")
         arguments = {**bound.arguments.get(rest, {}), **bound.arguments}
         if not all(condition.holds(arguments) for condition in self._site.when):
             return
@@ -158,7 +158,7 @@ class _SiteCall(CallHandler):
 
     def _cross_async_stream(self, stream: AsyncGenerator[Any, Any]) -> Any:
         async def withheld() -> AsyncGenerator[Any, Any]:
-            for element in self._withheld_elements([each async for each in stream]):
+            for element in self._withheld_elements([given async for given in stream]):
                 yield element
 
         self._crossing = self._gate.open(self._site)

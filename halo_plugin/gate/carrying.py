@@ -14,13 +14,13 @@ _MAX_DEPTH = 12
 
 
 def carry_back(pairs: list[tuple[Any, Any]]) -> Callable[[], None]:
-    """Watch pairs of a real value and its stand-in. Call the result after the function has run."""
-    watched: dict[int, _Pair] = {}
+    """Watch pairs of a real value and its withheld copy. Call the result after the function has run."""
+    watched: dict[int, _WatchedCopy] = {}
 
     def watch(real: Any, handed: Any, depth: int) -> None:
         if real is handed or id(handed) in watched or depth > _MAX_DEPTH or not _alike(real, handed):
             return
-        watched[id(handed)] = found = _Pair(real, handed)
+        watched[id(handed)] = found = _WatchedCopy(real, handed)
         for inner in found.parts():
             watch(*inner, depth + 1)
 
@@ -28,19 +28,19 @@ def carry_back(pairs: list[tuple[Any, Any]]) -> Callable[[], None]:
         watch(*pair, 0)
 
     def carry() -> None:
-        for each in reversed(watched.values()):
-            each.carry()
+        for copy in reversed(watched.values()):
+            copy.carry()
 
     return carry
 
 
-class _Pair:
+class _WatchedCopy:
     def __init__(self, real: Any, handed: Any) -> None:
         self._real, self._handed = real, handed
         self._before = _content(handed)
 
     def parts(self) -> list[tuple[Any, Any]]:
-        """The real values inside, each with what stands in for it."""
+        """The real values inside, each with its withheld copy."""
         real, before = _content(self._real), self._before
         if isinstance(before, dict):
             return [(real[name], held) for name, held in before.items() if name in real]
@@ -52,7 +52,7 @@ class _Pair:
 
 
 def _merge(real: Any, before: Any, after: Any) -> None:
-    """Give `real` what its stand-in gained between `before` and `after`."""
+    """Give `real` what its withheld copy gained between `before` and `after`."""
     if isinstance(real, list | deque):
         real.extend(_added(before, after))
     elif isinstance(real, set):

@@ -62,12 +62,8 @@ class Declared:
                 warn(f'site "{site.name}": this process never loaded {site.at}.')
 
     def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event == "exec"
-            and self._patches.active
-            and self._sites_in_file(arguments[0])
-            and self._may_trace()
-        ):
+        runs_a_sites_file = event == "exec" and self._sites_in_file(arguments[0])
+        if runs_a_sites_file and self._patches.active and self._may_trace():
             sys.settrace(self._on_call)
 
     def _may_trace(self) -> bool:
@@ -162,7 +158,7 @@ def _first_name(site: Site) -> str:
 
 
 def _module_of(namespace: dict[str, Any]) -> ModuleType:
-    """The module with these globals, or a stand-in if a loader ran the file outside any module."""
+    """The module with these globals, or a new one if a loader ran the file outside any module."""
     module = sys.modules.get(namespace["__name__"])
     if module is None or vars(module) is not namespace:
         module = ModuleType(namespace["__name__"])

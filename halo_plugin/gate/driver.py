@@ -12,7 +12,7 @@ from halo_plugin.spans.scope import Context, restore, switch
 UNANSWERED: Any = object()
 
 
-class Arguments(Protocol):
+class PendingCall(Protocol):
     """A function with its arguments. A handler may change them when it is entered."""
 
     function: Any
@@ -65,7 +65,7 @@ def enter(handler: CallHandler, on_enter: Callable[[Any], None] | None = None) -
     return handler
 
 
-def run_call(call: Arguments, handler: CallHandler | None) -> Any:
+def run_call(call: PendingCall, handler: CallHandler | None) -> Any:
     """For a function that returns its result. `handler` has been entered."""
     with _Driver(lambda: handler, suspends=False) as driver:
         result = call.function(*call.args, **call.kwargs) if driver.answer is UNANSWERED else driver.answer

@@ -32,7 +32,7 @@ class OtherValues(Protocol):
     kept: dict[str, dict[str, str]]
 
     def keep(self, site: str, occurrence: int, parts: list[Any]) -> None: ...
-    def stand_in(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]: ...
+    def substitute(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]: ...
 
 
 class Cuts:
@@ -195,7 +195,7 @@ class Crossing:
 
     def _withhold(self, cuts: Cuts, parts: list[Any]) -> list[Any]:
         if cuts.others and self.site.withhold.how == "other":
-            return cuts.others.stand_in(self.site.name, self.span.attributes[v.OCCURRENCE], parts)
+            return cuts.others.substitute(self.site.name, self.span.attributes[v.OCCURRENCE], parts)
         return cuts.withhold(self.site, parts)
 
     def _record_cut(self, cuts: Cuts, real: list[Any], handed: list[Any]) -> None:

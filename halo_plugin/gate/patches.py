@@ -1,6 +1,7 @@
 """Patch functions and classes once the agent imports them, in a way that can be undone."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,11 +21,14 @@ class Patches:
         self.active = True
         self._undo: list[Callable[[], None]] = []
 
-    def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
+    def when_imported(self, place: str, patch: Callable[[Any], None]) -> None:
+        """Call `patch` with a module, such as "queue", or with one of its classes, such as "queue:Queue"."""
+        name, _, member = place.partition(":")
+
         def hook(module: ModuleType) -> None:
             with self.warning_if_unfit(name):
                 if self.active:
-                    patch(module)
+                    patch(getattr(module, member) if member else module)
 
         wrapt.register_post_import_hook(hook, name)
 
@@ -38,6 +42,10 @@ class Patches:
 
     def wrap(self, owner: Any, name: str, wrapper: Wrapper) -> None:
         self.replace(owner, name, wrapt.FunctionWrapper(inspect.getattr_static(owner, name), wrapper))
+
+    def wrap_when_imported(self, place: str, wrapper: Wrapper, *methods: str) -> None:
+        for method in methods:
+            self.when_imported(place, functools.partial(self.wrap, name=method, wrapper=wrapper))
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
         inherited = name not in vars(owner)

@@ -1,12 +1,10 @@
 """Chroma's collections. A memory is a record's document."""
 
-import functools
 import itertools
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.tracking.frameworks import Read, Write
-from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.intercepted import watch
 from halo_plugin.tracking.observer import Observer
 
 # A result has a list under each of these keys, with one element for each record.
@@ -67,11 +65,8 @@ class CollectionAdd(Write):
 
 
 def install(observer: Observer) -> None:
-    def watch(name: str, module: ModuleType) -> None:
-        collection = getattr(module, name)
-        watch_methods(observer, Query, collection, "query")
-        watch_methods(observer, Get, collection, "get", "peek")
-        watch_methods(observer, CollectionAdd, collection, "add", "upsert", "update")
-
     for name in ("Collection", "AsyncCollection"):
-        observer.patches.when_imported(f"chromadb.api.models.{name}", functools.partial(watch, name))
+        collection = f"chromadb.api.models.{name}:{name}"
+        watch(observer, Query, collection, "query")
+        watch(observer, Get, collection, "get", "peek")
+        watch(observer, CollectionAdd, collection, "add", "upsert", "update")

@@ -1,10 +1,9 @@
 """CrewAI: a crew's or an agent's kickoff, and its memory."""
 
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.tracking.frameworks import AgentTurn, Read, Write
-from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.intercepted import watch
 from halo_plugin.tracking.observer import Observer
 
 
@@ -37,14 +36,8 @@ class RememberMany(Remember):
 
 
 def install(observer: Observer) -> None:
-    def watch_memory(module: ModuleType) -> None:
-        """The asynchronous methods call these."""
-        for kind, method in ((Recalling, "recall"), (Remember, "remember"), (RememberMany, "remember_many")):
-            watch_methods(observer, kind, module.Memory, method)
-
-    when_imported = observer.patches.when_imported
-    when_imported("crewai.crew", lambda m: watch_methods(observer, Kickoff, m.Crew, "kickoff", "akickoff"))
-    when_imported(
-        "crewai.agent.core", lambda m: watch_methods(observer, Kickoff, m.Agent, "kickoff", "kickoff_async")
-    )
-    when_imported("crewai.memory.unified_memory", watch_memory)
+    watch(observer, Kickoff, "crewai.crew:Crew", "kickoff", "akickoff")
+    watch(observer, Kickoff, "crewai.agent.core:Agent", "kickoff", "kickoff_async")
+    # The memory's asynchronous methods call these.
+    for kind, method in ((Recalling, "recall"), (Remember, "remember"), (RememberMany, "remember_many")):
+        watch(observer, kind, "crewai.memory.unified_memory:Memory", method)

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.gate.driver import UNANSWERED
 from halo_plugin.language import span_names as names
 from halo_plugin.tracking.frameworks import Read, Write
-from halo_plugin.tracking.intercepted import watch_function, watch_methods
+from halo_plugin.tracking.intercepted import watch, watch_function
 from halo_plugin.tracking.observer import Observer
 
 # The paths that some agent of this process uses as its memory.
@@ -74,32 +73,27 @@ class WriteFile(Write):
 
     def _kept(self) -> list[str]:
         """An edit repeats the lines that it looks for. Those are not new."""
-        return [
-            line
-            for line in (self.call.get("old_string") or "").splitlines()
-            if line in self.call.get(self.argument)
-        ]
+        old_lines = (self.call.get("old_string") or "").splitlines()
+        return [line for line in old_lines if line in self.call.get(self.argument)]
 
 
 class EditFile(WriteFile):
     argument = "new_string"
 
 
+def _format_memory(real: Callable[..., Any], middleware: Any, args: Any, kwargs: Any) -> Any:
+    """Private API: this puts the files' text into the system prompt, before each model call."""
+    _memory_paths.update(getattr(middleware, "sources", ()))
+    backend = getattr(middleware, "_backend", None)
+    contents = [_memory_files(backend, files) for files in args[:1]]
+    return real(*contents, *args[1:], **kwargs)
+
+
 def install(observer: Observer) -> None:
-    def format_memory(real: Callable[..., Any], middleware: Any, args: Any, kwargs: Any) -> Any:
-        _memory_paths.update(getattr(middleware, "sources", ()))
-        backend = getattr(middleware, "_backend", None)
-        contents = [_memory_files(backend, each) for each in args[:1]]
-        return real(*contents, *args[1:], **kwargs)
-
-    def watch(module: ModuleType) -> None:
+    def watch_memory(middleware: type) -> None:
         watch_function(observer, MemoryFiles, _memory_files)
-        # Private API: this puts the files' text into the system prompt, before each model call.
-        observer.patches.wrap(module.MemoryMiddleware, "_format_agent_memory", format_memory)
+        observer.patches.wrap(middleware, "_format_agent_memory", _format_memory)
 
-    def watch_files(module: ModuleType) -> None:
-        watch_methods(observer, WriteFile, module.FilesystemBackend, "write")
-        watch_methods(observer, EditFile, module.FilesystemBackend, "edit")
-
-    observer.patches.when_imported("deepagents.middleware.memory", watch)
-    observer.patches.when_imported("deepagents.backends.filesystem", watch_files)
+    observer.patches.when_imported("deepagents.middleware.memory:MemoryMiddleware", watch_memory)
+    watch(observer, WriteFile, "deepagents.backends.filesystem:FilesystemBackend", "write")
+    watch(observer, EditFile, "deepagents.backends.filesystem:FilesystemBackend", "edit")

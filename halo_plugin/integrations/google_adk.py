@@ -1,14 +1,13 @@
 """Google's Agent Development Kit: its runs, its sessions' events, and its memory services."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.language.values import texts_of, with_fields
 from halo_plugin.messages.model import part_of
 from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking.frameworks import AgentTurn, Read, Write, watch_class_of
-from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.intercepted import watch
 from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.observer import Observer
 
@@ -107,8 +106,5 @@ def install(observer: Observer) -> None:
             watch_class_of(observer, runner.session_service, {"get_session": EventHistory})
             watch_class_of(observer, runner.memory_service, in_memory)
 
-    def watch(module: ModuleType) -> None:
-        watch_methods(observer, AdkRun, module.Runner, "run_async")
-        observer.patches.wrap(module.Runner, "__init__", make_runner)
-
-    observer.patches.when_imported("google.adk.runners", watch)
+    watch(observer, AdkRun, "google.adk.runners:Runner", "run_async")
+    observer.patches.wrap_when_imported("google.adk.runners:Runner", make_runner, "__init__")

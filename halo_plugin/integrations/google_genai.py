@@ -1,13 +1,12 @@
 """The `google-genai` client."""
 
 import json
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
 from halo_plugin.gate.driver import follow_stream
 from halo_plugin.tracking.client_calls import ClientCallHook
-from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.intercepted import watch
 from halo_plugin.tracking.observer import Observer
 
 _METHODS = ("request", "request_streamed", "async_request", "async_request_streamed")
@@ -29,15 +28,11 @@ class GenaiCall(ClientCallHook):
         if hasattr(result, "__anext__"):
             return follow_stream(result, lambda: self)
         responses = result if isinstance(result, list) else [result]
-        self.record_reply(
-            self.route.read_reply([json.loads(response.body or "{}") for response in responses])
-        )
+        events = [json.loads(response.body or "{}") for response in responses]
+        self.record_reply(self.route.read_reply(events))
         return result
 
 
 def install(observer: Observer) -> None:
-    def watch(module: ModuleType) -> None:
-        """Private API: the public methods run tools and make several requests. These make one each."""
-        watch_methods(observer, GenaiCall, module.BaseApiClient, *_METHODS)
-
-    observer.patches.when_imported("google.genai._api_client", watch)
+    # Private API: the public methods run tools and make several requests. These make one each.
+    watch(observer, GenaiCall, "google.genai._api_client:BaseApiClient", *_METHODS)

@@ -1,7 +1,6 @@
 """Put the built-in sites in place. To support another library, add its module to INTEGRATIONS."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 from halo_plugin.integrations import (
     chroma,
@@ -23,15 +22,8 @@ from halo_plugin.language.sites import Site
 from halo_plugin.tracking.labels import Labels
 from halo_plugin.tracking.observer import Observer
 
-
-class Integration(Protocol):
-    """The module for one library. It never imports that library, which the agent may not have."""
-
-    def install(self, observer: Observer) -> None:
-        """Patch the library through `observer.patches`, once the agent imports it."""
-
-
-INTEGRATIONS: tuple[Integration, ...] = (
+# The module for each library has `install(observer)`. It never imports the library, which may be absent.
+INTEGRATIONS = (
     *(threads, stainless, google_genai, other_clients),
     *(langchain, langgraph, langgraph_store, deepagents, openai_agents, pydantic_ai, google_adk, crewai),
     *(mem0, chroma),

@@ -2,18 +2,17 @@
 
 import itertools
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of, with_fields
-from halo_plugin.messages import Message, Reply, TokenUsage, ToolCall, Unknown
+from halo_plugin.messages import Message, Reply, TokenUsage, ToolCall
 from halo_plugin.messages.apis import openai_chat
 from halo_plugin.messages.routes import Request
 from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking import texts
-from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
-from halo_plugin.tracking.memory import MemoryCall
+from halo_plugin.tracking.intercepted import InterceptedCall, watch, watch_methods
+from halo_plugin.tracking.memory import OutermostMemoryCall
 from halo_plugin.tracking.models import ModelCallHook
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
@@ -35,7 +34,7 @@ class Chain(TurnCall):
     def enter(self) -> None:
         chain = self.call.instance
         given = self.call.get(self.call.positional[0])
-        span = self.begin(getattr(chain, "name", None) or type(chain).__name__, given)
+        span = self.begin(getattr(chain, "name", None) or type(chain).__name__, given, self.configurable())
         span.attributes[names.NODES] = tuple(step.get_name() for step in getattr(chain, "steps", ()))
 
     def leave(self, result: Any) -> Any:
@@ -99,12 +98,9 @@ def _message(message: Any) -> Message:
     read = openai_chat.read_message(
         {"role": role, "content": message.content, "tool_call_id": fields.get("tool_call_id")}
     )
-    read.parts = [
-        part for part in read.parts if not (isinstance(part, Unknown) and part.kind in _REPEATED_CALLS)
-    ]
-    read.parts += [
-        ToolCall(call.get("id"), call["name"], call["args"]) for call in fields.get("tool_calls") or ()
-    ]
+    read.parts = [part for part in read.parts if getattr(part, "kind", None) not in _REPEATED_CALLS]
+    for call in fields.get("tool_calls") or ():
+        read.parts.append(ToolCall(call.get("id"), call["name"], call["args"]))
     return read
 
 
@@ -162,13 +158,17 @@ def _is_command(value: Any) -> bool:
     return hasattr(value, "goto") and hasattr(value, "update")
 
 
+def _is_several_results(value: Any) -> bool:
+    return isinstance(value, list) and any(_is_command(part) or _is_tool_message(part) for part in value)
+
+
 def _contents(result: Any) -> list[Any]:
     """What the model will be shown of a tool's result."""
     if _is_command(result):
         messages = result.update.get("messages") if isinstance(result.update, dict) else None
-        return [each.content for each in messages or () if _is_tool_message(each)]
-    if isinstance(result, list) and any(_is_command(each) or _is_tool_message(each) for each in result):
-        return [content for each in result for content in _contents(each)]
+        return [message.content for message in messages or () if _is_tool_message(message)]
+    if _is_several_results(result):
+        return [content for element in result for content in _contents(element)]
     return [result.content if _is_tool_message(result) else result]
 
 
@@ -177,22 +177,18 @@ def _with_contents(result: Any, contents: list[Any]) -> Any:
     if _is_command(result):
         if not _contents(result):
             return result
-        old = result.update["messages"]
-        messages = [_with_contents(each, contents) if _is_tool_message(each) else each for each in old]
+        given = result.update["messages"]
+        messages = [_with_contents(old, contents) if _is_tool_message(old) else old for old in given]
         return with_fields(result, {"update": {**result.update, "messages": messages}})
-    if isinstance(result, list) and any(_is_command(each) or _is_tool_message(each) for each in result):
-        return [_with_contents(each, contents) for each in result]
+    if _is_several_results(result):
+        return [_with_contents(element, contents) for element in result]
     content = contents.pop(0)
     # Providers refuse an empty list of blocks, and accept an empty text.
     return with_fields(result, {"content": content or ""}) if _is_tool_message(result) else content
 
 
-class Retriever(MemoryCall):
+class Retriever(OutermostMemoryCall):
     family = "langchain.retriever"
-
-    @classmethod
-    def applies(cls, scope: Scope, subject: Any) -> bool:
-        return scope.memory is None
 
     def enter(self) -> None:
         self.place = self.call.instance.name or type(self.call.instance).__name__
@@ -211,28 +207,18 @@ class Retriever(MemoryCall):
         return [with_fields(old, {"page_content": page}) for old, page in documents]
 
 
-_WATCHED: list[tuple[str, str, type[InterceptedCall], tuple[str, ...]]] = [
-    ("langchain_core.runnables.base", "RunnableSequence", Chain, (*_INVOCATIONS, "batch", "abatch")),
-    ("langchain_core.runnables.base", "RunnableParallel", Chain, _INVOCATIONS),
-    ("langchain_core.runnables.base", "RunnableLambda", Chain, _INVOCATIONS),
-    ("langchain_core.runnables.branch", "RunnableBranch", Chain, _INVOCATIONS),
-    ("langchain_core.runnables.history", "RunnableWithMessageHistory", Chain, _INVOCATIONS),
-    ("langchain.chains.base", "Chain", Chain, ("invoke", "ainvoke")),
-    ("langchain_classic.chains.base", "Chain", Chain, ("invoke", "ainvoke")),
-    ("langchain_core.tools.base", "BaseTool", Tool, ("run", "arun")),
-    ("langchain_core.retrievers", "BaseRetriever", Retriever, ("invoke", "ainvoke")),
-]
-
-
 def install(observer: Observer) -> None:
-    def watch(module: str, name: str, kind: type[InterceptedCall], methods: tuple[str, ...]) -> None:
-        observer.patches.when_imported(
-            module, lambda loaded: watch_methods(observer, kind, getattr(loaded, name), *methods)
-        )
+    def watch_models(base: type) -> None:
+        watch_methods(observer, ChatModel, base, *_generating_methods(base))
 
-    def watch_models(module: ModuleType) -> None:
-        watch_methods(observer, ChatModel, module.BaseChatModel, *_generating_methods(module.BaseChatModel))
-
-    for watched in _WATCHED:
-        watch(*watched)
-    observer.patches.when_imported("langchain_core.language_models.chat_models", watch_models)
+    runnables = "langchain_core.runnables"
+    watch(observer, Chain, f"{runnables}.base:RunnableSequence", *_INVOCATIONS, "batch", "abatch")
+    watch(observer, Chain, f"{runnables}.base:RunnableParallel", *_INVOCATIONS)
+    watch(observer, Chain, f"{runnables}.base:RunnableLambda", *_INVOCATIONS)
+    watch(observer, Chain, f"{runnables}.branch:RunnableBranch", *_INVOCATIONS)
+    watch(observer, Chain, f"{runnables}.history:RunnableWithMessageHistory", *_INVOCATIONS)
+    watch(observer, Chain, "langchain.chains.base:Chain", "invoke", "ainvoke")
+    watch(observer, Chain, "langchain_classic.chains.base:Chain", "invoke", "ainvoke")
+    watch(observer, Tool, "langchain_core.tools.base:BaseTool", "run", "arun")
+    watch(observer, Retriever, "langchain_core.retrievers:BaseRetriever", "invoke", "ainvoke")
+    observer.patches.when_imported("langchain_core.language_models.chat_models:BaseChatModel", watch_models)

@@ -37,7 +37,7 @@ class Graph(TurnCall):
 
     def enter(self) -> None:
         graph = self.call.instance
-        span = self.begin(graph.name, self.call.get("input"))
+        span = self.begin(graph.name, self.call.get("input"), self.configurable())
         span.attributes[names.NODES] = _own_nodes(*graph.nodes)
 
     def end_turn(self) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Sequence
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from halo_plugin.language import span_names as names
@@ -161,9 +161,7 @@ def install(observer: Observer) -> None:
         own = [name for name in _METHODS if isinstance(vars(store).get(name), FunctionType)]
         watch_methods(observer, StoreCall, store, *own)
 
-    def watch_stores(module: ModuleType) -> None:
-        base = module.BaseStore
-
+    def watch_stores(base: Any) -> None:
         def on_subclass(store: type, /, **keywords: Any) -> None:
             super(base, store).__init_subclass__(**keywords)
             with contextlib.suppress(Exception):
@@ -173,8 +171,8 @@ def install(observer: Observer) -> None:
             watch(store)
         observer.patches.replace(base, "__init_subclass__", classmethod(on_subclass))
 
-    observer.patches.when_imported("langgraph.store.base", watch_stores)
+    observer.patches.when_imported("langgraph.store.base:BaseStore", watch_stores)
 
 
 def _subclasses(base: Any) -> set[type]:
-    return {each for child in base.__subclasses__() for each in (child, *_subclasses(child))}
+    return {kind for child in base.__subclasses__() for kind in (child, *_subclasses(child))}

@@ -1,9 +1,7 @@
 """Notice a model call that no integration has seen, so that HALO can say what it has missed."""
 
 import contextlib
-import functools
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.gate.gate import active_gate, warn
@@ -13,12 +11,11 @@ from halo_plugin.spans.scope import context
 from halo_plugin.tracking.models import ModelCallHook
 from halo_plugin.tracking.observer import Observer
 
-# For each HTTP library, the methods that send a request. They take it whole, or its method and URL.
+# The method with which each HTTP client sends a request. It takes it whole, or its method and URL.
 _SENDERS = {
-    "http.client": [("HTTPConnection", "putrequest")],
-    "httpx": [("Client", "send"), ("AsyncClient", "send")],
-    "httpx2": [("Client", "send"), ("AsyncClient", "send")],
-    "aiohttp.client": [("ClientSession", "_request")],
+    "http.client:HTTPConnection": "putrequest",
+    **dict.fromkeys(("httpx:Client", "httpx:AsyncClient", "httpx2:Client", "httpx2:AsyncClient"), "send"),
+    "aiohttp.client:ClientSession": "_request",
 }
 _ADVICE = (
     "the agent calls a model through a client that HALO does not cover, so its prompts are not observed. "
@@ -45,9 +42,5 @@ def _send(send: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[
 
 
 def install(observer: Observer) -> None:
-    def watch(senders: list[tuple[str, str]], module: ModuleType) -> None:
-        for owner, method in senders:
-            observer.patches.wrap(getattr(module, owner), method, _send)
-
-    for name, senders in _SENDERS.items():
-        observer.patches.when_imported(name, functools.partial(watch, senders))
+    for place, method in _SENDERS.items():
+        observer.patches.wrap_when_imported(place, _send, method)

@@ -2,12 +2,11 @@
 
 import contextlib
 import functools
-from types import ModuleType
 from typing import Any
 
 from halo_plugin.gate.driver import CallHandler, follow_stream
 from halo_plugin.tracking.client_calls import ClientCallHook, as_data
-from halo_plugin.tracking.intercepted import watch_methods
+from halo_plugin.tracking.intercepted import watch
 from halo_plugin.tracking.observer import Observer
 
 _BODY_METHODS = ("iter_bytes", "aiter_bytes", "close", "aclose")
@@ -79,10 +78,7 @@ def _body(result: Any) -> bytes | list[Any]:
 
 
 def install(observer: Observer) -> None:
-    def watch_clients(module: ModuleType) -> None:
-        """Private API: every client inherits `request` from one of these classes."""
-        for client in (module.SyncAPIClient, module.AsyncAPIClient):
-            watch_methods(observer, StainlessCall, client, "request")
-
+    # Private API: every client inherits `request` from one of these classes.
     for package in ("openai", "anthropic"):
-        observer.patches.when_imported(f"{package}._base_client", watch_clients)
+        for client in ("SyncAPIClient", "AsyncAPIClient"):
+            watch(observer, StainlessCall, f"{package}._base_client:{client}", "request")

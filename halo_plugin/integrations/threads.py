@@ -20,16 +20,10 @@ from halo_plugin.tracking.observer import Observer
 
 def install(observer: Observer) -> None:
     patches = observer.patches
-
-    def patch_pool(module: ModuleType) -> None:
-        patches.wrap(module.ThreadPoolExecutor, "submit", _submit)
-
     patches.wrap(threading.Thread, "start", _start)
-    patches.when_imported("concurrent.futures.thread", patch_pool)
-    patches.when_imported(
-        "asyncio", lambda found: patches.wrap(found.BaseEventLoop, "create_task", _create_task)
-    )
-    patches.when_imported("uvloop", lambda found: patches.wrap(found.Loop, "create_task", _create_task))
+    patches.wrap_when_imported("concurrent.futures.thread:ThreadPoolExecutor", _submit, "submit")
+    patches.wrap_when_imported("asyncio:BaseEventLoop", _create_task, "create_task")
+    patches.wrap_when_imported("uvloop:Loop", _create_task, "create_task")
     # Libraries import this function by name, perhaps before HALO starts.
     real_copy = contextvars.copy_context
     for module in list(sys.modules.values()):

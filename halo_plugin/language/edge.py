@@ -52,26 +52,23 @@ def parse_prompt(spec: Any) -> PromptPart:
     if spec in _BARE:
         return PromptPart(spec)
     if isinstance(spec, Mapping) and spec.keys() == {"file", "section"}:
-        return PromptPart("file", _operand("file", spec["file"]), _operand("section", spec["section"]))
+        file = parse_operand("file", spec["file"])
+        return PromptPart("file", file, parse_operand("section", spec["section"]))
     if isinstance(spec, Mapping) and spec.keys() == {"text", "outside"}:
         outside = spec["outside"] if isinstance(spec["outside"], list) else [spec["outside"]]
-        if not all(each in ("history", "instructions") for each in outside):
+        if not all(place in ("history", "instructions") for place in outside):
             raise ValueError(f'`outside` takes history, instructions or both, not "{spec["outside"]}".')
-        return PromptPart("text", _operand("text", spec["text"]), outside=tuple(outside))
+        return PromptPart("text", parse_operand("text", spec["text"]), outside=tuple(outside))
     if isinstance(spec, Mapping) and len(spec) == 1 and next(iter(spec)) in _WITH_OPERAND:
         [(kind, operand)] = spec.items()
-        return PromptPart(kind, _operand(kind, operand))
+        return PromptPart(kind, parse_operand(kind, operand))
     word = ", ".join(map(str, spec)) if isinstance(spec, Mapping) else str(spec)
     known = (*_BARE, *(f"{{{kind}: X}}" for kind in _WITH_OPERAND))
     raise ValueError(f'`prompt` has no part "{word}". {suggest(word, known)}')
 
 
-def parse_section(name: Any) -> str:
-    """Read the `section:` of a `reads:` site. Raises ValueError."""
-    return _operand("section", name)
-
-
-def _operand(kind: str, operand: Any) -> str:
+def parse_operand(kind: str, operand: Any) -> str:
+    """Read the X of `{section: X}` and the like. Raises ValueError."""
     if not isinstance(operand, str) or not operand.strip():
         raise ValueError(f"`{kind}` takes a text. In YAML, put quotes around one that starts with # or [.")
     if kind == "matches":

@@ -42,7 +42,7 @@ def _has_fixed_places(value: tuple[Any, ...]) -> bool:
 
 
 def _mixes_text_and_numbers(row: Any) -> bool:
-    return any(isinstance(each, str) for each in row) and any(isinstance(each, int | float) for each in row)
+    return any(isinstance(cell, str) for cell in row) and any(isinstance(cell, int | float) for cell in row)
 
 
 def _is_list_of_lists(value: Any) -> bool:
@@ -55,11 +55,11 @@ def _is_list(value: Any) -> bool:
 
 def _empty_lists(lists: list[Any]) -> list[Any]:
     """A search returns one list for each query, and its caller indexes them. A table's caller loops."""
-    if any(_is_row(each) for each in lists):
+    if any(map(_is_row, lists)):
         return []
-    lengths = {len(each) for each in lists}
+    lengths = set(map(len, lists))
     could_be_a_table = len(lists) > 1 and len(lengths) == 1 and min(lengths) > 1
-    return _NoRows() if could_be_a_table else [each[:0] for each in lists]
+    return _NoRows() if could_be_a_table else [inner[:0] for inner in lists]
 
 
 def _is_row(row: Any) -> bool:
@@ -78,7 +78,7 @@ def _empty_mapping(mapping: Mapping[Any, Any]) -> Any:
     """A search's result keeps its keys, which its caller will look up. Any other mapping loses them."""
     if any(isinstance(mapping[key], list | Mapping) for key in _RESULT_KEYS if key in mapping):
         emptied = {
-            key: [each[:0] for each in held] if _is_list_of_lists(held) else _empty_field(held)
+            key: [inner[:0] for inner in held] if _is_list_of_lists(held) else _empty_field(held)
             for key, held in mapping.items()
         }
         return with_fields(mapping, emptied)

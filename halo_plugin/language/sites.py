@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from halo_plugin.language.conditions import Condition, Test, parse_condition
-from halo_plugin.language.edge import PromptPart, is_at_edge, parse_prompt, parse_request_test, parse_section
+from halo_plugin.language.edge import PromptPart, is_at_edge, parse_operand, parse_prompt, parse_request_test
 from halo_plugin.language.paths import ValuePath, parse_path
 from halo_plugin.language.selectors import SITE_NAME
 from halo_plugin.language.suggest import suggest
@@ -19,20 +19,8 @@ BUILT_IN_PREFIXES = (
     *("openai_agents.", "pydantic_ai.", "adk.", "crewai."),
 )
 
-_KEYS = (
-    "channel",
-    "step",
-    "at",
-    "value",
-    "when",
-    "withhold",
-    "prompt",
-    "writes",
-    "reads",
-    "section",
-    "links",
-)
 _KEYS_AT_EDGE = {"prompt": ("when", "withhold"), "writes": (), "reads": ("section", "links")}
+_KEYS = ("channel", "step", "at", "value", "when", "withhold", *_KEYS_AT_EDGE, "section", "links")
 _IN_A_PROMPT = ("empty", "previous", "first", "other", "replace")
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
@@ -127,7 +115,7 @@ def _edge_site(name: str, spec: Mapping[str, Any]) -> Site:
         return replace(site, writes=spec["writes"])
     if place == "reads":
         with _at("section"):
-            section = parse_section(spec["section"]) if "section" in spec else None
+            section = parse_operand("section", spec["section"]) if "section" in spec else None
         links = spec.get("links", [])
         if not (isinstance(links, list) and all(isinstance(link, str) for link in links)):
             raise SiteError(("links",), "`links` is a list of paths.")

@@ -10,7 +10,6 @@ import queue
 import weakref
 from collections import deque
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from halo_plugin.gate.patches import Patches
@@ -42,30 +41,17 @@ _tickets: "weakref.WeakKeyDictionary[Any, dict[int, deque[_Ticket | None]]]" = w
 
 
 def follow_handoffs(patches: Patches) -> None:
-    def watch_queues(module: ModuleType) -> None:
-        # A LifoQueue holds connections and the like, and no jobs. These methods run under the queue's lock.
-        for kind in (module.Queue, module.PriorityQueue):
-            patches.wrap(kind, "_put", _put)
-            patches.wrap(kind, "_get", _get)
-
-    def watch_process_queues(module: ModuleType) -> None:
-        for kind in (module.Queue, module.SimpleQueue):
-            patches.wrap(kind, "get", _get_from_another_process)
-
-    def watch_pool(module: ModuleType) -> None:
-        for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
-            patches.wrap(module.Pool, method, _send_job)
-
-    watch_queues(queue)
+    wrap = patches.wrap_when_imported
+    # A LifoQueue holds connections and the like, and no jobs. These methods run under the queue's lock.
+    for place in ("queue:Queue", "queue:PriorityQueue", "asyncio:Queue", "asyncio:PriorityQueue"):
+        wrap(place, _put, "_put")
+        wrap(place, _get, "_get")
     patches.replace(queue, "SimpleQueue", SimpleQueue)
-    patches.when_imported("asyncio.queues", watch_queues)
-    patches.when_imported("socket", lambda module: patches.wrap(module.socket, "accept", _accept))
-    patches.when_imported("multiprocessing.queues", watch_process_queues)
-    patches.when_imported("multiprocessing.pool", watch_pool)
-    patches.when_imported(
-        "concurrent.futures.process",
-        lambda module: patches.wrap(module.ProcessPoolExecutor, "submit", _send_job),
-    )
+    wrap("socket:socket", _accept, "accept")
+    wrap("multiprocessing.queues:Queue", _get_from_another_process, "get")
+    wrap("multiprocessing.queues:SimpleQueue", _get_from_another_process, "get")
+    wrap("multiprocessing.pool:Pool", _send_job, "apply_async", "_map_async", "imap", "imap_unordered")
+    wrap("concurrent.futures.process:ProcessPoolExecutor", _send_job, "submit")
 
 
 class SimpleQueue(queue.SimpleQueue):  # type: ignore[type-arg]
@@ -126,10 +112,9 @@ def _take(jobs: Any, item: Any, ticket: _Ticket | None) -> None:
         _serve(worker, ticket.session, ticket.work)
     elif worker.session and ticket.time > worker.started:
         # While a turn runs, its own tasks also hear from a library's, which have no session.
-        turn_is_running = (
-            worker.work and worker.work.is_turn and not worker.work.done and not worker.has_moved
-        )
-        _serve(worker, worker.session if turn_is_running else Session(), worker.work)
+        work = worker.work
+        turn_is_running = work and work.is_turn and not work.done and not worker.has_moved
+        _serve(worker, worker.session if turn_is_running else Session(), work)
         worker.is_shared = True
 
 
@@ -173,10 +158,10 @@ def _get_from_another_process(get: Callable[..., Any], _: Any, args: Arguments, 
 def _send_job(send: Callable[..., Any], _: Any, args: Arguments, kwargs: Keywords) -> Any:
     if not args:
         return send(*args, **kwargs)
-    return send(_Job(args[0], current_claim().chosen()), *args[1:], **kwargs)
+    return send(_PoolJob(args[0], current_claim().chosen()), *args[1:], **kwargs)
 
 
-class _Job:
+class _PoolJob:
     """A function for a pool, which runs it in the session that sent it."""
 
     def __init__(self, function: Callable[..., Any], session: Session | None) -> None:

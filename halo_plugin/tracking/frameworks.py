@@ -7,13 +7,11 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language.emptying import empty
 from halo_plugin.language.values import texts_of
-from halo_plugin.spans.scope import Scope
-from halo_plugin.spans.sessions import Session
 from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking.instructions import split_history
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
 from halo_plugin.tracking.lineage import key_of
-from halo_plugin.tracking.memory import SKIPPED, MemoryCall
+from halo_plugin.tracking.memory import SKIPPED, OutermostMemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
 
@@ -21,16 +19,15 @@ from halo_plugin.tracking.turns import TurnCall
 _MOST_LINKS = 50
 
 
-def _keys(session: Session, family: str, owner: str | None, texts: Iterable[str]) -> list[Key]:
-    """A read links to the span of the same library and owner that last held its text."""
-    library = family.partition(".")[0]
-    return [key_of(session, library, owner, text) for text in list(texts)[-_MOST_LINKS:]]
-
-
 class _Owned(InterceptedCall):
     def owner(self) -> str | None:
         """The one conversation or file that this memory belongs to. Another may hold the very same words."""
         return None
+
+    def _keys(self, owner: str | None, texts: list[str]) -> list[Key]:
+        """A read links to the span of the same library and owner that last held its text."""
+        library = self.family.partition(".")[0]
+        return [key_of(self.session, library, owner, text) for text in texts[-_MOST_LINKS:]]
 
 
 class AgentTurn(TurnCall, _Owned):
@@ -40,25 +37,16 @@ class AgentTurn(TurnCall, _Owned):
     keeps_message = False
 
     def begin_turn(self, name: Any, given: Any, session: Any = None, user: Any = None) -> None:
-        self._names = {"session_id": session, "user_id": user}
-        span = self.begin(name if isinstance(name, str) else self.family, given)
+        configurable = {"session_id": session, "user_id": user}
+        span = self.begin(name if isinstance(name, str) else self.family, given, configurable)
         if self.keeps_message:
-            self.observer.lineage.keep(
-                [span], _keys(self.session, self.family, self.owner(), texts_of(given))
-            )
-
-    def _configurable(self) -> dict[str, Any]:
-        return self._names
+            self.observer.lineage.keep([span], self._keys(self.owner(), texts_of(given)))
 
 
-class Read(MemoryCall, _Owned):
+class Read(OutermostMemoryCall, _Owned):
     """A call whose result holds a list of memories. `family` is its site."""
 
     link_basis = "content"
-
-    @classmethod
-    def applies(cls, scope: Scope, subject: Any) -> bool:
-        return scope.memory is None
 
     def entries(self, result: Any) -> list[Any]:
         return list(result or ())
@@ -83,27 +71,21 @@ class Read(MemoryCall, _Owned):
         if self.gate.cuts and self.family.endswith(".history"):
             instructions, entries = split_history(entries, self.gate.cuts.item)
         memories = [self.texts(entry) for entry in entries]
-        sources = [
-            key
-            for owner, texts in zip(self.owners(result), memories, strict=False)
-            for key in _keys(self.session, self.family, owner, texts)
-        ][-_MOST_LINKS:]
-        handed = self.read(self.spans[0], self.family, entries, memories, sources)
+        sources = []
+        for owner, texts in zip(self.owners(result), memories, strict=False):
+            sources += self._keys(owner, texts)
+        handed = self.read(self.spans[0], self.family, entries, memories, sources[-_MOST_LINKS:])
         if handed is entries:
             return result
         return self.with_entries(result, instructions + handed if instructions else handed)
 
 
-class Write(MemoryCall, _Owned):
+class Write(OutermostMemoryCall, _Owned):
     """A call that saves one of its arguments. `family` is its site."""
 
     argument = ""
     # What the call returns, without running, if a cut has left nothing to save.
     nothing: Any = None
-
-    @classmethod
-    def applies(cls, scope: Scope, subject: Any) -> bool:
-        return scope.memory is None
 
     def saved(self, given: Any) -> Any:
         """Return the part of the argument that holds the text."""
@@ -138,7 +120,7 @@ class Write(MemoryCall, _Owned):
     def leave(self, result: Any) -> Any:
         failed = self.has_failed(result)
         texts = [] if failed else self.newly_saved()
-        self.observer.lineage.keep(self.spans, _keys(self.session, self.family, self.owner(), texts))
+        self.observer.lineage.keep(self.spans, self._keys(self.owner(), texts))
         for span in self.spans:
             span.attributes[names.RECORD_COUNT] = len(texts)
             if failed:
@@ -149,7 +131,7 @@ class Write(MemoryCall, _Owned):
 def watch_class_of(observer: Observer, store: Any, methods: Mapping[str, type[InterceptedCall]]) -> None:
     """Watch a store that the agent has given to its framework. It may be of a class of the agent's own."""
     for method, kind in methods.items():
-        owner = next((each for each in type(store).__mro__ if method in vars(each)), None)
+        owner = next((base for base in type(store).__mro__ if method in vars(base)), None)
         if owner and (owner, method) not in observer.watched:
             observer.watched.add((owner, method))
             watch_methods(observer, kind, owner, method)

@@ -55,7 +55,7 @@ class FunctionCall:
 
 def positional_names(function: Callable[..., Any]) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
-    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
 
 
 class InterceptedCall(CallHandler):
@@ -149,6 +149,11 @@ class InterceptedCall(CallHandler):
         if site.step or site.labelled_by == v.DECLARED:
             chain(self.observer.lineage, crossing, parts, linked=linked)
         return crossing, handed
+
+
+def watch(observer: Observer, kind: type[InterceptedCall], place: str, *methods: str) -> None:
+    """As `watch_methods`, once the agent imports a class such as "crewai.crew:Crew"."""
+    observer.patches.when_imported(place, lambda owner: watch_methods(observer, kind, owner, *methods))
 
 
 def watch_methods(observer: Observer, kind: type[InterceptedCall], owner: type, *methods: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.values import STRUCTURAL, map_texts, texts_of
+from halo_plugin.spans.scope import Scope
 from halo_plugin.spans.tracing import Key, SpanRecord
 from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.observer import WaitingRead
@@ -33,11 +34,9 @@ class MemoryCall(InterceptedCall):
     def name_records(self, spans: list[SpanRecord], ids: list[Any], attribute: str = names.RECORDS) -> None:
         """Note which records a call touched. An id may be private, so only its keyed digest is stored."""
         if digest := self.gate.digest:
-            digests = []
-            for each in ids:
-                digests.append(digest(f"{self.family} {each!r}"))
+            digests = tuple(digest(f"{self.family} {record_id!r}") for record_id in ids)
             for span in spans:
-                span.attributes[attribute] = tuple(digests)
+                span.attributes[attribute] = digests
 
     def read(
         self, span: SpanRecord, family: str, value: Any, memories: list[list[str]], sources: list[Key]
@@ -80,3 +79,11 @@ class MemoryCall(InterceptedCall):
             if crossing.cut_by:
                 withheld.update(zip(pieces, handed, strict=True))
         return spans, map_texts(value, withheld, skip=STRUCTURAL) if withheld else value
+
+
+class OutermostMemoryCall(MemoryCall):
+    """It is not recorded inside another read or write, of whichever library."""
+
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        return scope.memory is None

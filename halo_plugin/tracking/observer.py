@@ -79,7 +79,7 @@ class Observer:
             del turn.utterances[:-_MAX_UTTERANCES]
 
     def lately_said(self) -> list[str]:
-        return [each.text for each in list(self._utterances) if each.channel == texts.SAID]
+        return [utterance.text for utterance in list(self._utterances) if utterance.channel == texts.SAID]
 
     def authors(self, turn: OpenTurn | None, written: list[str]) -> dict[str, list[str]]:
         found = texts.authors(written, list(turn.utterances)) if turn else {}
@@ -106,8 +106,7 @@ class Observer:
 
     def end_turn(self, turn: OpenTurn) -> None:
         turn.over = True
-        if self._waiting:
-            self._end_reads(lambda read: read.turn is turn)
+        self._end_reads(lambda read: read.turn is turn)
 
     def expire(self) -> None:
         oldest = time_ns() - _WAIT_NS

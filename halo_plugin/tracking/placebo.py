@@ -32,7 +32,7 @@ class Placebo:
             if kept.get(str(occurrence - 1)) != text:
                 kept[str(occurrence)] = text
 
-    def stand_in(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]:
+    def substitute(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]:
         """The other item's value at this crossing, or at the nearest one before it that had a value."""
         if is_blank(plain(parts)):
             return parts  # Text where there was none would change the prompt's shape.

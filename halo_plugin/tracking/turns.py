@@ -21,9 +21,8 @@ class TurnCall(InterceptedCall):
 
     turn: OpenTurn | None = None
 
-    def begin(self, name: str, given: Any) -> SpanRecord:
+    def begin(self, name: str, given: Any, configurable: dict[str, Any]) -> SpanRecord:
         """Start the span of an invocation, which is a turn unless it is inside one."""
-        configurable = self._configurable()
         is_nested = bool(self.scope.turn and not self.scope.turn.over)
         if self.scope.turn and not is_nested:
             # This is a thread or task that an earlier turn started, and that now runs turns of its own.
@@ -70,15 +69,12 @@ class TurnCall(InterceptedCall):
             self.turn.work.end()
             self.observer.end_turn(self.turn)
 
-    def _configurable(self) -> dict[str, Any]:
+    def configurable(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for config in (getattr(self.call.instance, "config", None), self.call.get("config")):
             if config and isinstance(config, dict):
                 # LangChain moves any key that it does not know into `configurable`.
-                if "thread_id" in config:
-                    found["thread_id"] = config["thread_id"]
-                if "user_id" in config:
-                    found["user_id"] = config["user_id"]
+                found |= {name: config[name] for name in ("thread_id", "user_id") if name in config}
                 found.update(config.get("configurable") or ())
         return found
 
