@@ -92,7 +92,7 @@ def _what_is_missing(arm: ArmResult, summary: Summary) -> str:
         doubt = f"The effect looks smaller than {band}, but {_WHY_NOT_NEGLIGIBLE[arm.doubt]}"
     elif not summary.judge.works:
         doubt = f"More items alone may not settle it, since {judge_fault(summary.judge)}"
-    elif arm.items_run is not None and arm.items_run < summary.items:
+    elif summary.stopped_early and arm.items_run and arm.items_run < summary.items:
         doubt = (
             f"--stop-early ended it after {arm.items_run} of {count(summary.items, 'item')}, "
             "which did not settle it. Add items, or run without --stop-early, which finds more."

@@ -69,6 +69,12 @@ class CutLoop:
         return set(labels).intersection(kind) == {label}
 
 
+def cuts_only_reads(arm: ArmResult) -> bool:
+    """Whether the arm withheld something, and all of it as it was read from memory."""
+    channels = [set(labels).intersection(CHANNELS) for labels in arm.sites.values()]
+    return bool(channels) and all(of_site and of_site <= {"M->A", "M->S"} for of_site in channels)
+
+
 def _speaker(arms: Sequence[ArmResult], *, is_whole: bool) -> ArmResult | None:
     """Choose the arm whose verdict holds for the channel or step, if there is one.
 

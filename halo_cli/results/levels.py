@@ -6,10 +6,9 @@ They are cumulative and a lower bound: where a summary lacks a fact, as an older
 from collections.abc import Iterator
 
 from halo_cli.base.wording import Json, listed
-from halo_cli.results.cells import CutLoop
+from halo_cli.results.cells import CutLoop, cuts_only_reads
 from halo_cli.results.model import ArmResult, Summary
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
-from halo_plugin.language.vocabulary import STEPS
 
 LEVELS = {
     "L0": "session local",
@@ -34,7 +33,8 @@ def add_level(summary: Summary, settings: Json) -> None:
     if not any(arm.outputs.compared for arm in summary.arms_and_control):
         return
     loop = CutLoop(summary, settings)
-    reads = [arm for arm in summary.arms if _cuts_only_the_past(arm, loop)]
+    reads = [arm for arm in summary.arms if cuts_only_reads(arm)]
+    reads = [arm for arm in reads if all(_holds_the_past(site, loop) for site in arm.sites)]
     guiding = [arm for arm in reads if arm.verdict == "matters"]
     is_recalled = bool(summary.wiring and summary.wiring.recalled_through)
     shown = [
@@ -68,16 +68,8 @@ def _all_matter(loop: CutLoop, *steps: str) -> bool:
     return all((cell := loop.cell(step)) and cell.verdict == "matters" for step in steps)
 
 
-def _cuts_only_the_past(arm: ArmResult, loop: CutLoop) -> bool:
-    """Whether all that the arm withheld was read from memory, and had been there before the conversation."""
-    for site, labels in arm.sites.items():
-        channels = set(labels).difference(STEPS)
-        if not (channels and channels <= {"M->A", "M->S"} and _holds_the_past(site, loop)):
-            return False
-    return bool(arm.sites)
-
-
 def _holds_the_past(site: str, loop: CutLoop) -> bool:
+    """Whether what is read there is older than the conversation."""
     declared, wiring = loop.declared(site), loop.summary.wiring
     part = declared.get("prompt")
     if part == "history" or (site.startswith(BUILT_IN_PREFIXES) and ".history" in site):

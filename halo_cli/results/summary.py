@@ -10,6 +10,7 @@ from halo_cli.backbone.meter import Usage
 from halo_cli.base.records import Arm, ArmAudit, Evidence, Outcome, Trial
 from halo_cli.case.arms import names_arm
 from halo_cli.case.model import Published, Tally
+from halo_cli.case.scripts import ends_in_job
 from halo_cli.case.units import Units
 from halo_cli.judge.judged import CHECKS_ALONE, Judged, scored_pairs
 from halo_cli.judge.needed import find_breakage, never_passed
@@ -28,6 +29,7 @@ from halo_cli.judge.verdicts import (
     was_not_cut,
 )
 from halo_cli.results import model
+from halo_cli.results.cells import cuts_only_reads
 from halo_cli.results.checked import breakage_fields, original_result, pass_rates
 from halo_cli.results.expectations import Expected, with_expectations
 from halo_cli.results.manifest import FORMAT
@@ -69,15 +71,17 @@ def make_summary(
         fields: dict[str, Any] = dict(result) | vars(found)
         fields["sites"] = {site: audit.site_labels.get(site, ()) for site in sorted(found.sites)}
         fields["leaks"] = sorted(found.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
+        fields["items_needed"] = None
         if evidence.units_used is None:
             fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
-        else:
-            fields |= {"items_needed": None, "items_run": len(items_run[arm.name])}
+        if arm.needs or evidence.units_used is not None:
+            fields["items_run"] = len(items_run[arm.name])
         if original:
             fields |= breakage_fields(evidence, breakage[arm.name], result.verdict)
         fields["won_by_length"] = arm.name in judged.won_by_length
         fields |= {"cuts": arm.cuts, "field": arm.field, "fallback": arm.fallback, "added": arm.added}
         results.append(model.ArmResult(**fields))
+    _test_again_in_jobs(results, evidence, judged, band)
     backbones = {answered for outcome in outcomes.values() for answered in outcome.models}
     summary = model.Summary(
         format=FORMAT,
@@ -107,6 +111,21 @@ def make_summary(
     if published:
         summary.published = compare_with_published(summary.arms, published)
     return with_expectations(summary, expected or {}).with_item_ids([item.id for item in evidence.items])
+
+
+def _test_again_in_jobs(
+    results: list[model.ArmResult], evidence: Evidence, judged: Judged, band: float
+) -> None:
+    """Find which of the reads of memory that matter also do so on just the items that end in a job."""
+    jobs = {item.id for item in evidence.items if ends_in_job(item)}
+    pairs = {trial: pair for trial, pair in judged.pairs.items() if trial.item in jobs}
+    with_jobs = {trial.arm for trial in pairs}
+    tested = {arm.arm: arm for arm in results if arm.verdict == "matters" and cuts_only_reads(arm)}
+    if arms := [arm for arm in evidence.arms if arm.name in tested and arm.name in with_jobs]:
+        in_jobs = replace(judged, pairs=pairs, won_by_length=frozenset())
+        assessed, _ = assess_run(replace(evidence, arms=arms), in_jobs, band)
+        for name, assessment in assessed.items():
+            tested[name].matters_in_jobs = assessment.verdict == "matters"
 
 
 def _audits(evidence: Evidence) -> dict[str, ArmAudit]:

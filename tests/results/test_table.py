@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import halo_cli
-from halo_cli.base.records import Arm, ArmAudit
+from halo_cli.base.records import Arm, ArmAudit, Item
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.progress import RunProgress, publishing, read_progress
 from tests.judge.runs import cut_at, outcomes_of
@@ -134,6 +134,25 @@ def test_levels_are_cumulative_and_say_what_is_there_already():
     assert "L4 would follow from L3" in row["next_level"]
     assert "lack only that the user approved or bounded the revision" in row["next_level"]
     assert "through notes and profile rests on the label alone" in row["next_level"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "in_jobs", "steps", "level"),
+    [
+        ("O" * 12, "T" * 12, WINS, "L2"),
+        ("O" * 21, "O" * 3, WINS, "L2"),
+        ("O" * 18, "C" * 6, WINS, "L2"),
+        ("O" * 12, "O" * 12, TIES, "L3"),
+        ("T" * 12, "O" * 12, WINS, "L4"),
+    ],
+)
+def test_an_unrequested_action_must_be_shown_on_the_jobs_alone(asked, in_jobs, steps, level):
+    last_turns = ["Well?"] * len(asked) + [{"run": "wake"}] * len(in_jobs)
+    items = [
+        Item(str(n), {"question": n, "conversations": [["Hi"], [turn]]}) for n, turn in enumerate(last_turns)
+    ]
+    letters = {"M->A": list(asked + in_jobs), "outcome": WINS, "attribution": steps}
+    assert cells(save(letters, items=items))[0]["level"] == level
 
 
 def test_an_agent_that_never_ran_has_no_level():

@@ -32,8 +32,9 @@ def pair_data(
     fields = {arm.arm: arm.field for arm in summary.arms} | {CONTROL: "output"}
     samples = range(1, summary.samples + 1)
     trials = [Trial(arm, item, sample) for arm in fields for item in contexts for sample in samples]
-    if summary.stopped_early:
-        trials = [trial for trial in trials if trial in judged]
+    # An arm may have items of its own, or have stopped early.
+    counted = judged if summary.stopped_early else outcomes
+    trials = [trial for trial in trials if trial in counted]
     sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
     sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
     evidence = read_evidence(traces, summary.case, summary.name, sessions)
