@@ -33,8 +33,12 @@ _NO_PROGRAM = re.compile(
     r"|(\S*sh|timeout|env|nice|nohup|xargs): .*No such file.*)$",
     re.MULTILINE,
 )
-# An error that a program signs with its own name, such as "python3: can't open file 'tset.py'".
-_NO_FILE = re.compile(r"^[a-z/.]\S*: .*(No such file|can't cd)|^Error: Cannot find module", re.MULTILINE)
+# How programs say that they lack what a command names: "python3: can't open file 'tset.py': No such file".
+_NO_FILE = re.compile(
+    r"^[a-z/.]\S*: .*(No such file|No module named|No rule to make|Failed to spawn|can't cd)"
+    r"|^(Error: Cannot find module|ERROR: file or directory not found|npm .*Missing script)",
+    re.MULTILINE,
+)
 
 
 @dataclass

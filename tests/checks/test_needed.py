@@ -152,8 +152,10 @@ def test_one_task_with_no_pair_keeps_an_arm_from_negligible():
         ("! ./tset.sh", "untested"),
         ("sh tset.sh", "untested"),
         (f"{sys.executable} tset.py", "untested"),
+        (f"{sys.executable} -m pytets", "untested"),
         ("grep -q a otu.txt", "untested"),
         ("! cat removed.txt", "negligible"),
+        (f"{sys.executable} -c 'import solution'", "negligible"),
         ("echo 'user 3: not found'; exit 1", "negligible"),
     ],
 )
