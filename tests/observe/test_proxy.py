@@ -125,7 +125,7 @@ def test_memory_is_inferred_across_sessions_with_no_text_kept(halo):
     ],
 )
 def test_a_memory_is_what_was_said_and_not_the_rest_of_its_line(tmp_path, said, prompt, recalled):
-    ids = {"trace_id": "1" * 32, "span_id": "2" * 16}
+    ids = ("1" * 32, "2" * 16)
     Echoes(tmp_path, b"key").keep("monday", [Message("user", [TextPart(said)])], [], ids, 1)
     found = Echoes(tmp_path, b"key").find(
         "tuesday", [Message("system", [TextPart(prompt)]), Message("user", [TextPart("Hi")])]
