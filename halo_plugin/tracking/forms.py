@@ -12,7 +12,7 @@ _MOST_CELLS = 20_000
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str)}
 
 
-class Form(NamedTuple):
+class Codec(NamedTuple):
     # Gives the parts of a value, which are frozen in their turn. It raises if it cannot keep the value.
     write: Callable[[Any], Any]
     # Takes the value's class and those parts.
@@ -20,7 +20,7 @@ class Form(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def form_of(kind: Any) -> Form | None:
+def form_of(kind: Any) -> Codec | None:
     """The form of a library's own class. A subclass from elsewhere has none: it may be made differently."""
     library = _library(kind.__module__)
     bases = (base for base in kind.__mro__ if _library(base.__module__) == library)
@@ -41,13 +41,13 @@ def _library(module: str) -> str:
     return str(module).partition(".")[0]
 
 
-def _arguments(*names: str) -> Form:
+def _arguments(*names: str) -> Codec:
     """For a class that is made from these attributes, in this order."""
-    return Form(lambda value: [getattr(value, name) for name in names], lambda kind, parts: kind(*parts))
+    return Codec(lambda value: [getattr(value, name) for name in names], lambda kind, parts: kind(*parts))
 
 
-def _made_from(write: Callable[[Any], Any]) -> Form:
-    return Form(write, lambda kind, part: kind(part))
+def _made_from(write: Callable[[Any], Any]) -> Codec:
+    return Codec(write, lambda kind, part: kind(part))
 
 
 def _write_array(array: Any) -> list[Any]:
@@ -116,55 +116,52 @@ def _write_sparse(matrix: Any) -> list[Any]:
 
 
 _AS_TEXT = _made_from(str)
-_SINGLETON = Form(lambda value: None, lambda kind, part: kind())
+_SINGLETON = Codec(lambda value: None, lambda kind, part: kind())
 _FORMS = {
     "builtins.complex": _arguments("real", "imag"),
     "builtins.range": _arguments("start", "stop", "step"),
     "builtins.slice": _arguments("start", "stop", "step"),
     "builtins.bytearray": _made_from(bytes),
-    "array.array": Form(lambda value: [value.typecode, value.tolist()], lambda kind, parts: kind(*parts)),
+    "array.array": Codec(lambda value: [value.typecode, value.tolist()], lambda kind, parts: kind(*parts)),
     "collections.Counter": _made_from(dict),
     "collections.OrderedDict": _made_from(dict),
     "collections.ChainMap": _made_from(dict),
     "collections.UserDict": _made_from(dict),
     "collections.UserList": _made_from(list),
-    "collections.defaultdict": Form(
+    "collections.defaultdict": Codec(
         lambda value: [getattr(value.default_factory, "__name__", None), dict(value)],
         lambda kind, parts: kind(_FACTORIES.get(parts[0]), parts[1]),
     ),
-    "collections.deque": Form(lambda value: [list(value), value.maxlen], lambda kind, parts: kind(*parts)),
+    "collections.deque": Codec(lambda value: [list(value), value.maxlen], lambda kind, parts: kind(*parts)),
     "datetime.timedelta": _arguments("days", "seconds", "microseconds"),
-    "datetime.timezone": Form(lambda zone: list(zone.__getinitargs__()), lambda kind, parts: kind(*parts)),
+    "datetime.timezone": Codec(lambda zone: list(zone.__getinitargs__()), lambda kind, parts: kind(*parts)),
     "zoneinfo.ZoneInfo": _arguments("key"),
     "fractions.Fraction": _AS_TEXT,
     "ipaddress._IPAddressBase": _AS_TEXT,
     "pathlib.PurePath": _AS_TEXT,
-    "re.Pattern": Form(
+    "re.Pattern": Codec(
         lambda pattern: [pattern.pattern, pattern.flags],
         lambda kind, parts: importlib.import_module("re").compile(*parts),
     ),
     "time.struct_time": _made_from(tuple),
-    "types.SimpleNamespace": Form(vars, lambda kind, fields: kind(**fields)),
+    "types.SimpleNamespace": Codec(vars, lambda kind, fields: kind(**fields)),
     "pydantic._BaseUrl": _AS_TEXT,
-    "numpy.ndarray": Form(_write_array, _read_array),
-    "numpy.generic": Form(
-        lambda scalar: scalar.__array__(),
-        lambda kind, array: array[()],
-    ),
-    "pandas.DataFrame": Form(_write_frame, _read_frame),
-    "pandas.Series": Form(
+    "numpy.ndarray": Codec(_write_array, _read_array),
+    "numpy.generic": Codec(lambda scalar: scalar.__array__(), lambda kind, array: array[()]),
+    "pandas.DataFrame": Codec(_write_frame, _read_frame),
+    "pandas.Series": Codec(
         lambda series: {**_write_column(series), "index": series.index, "name": series.name},
         lambda kind, fields: kind(**fields),
     ),
     "pandas.RangeIndex": _arguments("start", "stop", "step"),
-    "pandas.Index": Form(_write_index, _read_index),
-    "pandas.Timestamp": Form(
+    "pandas.Index": Codec(_write_index, _read_index),
+    "pandas.Timestamp": Codec(
         lambda moment: [moment.isoformat(), moment.tz and str(moment.tz)],
         lambda kind, parts: kind(parts[0]).tz_convert(parts[1]) if parts[1] else kind(parts[0]),
     ),
     "pandas.Timedelta": _arguments("value"),
-    "pandas.NaTType": Form(lambda value: None, lambda kind, part: importlib.import_module("pandas").NaT),
+    "pandas.NaTType": Codec(lambda value: None, lambda kind, part: importlib.import_module("pandas").NaT),
     "pandas.NAType": _SINGLETON,
-    "scipy._spbase": Form(_write_sparse, lambda kind, parts: kind(parts[0], shape=parts[1])),
-    "torch.Tensor": Form(_write_tensor, _read_tensor),
+    "scipy._spbase": Codec(_write_sparse, lambda kind, parts: kind(parts[0], shape=parts[1])),
+    "torch.Tensor": Codec(_write_tensor, _read_tensor),
 }

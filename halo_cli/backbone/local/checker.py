@@ -25,12 +25,12 @@ def load(name: str) -> Callable[[str, str, str], float]:
 
     folder = convert_once(find_source(name), "ctranslate2", convert_t5.convert)
     try:
-        return _Checker(folder)
+        return _ReferenceChecker(folder)
     except (OSError, RuntimeError, ValueError) as error:
         raise Stopped(f"local:{name} did not load: {error}. Delete {folder} to convert it again.") from error
 
 
-class _Checker:
+class _ReferenceChecker:
     def __init__(self, folder: Path) -> None:
         from ctranslate2 import Translator
         from tokenizers import Tokenizer

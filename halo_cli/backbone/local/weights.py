@@ -1,18 +1,15 @@
 """Read a model's safetensors for conversion, one tensor at a time so that memory stays small."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gguf import GGMLQuantizationType, dequantize
+from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
 from halo_cli.backbone.local.source import ModelFiles, build_once
 from halo_cli.base.errors import BadInput
-
-_LONGEST_HEADER = 100_000_000
 
 
 class Weights:
@@ -22,21 +19,15 @@ class Weights:
         files = [file for file in source.sizes if file.startswith("model") and file.endswith(".safetensors")]
         if not files:
             raise BadInput(f"local:{source.name} has no model.safetensors. Name a model that has.")
-        self._entries: dict[str, tuple[Path, int, dict[str, Any]]] = {}
+        self._tensors: dict[str, LocalTensor] = {}
         for path in map(source.path, sorted(files)):
-            with path.open("rb") as file:
-                length = int.from_bytes(file.read(8), "little")
-                header = json.loads(file.read(min(length, _LONGEST_HEADER)))
-            header.pop("__metadata__", None)
-            self._entries |= {name: (path, 8 + length, entry) for name, entry in header.items()}
-        self.names = list(self._entries)
+            self._tensors |= SafetensorsLocal(path).tensors
+        self.names = list(self._tensors)
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        path, data_start, entry = self._entries[name]
-        start, end = entry["data_offsets"]
-        raw = np.fromfile(path, dtype=np.uint8, count=end - start, offset=data_start + start)
-        values = dequantize(raw, GGMLQuantizationType[entry["dtype"]])
-        return np.asarray(values, dtype=np.float32).reshape(entry["shape"])
+        tensor = self._tensors[name]
+        values = dequantize(np.array(tensor.mmap_bytes()), GGMLQuantizationType[tensor.dtype])
+        return np.asarray(values, dtype=np.float32).reshape(tensor.shape)
 
 
 def convert_once(source: ModelFiles, kind: str, convert: Callable[[ModelFiles, Path], None]) -> Path:

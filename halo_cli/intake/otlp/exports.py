@@ -81,14 +81,14 @@ def _value(value: Any) -> Json:
 
 
 def _from_jaeger(trace: Json) -> Iterator[Json]:
+    """Jaeger leaves out an id's leading zeros, and counts microseconds."""
     for span in trace["spans"]:
         process, tags = trace["processes"][span["processID"]], _tags(span.get("tags"))
         references = span.get("references") or []
-        parents = [each["spanID"] for each in references if each["refType"] == "CHILD_OF"]
+        parents = [to["spanID"] for to in references if to["refType"] == "CHILD_OF"]
+        links = [_jaeger_ids(to) for to in references if to["refType"] != "CHILD_OF"]
         converted = {
-            # Jaeger leaves out an id's leading zeros, and counts microseconds.
-            "traceId": span["traceID"].zfill(32),
-            "spanId": span["spanID"].zfill(16),
+            **_jaeger_ids(span),
             "parentSpanId": parents[0].zfill(16) if parents else "",
             "name": span["operationName"],
             "kind": _JAEGER_KINDS.get(tags.pop("span.kind", ""), 1),
@@ -97,13 +97,13 @@ def _from_jaeger(trace: Json) -> Iterator[Json]:
             "status": {"code": _OTLP_ERROR} if tags.pop("error", None) in (True, "true") else {},
             "attributes": _attributes(tags),
             "events": list(map(_jaeger_event, span.get("logs") or ())),
-            "links": [
-                {"traceId": each["traceID"].zfill(32), "spanId": each["spanID"].zfill(16)}
-                for each in references
-                if each["refType"] != "CHILD_OF"
-            ],
+            "links": links,
         }
         yield _resource(process["serviceName"], _tags(process.get("tags")), [converted])
+
+
+def _jaeger_ids(holder: Json) -> Json:
+    return {"traceId": holder["traceID"].zfill(32), "spanId": holder["spanID"].zfill(16)}
 
 
 def _tags(tags: list[Json] | None) -> Json:

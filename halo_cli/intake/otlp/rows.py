@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rejected:
-    """Stands in for a span that cannot be stored."""
+    """Says why a span cannot be stored."""
 
     reason: str
 

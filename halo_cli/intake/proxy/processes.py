@@ -69,10 +69,8 @@ class CommandProcesses:
         for process in self.living():
             with contextlib.suppress(psutil.Error):
                 for connection in process.net_connections("tcp"):
-                    if connection.raddr and (connection.laddr.port, connection.raddr.port) == (
-                        from_port,
-                        to_port,
-                    ):
+                    ports = connection.raddr and (connection.laddr.port, connection.raddr.port)
+                    if ports == (from_port, to_port):
                         return True
         return False
 

@@ -1,7 +1,7 @@
 """Have the proxy's process run a command, and end as the command ends.
 
 The proxy is a process of its own, in `service.py`, because it must outlive this one if the command leaves a
-worker behind. The two exchange lines of JSON: a `Job`, then the command's process id, then its exit status.
+worker behind. The two exchange lines of JSON: a `ProxyJob`, the command's process id, and its exit status.
 """
 
 import json
@@ -28,7 +28,7 @@ SIGNALS = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, na
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class ProxyJob:
     """The command to run, and how to record it. `targets` has the URL of each variable to redirect."""
 
     words: list[str]
@@ -63,7 +63,7 @@ def observe_by_proxy(
         become(words, environment)
 
     prepare_store(traces)
-    job = Job(
+    job = ProxyJob(
         words=list(words),
         environment=environment | exempt_from_network_proxy(),
         targets=targets,
@@ -80,7 +80,7 @@ def observe_by_proxy(
     sys.exit(status)
 
 
-def _run(job: Job) -> int:
+def _run(job: ProxyJob) -> int:
     ours, theirs = socket.socketpair()
     with theirs:
         theirs.set_inheritable(True)

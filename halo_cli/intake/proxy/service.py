@@ -16,7 +16,7 @@ from halo_cli.intake.observe import cannot_run
 from halo_cli.intake.proxy.exchange import Exchange
 from halo_cli.intake.proxy.forward import Forwarder
 from halo_cli.intake.proxy.record import ProxyRecorder
-from halo_cli.intake.proxy.run import SIGNALS, Job
+from halo_cli.intake.proxy.run import SIGNALS, ProxyJob
 from halo_cli.intake.proxy.targets import HOW_TO_RECORD
 from halo_plugin.language.vocabulary import DAILY, TEST
 from halo_plugin.observing.outbox import Outbox
@@ -32,7 +32,7 @@ _INTERPRETERS = ("python", "node", "deno", "bun", "ruby", "npx", "uv", "sh", "ba
 
 
 class _Service:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProxyJob) -> None:
         self._job = job
         session = Session(kind=TEST if job.test else DAILY, label=job.label)
         self._recorder = ProxyRecorder(Path(job.traces), session, _agent_name(job.words), content=job.content)
@@ -88,7 +88,7 @@ def main(starter: socket.socket) -> None:
 
     starter.set_inheritable(False)
     inherited = _inherited_files()
-    job = Job(**json.loads(starter.makefile("rb").readline()))
+    job = ProxyJob(**json.loads(starter.makefile("rb").readline()))
     # A call must not wait 5 ms for the recording thread to give up the interpreter's lock.
     sys.setswitchinterval(0.0005)
     service = _Service(job)

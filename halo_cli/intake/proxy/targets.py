@@ -1,4 +1,4 @@
-"""Which of a program's addresses the proxy stands in front of, and the variables that lead to it.
+"""Which of a program's addresses the proxy forwards to, and the variables that lead to the proxy.
 
 A request must reach the host that it would have reached without HALO. So a variable is redirected only if it
 is set, and only to where it pointed. One that is unset stays so, unless the user names its provider.

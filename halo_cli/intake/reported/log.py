@@ -48,7 +48,7 @@ class Reporter:
 
 
 @dataclass
-class _Conversation:
+class _OpenSession:
     """One session, and its one trace."""
 
     session: Session
@@ -65,7 +65,7 @@ class Log:
         self._traces = traces
         self._content = content
         self._writers = {kind: SegmentWriter(traces / kind, durable=True) for kind in (v.DAILY, v.TEST)}
-        self._conversations: Recent[Reporter, _Conversation] = Recent(200)
+        self._conversations: Recent[Reporter, _OpenSession] = Recent(200)
         self._lock = threading.Lock()
 
     def add(self, reporter: Reporter, report: LogStep) -> str:
@@ -100,7 +100,7 @@ class Log:
         advice = "Name one only if you are sure that it is the step that you used."
         return "\n".join([title, *_lines(matching or found, conversation), advice])
 
-    def _current(self, reporter: Reporter, said_user: str) -> tuple[Reporter, _Conversation]:
+    def _current(self, reporter: Reporter, said_user: str) -> tuple[Reporter, _OpenSession]:
         # What the model says can turn a step into a test, but never a test's step into daily use.
         if said_user in read_marks(self._traces).identities or not reporter.user:
             reporter = replace(reporter, user=said_user or None)
@@ -109,34 +109,34 @@ class Log:
             if conversation is None or time.time_ns() - conversation.last_ns > _PAUSE_NS:
                 kind = v.TEST if reporter.test else v.DAILY
                 session = Session(kind=kind, label=reporter.label or None, user=reporter.user)
-                conversation = _Conversation(session)
+                conversation = _OpenSession(session)
             conversation.last_ns = time.time_ns()
             self._conversations.put(reporter, conversation)
         return reporter, conversation
 
-    def _resolve(self, reporter: Reporter, conversation: _Conversation, report: LogStep) -> list[Step]:
+    def _resolve(self, reporter: Reporter, conversation: _OpenSession, report: LogStep) -> list[Step]:
         """Look up the steps that a report names in `used`."""
-        ids = list(dict.fromkeys(each.lower() for each in report.used))
-        known = {each: step for each in ids if (step := conversation.known.get(each))}
-        unknown = [each for each in ids if each not in known and _ID.fullmatch(each)]
+        ids = list(dict.fromkeys(given.lower() for given in report.used))
+        known = {given: step for given in ids if (step := conversation.known.get(given))}
+        unknown = [given for given in ids if given not in known and _ID.fullmatch(given)]
         stored = self._search(reporter, Search(ids=unknown)) if unknown else []
         used, faults = [], []
-        for each in ids:
-            started = [step for step, _ in stored if each in unknown and step.span_id.startswith(each)]
-            match [known[each]] if each in known else started:
+        for given in ids:
+            started = [step for step, _ in stored if given in unknown and step.span_id.startswith(given)]
+            match [known[given]] if given in known else started:
                 case []:
-                    faults.append(f'"{each}" is not the id of a step that you logged.')
+                    faults.append(f'"{given}" is not the id of a step that you logged.')
                 # An outcome's link is read as its action.
                 case [step] if report.kind == "outcome" and step.kind != "did":
                     faults.append(
-                        f'"{each}" is a step of kind {step.kind}, but outcome may name only'
+                        f'"{given}" is a step of kind {step.kind}, but outcome may name only'
                         " the action that it is about, of kind did."
                     )
                 case [step]:
                     used.append(step)
                 case several:
                     listed = ", ".join(sorted(step.span_id for step in several))
-                    faults.append(f'"{each}" starts several ids: {listed}.')
+                    faults.append(f'"{given}" starts several ids: {listed}.')
         if faults:
             raise BadInput(
                 f"{' '.join(faults)} Take the right id from log_step's earlier reply or from find_steps, or"
@@ -186,7 +186,7 @@ def _rows(step: Step, used: list[Step], said: Row, session: Session, agent: str)
     return rows
 
 
-def _lines(found: list[tuple[Step, int]], conversation: _Conversation) -> Iterator[str]:
+def _lines(found: list[tuple[Step, int]], conversation: _OpenSession) -> Iterator[str]:
     for step, matches in found:
         when = datetime.fromtimestamp(step.start_ns / 1e9, UTC).astimezone()
         where = "this" if step.session_id == conversation.session.id else "an earlier"

@@ -100,8 +100,8 @@ def _answer(log: Log, reporter: Reporter, call: types.CallToolRequestParams) -> 
             return log.find(reporter, FindSteps.model_validate(arguments)), False
         fault = f'There is no tool "{call.name}". Call log_step or find_steps.'
     except ValidationError as error:
-        faults = (f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}." for each in error.errors())
-        fault = f"{' '.join(faults)} Mend that, and call {call.name} again."
+        faults = (f"`{'.'.join(map(str, found['loc']))}`: {found['msg']}." for found in error.errors())
+        fault = f"{' '.join(faults)} Fix that, and call {call.name} again."
     except BadInput as error:
         fault = str(error)
     except (OSError, Stopped) as error:

@@ -32,7 +32,7 @@ class Step(Reference):
     @property
     def sources(self) -> list[Reference]:
         """For a recall, the writes that it says it read."""
-        return [each for each in self.used if self.kind == "recalled" and each.kind in _WRITES]
+        return [step for step in self.used if self.kind == "recalled" and step.kind in _WRITES]
 
 
 _WRITES = ("remembered", "revised")

@@ -16,7 +16,7 @@ logging fails, carry on with your work."""
 _Word = Annotated[str, Field(max_length=200)]
 
 
-class _Arguments(BaseModel):
+class _ToolArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
@@ -27,7 +27,7 @@ _USER = Field(
 )
 
 
-class LogStep(_Arguments):
+class LogStep(_ToolArguments):
     """Log one step that you have just taken. The reply gives its id, for later steps to name in `used`.
 
     The kinds, and what to name in `used` if you drew on it:
@@ -55,7 +55,7 @@ class LogStep(_Arguments):
     user: str = _USER
 
 
-class FindSteps(_Arguments):
+class FindSteps(_ToolArguments):
     """Find the ids of steps that you logged earlier, also on other days, to name them in log_step's `used`.
 
     Call it when you recall a memory or a rule, or get feedback on an action, and do not have that step's id.
