@@ -126,7 +126,7 @@ TRAPS = {
         "[read('idle', question), look.invoke(question)]", ("negligible", "harms"), "matters", recorded=True
     ),
     "reworded in a tool": Trap(
-        "[read('idle', question), shout.invoke(question).lower()]",
+        "[read('idle', question), reverse.invoke(question)[::-1]]",
         JUDGED,
         "missed",
         recorded=True,

@@ -30,9 +30,9 @@ def look(question: str) -> str:
     return read("good", question)
 
 @tool
-def shout(question: str) -> str:
+def reverse(question: str) -> str:
     "Find the note, and reword it."
-    return read("good", question).upper()
+    return read("good", question)[::-1]
 
 def answer(state):
     question = state["question"]
@@ -42,7 +42,7 @@ graph = StateGraph(State).add_node(answer).add_edge(START, "answer").compile(sto
 for question in sys.argv[1:]:
     store.put(("good",), question, {"text": f"The good note on {question}."})
     store.put(("idle",), question, {"text": f"The idle note on {question}."})
-    store.put(("blanked",), question, {"secret": f"The good note on {question}."})
+    store.put(("blanked",), question, {"password": f"The good note on {question}."})
     graph.invoke({"question": question}, {"configurable": {"thread_id": question}})
 """
 
