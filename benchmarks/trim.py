@@ -1,13 +1,16 @@
 """`halo trim` on agents of known wiring: its trials, the needed parts that it keeps, and the dead ones.
 
-    python -m benchmarks.trim --parts 40 --runs 20
+    python -m benchmarks.trim --runs 20
     python -m benchmarks.trim --parts 40 --runs 5 --judge
 
 Each run is the whole pipeline on recorded calls, with a scripted model that fails 15% by chance.
 """
 
 import argparse
+import gc
+import itertools
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
@@ -20,14 +23,12 @@ FAILING = 0.15
 JUDGE_ERRS = 0.3
 
 
-def measure(wiring: str, seed: int, options: argparse.Namespace) -> dict[str, float]:
-    needs = draw_needs(wiring, seed, options.parts, ITEMS)
+def measure(wiring: str, seed: int, parts: int, options: argparse.Namespace) -> dict[str, float]:
+    needs = draw_needs(wiring, seed, parts, ITEMS)
     judged = {"checks": None, "judge": {"rubric": "Prefer the solved task.", "context": ["question"]}}
     with ModelServer(wired_model(FAILING, JUDGE_ERRS)) as server, tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        case = write_wired_case(
-            server, needs, options.parts, folder / "case", **(judged if options.judge else {})
-        )
+        case = write_wired_case(server, needs, parts, folder / "case", **(judged if options.judge else {}))
         places = {"runs": folder / "runs", "traces": folder / "traces"}
         summary = halo_cli.trim_case(case, seed=seed, samples=options.samples, workers=1, **places)
     trim = summary.trim
@@ -48,22 +49,24 @@ def measure(wiring: str, seed: int, options: argparse.Namespace) -> dict[str, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", type=int, default=40)
+    parser.add_argument("--parts", type=int, nargs="+", default=[40, 100])
     parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--samples", type=int, default=1, help="of the closing comparison")
+    parser.add_argument("--samples", type=int, default=2, help="of the closing comparison")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--wirings", nargs="+", choices=WIRINGS, default=WIRINGS)
     parser.add_argument("--judge", action="store_true", help="a noisy pairwise judge in place of a check")
     options = parser.parse_args()
-    print(f"One arm for each part, with 3 samples: {(options.parts + 2) * ITEMS * 3:,} trials")
-    runs: dict[str, list[dict[str, float]]] = {wiring: [] for wiring in options.wirings}
-    for seed in range(options.first_seed, options.first_seed + options.runs):
-        for wiring in runs:
-            runs[wiring].append(measure(wiring, seed, options))
-            print(wiring, seed, runs[wiring][-1], flush=True)
-    for wiring, results in runs.items():
+    gc.set_threshold(50_000)  # As the command does.
+    seeds = range(options.first_seed, options.first_seed + options.runs)
+    runs = defaultdict(list)
+    for parts, seed, wiring in itertools.product(options.parts, seeds, options.wirings):
+        runs[parts, wiring].append(measure(wiring, seed, parts, options))
+        print(parts, wiring, seed, runs[parts, wiring][-1], flush=True)
+    for (parts, wiring), results in runs.items():
         means = (f"{name} {fmean(result[name] for result in results):.2f}" for name in results[0])
-        print(f"Mean of {wiring}: {', '.join(means)}")
+        print(
+            f"{parts} parts, {wiring}: {', '.join(means)}. One arm each: {(parts + 2) * ITEMS * 3:,} trials"
+        )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def write_wired_case(server, needs, parts, folder="case", **settings):
         wanted = ", ".join("|".join(map(str, sorted(choice))) for choice in choices)
         question = f"Task t{number}y needs {wanted or 'nothing'}."
         messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
-        rows.append({"id": f"task-{number}", "question": question, "request": {"messages": messages}})
+        rows.append({"id": f"job{number}", "question": question, "request": {"messages": messages}})
     settings = {
         "kind": "calls",
         "inputs": "inputs.jsonl",

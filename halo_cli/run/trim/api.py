@@ -16,6 +16,8 @@ from halo_cli.run.trim.parts import Parts
 from halo_cli.run.trim.pipeline import trim_case
 
 _ONLY_FOR_A_RUN = ("pairs", "stop_early", "expect", "junit")
+# For the closing comparison, unless the case or --samples says otherwise. It has only one cut arm.
+_SAMPLES = 2
 
 
 def plan(path: Path, flags: Flags, progress: Progress) -> list[str]:
@@ -57,4 +59,6 @@ def _prepare(path: Path, flags: Flags, progress: Progress) -> tuple[Case, Parts,
             f"{case.where('kind')}: HALO cannot trim a closed product, since it sees none of its parts. "
             "To test its controls: halo run"
         )
+    if "samples" not in case.settings.model_fields_set:
+        case = replace(case, settings=case.settings.changed(samples=_SAMPLES))
     return case, Parts(case, from_flags=bool(flags.cut)), options

@@ -55,8 +55,14 @@ class PassRates:
 class Noise(NamedTuple):
     """How often an item passes when it has all that it needs, and when it lacks something."""
 
-    served: PassRates = PassRates({0.99: 0.4, 0.85: 0.45, 0.55: 0.12, 0.3: 0.03})
-    lacking: PassRates = PassRates({0.003: 0.75, 0.15: 0.15, 0.35: 0.1})
+    served: PassRates
+    lacking: PassRates
+
+
+_SERVED = PassRates({0.99: 0.4, 0.85: 0.45, 0.55: 0.12, 0.3: 0.03})
+# What the search expects at first. A check is seldom passed by luck, but a judge often calls a loss a tie.
+OF_CHECKS = Noise(_SERVED, lacking=PassRates({0.003: 0.75, 0.15: 0.15, 0.35: 0.1}))
+OF_A_JUDGE = Noise(_SERVED, lacking=PassRates({0.003: 0.15, 0.2: 0.45, 0.4: 0.4}))
 
 
 class Result(NamedTuple):
@@ -126,8 +132,7 @@ def tallies(results: Sequence[Result], answer: int) -> tuple[Tally, Tally]:
     return Tally(served.count(True), served.count(False)), Tally(lacking.count(True), lacking.count(False))
 
 
-def learn_noise(answers: Mapping[Question, int]) -> Noise:
-    prior = Noise()
+def learn_noise(prior: Noise, answers: Mapping[Question, int]) -> Noise:
     counted = [tallies(question.results, answer) for question, answer in answers.items()]
     return Noise(
         served=prior.served.learned_from(served for served, _ in counted),

@@ -17,6 +17,7 @@ from halo_cli.report.files import save_reports
 from halo_cli.results.model import Summary
 from halo_cli.results.trim import TRIMMED, Ending, Reason
 from halo_cli.run.stages import Run, RunOptions, open_run
+from halo_cli.run.trim.bisection import OF_A_JUDGE, OF_CHECKS
 from halo_cli.run.trim.budget import MOST_COMPARISONS, Budget, Exhausted
 from halo_cli.run.trim.closing import Comparison, compare
 from halo_cli.run.trim.parts import Parts, Survey
@@ -118,6 +119,7 @@ class _Trim:
             {item: units[item] for item in uncut if searched},
             self._try_all,
             seed=self._case.settings.seed,
+            noise=OF_A_JUDGE if self._case.has_judge else OF_CHECKS,
             used=survey.used,
             uncut=uncut,
         )

@@ -20,7 +20,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from halo_cli.run.trim.bisection import Noise, PassRates, Question, Result, learn_noise
+from halo_cli.run.trim.bisection import OF_CHECKS, Noise, PassRates, Question, Result, learn_noise
 
 # A round has this many trials if the open questions can use them, however many workers there are.
 ROUND = 16
@@ -56,6 +56,7 @@ class Search:
         try_all: Callable[[list[Probe]], list[bool]],
         *,
         seed: int,
+        noise: Noise = OF_CHECKS,
         used: Mapping[str, Collection[str]] = {},
         uncut: Mapping[str, bool] = {},
     ) -> None:
@@ -79,7 +80,7 @@ class Search:
         self._once_dropped: set[str] = set()
         self._base_was_enough = deque([True, False] * 2, maxlen=_LATEST)
         self._answers: dict[Question, int] = {}
-        self._noise = Noise()
+        self._expected_noise = self._noise = noise
 
     @property
     def kept(self) -> frozenset[str]:
@@ -262,7 +263,7 @@ class Search:
         for question in questions:
             if (answer := question.answer(self._noise)) is not None:
                 self._answers[question] = answer
-        self._noise = learn_noise(self._answers)
+        self._noise = learn_noise(self._expected_noise, self._answers)
 
     def _try_round(self, questions: list[Question], noise: Noise, most_each: int) -> None:
         """Run a trial for each question, and further ones in turn until the round is full."""

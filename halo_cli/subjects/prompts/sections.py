@@ -59,13 +59,16 @@ class _Tag(NamedTuple):
 def find_section(text: Text, name: str) -> list[Section]:
     """Return each section of this name. A body leaves out the white space around it."""
     if name.startswith("#"):
-        [heading], _ = _read_blocks(Text(name).decoded)
-        name = f"{'#' * heading.level} {heading.title}"
+        name = _heading_name(name)
     if name.lstrip("# ").removesuffix(">") not in text.decoded:
         return []
     # A section that the user names may also be one that Markdown would take for code or for a separator.
     for lenient in (False, True):
-        if found := [section for section in _sections(text, lenient) if _has_name(text, section, name)]:
+        if name.startswith("#"):
+            found = list(_by_name(text, lenient).get(name, ()))
+        else:
+            found = [section for section in _sections(text, lenient) if _has_tag(text, section, name)]
+        if found:
             return found
     return []
 
@@ -98,10 +101,23 @@ def section_around(text: Text, position: int) -> str | None:
     return around[-1].name if around else None
 
 
-def _has_name(text: Text, section: Section, name: str) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _heading_name(written: str) -> str:
+    [heading], _ = _read_blocks(Text(written).decoded)
+    return f"{'#' * heading.level} {heading.title}"
+
+
+@functools.lru_cache(maxsize=256)
+def _by_name(text: Text, lenient: bool) -> dict[str, list[Section]]:
+    """A case may look for a hundred sections in each prompt."""
+    by_name: dict[str, list[Section]] = {}
+    for section in _sections(text, lenient):
+        by_name.setdefault(Text(section.name).decoded, []).append(section)
+    return by_name
+
+
+def _has_tag(text: Text, section: Section, name: str) -> bool:
     """A tag's name may also give its first attributes, as in `<file path="a">`."""
-    if name.startswith("#"):
-        return Text(section.name).decoded == name
     opening = Text(text.raw[section.opening.start : section.opening.end]).decoded
     return opening == name or opening.startswith(name[:-1] + " ")
 
