@@ -99,15 +99,15 @@ class DailyReport:
 
 def daily_report(traces: Path, label: str | None = None, since: datetime | None = None) -> DailyReport:
     """`label` and `since` choose the spans that are counted. Links are followed through all daily use."""
-    with connect(traces, "daily", label) as db:
+    with connect(traces, "daily") as db:
         limit_memory(db, threads=4)
         recent = f"start_time >= {moment(since)}" if since else "true"
-        db.execute(script("report_views").format(recent=recent))
+        chosen = f"{has_label(label)} AND {recent}"
+        memories_chosen = script("memories").format(chosen=chosen)
+        db.execute(script("report_views").format(chosen=chosen, memories=memories_chosen))
         groups = _records(db, "report_groups")
         counts = db.execute("SELECT agent, count(DISTINCT session_id) FROM counted GROUP BY ALL")
         sessions = dict(counts.fetchall())
-        chosen = f"{has_label(label)} AND {recent}"
-        db.execute(f"CREATE VIEW counted_memories AS {script('memories').format(chosen=chosen)}")
         memories = _records(db, "report_memories")
         chains = _records(db, "report_chains") if any(group["step"] in STEPS for group in groups) else []
     agents = []

@@ -1,12 +1,15 @@
 -- For each agent, the chain that gets furthest with the fewest guesses.
 -- A link runs from the later span to the earlier one.
 WITH
-feedback AS MATERIALIZED (
-    SELECT trace_id, span_id, start_time, site, labelled_by, step, unnest(links) AS link
-    FROM store.daily_scope WHERE step IN ('outcome', 'attribution', 'revision')
+steps AS MATERIALIZED (
+    SELECT agent, trace_id, span_id, start_time, site, labelled_by, step, links, is_counted
+    FROM marked WHERE step IN ('outcome', 'attribution', 'revision')
 ),
-outcomes AS MATERIALIZED (
-    SELECT agent, trace_id, span_id, start_time, site, labelled_by FROM counted WHERE step = 'outcome'
+feedback AS (
+    SELECT trace_id, span_id, start_time, site, labelled_by, step, unnest(links) AS link FROM steps
+),
+outcomes AS (
+    SELECT agent, trace_id, span_id, start_time, site, labelled_by FROM steps WHERE step = 'outcome' AND is_counted
 ),
 -- An outcome's links are its own, and those of any attribution that links to it.
 outcome_spans AS (
