@@ -39,7 +39,7 @@ def test_chosen_runs_are_set_side_by_side_and_lead_to_their_pairs(page):
         saved = download.value.path().read_text()
 
         page.locator("[data-column='M→A'] a").click()
-        assert set(page.locator(".pair h3").all_inner_texts()) == {"notes"}
+        expect(page.locator(".pair h3")).to_have_text(["notes"] * 20)
         expect(page.locator(".pair").first).to_be_in_viewport()
         page.go_back()
         page.get_by_role("link", name="demo/b", exact=True).click()
@@ -51,7 +51,13 @@ def test_chosen_runs_are_set_side_by_side_and_lead_to_their_pairs(page):
         folder.write("manifest.json", manifest | {"arms": manifest["arms"] * 2})
         expect(page.get_by_role("alert").last).to_contain_text("is not finished")
     words = " ".join("".join(ElementTree.fromstring(saved).itertext()).split())
-    for shown in ("M→A", "<b>a & b?#", "matters (+1.00)* negligible (0.00) L2", "a part", "Backbone: model-1."):
+    for shown in (
+        "M→A",
+        "<b>a & b?#",
+        "matters (+1.00)* negligible (0.00) L2",
+        "a part",
+        "Backbone: model-1.",
+    ):
         assert shown in words
     page.set_content(saved)
     ends = "[...document.querySelectorAll('text')].map(text => text.getBBox().x + text.getBBox().width)"
