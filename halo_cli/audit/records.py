@@ -7,8 +7,9 @@ with open_run(traces, case.name, run_name, outcomes) as run:
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ class TrialCall:
     start_ns: int
     # Equal for calls with the same request, apart from a program's clock readings and ids.
     digest: str
-    prompt: list[Message]
+    prompt: Sequence[Message]
     # Empty if the call failed.
     reply: list[Message]
     prompt_tokens: int = 0
@@ -116,7 +117,7 @@ class RunSpans:
         for start_ns, site, channel, step, cut, digest, key in sorted(rows, key=lambda row: row[0]):
             attributes = self._attributes_of(key)
             if digest:
-                prompt = _messages(attributes.get("gen_ai.input.messages"))
+                prompt = _StoredPrompt(attributes.get("gen_ai.input.messages"))
                 reply = _messages(attributes.get("gen_ai.output.messages"))
                 tokens = attributes.get("gen_ai.usage.input_tokens") or 0
                 record.calls.append(
@@ -156,6 +157,23 @@ def open_run(traces: Path, case: str, run: str, outcomes: Mapping[Trial, Outcome
             )
         with spooled(db, _ATTRIBUTES, traces) as attributes_of:
             yield RunSpans(db, finished, attributes_of)
+
+
+class _StoredPrompt(Sequence[Message]):
+    """It is parsed at its first use. Most proofs look at one prompt of a trial, which may have hundreds."""
+
+    def __init__(self, stored: Any) -> None:
+        self._stored = stored
+
+    @cached_property
+    def _messages(self) -> list[Message]:
+        return _messages(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._messages[index]
 
 
 def _messages(stored: Any) -> list[Message]:

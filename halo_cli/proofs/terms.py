@@ -13,12 +13,11 @@ _DATE_WORDS = frozenset(word.lower() for word in _CALENDAR)
 def terms_of(texts: Iterable[str]) -> set[str]:
     """The words of the texts. A number says little alone, so "Locker 3" gives {"locker", "locker 3"}."""
     terms = set()
-    for text in texts:
-        for line in text.splitlines():
-            previous = ""
-            for word in Text(line).words:
-                terms.add(f"{previous} {word}" if word.isdigit() else word)
-                previous = word
+    for line in {line for text in texts for line in text.splitlines()}:
+        previous = ""
+        for word in Text(line).words:
+            terms.add(f"{previous} {word}" if word.isdigit() else word)
+            previous = word
     return terms
 
 

@@ -45,6 +45,8 @@ class SecretFilter:
         self._tagged = tagged
         # The secrets that it has hidden so far.
         self.found: set[str] = set()
+        # Each prompt of a trial repeats the earlier messages.
+        self._cleaned_texts: dict[str, str] = {}
 
     def may_change(self, text: str) -> bool:
         """A quick test, which spares most texts a closer look. Data may be given as JSON."""
@@ -56,7 +58,9 @@ class SecretFilter:
 
     def hide(self, data: Any, depth: int = 0) -> Any:
         if isinstance(data, str):
-            return self._in_text(data, depth) if self.may_change(data) else data
+            if data not in self._cleaned_texts:
+                self._cleaned_texts[data] = self._in_text(data, depth) if self.may_change(data) else data
+            return self._cleaned_texts[data]
         if depth > _MAX_DEPTH:
             return HIDDEN
         if isinstance(data, list | tuple):
