@@ -28,6 +28,15 @@ class _Withheld:
 
 
 @dataclass(frozen=True, kw_only=True)
+class _Places:
+    """Where else a trial has a sentence: in the replies of calls, at uncut crossings, and in its item."""
+
+    authors: list[TrialCall]
+    carriers: list[TrialCrossing]
+    item_texts: list[ItemText]
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Sighting:
     """A withheld sentence in a prompt."""
 
@@ -83,13 +92,20 @@ class _TrialSearch:
         self._text = functools.cache(Text)
         self._replies = {call: Text("\n".join(map(readable_text, call.reply))) for call in record.calls}
         self.withheld = self._list_withheld()
+        # Each prompt of a long trial has the same sentences again.
+        self._places_of = functools.cache(self._find_outside_prompts)
+        self._was_withheld_whole = functools.cache(self._is_in_one_cut)
 
     def sightings(self) -> Iterator[_Sighting]:
         if not self.withheld:
             return
-        for call in self._record.calls:
+        calls = self._record.calls
+        messages = dict.fromkeys(readable_text(message) for call in calls for message in call.prompt)
+        all_messages = Text("\n".join(messages))
+        seen = [withheld for withheld in self.withheld if all_messages.count(withheld.sentence)]
+        for call in calls if seen else ():
             prompt = Prompt(call.prompt)
-            for withheld in self.withheld:
+            for withheld in seen:
                 yield from self._sightings_in(call, prompt, withheld)
 
     def _list_withheld(self) -> list[_Withheld]:
@@ -147,26 +163,35 @@ class _TrialSearch:
 
     def _was_written_afresh(self, withheld: _Withheld, call: TrialCall) -> bool:
         """Whether a model wrote the sentence after the cut. If it got it by a leak, that call counts."""
-        return any(
-            withheld.crossing.start_ns <= author.start_ns < call.start_ns and reply.count(withheld.sentence)
-            for author, reply in self._replies.items()
+        authors = self._places_of(withheld.sentence).authors
+        return any(withheld.crossing.start_ns <= author.start_ns < call.start_ns for author in authors)
+
+    def _find_outside_prompts(self, sentence: Text) -> _Places:
+        needs_a_label = not self._sources.is_recorded_call
+        crossings = [
+            crossing
+            for crossing in self._record.crossings
+            if _may_carry(crossing, needs_a_label=needs_a_label)
+        ]
+        item_texts = self._sources.item_texts(self._record.trial.item)
+        return _Places(
+            authors=[call for call, reply in self._replies.items() if reply.count(sentence)],
+            carriers=[crossing for crossing in crossings if self._text(crossing.value).count(sentence)],
+            item_texts=[said for said in item_texts if said.text.contains(sentence)],
         )
 
     def _carriers(self, sentence: Text, call: TrialCall) -> list[TrialCrossing]:
         """The last uncut crossings before the call that had the sentence, with no model call between them."""
         carriers = [
-            crossing
-            for crossing in self._record.crossings
-            if crossing.start_ns <= call.start_ns
-            and _may_carry(crossing, needs_a_label=not self._sources.is_recorded_call)
-            and self._text(crossing.value).count(sentence)
+            carrier for carrier in self._places_of(sentence).carriers if carrier.start_ns <= call.start_ns
         ]
         if not carriers:
             return []
         call_times = [
             other.start_ns for other in self._record.calls if other.start_ns < carriers[-1].start_ns
         ]
-        return [carrier for carrier in carriers if carrier.start_ns > max(call_times, default=0)]
+        latest_call = max(call_times, default=0)
+        return [carrier for carrier in carriers if carrier.start_ns > latest_call]
 
     def _may_leak(self, cut: TrialCrossing, carrier: TrialCrossing | None, call: TrialCall) -> bool:
         """Whether a text that came to the call in this way could change what is judged."""
@@ -181,8 +206,10 @@ class _TrialSearch:
         return carrier.site != cut.site and carrier.channel[:1] == cut.channel[:1]
 
     def _is_in_earlier_conversation(self, crossing: TrialCrossing) -> bool:
-        conversations = [other.conversation for other in self._record.crossings if other.conversation]
-        return bool(crossing.conversation) and crossing.conversation != conversations[-1]
+        conversations = (
+            other.conversation for other in reversed(self._record.crossings) if other.conversation
+        )
+        return bool(crossing.conversation) and crossing.conversation != next(conversations)
 
     def _was_just_said(self, withheld: _Withheld, prompt: Prompt, places: list[Range]) -> bool:
         """Whether the sentence occurs only in what the user has just typed, and in the model's answer."""
@@ -190,8 +217,8 @@ class _TrialSearch:
         if not others and withheld.crossing.channel.endswith("->M"):
             # The model asked a tool to store the text, and its next call in that turn repeats the request.
             return True
-        for said in self._sources.item_texts(self._record.trial.item):
-            if not said.text.contains(withheld.sentence) or self._is_the_memory(said, withheld, prompt):
+        for said in self._places_of(withheld.sentence).item_texts:
+            if self._is_the_memory(said, withheld, prompt):
                 continue
             # An item also has what the agent remembers. The user's message is its question, or ends the turn.
             typed = prompt.find_typed(said.text, anywhere=said.is_question)
@@ -206,8 +233,11 @@ class _TrialSearch:
             return False
         if cut.channel.startswith("M->") and said.is_question and prompt.newest_message_is(said.text):
             return False
-        at_site = [crossing for crossing in self._record.crossings if crossing.site == cut.site]
-        return any(self._text(" ".join(crossing.withheld)).contains(said.text) for crossing in at_site)
+        return self._was_withheld_whole(said.text, cut.site)
+
+    def _is_in_one_cut(self, text: Text, site: str) -> bool:
+        at_site = [crossing for crossing in self._record.crossings if crossing.site == site]
+        return any(self._text(" ".join(crossing.withheld)).contains(text) for crossing in at_site)
 
 
 def _may_carry(crossing: TrialCrossing, *, needs_a_label: bool) -> bool:

@@ -13,7 +13,7 @@ class Prompt:
         self.text = Text("\n".join(texts))
         self._instructions: list[Range] = []
         # The user's newest message, and what the model has written since, with its tool calls.
-        self._newest, self._newest_text = Range(0, 0), ""
+        self._newest, self._newest_text = Range(0, 0), Text("")
         self._own_answer: list[Range] = []
         start = 0
         for message, text in zip(messages, texts, strict=True):
@@ -25,7 +25,7 @@ class Prompt:
                 self._own_answer.append(place)
             elif message.role == "user" and message.text:
                 self._newest, self._own_answer = place, []
-                self._newest_text = message.text
+                self._newest_text = Text(message.text)
 
     def quote(self, place: Range) -> str:
         return self.text.raw[place.start : place.end]
@@ -37,11 +37,11 @@ class Prompt:
         return any(start <= place.start < end for start, end in self._own_answer)
 
     def newest_message_is(self, said: Text) -> bool:
-        return Text(self._newest_text).folded == said.folded
+        return self._newest_text.folded == said.folded
 
     def find_typed(self, said: Text, *, anywhere: bool) -> Range | None:
         """The last place of `said` in the user's newest message. It must end that, unless `anywhere`."""
-        if not (anywhere or Text(self._newest_text).folded.endswith(said.folded)):
+        if not (anywhere or self._newest_text.folded.endswith(said.folded)):
             return None
         start, end = self._newest
         places = [place for place in self.text.find(said) if place.end > start and place.start < end]
