@@ -37,6 +37,8 @@ def _apart_from_the_user(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Most tests need no second worker, and many read their requests in order.
+    monkeypatch.setenv("HALO_WORKERS", "1")
     monkeypatch.setenv("MEM0_TELEMETRY", "False")
     monkeypatch.setenv("AGNO_TELEMETRY", "false")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)

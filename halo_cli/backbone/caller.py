@@ -58,6 +58,7 @@ class Caller:
         self._role = role
         self._meter = meter
         self._warn = warn
+        self.throttle = meter.throttles.get(endpoint, role)
         # The judge has its own way to do without a schema.
         self._adapter = Adapter(
             endpoint.native_api or endpoint.api, keep=("response_format",) if role == "judge" else ()
@@ -156,7 +157,7 @@ class Caller:
             url = self._resources.enter_context(chat.serve(name))
         from halo_cli.backbone.upstream import Upstream
 
-        self._upstream = Upstream(endpoint, self._role, url, self._count_abandoned)
+        self._upstream = Upstream(endpoint, self._role, url, self.throttle, self._count_abandoned)
         self._resources.callback(self._upstream.close)
 
 

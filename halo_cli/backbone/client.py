@@ -142,9 +142,11 @@ class TrialCalls:
 class GatewayClient:
     """One worker, which runs one trial at a time. `answer` gives the reply to each of its calls."""
 
-    def __init__(self, gateway_url: str, answer: Callable[[CallAttempt], ModelAnswer]) -> None:
+    def __init__(
+        self, gateway_url: str, answer: Callable[[CallAttempt], ModelAnswer], token: str = ""
+    ) -> None:
         self.answer = answer
-        self.token = f"halo-{secrets.token_hex(16)}"
+        self.token = token or f"halo-{secrets.token_hex(16)}"
         self.trial: TrialCalls | None = None
         # What a running trial can ask of HALO. Each route takes a request's body, and returns JSON.
         self.routes: dict[str, Callable[[bytes], object]] = {}

@@ -57,7 +57,7 @@ class Gateway:
         self._backbone, self._embedder = backbone, embedder
         self._default_embedders: dict[str, Model] = {}
         self._lock = threading.Lock()
-        self._clients: dict[str, GatewayClient] = {}
+        self._clients: dict[tuple[str, str], GatewayClient] = {}
         self.answer: Callable[[CallAttempt], ModelAnswer] = self._ask_model
 
     @property
@@ -78,9 +78,10 @@ class Gateway:
     def __exit__(self, *error: object) -> None:
         self.server.close()
 
-    def new_client(self) -> GatewayClient:
-        client = GatewayClient(f"http://127.0.0.1:{self.port}", self.answer)
-        self._clients[client.token] = client
+    def new_client(self, token: str = "", entrance: str = "") -> GatewayClient:
+        """A worker that is forked from a template has its token, and is known by its `entrance`."""
+        client = GatewayClient(f"http://127.0.0.1:{self.port}", self.answer, token)
+        self._clients[client.token, entrance] = client
         return client
 
     def ask(self, request: Json, scope: Json, editor: ChatEditor) -> Call:
@@ -114,7 +115,7 @@ class Gateway:
         in_path = http.path.lstrip("/").partition("/")[0]
         in_headers = [http.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
         tokens = (in_path, *in_headers, http.query.get("key", ""))
-        return next((self._clients[token] for token in tokens if token in self._clients), None)
+        return next(filter(None, (self._clients.get((token, http.entrance)) for token in tokens)), None)
 
     def _list_models(self, http: HttpRequest) -> Response:
         if not http.path.endswith("/models"):

@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeAlias
 
 from halo_cli.backbone.endpoint import Endpoint, Price
+from halo_cli.backbone.throttle import Throttles
 from halo_cli.base.errors import BadInput, Stopped
 from halo_plugin.messages.model import Json, TokenUsage, without_nulls
 
@@ -44,6 +45,7 @@ class Meter:
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         self.max_calls = max_calls
         self.max_cost = max_cost
+        self.throttles = Throttles()
         # Whether a call has been refused for the budget's sake.
         self.is_spent = False
         self._changed = threading.Condition()

@@ -64,6 +64,7 @@ class Model:
         self._warnings: set[str] = set()
         self._replies = Replies(partial(cache.get, origins=origins))
         self._caller = Caller(endpoint, role, meter, self._warn_of)
+        self.throttle = self._caller.throttle
         self._resources = contextlib.ExitStack()
         self._resources.callback(self._caller.close)
 

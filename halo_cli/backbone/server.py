@@ -41,6 +41,7 @@ class GatewayServer(BackgroundServer):
                 headers=http.headers,
                 body=await http.body(),
                 client_connected=partial(_is_connected, transport_of(scope)),
+                entrance=scope["state"].get("entrance", ""),
             )
             answer = await anyio.to_thread.run_sync(self._answer, request, limiter=self._no_limit)
             headers = {**_HEADERS, "Content-Type": answer.content_type}

@@ -6,7 +6,9 @@ import os
 import random
 import re
 import threading
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -20,6 +22,7 @@ from halo_cli.backbone.faults import Fault, MalformedReply, ModelError, Refused,
 from halo_cli.backbone.native import NATIVE_APIS, gemini
 from halo_cli.backbone.native.base import NativeApi
 from halo_cli.backbone.reasoning import without_items
+from halo_cli.backbone.throttle import Attempt, Throttle
 from halo_cli.base.errors import Stopped
 from halo_cli.base.hosts import is_loopback
 from halo_plugin.messages import MALFORMED
@@ -37,20 +40,21 @@ MAX_FAILED_CALLS = 3
 class Upstream:
     """One endpoint, shared by all threads. Once it has stopped the run, it sends nothing more."""
 
-    def __init__(self, endpoint: Endpoint, role: str, url: str, abandoned: Callable[[Json], None]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, role: str, url: str, throttle: Throttle, abandoned: Callable[[Json], None]
+    ) -> None:
         """`abandoned` is told of each attempt that timed out, since the provider may bill it."""
         address = urlsplit(url)
         shown = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
         self._name = f'The {role} "{endpoint.model}"' + ("" if endpoint.is_local else f" at {shown}")
         self._endpoint = endpoint
         self._role = role
+        self._throttle = throttle
         self._abandoned = abandoned
         query = dict(parse_qsl(address.query))
         in_query = [value for name, value in query.items() if "version" not in name]
         in_variables = map(endpoint.secret, (endpoint.key_variable, *endpoint.header_variables))
         self._secrets = [text for text in (*in_variables, address.password, *in_query) if text]
-        # A local model queues its calls and never drops one, so a long wait is no fault.
-        timeout = None if endpoint.is_local else endpoint.timeout
         on_this_machine = is_loopback(address.hostname or "")
         key = endpoint.api_key or "none"
         base_url = address._replace(query="").geturl()
@@ -65,7 +69,7 @@ class Upstream:
             api_key=key,
             default_headers=None if _is_openai(address.hostname) else _without_openai_headers(key),
             max_retries=0,
-            timeout=httpx2.Timeout(timeout, connect=10.0),
+            timeout=self._timeout(turns=1),
             # A redirect to another host drops `Authorization`, but would carry a key in any other header.
             http_client=openai.DefaultHttpxClient(
                 trust_env=not on_this_machine, follow_redirects=not self._headers
@@ -92,41 +96,67 @@ class Upstream:
 
     def send(self, request: Json, api: Api, client_connected: Callable[[], bool]) -> Json:
         """Return the reply's body. Retrying ends early if the client that asked for it disconnects."""
-        attempt = 0
+        first_made, attempt = time.monotonic(), 0
+        obstacle = "a rate limit"
+
+        def check_still_wanted() -> None:
+            if self._ended.is_set():
+                raise Stopped(self._stop_reason)
+            if not client_connected():
+                raise ModelError(f"{self._name} gave no reply in time ({obstacle}).")
+
         while not self._ended.is_set():
             attempt += 1
             try:
-                body = self._attempt(request, api)
+                with self._throttle.sending(first_made, check_still_wanted) as sent:
+                    body = self._measured_attempt(request, api, attempt, sent)
             except Fault as fault:
                 if fault.kind == "timeout":
+                    self._throttle.note_timeout()
                     self._abandoned(request)
                 self._raise_if_permanent(fault, attempt, api)
                 if attempt == ATTEMPTS:
                     self._give_up(fault, request)
-                self._ended.wait(_pause(fault, attempt))
-                if not client_connected():
-                    raise ModelError(
-                        f"{self._name} gave no reply in time ({self._describe(fault)})."
-                    ) from None
+                if fault.kind != "busy":
+                    self._ended.wait(_pause(fault, attempt))
+                obstacle = self._describe(fault)
             else:
                 self._has_answered, self._failed_calls = True, []
                 return body
+            check_still_wanted()
         raise Stopped(self._stop_reason)
 
-    def _attempt(self, request: Json, api: Api) -> Json:
+    def _measured_attempt(self, request: Json, api: Api, attempt: int, sent: Attempt) -> Json:
+        # The server may queue this call behind those that are ahead, which must not use up its time.
+        turns = self._throttle.turns_to_wait(sent) if attempt == 1 else 1
+        try:
+            body = self._attempt(request, api, partial(self._post, self._timeout(turns)))
+        except Fault as fault:
+            if fault.kind == "busy":
+                self._throttle.note_refusal(sent, _pause(fault, attempt))
+            raise
+        self._throttle.note_answer(sent)
+        return body
+
+    def _timeout(self, turns: int) -> httpx2.Timeout:
+        # A local model never drops a call, so a long wait is no fault.
+        seconds = None if self._endpoint.is_local else self._endpoint.timeout * turns
+        return httpx2.Timeout(seconds, connect=10.0)
+
+    def _attempt(self, request: Json, api: Api, post: Callable[..., bytes]) -> Json:
         if self._native and "messages" in request:
-            return self._ask_natively(self._native, request)
+            return self._ask_natively(self._native, request, post)
         if api == "gemini":
-            return read_reply(self._post(*gemini.embedding_call(request)), request, gemini.to_embeddings)
+            return read_reply(post(*gemini.embedding_call(request)), request, gemini.to_embeddings)
         if "messages" not in request:
-            return read_reply(self._post("/embeddings", request), request)
+            return read_reply(post("/embeddings", request), request)
         if api == "responses":
-            data = self._post("/responses", responses_api.to_request(request))
+            data = post("/responses", responses_api.to_request(request))
             return read_reply(data, request, responses_api.to_completion)
         sent = {**request, "messages": without_items(request["messages"])}
-        return read_reply(self._post("/chat/completions", sent), request)
+        return read_reply(post("/chat/completions", sent), request)
 
-    def _ask_natively(self, api: NativeApi, request: Json) -> Json:
+    def _ask_natively(self, api: NativeApi, request: Json, post: Callable[..., bytes]) -> Json:
         removed = {name: None for name, value in self._endpoint.options.items() if value is None}
         try:
             body = api.to_body(request | removed)
@@ -134,7 +164,7 @@ class Upstream:
             raise Fault("refused", str(error)) from None
         path, headers = api.route(request)
         query = request.get(NATIVE, {}).get("query", {})
-        data = self._post(path, body, headers, query)
+        data = post(path, body, headers, query)
         completion = read_reply(data, request, api.to_completion, events_in)
         if NATIVE not in request:
             return completion
@@ -146,8 +176,19 @@ class Upstream:
             raise Fault("transient", f"the request asked for {asked_for}, and the reply has another form")
         return completion | {NATIVE: text}
 
-    def _post(self, path: str, body: Json, headers: Json | None = None, query: Json | None = None) -> bytes:
-        options: openai.RequestOptions = {"headers": (headers or {}) | self._headers, "params": query or {}}
+    def _post(
+        self,
+        timeout: httpx2.Timeout,
+        path: str,
+        body: Json,
+        headers: Json | None = None,
+        query: Json | None = None,
+    ) -> bytes:
+        options: openai.RequestOptions = {
+            "headers": (headers or {}) | self._headers,
+            "params": query or {},
+            "timeout": timeout,
+        }
         try:
             # `post` skips the typed methods' walk over every message, which costs more than the rest.
             return self._client.post(path, cast_to=bytes, content=json.dumps(body).encode(), options=options)
@@ -189,7 +230,7 @@ class Upstream:
     def _give_up(self, fault: Fault, request: dict[str, Any]) -> None:
         detail = self._describe(fault)
         if fault.kind == "busy":
-            self._stop(f"keeps to a rate limit ({detail}). Run again later, or with fewer --workers.")
+            self._stop(f"keeps to a rate limit ({detail}). Run again later.")
         # A working server may fail on one item, which recurs in every arm and sample. Count that once.
         self._failed_calls.append(str(request.get("messages", [request])[-1]))
         failures = len(set(self._failed_calls)) if self._has_answered else len(self._failed_calls)
@@ -225,5 +266,5 @@ def _without_openai_headers(key: str) -> dict[str, Any]:
 
 def _pause(fault: Fault, attempt: int) -> float:
     first, longest = BUSY_PAUSES if fault.kind == "busy" and fault.wait is None else PAUSES
-    # The jitter keeps workers that were refused together from returning together.
+    # The jitter keeps calls that failed together from returning together.
     return max(fault.wait or 0.0, min(first * 2.0 ** (attempt - 1), longest) * random.uniform(0.75, 1.25))

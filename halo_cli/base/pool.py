@@ -4,14 +4,17 @@ The threads are daemons. Those of `concurrent.futures` would keep the process al
 """
 
 import contextlib
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from halo_cli.base.series import TaskQueue
+from halo_cli.base.workers import Workers
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -37,7 +40,7 @@ def run_parallel(
     work: Callable[[Task], Result],
     done: Callable[[Task, Result], None] = lambda task, result: None,
     *,
-    workers: int,
+    workers: int | Workers,
     policy: StopPolicy,
     use_calling_thread: bool = False,
     series_of: Callable[[Task], Hashable] | None = None,
@@ -47,43 +50,47 @@ def run_parallel(
     Calls of `done` never overlap, and none is made after this function has returned.
     With `use_calling_thread` this thread is one of the workers, for objects that are tied to their thread.
     """
+    gate = Workers(workers) if isinstance(workers, int) else workers
     pending = TaskQueue(tasks, series_of)
     errors: list[BaseException] = []
     done_lock = threading.Lock()
     accepting_results = True
+    threads = _Threads(most=min(gate.most, len(pending)) - use_calling_thread)
 
-    def take_tasks(caught: type[BaseException]) -> None:
-        while not policy.stop.is_set():
-            try:
-                task = pending.popleft()
-            except IndexError:
-                return
-            try:
-                result = work(task)
-                with done_lock:
-                    if accepting_results:
-                        done(task, result)
-            except caught as error:
-                errors.append(error)
-                policy.stop.set()
+    def take_tasks(caught: type[BaseException] = BaseException) -> None:
+        """With its first task, each thread starts the next, which waits until there is room for it."""
+        for turn in itertools.count():
+            with gate.slot():
+                if policy.stop.is_set():
+                    return
+                try:
+                    task = pending.popleft()
+                except IndexError:
+                    return
+                try:
+                    if not turn:
+                        threads.add(take_tasks)
+                    result = work(task)
+                    with done_lock:
+                        if accepting_results:
+                            done(task, result)
+                except caught as error:
+                    errors.append(error)
+                    policy.stop.set()
 
-    thread_count = min(workers, len(pending))
-    if use_calling_thread:
-        thread_count -= 1
-    threads = []
+    ended = threading.Event()
     try:
-        for _ in range(thread_count):
-            thread = threading.Thread(target=take_tasks, args=[BaseException], daemon=True)
-            threads.append(thread)
-            thread.start()
-        if use_calling_thread:
-            take_tasks(Exception)  # Ctrl-C must pass through.
-        _wait(threads, policy)
+        with alongside(partial(gate.watch, ended), ended):
+            if use_calling_thread:
+                take_tasks(Exception)  # Ctrl-C must pass through.
+            else:
+                threads.add(take_tasks)
+            threads.wait(policy)
     except BaseException:
         policy.stop.set()
         if policy.kill:
             policy.kill()
-            _wait(threads, policy)
+            threads.wait(policy)
         raise
     finally:
         with done_lock:
@@ -92,14 +99,40 @@ def run_parallel(
         raise errors[0]
 
 
-def _wait(threads: list[threading.Thread], policy: StopPolicy) -> None:
-    """Wait until the threads have ended, or until the policy's time after a stop has run out."""
-    deadline = math.inf
-    for thread in threads:
-        while thread.is_alive() and time.monotonic() < deadline:
-            thread.join(_POLL_SECONDS)
-            if policy.stop.is_set():
-                deadline = min(deadline, time.monotonic() + policy.wait_seconds)
+class _Threads:
+    """It counts them itself: once Ctrl-C has interrupted `Thread.join`, that thread passes for ended."""
+
+    def __init__(self, most: int) -> None:
+        self._left_to_start, self._running = most, 0
+        self._changed = threading.Condition()
+
+    def add(self, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                with self._changed:
+                    self._running -= 1
+                    self._changed.notify_all()
+
+        with self._changed:
+            if self._left_to_start > 0:
+                self._left_to_start -= 1
+                self._running += 1
+                try:
+                    threading.Thread(target=run, daemon=True).start()
+                except RuntimeError:  # The system allows no more threads.
+                    self._running -= 1
+                    raise
+
+    def wait(self, policy: StopPolicy) -> None:
+        """Wait until all have ended, or until the policy's time after a stop has run out."""
+        deadline = math.inf
+        with self._changed:
+            while self._running and time.monotonic() < deadline:
+                self._changed.wait(_POLL_SECONDS)
+                if policy.stop.is_set():
+                    deadline = min(deadline, time.monotonic() + policy.wait_seconds)
 
 
 @contextlib.contextmanager

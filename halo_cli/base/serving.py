@@ -35,9 +35,11 @@ class BackgroundServer:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def listen(self, listener: socket.socket) -> None:
-        """Accept connections on a bound socket. The server closes the socket when it stops."""
-        starting = self._loop.create_server(self._new_connection, sock=listener, backlog=512)
+    def listen(self, listener: socket.socket, **state: str) -> None:
+        """Accept connections on a bound socket, which the server closes. Each request gets `state`."""
+        starting = self._loop.create_server(
+            lambda: self._new_connection(dict(state)), sock=listener, backlog=512
+        )
         self._listeners.append(asyncio.run_coroutine_threadsafe(starting, self._loop).result())
 
     def close(self) -> None:
@@ -45,8 +47,7 @@ class BackgroundServer:
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
 
-    def _new_connection(self) -> asyncio.Protocol:
-        app_state: dict[str, Any] = {}
+    def _new_connection(self, app_state: dict[str, Any]) -> asyncio.Protocol:
         protocol_class: Any = self._config.http_protocol_class
         protocol: asyncio.Protocol = protocol_class(self._config, self._state, app_state)
         app_state["protocol"] = protocol

@@ -54,7 +54,10 @@ max_cost_option = click.option(
     "--max-cost", metavar="USD", type=click.FloatRange(min=0), help="Stop once this much is spent."
 )
 workers_option = click.option(
-    "--workers", type=COUNT, default=1, show_default=True, help="Trials to run at once."
+    "--workers",
+    type=COUNT,
+    envvar="HALO_WORKERS",
+    help="Trials, or judge calls, to run at once. Default: HALO_WORKERS, else as many as help.",
 )
 name_option = click.option(
     "--name", help="The run's name. Give it again to resume. Default: the date and time."

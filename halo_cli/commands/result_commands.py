@@ -78,7 +78,7 @@ def table_command(given: tuple[str, ...], form: str, runs: Path) -> None:
 @click.option("--human", is_flag=True, help="Judge blind in the browser.")
 @click.option("--name", help="With --human: who judges, if several people do.")
 @click.option("--port", type=options.PORT, default=0, help="With --human. Default: a free one.")
-@click.option("--workers", type=options.COUNT, default=1, show_default=True, help="Calls at once.")
+@options.workers_option
 @options.max_calls_option
 @options.max_cost_option
 @options.traces_option
@@ -91,7 +91,7 @@ def judge_command(
     human: bool,
     name: str | None,
     port: int,
-    workers: int,
+    workers: int | None,
     traces: Path,
     runs: Path,
     max_calls: int | None,

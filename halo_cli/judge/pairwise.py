@@ -12,11 +12,12 @@ from halo_cli.backbone.model import Model, ModelAnswer
 from halo_cli.backbone.soundness import why_unsound
 from halo_cli.base.files import digest
 from halo_cli.base.pool import StopPolicy, run_parallel
+from halo_cli.base.workers import Workers
 from halo_cli.judge.pairs import NO_ANSWER, UNREADABLE, Judgement, Order, Pair, Side
 from halo_cli.judge.prompt import REMINDER, RESPONSE_FORMAT, read_answer, text_of, write_prompt
 
 ATTEMPTS = 3
-_SIDES: tuple[Side, Side] = ("original", "cut")
+SIDES: tuple[Side, Side] = ("original", "cut")
 _WHY_UNSOUND: dict[str | None, str] = {
     "clipped": " It ran out of tokens: raise `max_tokens` under `judge:`.",
     "filtered": " The provider's filter stopped it: choose another judge.",
@@ -24,7 +25,7 @@ _WHY_UNSOUND: dict[str | None, str] = {
 }
 
 # An order, and the model that answered it if one did.
-_Answer = tuple[Order, str | None]
+Answer = tuple[Order, str | None]
 
 
 class _Form(TypedDict):
@@ -39,28 +40,33 @@ class PairwiseJudge:
     model: Model
     cache: ReplyCache
     seed: int
-    workers: int
+    # None lets HALO choose how many calls are made at once.
+    workers: int | None
     origins: tuple[str, ...]
     kind = "pairwise"
     _takes_schema = True
 
+    def __post_init__(self) -> None:
+        fixed = self.workers or (1 if self.model.endpoint.is_local else None)
+        self._workers = Workers(fixed, lambda: [self.model.throttle])
+
     def judge(self, pairs: Sequence[Pair], done: Callable[[int, Judgement], None]) -> None:
         """Ask about each pair in both orders. An order is a task, so the workers stay busy to the end."""
-        answers: dict[int, dict[Side, _Answer]] = defaultdict(dict)
+        answers: dict[int, dict[Side, Answer]] = defaultdict(dict)
 
-        def answered(task: tuple[int, Pair, Side], answer: _Answer) -> None:
+        def answered(task: tuple[int, Pair, Side], answer: Answer) -> None:
             index, _, first = task
             answers[index][first] = answer
-            if len(answers[index]) == len(_SIDES):
+            if len(answers[index]) == len(SIDES):
                 both = answers.pop(index)
-                done(index, _judgement([both[side] for side in _SIDES]))
+                done(index, _judgement([both[side] for side in SIDES]))
 
-        tasks = [(index, pair, first) for index, pair in enumerate(pairs) for first in _SIDES]
+        tasks = [(index, pair, first) for index, pair in enumerate(pairs) for first in SIDES]
         # When one call stops the run, the calls in flight are already paid for, so they get time to arrive.
         policy = StopPolicy(wait_seconds=5.0)
-        run_parallel(tasks, lambda task: self._ask(*task[1:]), answered, workers=self.workers, policy=policy)
+        run_parallel(tasks, lambda task: self._ask(*task[1:]), answered, workers=self._workers, policy=policy)
 
-    def _ask(self, pair: Pair, first: Side) -> _Answer:
+    def _ask(self, pair: Pair, first: Side) -> Answer:
         prompt = write_prompt(pair, first)
         # Refusals and unreadable answers are never cached. So that a rerun need not pay for them again,
         # the cache also keeps the form of request that was answered, unless that is the usual one.
@@ -119,7 +125,7 @@ def _why_unreadable(reply: ModelAnswer) -> str:
     return f"No readable answer in {ATTEMPTS} attempts.{advice} The last was: {text_of(reply.body)}"
 
 
-def _judgement(answers: list[_Answer]) -> Judgement:
+def _judgement(answers: list[Answer]) -> Judgement:
     """Combine the answers for both orders. A side wins only if it wins in both."""
     orders = tuple(order for order, _ in answers)
     models = tuple(sorted({model for _, model in answers if model}))

@@ -102,11 +102,15 @@ def judge_run(
     *,
     cache: ReplyCache,
     meter: Meter,
-    workers: int,
+    workers: int | None,
     progress: Callable[[int, int], None],
     is_final: bool = True,
+    begun: Judge | None = None,
 ) -> Judged:
-    """Judge the cut arms and control, resuming from the journal. Only a final judging checks the judge."""
+    """Judge the cut arms and control, resuming from the journal. Only a final judging checks the judge.
+
+    `begun` is the judge of these settings, if it is open already.
+    """
     pairs = make_pairs(settings, evidence)
     not_cut = arms_not_cut(evidence.audit)
     units = units_in(evidence).of_item
@@ -120,6 +124,8 @@ def judge_run(
         test=choose_test(evidence),
         is_final=is_final,
     )
+    if begun:
+        return use_judge(begun)
     with open_judge(
         settings, cache, meter, seed=evidence.seed, origins=evidence.origins, workers=workers
     ) as judge:
@@ -139,7 +145,7 @@ def open_judge(
     *,
     seed: int,
     origins: tuple[str, ...],
-    workers: int,
+    workers: int | None,
 ) -> Iterator[Judge | None]:
     """Yield None if the checks alone decide."""
     endpoint = settings.endpoint

@@ -59,7 +59,9 @@ def repeats_the_first(run: SavedRun, settings: JudgeSettings) -> bool:
     return settings.model_dump() == run.judge.model_dump() and not judge_failed
 
 
-def ask_model(run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, workers: int) -> Judged:
+def ask_model(
+    run: SavedRun, judging: Judging, cache: ReplyCache, meter: Meter, workers: int | None
+) -> Judged:
     with progress_bar("Judging") as progress:
         settings, journal = judging.settings, judging.folder.verdicts
         return judge_run(

@@ -34,6 +34,7 @@ from halo_cli.run.subjects import make_subject
 from halo_plugin.language.suggest import suggest
 
 QUIET = Progress(lambda text: None, lambda title, live: contextlib.nullcontext(lambda done, total: None))
+_FROM_VARIABLES = ("traces", "runs", "sandbox", "workers")
 
 
 class Summary(model.Summary):
@@ -53,7 +54,7 @@ def _expectations(given: Any) -> Any:
 class Flags(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    workers: PositiveInt = 1
+    workers: PositiveInt | None = None
     name: str | None = None
     cut: Texts = []
     pairs: bool = False
@@ -79,7 +80,7 @@ class Flags(BaseModel):
 
 def read_flags(given: Mapping[str, Any]) -> Flags:
     """Check the keywords, and fill in those that a variable sets. Raises BadInput."""
-    variables = {name: os.environ.get(f"HALO_{name.upper()}") for name in ("traces", "runs", "sandbox")}
+    variables = {name: os.environ.get(f"HALO_{name.upper()}") for name in _FROM_VARIABLES}
     stated = {name: value for name, value in given.items() if value is not None}
     try:
         return Flags.model_validate({name: value for name, value in variables.items() if value} | stated)

@@ -9,6 +9,7 @@ from halo_cli.report.files import save_reports
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
 from halo_cli.run.cuts import choose_joint_arms, has_room_for, with_rehearsed_joint_arms
+from halo_cli.run.judging_early import judging_early
 from halo_cli.run.stages import Run, RunOptions, executor_for, open_run
 from halo_cli.run.stopping import Stopping
 from halo_cli.run.subjects import make_subject
@@ -30,7 +31,8 @@ def run_case(case: BaseCase, options: RunOptions, progress: Progress) -> Summary
         else:
             # Arms that were added before must stay, or Holm's correction could be weakened afterwards.
             run.case = replace(case, arms=(*case.arms, *run.folder.added_arms()))
-            summary = _run_stages(run, options)
+            with judging_early(run.case, run.context) as run.early_pairs:
+                summary = _run_stages(run, options)
         save_reports(run.folder, summary, options.traces)
         return summary
 

@@ -31,6 +31,7 @@ from halo_cli.results.summary import make_summary
 from halo_cli.run.cluster.start import check_cluster_needs, on_cluster
 from halo_cli.run.execution import Executor, Schedule, ThreadExecutor
 from halo_cli.run.failing import FirstOriginals, nothing_has_worked
+from halo_cli.run.judging_early import EarlyPairs
 from halo_cli.run.kept_state import keeping_state
 from halo_cli.run.pace import Pace
 from halo_cli.run.placebo import OriginalsFirst, placebo_warnings
@@ -55,7 +56,7 @@ class RunOptions:
     traces: Path
     runs: Path
     name: str | None = None
-    workers: int = 1
+    workers: int | None = None
     pairs: bool = False
     stop_early: bool = False
     # The address of a Dask scheduler, whose workers then run the trials.
@@ -80,7 +81,7 @@ def executor_for(
     run: "Run", subject: Subject, dask: str | None
 ) -> contextlib.AbstractContextManager[Executor]:
     if dask is None:
-        return contextlib.nullcontext(ThreadExecutor(subject, run.context.workers))
+        return contextlib.nullcontext(ThreadExecutor(subject, run.context))
     return on_cluster(dask, run.case, run.context, subject.describe())
 
 
@@ -122,6 +123,7 @@ class Run:
     progress: Progress
     outcomes: dict[Trial, Outcome] = field(default_factory=dict)
     failures_seen: set[str] = field(default_factory=set)
+    early_pairs: EarlyPairs | None = None
 
     def plan(self, subject: Subject, *, stop_early: bool) -> None:
         """Write the manifest or check that the run can resume, and find the trials that are left."""
@@ -180,6 +182,8 @@ class Run:
                 # Tell the user at once, so that nobody waits for a whole run of the same failure.
                 failures_seen.add(outcome.failure)
                 self.progress.say(describe_failure(self.case, outcome))
+            if self.early_pairs:
+                self.early_pairs.take(result, outcomes)
             show_progress(len(outcomes), total)
             first_originals.stop_if_all_failed(outcomes)
 
@@ -264,6 +268,7 @@ class Run:
                 workers=self.context.workers,
                 progress=show_progress,
                 is_final=is_final,
+                begun=self.early_pairs.judge if self.early_pairs else None,
             )
 
     def summarise(

@@ -3,10 +3,11 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing import Pipe, reduction
 from pathlib import Path
 from typing import IO, Any
@@ -37,17 +38,10 @@ class SupervisorClient:
         self._lock = threading.Lock()
         self._exit_pipe: IO[bytes] | None = None
         self._exit_status = 0
+        self._process: subprocess.Popen[bytes] | None = None
         self._connection, theirs = Pipe()
         with theirs:
-            packages = Path(__file__).parents[2]
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-c", _BOOT, str(theirs.fileno()), module, packages],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env=supervisor_variables(),
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            self._process_id = self._start_supervisor(module, theirs.fileno())
         try:
             self._exchange(layout)
             self._finish_start()
@@ -58,17 +52,9 @@ class SupervisorClient:
     def launch(
         self, argv: list[str], variables: Mapping[str, str], printed: Path
     ) -> tuple[IO[bytes], IO[bytes]]:
-        their_input, commands = os.pipe()
-        answers, their_output = os.pipe()
-        exit_pipe, their_exit_pipe = os.pipe()
-        self._exit_pipe = os.fdopen(exit_pipe, "rb")
-        theirs = [their_input, their_output, os.open(printed, os.O_WRONLY | os.O_APPEND), their_exit_pipe]
-        try:
+        with self._streams(printed) as (ours, theirs):
             self._call("launch", argv, dict(variables), descriptors=theirs)
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
-        return os.fdopen(commands, "wb"), os.fdopen(answers, "rb")
+        return ours
 
     def wait(self) -> int:
         if self._exit_pipe:
@@ -115,7 +101,34 @@ class SupervisorClient:
             with contextlib.suppress(OSError):
                 self._connection.send(None)
             self._connection.close()
-        self._process.wait()
+        if self._process:
+            self._process.wait()
+
+    def _start_supervisor(self, module: str, connection: int) -> int:
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-c", _BOOT, str(connection), module, Path(__file__).parents[2]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            env=supervisor_variables(),
+            pass_fds=[connection],
+            start_new_session=True,
+        )
+        return self._process.pid
+
+    @contextlib.contextmanager
+    def _streams(self, printed: Path) -> Iterator[tuple[tuple[IO[bytes], IO[bytes]], list[int]]]:
+        """Yield HALO's ends of a worker's input and output, and the worker's streams with the exit pipe."""
+        # Unlike a pipe, a socket can carry descriptors.
+        their_input, commands = (end.detach() for end in socket.socketpair())
+        answers, their_output = os.pipe()
+        exit_pipe, their_exit_pipe = os.pipe()
+        self._exit_pipe = os.fdopen(exit_pipe, "rb")
+        theirs = [their_input, their_output, os.open(printed, os.O_WRONLY | os.O_APPEND), their_exit_pipe]
+        try:
+            yield (os.fdopen(commands, "wb"), os.fdopen(answers, "rb")), theirs
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
 
     def _finish_start(self) -> None:
         """Do what this kind of sandbox needs from outside."""

@@ -1,10 +1,13 @@
 """The system calls that Python 3.11 does not offer. Each raises OSError."""
 
-import ctypes
 import os
 import struct
+from pathlib import Path
 
-# The values are those of <sched.h>, <sys/mount.h>, <fcntl.h> and <linux/capability.h>.
+from halo_plugin.isolation.kernel import call as call
+from halo_plugin.isolation.kernel import libc as libc
+
+# The values are those of <sched.h>, <sys/mount.h>, <fcntl.h> and <linux/prctl.h>.
 NEW_MOUNTS, NEW_IPC, NEW_USERS = 0x20000, 0x8000000, 0x10000000
 NEW_PROCESSES, NEW_NETWORK = 0x20000000, 0x40000000
 RECURSIVE, UNBINDABLE, PRIVATE, SLAVE, SHARED = 1 << 14, 1 << 17, 1 << 18, 1 << 19, 1 << 20
@@ -13,16 +16,25 @@ _DETACH = 2
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _CURRENT_FOLDER, _EMPTY_PATH, _WHOLE_TREE = -100, 0x1000, 0x8000
 _CLONE_TREE, _FROM_DESCRIPTOR, _READ_ONLY = 1, 4, 1
-_DROP_CAPABILITY, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 24, 36, 38
-_NET_ADMIN, _SYS_PTRACE, _SYS_ADMIN = 12, 19, 21
+_SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 36, 38
 # What a trial may use in /dev. The last four are graphics cards, for agents that run a model.
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "nvidia*", "dri", "kfd", "dxg")
-
-libc = ctypes.CDLL(None, use_errno=True)
 
 
 def unshare(namespaces: int) -> None:
     call("making namespaces", libc.unshare, namespaces)
+
+
+def map_users(process: int, proc: str = "/proc") -> None:
+    """Give the user the same id in the process's namespace. Root needs every id, to read others' files."""
+    folder = Path(proc, str(process))
+    for name, own_id in (("uid_map", os.geteuid()), ("gid_map", os.getegid())):
+        known = [line.split() for line in Path(proc, "self", name).read_text().splitlines()]
+        try:
+            (folder / name).write_text("".join(f"{first} {first} {count}\n" for first, _, count in known))
+        except PermissionError:
+            (folder / "setgroups").write_text("deny")
+            (folder / name).write_text(f"{own_id} {own_id} 1")
 
 
 def mount(kind: str, target: str, options: str = "", flags: int = 0) -> None:
@@ -62,12 +74,6 @@ def change_root(folder: str) -> None:
     unmount(".")
 
 
-def drop_control_of_namespaces() -> None:
-    """Keep the next program from changing mounts or the network, which it could if the user is root."""
-    for capability in (_NET_ADMIN, _SYS_PTRACE, _SYS_ADMIN):
-        call("dropping capabilities", libc.prctl, _DROP_CAPABILITY, capability, 0, 0, 0)
-
-
 def adopt_orphans() -> None:
     """Become the parent of each descendant whose own parent ends, as a daemon's does."""
     call("adopting orphans", libc.prctl, _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -81,12 +87,3 @@ def _set_read_only(descriptor: int, path: str, flags: int) -> None:
     attributes = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     what = "making a mount read-only"
     call(what, libc.syscall, _MOUNT_SETATTR, descriptor, path, flags, attributes, len(attributes))
-
-
-def call(what: str, function: "ctypes._NamedFuncPointer", *arguments: int | str | bytes) -> int:
-    values = [ctypes.c_long(given) if isinstance(given, int) else os.fsencode(given) for given in arguments]
-    result: int = function(*values)
-    if result < 0:
-        number = ctypes.get_errno()
-        raise OSError(number, f"{what} failed ({os.strerror(number)})")
-    return result

@@ -30,6 +30,8 @@ class Layout:
     shared: list[str] = field(default_factory=list)
     # Folders in which the agent is likely to make files, such as the user's home.
     likely_folders: list[str] = field(default_factory=list)
+    # For a worker that is forked from a template: its own files, by the template's paths at which they show.
+    own_files: dict[str, str] = field(default_factory=dict)
     # The servers that trials can reach.
     servers: list[Server] = field(default_factory=list)
     disk_limit: int

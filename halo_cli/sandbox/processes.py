@@ -15,13 +15,14 @@ class Processes:
         """`running` lists the sandbox's processes, without the supervisor. `proc` is where /proc lies."""
         self.proc, self.running = proc, running
 
-    def end_all_but(self, spared: Set[int]) -> None:
+    def end_all_but(self, spared: Set[int], meanwhile: Callable[[], None] = lambda: None) -> None:
         """Return once they are gone, so that none can write while the next trial's files are prepared."""
         while others := [process for process in self.running() - spared if not self._has_ended(process)]:
             for process in others:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process, signal.SIGKILL)
             time.sleep(0.001)
+            meanwhile()
 
     def hold_more_memory_than(self, limit: int) -> bool:
         # The first count is quick, but counts a page once for each process that shares it.

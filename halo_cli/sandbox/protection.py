@@ -6,6 +6,8 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from halo_cli.backbone.gateway import Gateway
@@ -79,6 +81,15 @@ class Protection:
         self._stack.callback(launcher.close)
         return launcher
 
+    def launcher_inside(self, outer: Launcher, scratch: Scratch, shared: list[Path]) -> NamespaceClient:
+        """Make the sandbox of a worker that is forked from the one in `outer`. Raises NoSandbox."""
+        assert isinstance(outer, NamespaceClient)
+        own_files = {scratch.as_seen(path): str(path) for path in _own_files(scratch)}
+        layout = replace(self._layout(scratch, shared), own_files=own_files)
+        launcher = NamespaceClient(layout, partial(self._serve, entrance=str(scratch.own)), outer)
+        self._stack.callback(launcher.close)
+        return launcher
+
     def sandbox_settings(self, scratch: Scratch) -> SandboxSettings | None:
         if not self.redirects_paths:
             return None
@@ -125,9 +136,9 @@ class Protection:
     def _why_missing(self) -> str:
         return "; ".join(self._reasons) or "it needs Linux or macOS"
 
-    def _serve(self, server: Server, listener: socket.socket) -> None:
+    def _serve(self, server: Server, listener: socket.socket, entrance: str = "") -> None:
         if server == Server("localhost", self._gateway.port):
-            self._gateway.server.listen(listener)
+            self._gateway.server.listen(listener, entrance=entrance)
         else:
             self._stack.callback(Relay(server, listener).close)
 
@@ -137,7 +148,7 @@ class Protection:
         allowed = [
             real for path in self._allowed.paths for real in _shareable(os.path.realpath(path), copies)
         ]
-        own = [str(path) for path in (scratch.private, scratch.report, scratch.printed, *shared)]
+        own = [*map(scratch.as_seen, _own_files(scratch)), *map(str, shared)]
         workdir = in_case(case.folder, settings.workdir or ".")
         usual = (Path.home(), Path.cwd(), case.folder, workdir, "/var/tmp", "/run/lock")
         likely = [*map(str, usual), *self.tolerated]
@@ -172,6 +183,10 @@ class Protection:
             if server.host != "localhost" or not port or sys.platform != "linux" or servers.runs_here(port):
                 found.add(server)
         return sorted(found)
+
+
+def _own_files(scratch: Scratch) -> list[Path]:
+    return [scratch.own_private, scratch.report, scratch.printed]
 
 
 def _shareable(path: str, copies: dict[str, str]) -> Iterator[str]:

@@ -12,22 +12,30 @@ from halo_cli.sandbox.tree import TREE, PrivateTree
 class Scratch:
     """One worker's folder. Its paths stay the same from trial to trial, since an import may keep them."""
 
-    def __init__(self, folder: Path, places: dict[Path, Path], snapshot: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, places: dict[Path, Path], snapshot: Path, own: Path | None = None
+    ) -> None:
+        """A worker that is forked from a template has its files in `own`, and sees them at `folder`."""
+        self.folder, self.own = folder, own or folder
         self.private = folder / "trial"
         self.work = self.private / "work"
         self.temporary = self.private / "tmp"
-        self.report = folder / "report.jsonl"
-        self.printed = folder / "printed.txt"
+        self.report = self.own / "report.jsonl"
+        self.printed = self.own / "printed.txt"
         self.copies = {
             spelling: str(self.private / place)
             for real, place in places.items()
             for spelling in (str(real), os.path.realpath(real))
         }
         self.tree = PrivateTree(str(self.private / TREE), self.copies)
-        self._snapshot = self._start = FolderCopy(snapshot, self.private)
+        self.own_private = self.own / self.private.name
+        self._snapshot = self._start = FolderCopy(snapshot, self.own_private)
         self.reset()
-        self._size_at_start = _size_of(self.private)
+        self._size_at_start = _size_of(self.own_private)
+
+    def as_seen(self, path: Path) -> str:
+        """Return the path under which the worker finds one of its own files."""
+        return str(self.folder / path.relative_to(self.own))
 
     def start_from_snapshot(self) -> None:
         self._start = self._snapshot
@@ -35,9 +43,9 @@ class Scratch:
 
     def start_from_here(self) -> None:
         """Let each trial start from the files as they are, which an import has changed."""
-        imported = self.folder / "imported"
-        FolderCopy(self.private, imported).update()
-        self._start = FolderCopy(imported, self.private)
+        imported = self.own / "imported"
+        FolderCopy(self.own_private, imported).update()
+        self._start = FolderCopy(imported, self.own_private)
 
     def reset(self) -> None:
         self._start.update()
@@ -49,7 +57,7 @@ class Scratch:
 
     def growth(self) -> int:
         """Return how many bytes the agent has added."""
-        return _size_of(self.private) - self._size_at_start
+        return _size_of(self.own_private) - self._size_at_start
 
     def free_space(self) -> int:
         return shutil.disk_usage(self.folder).free

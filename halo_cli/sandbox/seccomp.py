@@ -10,10 +10,10 @@ import signal
 import struct
 from collections.abc import Callable
 
-from halo_cli.sandbox import linux, system_calls
+from halo_cli.sandbox import system_calls
+from halo_plugin.isolation import kernel
 
 # From <linux/seccomp.h>, <linux/filter.h> and <linux/audit.h>.
-_SET_FILTER, _NEW_LISTENER, _IGNORE_SIGNALS_WHILE_WAITING = 1, 1 << 3, 1 << 5
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _CONTINUE, _WAKE_ON_SAME_CORE = 1, 1
@@ -101,12 +101,12 @@ class Listener:
 
 def install_filter(steps: list[Step]) -> int:
     """Filter the calling thread and all that it starts. Return the descriptor for a `Listener`."""
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    where = struct.pack("HP", len(steps), ctypes.addressof(program))
-    start = ("starting seccomp", linux.libc.syscall, system_calls.numbers()["seccomp"], _SET_FILTER)
-    with contextlib.suppress(OSError):  # It needs Linux 5.19.
-        return linux.call(*start, _NEW_LISTENER | _IGNORE_SIGNALS_WHILE_WAITING, where)
-    return linux.call(*start, _NEW_LISTENER, where)
+    return kernel.start_filter(*compile_filter(steps))
+
+
+def compile_filter(steps: list[Step]) -> tuple[int, bytes]:
+    """Return the number of the seccomp call, and the program that it takes."""
+    return system_calls.numbers()["seccomp"], b"".join(struct.pack("HBBI", *step) for step in steps)
 
 
 def unix_connections() -> list[Step]:

@@ -78,11 +78,7 @@ class Supervisor(abc.ABC):
                     self._become_worker(argv, variables, streams)
             for stream in streams:
                 os.close(stream)
-            _, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-            self._listener = seccomp.Listener(descriptor, self._processes.proc)
-            self._selector.register(descriptor, selectors.EVENT_READ, self._answer_worker)
+            self._take_listener(ours)
 
     def send_signal(self, process: int | None, number: int) -> None:
         """Signal a process, or with None the worker."""
@@ -92,7 +88,8 @@ class Supervisor(abc.ABC):
 
     def end_all(self) -> None:
         self._lasting = set()
-        self._processes.end_all_but(self._lasting)
+        # A sandbox inside this one ends only once its worker has been collected.
+        self._processes.end_all_but(self._lasting, meanwhile=self._reap)
 
     def exceeded_limit(self, disk_used: int) -> str | None:
         """`disk_used` is what the trial has added to its scratch folder."""
@@ -138,6 +135,13 @@ class Supervisor(abc.ABC):
             listener = seccomp.install_filter(steps)
             unfiltered.submit(socket.send_fds, self._workers_end, [b"."], [listener]).result()
 
+    def _take_listener(self, worker: socket.socket) -> None:
+        _, descriptors, _, _ = socket.recv_fds(worker, 1, 1)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            self._listener = seccomp.Listener(descriptor, self._processes.proc)
+            self._selector.register(descriptor, selectors.EVENT_READ, self._answer_worker)
+
     def _answer_worker(self) -> None:
         assert self._listener
         try:
@@ -176,7 +180,8 @@ class Supervisor(abc.ABC):
 
     def _reap(self) -> None:
         """Collect each process that has ended. The sandbox's orphans become the supervisor's children."""
-        os.read(self._child_ended, 4096)
+        with contextlib.suppress(BlockingIOError):
+            os.read(self._child_ended, 4096)
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._worker:

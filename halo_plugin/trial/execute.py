@@ -46,9 +46,18 @@ class Report:
 
     def __init__(self, path: str, output_limit: int) -> None:
         self._output_limit = output_limit
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._path = path
+        self._descriptor = self._open()
         self._lock = threading.RLock()
         self.seen = Seen()
+
+    def reopen(self) -> None:
+        """In another sandbox, the path leads to another file."""
+        os.close(self._descriptor)
+        self._descriptor = self._open()
+
+    def _open(self) -> int:
+        return os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
     def span(self, row: dict[str, Any]) -> None:
         self._write(b"span " + json.dumps(row).encode() + b"\n")

@@ -14,6 +14,8 @@ AnyMessage = TypeVar("AnyMessage", bound="WorkerMessage")
 
 # Marks a worker's answers, because a sitecustomize may print before the worker owns standard output.
 ANSWER_PREFIX = b"halo: "
+# This line, in the place of a RunTrial, makes the worker a template. It answers Started.
+BECOME_TEMPLATE = b"template\n"
 # Under Seatbelt, this variable has the one port at which a trial can reach a server of its own.
 PORT_VARIABLE = "HALO_TRIAL_PORT"
 
@@ -84,6 +86,8 @@ class WorkerSettings(WorkerMessage):
     output_limit: int
     # Whether each trial imports the agent itself, since the import may read a file that the trial cuts.
     imports_in_trial: bool = False
+    # Whether HALO may want to fork other workers from this one.
+    may_be_template: bool = False
 
     @staticmethod
     def _restore(fields: dict[str, Any]) -> dict[str, Any]:
@@ -99,6 +103,7 @@ class Ready(WorkerMessage):
     # What the import did that forked trials would share, such as "opens the database notes.db".
     shared: str | None
     reads: list[str]
+    can_be_template: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

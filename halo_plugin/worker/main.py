@@ -24,6 +24,7 @@ from halo_plugin.trial import messages
 from halo_plugin.trial.agent import ImportWatch, Mistakes, load_agent
 from halo_plugin.trial.execute import Report, execute
 from halo_plugin.trial.variables import watch_variables
+from halo_plugin.worker.template import fork_workers, shared_resources
 from halo_plugin.worker.warm import warm_up
 
 _GRACE_SECONDS = 0.3
@@ -41,10 +42,10 @@ class _Pipes:
         os.dup2(2, 1)
 
     def receive(self, kind: type[messages.AnyMessage]) -> messages.AnyMessage:
-        line = self._commands.readline()
-        if not line:
-            os._exit(0)
-        return kind.from_json(line)
+        return kind.from_json(self.read_line())
+
+    def read_line(self) -> bytes:
+        return self._commands.readline() or os._exit(0)
 
     def send(self, message: messages.WorkerMessage) -> None:
         self._replies.write(b"\n" + messages.ANSWER_PREFIX + message.to_json() + b"\n")
@@ -65,6 +66,7 @@ def main() -> NoReturn:
     recorder = Recorder(report.span, agent=settings.agent)
     clock = repeatable.Clock(settings.clock) if settings.clock is not None else None
     watch_variables()
+    before_import = shared_resources() if settings.may_be_template else set()
     entry, shared = _import_agent(settings, report, clock)
     if not shared and settings.sandbox and sandboxed.has_other_processes():
         shared = "leaves a program running"
@@ -76,7 +78,9 @@ def main() -> NoReturn:
         gc.freeze()
         # The import may have changed it. Once HALO has the next message, it may mount that folder anew.
         folder = os.getcwd()
-    pipes.send(messages.Ready(forks=forks, shared=shared, reads=list(report.seen.reads)))
+    reads = list(report.seen.reads)
+    is_clean = forks and not shared and settings.may_be_template and shared_resources() <= before_import
+    pipes.send(messages.Ready(forks=forks, shared=shared, reads=reads, can_be_template=is_clean))
     report.seen.reads.clear()
 
     def run(trial: messages.RunTrial) -> NoReturn:
@@ -86,7 +90,7 @@ def main() -> NoReturn:
         execute(entry, trial, recorder, report)
 
     if forks:
-        _fork_for_each_trial(pipes, run, folder, settings.work)
+        _fork_for_each_trial(pipes, run, report, folder, settings.work)
     trial = pipes.receive(messages.RunTrial)
     pipes.send(messages.Started(os.getpid()))
     if hasattr(os, "fork"):
@@ -157,7 +161,7 @@ def _prepare_guard(settings: messages.WorkerSettings, seen: Seen, stop: Callable
 
 
 def _fork_for_each_trial(
-    pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], folder: str, work: str
+    pipes: _Pipes, run: Callable[[messages.RunTrial], NoReturn], report: Report, folder: str, work: str
 ) -> NoReturn:
     """Each trial starts in `folder`, or in `work` if that is gone."""
     child = 0
@@ -174,7 +178,14 @@ def _fork_for_each_trial(
 
     agents_handler = signal.signal(signal.SIGTERM, on_terminate)
     while True:
-        trial = pipes.receive(messages.RunTrial)
+        line = pipes.read_line()
+        if line == messages.BECOME_TEMPLATE:
+            pipes.send(messages.Started(os.getpid()))
+            fork_workers(*pipes.descriptors)
+            report.reopen()
+            pipes.send(messages.Ready(forks=True, shared=None, reads=[]))
+            continue
+        trial = messages.RunTrial.from_json(line)
         child = os.fork()
         if not child:
             os.setpgid(0, 0)

@@ -109,7 +109,7 @@ def test_a_lasting_fault_stops_the_run_after_one_request(model, server, monkeypa
 
 def test_a_rate_limit_is_not_retried_without_end(model, server):
     server.reply = lambda request: Fault(429)
-    with pytest.raises(Stopped, match="fewer --workers"):
+    with pytest.raises(Stopped, match="keeps to a rate limit"):
         say(model())
     assert len(server.requests) == 10
 

@@ -41,6 +41,8 @@ class HttpRequest:
     client_connected: Callable[[], bool] = lambda: True
     # True for a request from a recording, whose reply goes to no agent.
     is_recorded: bool = False
+    # Names the socket that it came through, for workers that have one token from their template.
+    entrance: str = ""
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class DaskExecutor:
     def run(self, batch: Batch, save: Callable[[TrialResult], None]) -> None:
         waiting, running = list(reversed(batch.requests)), as_completed(loop=self._client.loop)
         sent: dict[Any, TrialRequest] = {}
-        threads, turns = batch.workers, itertools.count(1)
+        threads, turns = self.workers, itertools.count(1)
         while waiting or sent:
             while waiting and len(sent) < _QUEUED_A_THREAD * max(threads, 1):
                 request = waiting.pop()

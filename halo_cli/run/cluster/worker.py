@@ -30,7 +30,6 @@ from halo_cli.case.model import Case
 from halo_cli.run.cluster.calls import question_of, reply_in
 from halo_cli.run.cluster.parcel import Parcel, below, versions
 from halo_cli.run.subjects import make_code_subject
-from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Remote, RunContext, Subject, TrialAbandoned
 from halo_cli.subjects.code.environment import find_python, installed_packages
 
@@ -153,7 +152,7 @@ class _Host:
                 stack.enter_context(self.subject)
             except (Stopped, BadInput) as error:
                 raise Stopped(f"The worker {worker.address} cannot run the case. {error}") from None
-            self._batch = stack.enter_context(self.subject.batch([first_request(case)] * context.workers))
+            self._batch = stack.enter_context(self.subject.batch([]))
             self._stack = stack.pop_all()
 
     def has_parcel(self) -> bool:

@@ -1,12 +1,14 @@
 """The first process in the namespaces. When it ends, the kernel ends all others and drops the mounts."""
 
 import contextlib
+import json
 import os
+import signal
 import socket
 import sys
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import send_handle
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import NoReturn
 
 from halo_cli.sandbox import linux, seccomp
@@ -18,6 +20,7 @@ from halo_cli.sandbox.namespaces.view import View
 from halo_cli.sandbox.processes import Processes
 from halo_cli.sandbox.servers import SYSTEM_SOCKETS, is_socket
 from halo_cli.sandbox.supervisor import Supervisor, connect_to_halo, supervise_in_child
+from halo_plugin.isolation import kernel
 from halo_plugin.isolation.files import is_within
 from halo_plugin.isolation.folders import remove_scratch
 
@@ -38,6 +41,52 @@ class NamespaceSupervisor(Supervisor):
         for _, listener in network.listeners:
             with listener:
                 send_handle(halo, listener.fileno(), 0)
+
+    def fork_supervisor(self) -> int:
+        """Start another sandbox inside this one. Its connection to HALO follows. Return its process."""
+        connection = recv_handle(self._halo)
+        # The workers that are forked from this one's need listeners of their own, and there can be only one.
+        self._drop_listener()
+        if process := os.fork():
+            os.close(connection)
+            return process
+        try:
+            signal.set_wakeup_fd(-1)
+            os.closerange(3, connection)
+            os.closerange(connection + 1, os.sysconf("SC_OPEN_MAX"))
+            # The new sandbox is built from the machine's own mounts.
+            os.chdir("/")
+            linux.unshare(linux.NEW_MOUNTS)
+            linux.set_propagation("/", linux.PRIVATE | linux.RECURSIVE)
+            linux.unmount(os.path.join(self._layout.folder, "sandbox"))
+            halo = Connection(connection)
+            _supervise(halo, halo.recv())
+        finally:
+            os._exit(0)
+
+    def map_users(self, process: int) -> None:
+        linux.map_users(process, _PROC)
+
+    def admit_fork(self) -> None:
+        """Let in a worker that is forked from a template. A connection to it follows."""
+        self._files.renew(forget_imported=True)
+        self._drop_listener()
+        with socket.socket(fileno=recv_handle(self._halo)) as worker:
+            if not (guide := os.fork()):
+                self._send_namespaces(worker)
+            if os.waitpid(guide, 0)[1] == 0:
+                with contextlib.suppress(ConnectionError):
+                    self._take_listener(worker)
+
+    def _send_namespaces(self, worker: socket.socket) -> NoReturn:
+        try:
+            self._view.enter()
+            namespaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in kernel.NAMESPACES]
+            call, steps = seccomp.compile_filter(seccomp.unix_connections())
+            socket.send_fds(worker, [json.dumps([call, steps.hex()]).encode()], namespaces)
+            os._exit(0)
+        finally:
+            os._exit(1)
 
     def exceeded_limit(self, disk_used: int) -> str | None:
         self._refusals.collect()
@@ -68,15 +117,15 @@ class NamespaceSupervisor(Supervisor):
         self._view.enter()
         with contextlib.suppress(OSError, KeyError):  # The kernel or the processor may not allow it.
             self._filter_calls(seccomp.unix_connections())
-        linux.drop_control_of_namespaces()
+        kernel.drop_control_of_namespaces()
 
 
 def _running() -> set[int]:
     return {int(name) for name in os.listdir(_PROC) if name.isdigit()} - {1}
 
 
-def main() -> NoReturn:
-    halo, layout = connect_to_halo()
+def _supervise(halo: Connection, layout: Layout) -> bool:
+    """Make the namespaces, and wait until their supervisor ends. Return whether HALO was killed."""
     try:
         linux.unshare(
             linux.NEW_USERS | linux.NEW_MOUNTS | linux.NEW_PROCESSES | linux.NEW_IPC | linux.NEW_NETWORK
@@ -85,7 +134,12 @@ def main() -> NoReturn:
         halo.send(error)
         os._exit(1)
     # Only a child enters the new namespace of processes.
-    if supervise_in_child(halo, lambda: NamespaceSupervisor(halo, layout)):
+    return supervise_in_child(halo, lambda: NamespaceSupervisor(halo, layout))
+
+
+def main() -> NoReturn:
+    halo, layout = connect_to_halo()
+    if _supervise(halo, layout):
         with contextlib.suppress(OSError):
             linux.unmount(os.path.join(layout.folder, "sandbox"))
         remove_scratch(layout.folder)

@@ -32,6 +32,8 @@ class View:
         linux.set_propagation("/", linux.PRIVATE | linux.RECURSIVE)
         self._base = os.path.join(layout.folder, "sandbox")
         mount_points = list(read_mount_points())
+        for path, source in layout.own_files.items():
+            linux.bind(source, path)
         self._make_base()
         machine = Machine(mount_points)
         self._mounts = {mount.path: mount for mount in machine.mounts if not self._is_replaced(mount.path)}
@@ -94,7 +96,7 @@ class View:
 
     def _make_base(self) -> None:
         """Make the folders in memory that hold the layers, and work in them from now on."""
-        os.mkdir(self._base)
+        os.makedirs(self._base, exist_ok=True)
         linux.mount("tmpfs", self._base)
         linux.set_propagation(self._base, linux.UNBINDABLE)
         os.chdir(self._base)

@@ -35,7 +35,8 @@ class RunContext:
     name: str
     traces: Path
     runs: Path
-    workers: int
+    # None lets HALO choose how many trials, and judge calls, run at once.
+    workers: int | None
     cache: ReplyCache
     meter: Meter
     # Shows a message to the person who is waiting.
@@ -50,7 +51,11 @@ class Batch:
     """Trials in the order in which to start them, and how the subject needs them to be run."""
 
     requests: Sequence[TrialRequest]
-    workers: int
+    workers: int | None
+    # Says how many running trials wait for a model. By default, that is one for each call in flight.
+    count_waiting: Callable[[], int] | None = None
+    # Whether a trial that fails may be run a second time.
+    may_repeat: bool = False
     policy: StopPolicy = field(default_factory=StopPolicy)
     use_calling_thread: bool = False
     # Trials for which this gives the same value should run one after another, on one thread.

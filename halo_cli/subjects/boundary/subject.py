@@ -126,8 +126,10 @@ class BoundarySubject:
         self._trials = {request.trial: BoundaryTrial(self._run, request) for request in requests}
         self._mark_as_tests(self._trials.values())
         by_hand = settings.by_hand is not None
-        workers = self._context.workers if settings.identity.per_trial and not by_hand else 1
-        if workers < self._context.workers:
+        # The product is real, so only the user can say that it takes several conversations at once.
+        asked_for = self._context.workers or 1
+        workers = asked_for if settings.identity.per_trial and not by_hand else 1
+        if workers < asked_for:
             say("Trials run one at a time, since they share an identity or are run by hand.")
         with contextlib.nullcontext() if by_hand else _stop_on_signal(stop, say):
             try:

@@ -93,7 +93,7 @@ class CallsSubject:
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
-        yield Batch(requests=requests, workers=self._context.workers)
+        yield Batch(requests=requests, workers=self._context.workers, may_repeat=True)
 
     def run(self, request: TrialRequest) -> TrialResult:
         result, calls = self._try(request)

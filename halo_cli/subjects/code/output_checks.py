@@ -9,7 +9,6 @@ from halo_cli.base.records import Arm, Item, TrialRequest, TrialResult
 from halo_cli.case.checks import IN_TRIAL, checks_of
 from halo_cli.case.model import BaseCase, Case, Settings
 from halo_cli.subjects.base.checks import with_check_error, with_checks
-from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.subject import CodeSubject
 from halo_plugin.trial.checks import CHECKED_OUTPUT
@@ -34,7 +33,6 @@ class OutputChecks:
             self._repeater = stack.enter_context(
                 _Repeater(_repeating_case(case), replace(context, kept=None))
             )
-            stack.enter_context(self._repeater.batch([first_request(case)] * context.workers))
 
     def add_to(self, result: TrialResult, request: TrialRequest, calls: Sequence[Call] = ()) -> TrialResult:
         outcome, item = result.outcome, request.item

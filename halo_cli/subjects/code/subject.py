@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.audit.stage import audit_run
-from halo_cli.backbone.client import Call
+from halo_cli.backbone.client import Call, GatewayClient
 from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import StopPolicy
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.checks import checks_of
 from halo_cli.case.model import Case
+from halo_cli.sandbox.launcher import Launcher, NoSandbox
 from halo_cli.sandbox.permissions import permissions
-from halo_cli.sandbox.protection import LANDLOCK, SEATBELT, Protection
+from halo_cli.sandbox.protection import GUARD, LANDLOCK, NAMESPACES, SEATBELT, Protection
 from halo_cli.sandbox.scratch import Scratch
 from halo_cli.sandbox.state import snapshot_for_run, state_places
 from halo_cli.subjects.base.checks import with_checks
@@ -45,21 +46,17 @@ class _IdleRunners:
     def __init__(self) -> None:
         self._runners: list[Runner] = []
         self._last_used: dict[int, Runner] = {}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
 
     def put(self, runner: Runner) -> None:
-        with self._changed:
+        with self._lock:
             self._runners.append(runner)
             self._last_used[threading.get_ident()] = runner
-            self._changed.notify()
 
     def take(self) -> Runner | None:
-        with self._changed:
-            return self.wait_for_one() if self._runners else None
-
-    def wait_for_one(self) -> Runner:
-        with self._changed:
-            self._changed.wait_for(lambda: self._runners)
+        with self._lock:
+            if not self._runners:
+                return None
             last = self._last_used.get(threading.get_ident())
             return self._runners.pop(self._runners.index(last) if last in self._runners else 0)
 
@@ -76,9 +73,9 @@ class CodeSubject:
         self._runners: list[Runner] = []
         self._protection_warnings: list[str] = []
         self._idle = _IdleRunners()
-        self._most_runners = 1
         self._adding_runner = threading.Lock()
         self._has_ended = False
+        self._template: Runner | None = None
 
     def needs(self) -> list[str]:
         return [*self._code_needs(), *needs.missing_models(self._case)]
@@ -107,14 +104,18 @@ class CodeSubject:
         """Start the subject, and yield a function that runs one trial outside any run."""
         refuse_if_lacking(self._case, self._code_needs())
         with self._stack:
-            self._start(placeholders=placeholders)
+            self._idle.put(self._start(placeholders=placeholders))
             for warning in self._protection_warnings:
                 self._context.say(f"Warning: {warning}")
             yield lambda request: (self.run(request), self._runners[0].calls)
 
     def __enter__(self) -> "CodeSubject":
         with self._stack:
-            self._start(placeholders=False)
+            first = self._start(placeholders=False)
+            if self._workers() != 1 and first.worker.become_template():
+                self._template = first
+            else:
+                self._idle.put(first)
             self._stack = self._stack.pop_all()
         return self
 
@@ -134,8 +135,13 @@ class CodeSubject:
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
-        self._most_runners = max(self._most_runners, min(self._context.workers, len(requests)))
-        yield Batch(requests=requests, workers=self._most_runners, policy=StopPolicy(kill=self._kill))
+        yield Batch(
+            requests=requests,
+            workers=self._workers(),
+            count_waiting=self._count_waiting,
+            may_repeat=True,
+            policy=StopPolicy(kill=self._kill),
+        )
 
     def run(self, request: TrialRequest) -> TrialResult:
         runner = self._take_runner()
@@ -163,7 +169,7 @@ class CodeSubject:
         source = self._case.settings.source
         return [*(source_warnings(source) if source else []), *self._protection_warnings]
 
-    def _start(self, *, placeholders: bool) -> None:
+    def _start(self, *, placeholders: bool) -> Runner:
         """Start the models, the gateway and the first worker, and check that the agent can be imported."""
         settings = self._case.settings
         gateway = self._stack.enter_context(gateway_for(self._case, self._context, placeholders=placeholders))
@@ -174,7 +180,6 @@ class CodeSubject:
         self._protection = Protection(self._case, self._gateway, self._stack, tolerant=self.tolerates_changes)
         first = self._add_runner()
         first.runs_checks = not placeholders
-        self._idle.put(first)
         try:
             first.check_import()
             ready = first.worker.ready
@@ -189,6 +194,7 @@ class CodeSubject:
             self._context.say(
                 f"Each trial imports the agent afresh (spawn), since the import {ready.shared}."
             )
+        return first
 
     def _prepare_state(self) -> None:
         """Take the snapshot from which all trials start, or find the one that a resumed run began with."""
@@ -212,17 +218,24 @@ class CodeSubject:
         if idle := self._idle.take():
             return idle
         with self._adding_runner:
-            may_add = len(self._runners) < self._most_runners and not self._has_ended
-            added = self._add_runner() if may_add else None
-        if self._has_ended:
+            runner = None if self._has_ended else self._idle.take() or self._add_runner()
+        if runner is None or self._has_ended:
             raise TrialAbandoned
-        return added or self._idle.wait_for_one()
+        return runner
+
+    def _workers(self) -> int | None:
+        """Unless the user says otherwise, trials that share something real run one at a time."""
+        settings = self._case.settings
+        shares = bool(settings.allow) or self._protection.name == GUARD
+        has_local_model = settings.backbone is not None and settings.backbone.is_local
+        return self._context.workers or (1 if shares or has_local_model else None)
+
+    def _count_waiting(self) -> int:
+        trials = [runner.client.trial for runner in self._runners]
+        return sum(trial.count_in_progress() > 0 for trial in trials if trial)
 
     def _add_runner(self) -> Runner:
-        folder = self._run_folder / str(len(self._runners))
-        scratch = Scratch(folder, state_places(self._case), self._snapshot)
-        launcher = self._protection.launcher(scratch, [self._originals])
-        client = self._gateway.new_client()
+        scratch, launcher, client = self._new_sandbox(str(len(self._runners)))
         variables = environment.trial_variables(self._case, self._inherited(), client.env, scratch.temporary)
         if self._has_private_home():
             variables = scratch.tree.variables(variables)
@@ -235,11 +248,25 @@ class CodeSubject:
             secrets=environment.real_keys(self._case),
             limits=self._case.settings.limits,
             tolerated=self._protection.tolerated,
+            template=self._template.worker if self._template else None,
         )
         self._stack.callback(worker.stop)
         runner = Runner(self._case, self._context.name, worker, client, self._files)
         self._runners.append(runner)
         return runner
+
+    def _new_sandbox(self, name: str) -> tuple[Scratch, Launcher, GatewayClient]:
+        places, shared = state_places(self._case), [self._originals]
+        if template := self._template:
+            folder = template.worker.scratch.folder
+            scratch = Scratch(folder, places, self._snapshot, own=folder / "forks" / name)
+            try:
+                inside = self._protection.launcher_inside(template.worker.launcher, scratch, shared)
+                return scratch, inside, self._gateway.new_client(template.client.token, str(scratch.own))
+            except NoSandbox:
+                self._template = None  # This system allows no namespaces inside others.
+        scratch = Scratch(self._run_folder / name, places, self._snapshot)
+        return scratch, self._protection.launcher(scratch, shared), self._gateway.new_client()
 
     def _run_on(self, runner: Runner, request: TrialRequest) -> TrialResult:
         return runner.run(request, self._clock(request.item), self._origin(request.item))
@@ -250,7 +277,8 @@ class CodeSubject:
 
     def _kill(self) -> None:
         self._has_ended = True
-        for runner in self._runners:
+        # The template goes last. Its end also ends the others, whose trials would pass for crashed.
+        for runner in reversed(self._runners):
             runner.worker.kill()
 
     def _code_needs(self) -> list[str]:
@@ -299,10 +327,11 @@ class CodeSubject:
             folder=str(scratch.folder),
             private=str(scratch.private),
             work=str(scratch.work),
-            report=str(scratch.report),
+            report=scratch.as_seen(scratch.report),
             copies=scratch.copies,
             sandbox=self._protection.sandbox_settings(scratch),
             lacks_sandbox=self._protection.is_missing,
+            may_be_template=self._protection.name == NAMESPACES,
             output_limit=int(settings.limits.output),
             imports_in_trial=case.kind == "python"
             and any("reads" in spec for spec in settings.sites.values()),

@@ -16,6 +16,7 @@ from halo_cli.sandbox.findings import breach, likely_causes, with_sockets_in
 from halo_cli.sandbox.launcher import Launcher
 from halo_cli.sandbox.limits import LimitWatch
 from halo_cli.sandbox.messages import Findings
+from halo_cli.sandbox.namespaces.client import NamespaceClient
 from halo_cli.sandbox.scratch import Scratch
 from halo_plugin.trial import messages
 from halo_plugin.trial.messages import AnyMessage, Ready, RunTrial, TrialEnd, WorkerSettings
@@ -55,6 +56,8 @@ class Worker:
     limits: Limits
     # The real paths that a trial may change in private, without failing.
     tolerated: list[str]
+    # The worker from which this one is forked, so that it need not import the agent.
+    template: "Worker | None" = None
 
     def __post_init__(self) -> None:
         # None while the worker must be started, or started again.
@@ -68,6 +71,8 @@ class Worker:
     def start(self, timeout: float) -> ProcessExit | None:
         """Start the process and import the agent. Return how that failed, or None if it went well."""
         self.scratch.start_from_snapshot()
+        if self.template and self._fork_from(self.template):
+            return None
         boot_file = PLUGIN_FOLDER / "worker" / "boot.py"
         argv = [str(word) for word in (self.python, "-c", _BOOT, boot_file, PLUGIN_FOLDER, spare_packages())]
         self._pipes = self.launcher.launch(argv, self.variables, self.scratch.printed)
@@ -83,6 +88,14 @@ class Worker:
                 self.scratch.start_from_here()
         self.scratch.clear_report()
         return None
+
+    def become_template(self) -> bool:
+        """Give up running trials, and only fork other workers. Return whether its import allows that."""
+        has_written = self.import_findings.changed or self.import_findings.new
+        if not (self.ready and self.ready.can_be_template) or has_written:
+            return False
+        self._send_line(messages.BECOME_TEMPLATE)
+        return self._receive(messages.Started) is not None
 
     def run(self, trial: RunTrial, timeout: float) -> ProcessExit:
         """Run one trial. A worker that does not fork ends with it."""
@@ -118,17 +131,32 @@ class Worker:
         self.launcher.kill_all(self._trial_pid)
         self._trial_pid = None
         for pipe in pipes:
-            with contextlib.suppress(BrokenPipeError):
+            with contextlib.suppress(ConnectionError):
                 pipe.close()
         return self.launcher.wait()
 
+    def _fork_from(self, template: "Worker") -> bool:
+        assert template._pipes
+        assert isinstance(self.launcher, NamespaceClient)
+        self._pipes = self.launcher.fork_worker(template._pipes[0], self.scratch.printed)
+        self.ready = self._receive(Ready)
+        if self.ready is None:
+            self.stop()
+            return False
+        self.launcher.review_import()
+        self.import_findings = template.import_findings
+        return True
+
     def _send(self, message: messages.WorkerMessage) -> None:
+        self._send_line(message.to_json() + b"\n")
+
+    def _send_line(self, line: bytes) -> None:
         assert self._pipes
         commands, _ = self._pipes
         if self.killed:
             self.kill()
-        with contextlib.suppress(BrokenPipeError):
-            commands.write(message.to_json() + b"\n")
+        with contextlib.suppress(ConnectionError):
+            commands.write(line)
             commands.flush()
 
     def _receive(self, kind: type[AnyMessage]) -> AnyMessage | None:

@@ -91,6 +91,10 @@ class CommandSubject(CodeSubject):
             arms[name] = replace(found, prompts_changed=None) if is_unsteady else found
         return replace(audit, arms=arms)
 
+    def _count_waiting(self) -> int:
+        """Work after a reply gets only a set time. Such trials run together only while cores are idle."""
+        return 0 if self._settle else super()._count_waiting()
+
     def _run_on(self, runner: Runner, request: TrialRequest) -> TrialResult:
         play = self._play(request.item, runner.worker.scratch)
         try:

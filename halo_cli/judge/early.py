@@ -1,0 +1,56 @@
+"""A judge that begins on a pair as soon as both its trials have ended, while later ones still run."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from halo_cli.judge.pairs import Pair, Side
+from halo_cli.judge.pairwise import SIDES, Answer, PairwiseJudge
+
+
+@dataclass
+class EarlyJudge(PairwiseJudge):
+    """Early answers stay here until `judge` asks for them, so they change no verdict and no count."""
+
+    _answers: dict[tuple[str, Side], Future[Answer]] = field(default_factory=dict)
+    _offered: SimpleQueue[tuple[Pair, Side, Future[Answer]] | None] = field(default_factory=SimpleQueue)
+
+    def offer(self, pair: Pair) -> None:
+        for first in SIDES:
+            answer = Future[Answer]()
+            if self._answers.setdefault((pair.digest, first), answer) is answer:
+                self._offered.put((pair, first, answer))
+
+    @contextlib.contextmanager
+    def taking_offers(self) -> Iterator[None]:
+        done = threading.Event()
+        threading.Thread(target=self._workers.watch, args=[done], daemon=True).start()
+        threading.Thread(target=self._take_offer, daemon=True).start()
+        try:
+            yield
+        finally:
+            for answer in list(self._answers.values()):
+                answer.cancel()
+            self._offered.put(None)
+            done.set()
+
+    def _take_offer(self) -> None:
+        """Answer one offer. Once it has a slot, another thread waits for the next."""
+        if offer := self._offered.get():
+            pair, first, answer = offer
+            with self._workers.slot():
+                threading.Thread(target=self._take_offer, daemon=True).start()
+                if answer.set_running_or_notify_cancel():
+                    try:
+                        answer.set_result(super()._ask(pair, first))
+                    except Exception as error:
+                        answer.set_exception(error)
+
+    def _ask(self, pair: Pair, first: Side) -> Answer:
+        answer = self._answers.pop((pair.digest, first), None)
+        if answer is None or answer.cancel():
+            return super()._ask(pair, first)
+        return answer.result()

@@ -1,0 +1,82 @@
+"""All threads share one view of a model's rate limit, and of how many calls it serves at once."""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from halo_cli.backbone.throttle import Throttle
+from tests.support.model_server import Fault
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    monkeypatch.setattr("halo_cli.backbone.throttle.time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+def after_answers(clock, seconds):
+    """Send a call for each number at once. Each is answered after so many seconds."""
+    throttle, began = Throttle(timeout=120), clock.now
+    stacks = [contextlib.ExitStack() for _ in seconds]
+    attempts = [stack.enter_context(throttle.sending(began, lambda: None)) for stack in stacks]
+    for index in sorted(range(len(seconds)), key=seconds.__getitem__):
+        clock.now = began + seconds[index]
+        throttle.note_answer(attempts[index])
+        stacks[index].close()
+    return throttle
+
+
+@pytest.mark.parametrize(
+    ("seconds", "least", "most"),
+    [
+        ([1] * 8, 32, 64),
+        ([9, 2, 14, 5, 3, 7, 4, 11], 10, 32),
+        # One slot: a second call may wait, unless that brings it near its timeout.
+        ([5, 10, 15, 20, 25, 30], 2, 2),
+        ([50, 100], 1, 1),
+    ],
+)
+def test_more_calls_are_tried_only_if_the_server_answers_them_side_by_side(clock, seconds, least, most):
+    assert least <= after_answers(clock, seconds).capacity <= most
+
+
+@pytest.mark.parametrize(
+    ("rate", "burst", "retry_after"), [(20, 20, 1), (5, 1, 1), (0.5, 5, 2), (1, 60, 0.5)]
+)
+def test_few_calls_are_refused_at_a_rate_limit_and_most_of_the_rate_is_used(clock, rate, burst, retry_after):
+    throttle, began = Throttle(timeout=120), clock.now
+    tokens, filled, answered, refused = burst, clock.now, 0, 0
+    while answered < 300:
+        clock.now += throttle.seconds_paused() + 0.001
+        with throttle.sending(clock.now, lambda: None) as attempt:
+            tokens, filled = min(burst, tokens + (clock.now - filled) * rate), clock.now
+            if tokens < 1:
+                refused += 1
+                throttle.note_refusal(attempt, retry_after)
+            else:
+                tokens, answered = tokens - 1, answered + 1
+                throttle.note_answer(attempt)
+    assert refused <= 0.1 * (answered + refused)
+    assert clock.now - began < 2 * answered / rate
+
+
+def test_threads_keep_to_a_limit_on_calls_at_once_together(model, server):
+    slots = threading.Semaphore(3)
+
+    def reply(request):
+        if not slots.acquire(blocking=False):
+            return Fault(429, "Too many at once.", {"retry-after-ms": "1"})
+        time.sleep(0.01)
+        slots.release()
+        return "Fine."
+
+    server.reply, backbone = reply, model()
+    request = {"messages": [{"role": "user", "content": "Hello."}]}
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda item: backbone.chat(request, scope={"item": item}), range(150)))
+    assert len(server.requests) <= 150 / 0.85
