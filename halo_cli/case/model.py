@@ -1,6 +1,7 @@
 """The keys of case.yaml, and the case that results from reading and checking them."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -64,6 +65,14 @@ def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"{str(value).lower()} is not a number.")
     return value
+
+
+def _check_port(entry: str) -> str:
+    """To the sandbox, port 0 would mean every port."""
+    server = re.fullmatch(r"[^/]+:(\d+)", entry)
+    if server and not 0 < int(server[1]) < 65536:
+        raise ValueError(f"{server[1]} is not a port. Give one from 1 to 65535, or * for all.")
+    return entry
 
 
 one_or_several = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -212,7 +221,7 @@ class Settings(CommonSettings):
     env: dict[str, str] = {}
     isolation: Literal["fork", "spawn"] | None = None
     state: Texts = []
-    allow: Texts = []
+    allow: Annotated[list[Annotated[Text, AfterValidator(_check_port)]], one_or_several] = []
     hide: Texts = []
     # The servers, files and variables that the agent reaches for and does not need. No trial depends on it.
     without: Texts = Field(default=[], exclude=True)

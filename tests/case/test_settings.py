@@ -84,6 +84,8 @@ def test_flags_replace_counts(load):
         ("judge:\n  reference: answer\nbackbone: local:m", 5, "or remove `reference`"),
         ("state:\n- input.jsonl", 5, 'Did you mean "inputs.jsonl"?'),
         ("allow: [http://localhost:1]", 4, "host:port, not a URL"),
+        ("allow: localhost:0", 4, "0 is not a port"),
+        ("allow:\n- a:1\n- '[::1]:543210'", 6, "543210 is not a port"),
         ("backbone: {model: m, url: localhost:8000}", 4, "not a URL such as"),
         ("backbone: {model: m, url: 'http://localhost/v1/chat/completions'}", 4, "give the base URL"),
         ("backbone: {model: local:m, url: 'http://localhost'}", 4, "has no URL"),
