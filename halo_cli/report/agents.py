@@ -6,10 +6,9 @@ from typing import Any
 
 from halo_cli.base.wording import printable
 from halo_cli.report.markdown import escape, table_blocks
-from halo_cli.report.tables import Table, with_effect
+from halo_cli.report.tables import Table, caveat, with_effect
 from halo_cli.report.terminal import Line, print_blocks
-from halo_cli.results.cells import LABELS, CutLoop
-from halo_cli.results.model import ArmResult
+from halo_cli.results.cells import LABELS
 from halo_cli.results.table import Row, differences
 from halo_cli.store.output import print_rows, write_utf8
 
@@ -37,7 +36,7 @@ _TO_KEEP_APART = re.compile(r"(?<=-)(?=-)|^(?=\s*[\[*])")
 
 def print_table(rows: Sequence[Row], form: str) -> list[str]:
     """Print the table. Return the notes, if its form has no place for them."""
-    lines = [[row.run, *(cell_text(row, label) for label in LABELS), level_of(row)] for row in rows]
+    lines = [[row.run, *(cell_text(row, label, form) for label in LABELS), row.level] for row in rows]
     table = Table(list(COLUMNS), lines, len(COLUMNS), LEGEND)
     if form != "text":
         write_utf8()
@@ -51,25 +50,23 @@ def print_table(rows: Sequence[Row], form: str) -> list[str]:
         records = list(map(as_record, rows))
         print_rows(list(records[0]), [list(record.values()) for record in records], form)
     else:
-        print_rows(COLUMNS, [[row.run, *_verdicts(row), level_of(row)] for row in rows], form)
+        print_rows(COLUMNS, lines, form)
     return notes(rows) if form in ("csv", "json") else []
 
 
-def level_of(row: Row) -> str:
-    return row.loop.summary.level or ""
-
-
-def cell_text(row: Row, label: str) -> str:
-    """For example, "matters (+0.75)", with a * if the cell has a note."""
-    if (cell := row.cells.get(label)) is None:
+def cell_text(row: Row, label: str, form: str = "text") -> str:
+    """For example, "matters (+0.75)", with a * if the cell has a note. CSV has the verdict alone."""
+    if (cell := row.loop.cells.get(label)) is None:
         return ""
+    if form == "csv":
+        return cell.verdict
     text = with_effect(cell.source) if cell.source else cell.verdict
     return f"{text}*" if _note_on(row, label) else text
 
 
 def as_record(row: Row) -> dict[str, Any]:
     record: dict[str, Any] = dict.fromkeys(COLUMNS) | {"run": row.run, "level": row.loop.summary.level}
-    for label, cell in row.cells.items():
+    for label, cell in row.loop.cells.items():
         arm = cell.source if cell.source and cell.source.has_result else None
         record[label] = {
             "verdict": cell.verdict,
@@ -89,14 +86,10 @@ def notes(rows: Sequence[Row]) -> list[str]:
     return [*lines, *differences(rows)]
 
 
-def _verdicts(row: Row) -> list[str]:
-    return [row.cells[label].verdict if label in row.cells else "" for label in LABELS]
-
-
 def _notes_on(row: Row) -> Iterator[str]:
-    yield from filter(None, (_note_on(row, label) for label in row.cells))
+    yield from filter(None, (_note_on(row, label) for label in row.loop.cells))
     arms = row.loop.summary.arms
-    in_cells = {arm.arm for cell in row.cells.values() for arm in cell.arms}
+    in_cells = {arm.arm for cell in row.loop.cells.values() for arm in cell.arms}
     for arm in arms:
         is_labelled = set(arm.cuts).intersection(LABELS) or any(arm.sites.values())
         if is_labelled and arm.arm not in in_cells:
@@ -109,32 +102,16 @@ def _notes_on(row: Row) -> Iterator[str]:
 
 def _note_on(row: Row, label: str) -> str:
     """Return "" if the cell is simply the verdict of one arm that cut all of the channel or step."""
-    cell = row.cells[label]
-    limits = {arm.arm: _limits(arm, label, row.loop) for arm in cell.arms}
-    disputes = []
+    cell = row.loop.cells[label]
+    said = []
+    for arm in cell.arms:
+        limits = [limit for limit in (row.loop.why_not_whole(arm, label), caveat(arm)) if limit]
+        if limits or len(cell.arms) > 1:
+            said.append(", ".join([f"{arm.arm} {with_effect(arm)}", *limits]))
     for number, cells in row.later.items():
         if label in cells and cells[label].verdict != cell.verdict:
-            disputes.append(f"{cells[label].verdict} in judging {number}")
-    if len(cell.arms) == 1 and not any(limits.values()) and not disputes:
-        return ""
-    arms = [", ".join([f"{arm.arm} {with_effect(arm)}", *limits[arm.arm]]) for arm in cell.arms]
-    return f"{label}: {'; '.join([*arms, *disputes])}."
-
-
-def _limits(arm: ArmResult, label: str, loop: CutLoop) -> list[str]:
-    """Why the arm's verdict may not hold for all of the channel or step."""
-    limits = []
-    if loop.settings.get("kind") == "boundary":
-        limits.append("end to end")
-    elif loop.is_placebo(arm):
-        limits.append("against a placebo")
-    elif not loop.cuts_all_of(arm, label):
-        limits.append("a part")
-    if arm.leaks and arm.verdict == "negligible":
-        limits.append("its text leaked")
-    if arm.field != "output":
-        limits.append(f"judged on {arm.field}")
-    return limits
+            said.append(f"{cells[label].verdict} in judging {number}")
+    return f"For {label}: {'; '.join(said)}." if said else ""
 
 
 def _latex_lines(table: Table, notes: list[str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from halo_cli.report.html.pages import render
 from halo_cli.report.html.proofs import proofs_of
 from halo_cli.report.html.run_pairs import pair_data
 from halo_cli.report.tables import cost_table, tables
+from halo_cli.results.cells import CutLoop
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.hidden import with_hidden
 from halo_cli.results.judgings import Judging
@@ -42,6 +43,7 @@ def run_values(
     if summary.level is None:  # An older HALO saved it.
         add_level(summary, manifest["settings"])
     summary = summary.with_item_ids([item["id"] for item in Journal(folder.path / "inputs.jsonl")])
+    loop = CutLoop(summary, manifest["settings"])
     boundary = manifest["settings"].get("kind") == "boundary"
     return {
         "scope": TEST,
@@ -57,8 +59,8 @@ def run_values(
         "costs": cost_table(summary),
         "has_many_arms": ordering.has_many_arms(summary),
         "cuts_only_parts": all(map(_is_an_unlabelled_part, summary.arms)),
-        "channels": marks.judged(summary, CHANNELS, boundary=boundary),
-        "steps": marks.judged(summary, STEPS, boundary=boundary),
+        "channels": marks.judged(loop, CHANNELS),
+        "steps": marks.judged(loop, STEPS),
         "arms": [
             (arm, marks.of_arm(arm, summary)) for arm in (*ordering.arms_in_order(summary), summary.control)
         ],

@@ -33,7 +33,7 @@ def _level_finding(summary: Summary) -> list[Finding]:
     """One input gives no verdict, and so its report gives no level. Nor does a trim look for one."""
     if summary.level is None or summary.items == 1 or summary.trim:
         return []
-    return [Finding(f"The run proves level {summary.level}, {LEVELS[summary.level]}.", summary.next_level)]
+    return [Finding(f"The level is at least {summary.level}, {LEVELS[summary.level]}.", summary.next_level)]
 
 
 def _arm_finding(arm: ArmResult, summary: Summary) -> Finding:

@@ -7,7 +7,7 @@ from halo_cli.base.records import Estimate
 from halo_cli.base.wording import dollars, p_value, signed, signed_amount
 from halo_cli.case.model import Tally
 from halo_cli.report.ordering import arms_in_order, has_many_arms
-from halo_cli.results.model import JudgedArm, PairCounts, PassRates, PublishedComparison, Summary
+from halo_cli.results.model import ArmResult, JudgedArm, PairCounts, PassRates, PublishedComparison, Summary
 from halo_plugin.language.vocabulary import ORIGINAL
 
 _NONE = "-"
@@ -85,7 +85,7 @@ def _with_columns(table: Table, columns: Mapping[str, Mapping[str, str]], legend
     return table._replace(
         header=[*table.header, *columns],
         rows=[[*row, *(column.get(row[0], _NONE) for column in columns.values())] for row in table.rows],
-        legend=f"{table.legend} {legend}",
+        legend=f"{table.legend} {legend}".strip(),
     )
 
 
@@ -164,11 +164,11 @@ def _with_failures(table: Table, arms: list[JudgedArm]) -> Table:
     """Add a column with each arm's failed pairs by their cause, if any pair failed."""
     if not any(arm.failures for arm in arms):
         return table
-    rows = []
-    for row, arm in zip(table.rows, arms, strict=True):
+    cells = {}
+    for arm in arms:
         causes = [f"{number:,} {why.replace('_', ' ')}" for why, number in arm.failures.items()]
-        rows.append([*row, ", ".join(causes) or "0"])
-    return table._replace(header=[*table.header, "Failed pairs"], rows=rows)
+        cells[arm.arm] = ", ".join(causes) or "0"
+    return _with_columns(table, {"Failed pairs": cells}, "")
 
 
 def _with_costs(table: Table, summary: Summary) -> Table:
@@ -223,6 +223,13 @@ def with_effect(arm: JudgedArm) -> str:
     """For example, "matters (+0.75)"."""
     has_effect = arm.has_result and arm.effect is not None
     return f"{arm.verdict} ({signed(arm.effect or 0)})" if has_effect else arm.verdict
+
+
+def caveat(arm: ArmResult) -> str:
+    """What must be said beside the verdict, where there is no room for the arm's finding."""
+    if arm.leaks and arm.verdict in ("negligible", "inconclusive"):
+        return "its text leaked"
+    return "" if arm.field == "output" else f"judged on {arm.field}"
 
 
 def control_label(summary: Summary) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from halo_cli.base.wording import Json
 from halo_cli.judge.verdicts import Verdict
-from halo_cli.results.model import ArmResult, Summary
+from halo_cli.results.model import ArmResult, Summary, Wiring
 from halo_plugin.language.vocabulary import CHANNELS, STEPS
 
 LABELS = (*CHANNELS, *STEPS)
@@ -29,30 +30,32 @@ class CutLoop:
     summary: Summary
     settings: Json
 
-    def cell(self, label: str) -> Cell | None:
-        """Return None if no arm cut this channel or step alone. A joint cut shows nothing of either half."""
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        """A channel or step has none if no arm cut it alone. A joint cut shows nothing of either half."""
+        return {label: cell for label in LABELS if (cell := self._cell(label))}
+
+    def _cell(self, label: str) -> Cell | None:
         arms = [arm for arm in self.summary.arms if all(self._is_within(cut, arm, label) for cut in arm.cuts)]
         if not arms:
             return None
-        whole = [arm for arm in arms if self.cuts_all_of(arm, label)]
+        whole = [arm for arm in arms if not self.why_not_whole(arm, label)]
         is_settled = any(arm.verdict not in _UNSETTLED for arm in whole)
         source = _speaker(whole if is_settled else arms, is_whole=is_settled)
         return Cell(source.verdict if source else "inconclusive", source, arms)
 
-    def cuts_all_of(self, arm: ArmResult, label: str) -> bool:
+    def why_not_whole(self, arm: ArmResult, label: str) -> str:
+        """Return "" if the arm withheld all that crosses this channel or step."""
+        wiring = self.summary.wiring or Wiring(sites={}, placebos=[], recalled_through=None)
         # What a product's switch really turns off is unknown.
-        if self.settings.get("kind") == "boundary" or self.is_placebo(arm):
-            return False
-        if label in arm.cuts:
-            return True
-        crossed = self.summary.wiring.sites if self.summary.wiring else {}
-        sites = {site for site, labels in crossed.items() if label in labels}
-        return bool(sites) and sites.issubset(arm.cuts)
-
-    def is_placebo(self, arm: ArmResult) -> bool:
-        """Whether the agent got another item's value, so that something still crossed."""
-        in_code = self.summary.wiring.placebos if self.summary.wiring else []
-        return any(site in in_code or self.declared(site).get("withhold") == "other" for site in arm.sites)
+        if self.settings.get("kind") == "boundary":
+            return "end to end"
+        if any(
+            site in wiring.placebos or self.declared(site).get("withhold") == "other" for site in arm.sites
+        ):
+            return "against a placebo"
+        sites = {site for site, labels in wiring.sites.items() if label in labels}
+        return "" if label in arm.cuts or (sites and sites.issubset(arm.cuts)) else "in part"
 
     def declared(self, site: str) -> dict[str, Any]:
         """The site's entry under `sites:`. One that is built in or marked in code has none."""

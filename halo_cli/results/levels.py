@@ -20,7 +20,7 @@ LEVELS = {
 _APPROVAL = "that the user approved or bounded the revision, which no cut can show"
 # What the level after each one needs.
 _NEXT = {
-    "L0": "L1 needs something from an earlier conversation to reach a prompt.",
+    "L0": "L1 needs proof that something from an earlier conversation reached a prompt.",
     "L1": "L2 needs a cut of M->A or M->S that matters, and that takes only what earlier conversations left.",
     "L2": "L3 needs such a cut to matter on items that end in a job, where no user asked.",
     "L3": "L4 needs outcome and attribution to matter.",
@@ -65,7 +65,7 @@ def _what_is_missing(level: str, loop: CutLoop, reads: list[ArmResult]) -> Itera
 
 
 def _all_matter(loop: CutLoop, *steps: str) -> bool:
-    return all((cell := loop.cell(step)) and cell.verdict == "matters" for step in steps)
+    return all(step in loop.cells and loop.cells[step].verdict == "matters" for step in steps)
 
 
 def _holds_the_past(site: str, loop: CutLoop) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import digest
 from halo_cli.base.wording import count, listed
-from halo_cli.results.cells import LABELS, Cell, CutLoop
+from halo_cli.results.cells import Cell, CutLoop
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.judgings import list_judgings
 from halo_cli.results.levels import add_level
@@ -17,7 +17,7 @@ from halo_cli.results.progress import read_progress
 from halo_cli.results.saved import SavedRun, find_run, open_run
 
 # These settings of a model say how it is reached and paid, and not what it answers.
-_ACCESS = ("url", "api_key_env", "api", "headers", "price", "timeout")
+_ACCESS = {"url", "api_key_env", "api", "headers", "price", "timeout"}
 
 
 class Condition(NamedTuple):
@@ -31,11 +31,14 @@ class Condition(NamedTuple):
 class Row:
     run: str
     loop: CutLoop
-    cells: dict[str, Cell]
     # By the heading of each: "backbone", "judge" and "inputs".
     conditions: dict[str, Condition]
     # The cells of each later judging, by its number. One that has no current result is left out.
     later: dict[int, dict[str, Cell]]
+
+    @property
+    def level(self) -> str:
+        return self.loop.summary.level or ""
 
 
 def read_rows(given: Sequence[str], runs: Path) -> list[Row]:
@@ -54,14 +57,9 @@ def read_row(folder: RunFolder) -> Row:
     later = {}
     for judging in list_judgings(run)[1:]:
         if summary := judging.summary(run):
-            later[judging.number] = _cells(CutLoop(summary, settings))
+            later[judging.number] = CutLoop(summary, settings).cells
     add_level(run.summary, settings)
-    loop = CutLoop(run.summary, settings)
-    return Row(run.title, loop, _cells(loop), _conditions(run), later)
-
-
-def _cells(loop: CutLoop) -> dict[str, Cell]:
-    return {label: cell for label in LABELS if (cell := loop.cell(label))}
+    return Row(run.title, CutLoop(run.summary, settings), _conditions(run), later)
 
 
 def _conditions(run: SavedRun) -> dict[str, Condition]:
@@ -79,8 +77,8 @@ def _conditions(run: SavedRun) -> dict[str, Condition]:
 def _model(settings: dict[str, Any], answered: list[str]) -> Condition:
     """One name can stand for several versions, so those that answered count."""
     name = listed(answered or [settings.get("model") or "none"])
-    in_effect = {key: value for key, value in settings.items() if key not in _ACCESS and value is not None}
-    return Condition(name, digest([name, in_effect]))
+    given = {key: value for key, value in settings.items() if value not in (None, {}, [])}
+    return Condition(name, digest([name, {key: given[key] for key in given.keys() - _ACCESS}]))
 
 
 def differences(rows: Sequence[Row]) -> Iterator[str]:

@@ -101,11 +101,8 @@ def list_runs(runs: Path, filters: Filters, start: int) -> Listing:
         title = f"{case} / {name}"
         if _passes(filters, f"{title} {claims} {claims.replace('->', '→')}", began):
             cells = (title, claims, 1 + len(later_judgings(folder)), began)
-            rows.append(
-                Row(
-                    f"/test/runs/{quote(case)}/{quote(name)}", cells, f"{case}/{name}" if has_result else None
-                )
-            )
+            link = f"/test/runs/{quote(case)}/{quote(name)}"
+            rows.append(Row(link, cells, f"{case}/{name}" if has_result else None))
     rows.sort(key=lambda row: str(row.cells[-1] or ""), reverse=True)
     columns = ("Run", "Findings", "Judgings", "Began")
     return Listing("Runs", columns, rows[start : start + PER_PAGE], len(rows))

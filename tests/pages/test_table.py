@@ -55,7 +55,7 @@ def test_chosen_runs_are_set_side_by_side_and_lead_to_their_pairs(page):
         "M→A",
         "<b>a & b?#",
         "matters (+1.00)* negligible (0.00) L2",
-        "a part",
+        "in part",
         "Backbone: model-1.",
     ):
         assert shown in words

@@ -41,6 +41,7 @@ def test_a_stored_run_can_be_read_by_other_commands(halo):
     assert "matters" in halo("runs").stdout
     halo("run", "case", "--name", "again", "--max-calls", 0)
     assert "M->A" in halo("compare", "r", "again").stdout
+    assert "differ" not in halo("table", "r", "again").stdout
 
 
 @pytest.mark.parametrize(

@@ -75,5 +75,5 @@ def test_an_agent_gets_the_level_of_its_wiring(halo, server, level):
         words(printed),
         *(Path("runs/case/r", name).read_text() for name in ("summary.md", "report.html")),
     ):
-        assert f"The run proves level L{level}" in report
+        assert f"The level is at least L{level}" in report
         assert f"L{level + 1} needs" in report

@@ -103,7 +103,7 @@ def test_a_second_arm_on_a_channel_can_keep_it_from_being_negligible():
 def test_a_placebo_or_a_products_switch_does_not_clear_a_channel(settings, why):
     [row] = cells(save({"M->A": TIES}, settings=settings))
     assert row["M->A"] == "inconclusive"
-    assert row["notes"] == [f"M->A: M->A negligible (0.00), {why}."]
+    assert row["notes"] == [f"For M->A: M->A negligible (0.00), {why}."]
 
 
 def test_a_placebo_that_is_marked_in_code_is_known_by_its_values():
@@ -184,7 +184,7 @@ def test_every_form_has_the_same_cells_and_says_where_the_runs_differ(halo):
         assert "differ in judge: referee (demo/a); referee, but not the same (demo/b)." in text
         assert "differ in inputs: 24 items × 1 sample (demo/a); 12 items × 1 sample (demo/b)." in text
         assert "demo/a: Cut together: M->A+M->S matters (+1.00)." in text
-        assert "demo/b: M->A: notes matters (+1.00), a part." in text
+        assert "demo/b: For M->A: notes matters (+1.00), in part." in text
         assert "private" not in text
         assert form in ("csv", "json") or "matters (+1.00)*" in text
     save({"M->A": TIES}, "c")
@@ -233,7 +233,7 @@ def test_a_later_judging_that_disagrees_is_told(halo):
     [row] = cells("r")
     assert row["M->A"] == "matters"
     assert row["notes"] == [
-        "M->A: M->A matters (+1.00); inconclusive in judging 2.",
+        "For M->A: inconclusive in judging 2.",
         "This is the first of its judgings.",
     ]
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from halo_cli.base.wording import count
 from halo_cli.report.daily import SiteFinding
 from halo_cli.report.daily_text import NOT_OBSERVED
-from halo_cli.report.tables import control_label
+from halo_cli.report.tables import caveat, control_label
+from halo_cli.results.cells import CutLoop
 from halo_cli.results.model import ArmResult, JudgedArm, Summary
 
 
@@ -33,14 +34,14 @@ def observed(findings: Mapping[str, SiteFinding]) -> Drawing:
     return Drawing(marks, [])
 
 
-def judged(summary: Summary, labels: Sequence[str], *, boundary: bool = False) -> Drawing:
-    """Mark each channel or step. It gets a verdict only if exactly one arm cuts all of it and nothing else.
-
-    A boundary test gives no such verdict, since what a product's switch really turns off is unknown.
-    """
-    arms = summary.arms
-    alone = {label: [arm for arm in arms if arm.cuts == [label]] for label in labels}
-    own = {label: found[0] for label, found in alone.items() if len(found) == 1 and not boundary}
+def judged(loop: CutLoop, labels: Sequence[str]) -> Drawing:
+    """Mark each channel or step. It gets a verdict only if exactly one arm cuts all of it, and no more."""
+    summary, arms = loop.summary, loop.summary.arms
+    own = {}
+    for label in loop.cells.keys() & labels:
+        whole = [arm for arm in loop.cells[label].arms if not loop.why_not_whole(arm, label)]
+        if len(whole) == 1:
+            own[label] = whole[0]
     decided = [arm for arm in arms if arm.has_result or arm.verdict == "absent"]
     others = [arm for arm in decided if arm not in own.values() and _labels_cut(arm) & set(labels)]
     marks = {}
@@ -48,11 +49,11 @@ def judged(summary: Summary, labels: Sequence[str], *, boundary: bool = False) -
         near = {number: arm for number, arm in enumerate(others, 1) if label in _labels_cut(arm)}
         if label in own:
             mark = of_arm(own[label], summary)
-            marks[label] = Mark(mark.style, mark.words, _caveat(own[label]), tuple(near))
+            marks[label] = Mark(mark.style, mark.words, caveat(own[label]), tuple(near))
         elif near and all(arm.verdict == "absent" for arm in near.values()):
             marks[label] = Mark("absent", "absent", "across sessions", tuple(near))
         else:
-            marks[label] = Mark("blank", _why_blank(label, list(near.values()), boundary), see=tuple(near))
+            marks[label] = Mark("blank", _why_blank(label, list(near.values()), loop), see=tuple(near))
     return Drawing(marks, [(arm.arm, of_arm(arm, summary)) for arm in others])
 
 
@@ -71,17 +72,10 @@ def _labels_cut(arm: ArmResult) -> set[str]:
     return {*arm.cuts, *(label for labels in arm.sites.values() for label in labels)}
 
 
-def _why_blank(label: str, arms: list[ArmResult], boundary: bool) -> str:
+def _why_blank(label: str, arms: list[ArmResult], loop: CutLoop) -> str:
     if not arms:
         return "not tested"
-    if boundary:
-        return "tested end to end"
-    if any(arm.cuts == [label] for arm in arms):
-        return "several arms"
-    return "not tested alone" if all(label in arm.cuts for arm in arms) else "tested in part"
-
-
-def _caveat(arm: ArmResult) -> str:
-    if arm.leaks and arm.verdict in ("negligible", "inconclusive"):
-        return "its text leaked"
-    return "" if arm.field == "output" else f"judged on {arm.field}"
+    if label not in loop.cells:
+        return "not tested alone"
+    why = [loop.why_not_whole(arm, label) for arm in loop.cells[label].arms]
+    return f"tested {why[0]}" if all(why) else "several arms"
