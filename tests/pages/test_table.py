@@ -59,6 +59,7 @@ def test_chosen_runs_are_set_side_by_side_and_lead_to_their_pairs(page):
         "Backbone: model-1.",
     ):
         assert shown in words
+    page.goto("about:blank")
     page.set_content(saved)
     ends = "[...document.querySelectorAll('text')].map(text => text.getBBox().x + text.getBBox().width)"
     assert max(page.evaluate(ends)) <= 1400

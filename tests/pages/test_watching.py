@@ -195,6 +195,7 @@ def test_later_judgings_on_a_runs_page(page, halo):
         saved = download.value.path().read_text()
     title = "".join(line.text for line in ElementTree.fromstring(saved).findall("{*}text"))
     assert (title, "href" in saved) == (f"The loop: demo / {name}Judging 3, by third", False)
+    page.goto("about:blank")
     page.set_content(saved)
     assert page.evaluate(
         "[...document.querySelectorAll('svg > text')].every(line => line.getBBox().width < 476)"
