@@ -8,6 +8,7 @@ from halo_cli.judge.verdicts import CONFOUNDS
 from halo_cli.report.doubts import gaps, missed, remedies
 from halo_cli.report.sentences import items_at
 from halo_cli.results.model import ArmResult, Summary
+from halo_cli.results.trim import TRIMMED
 
 _MOST_LEAKS = 3
 
@@ -109,4 +110,5 @@ def _audit_facts(arm: ArmResult) -> Iterator[str]:
         yield f"summary.json lists {count(len(leaks) - _MOST_LEAKS, 'more leak')}."
     is_minor = arm.trials_offered is not None and not any(leak.telling_trials for leak in leaks)
     if leaks and arm.verdict == "negligible" and not is_minor:
-        yield "So the result holds for the cut path alone. The joint arm tests the information on it."
+        joint = "" if arm.arm == TRIMMED else " The joint arm tests the information on it."
+        yield f"So the result holds for the cut path alone.{joint}"

@@ -84,7 +84,8 @@ def why(part: TrimPart, summary: Summary) -> str:
 
 def _answer(trim: Trim, summary: Summary) -> Finding:
     if not trim.dropped:
-        claim = "No part can go." if trim.ending == "nothing_to_drop" else "No part is shown to be spare."
+        is_decided = all(part.reason in ("needed", "protected") for part in trim.parts)
+        claim = "No part can go." if is_decided else "No part is shown to be spare."
         return Finding(claim, _NO_RESULT[trim.ending])
     dropped = [part.name for part in by_size(trim) if part.reason == "dropped"]
     names = dropped[:_MOST_NAMED]

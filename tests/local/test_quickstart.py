@@ -63,3 +63,11 @@ def test_two_flags_move_it_to_an_endpoint_and_the_pairwise_judge(halo):
         assert "What is my dog called?" in prompt
         assert "My dog is called Biscuit." in prompt
         assert "The dog is called Biscuit." not in prompt
+
+
+@pytest.mark.stack
+def test_a_trim_keeps_one_path_and_names_the_other_as_its_stand_in(halo):
+    halo("trim", CASE, "--items", 4, "--name", "r")
+    trim = json.loads(Path("runs/quickstart/r/summary.json").read_text())["trim"]
+    [kept] = [part for part in trim["parts"] if part["name"] in trim["kept"]]
+    assert [other["parts"] for other in kept["stand_ins"]] == [trim["dropped"]]

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -160,10 +161,30 @@ def test_claude_code(halo, programs, home):
     assert_verdicts(halo, home, ["claude", "--mcp-config=.mcp.json", allowed, "-p", "{message}"])
 
 
-def test_codex(halo, programs, home):
+def write_codex_project(home):
+    """Return the command."""
     skills = {f".agents/skills/{name}/SKILL.md": text for name, text in SKILLS.items()}
     write_files({"AGENTS.md": INSTRUCTIONS, **skills})
     server = "".join(f"{key} = {json.dumps(value)}\n" for key, value in SERVER_COMMAND.items())
     write_files({".codex/config.toml": f'model = "mine"\n[mcp_servers.harbour]\n{server}'}, home)
-    command = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "{message}"]
-    assert_verdicts(halo, home, command)
+    return ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "{message}"]
+
+
+def test_codex(halo, programs, home):
+    assert_verdicts(halo, home, write_codex_project(home))
+
+
+def test_codex_is_trimmed(halo, programs, home):
+    command = write_codex_project(home)
+    before = fingerprint(Path(".agents")), fingerprint(home), INSTRUCTIONS
+    with ModelServer(model) as server:
+        flags = ["--inputs", "tasks.yaml", "--backbone", "scripted", "--backbone-url", server.url]
+        halo("case", "init", "case", "--from-command", *flags, "--", *command)
+        halo("trim", "case", "--name", "r", "--items", 2, "--workers", 2)
+    trim = summary_of()["trim"]
+    assert sorted(trim["kept"]) == ["exec_command", "mcp__harbour__tide", "mooring", "rates"]
+    assert {"background", "poems", "mcp__harbour__weather"} < set(trim["dropped"])
+    assert (fingerprint(Path(".agents")), fingerprint(home), Path("AGENTS.md").read_text()) == before
+    subprocess.run(["git", "apply", "runs/case/r/trim.patch"], check=True)
+    assert Path("AGENTS.md").read_text() == INSTRUCTIONS.partition("## Background")[0]
+    assert os.listdir(".agents/skills") == ["mooring"]

@@ -47,7 +47,10 @@ class Comparison:
         return fmean([*passes, True, False])
 
 
-def compare(stage: Stage, parts: Parts, dropped: frozenset[str], dask: str | None) -> Comparison:
+def compare(
+    stage: Stage, parts: Parts, dropped: frozenset[str], used: set[str], dask: str | None
+) -> Comparison:
+    """`used` are the parts that some original had a value from, loaded or called."""
     with stage.started(dask) as (subject, executor):
         stage.run_trials(executor, plan_requests(stage.case))
         evidence = stage.audit(subject)
@@ -70,7 +73,8 @@ def compare(stage: Stage, parts: Parts, dropped: frozenset[str], dask: str | Non
     leaking = {leak.site for leak in unexplained if is_frequent(leak, audit)}
     doubtful_parts = {part for part in dropped if parts.sites_of([part]) & (leaking | uncut)}
     if apart_from_width.doubt in _ABOUT_A_CUT and not doubtful_parts:
-        doubtful_parts = parts.inexact(dropped)
+        # Such as a tool that the model calls even when it is not offered.
+        doubtful_parts = parts.inexact(dropped & used) or parts.inexact(dropped)
     return Comparison(
         dropped=dropped,
         stage=stage,

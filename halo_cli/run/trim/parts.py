@@ -168,13 +168,13 @@ def _describe_site(cut: str, spec: Mapping[str, object]) -> str:
         )
     if "offer" in operands:
         return f"the tool {operands['offer']}, from those that the agent offers"
-    what = f"what passes {cut}"
+    what = f"what a cut of {cut} withholds"
     if "section" in operands:
         what = f'the section "{operands["section"]}" of the prompt'
     elif prompt:
         what = f"what the site {cut} finds in the prompt"
     elif "at" in spec:
-        what = f"what {cut} withholds of {spec.get('value', 'the value')} at {spec['at']}"
+        what = f"what the site {cut} withholds at {spec['at']}"
     elif "writes" in spec:
         what = f"the writing of {spec['writes']}"
     if spec.get("withhold") in ("other", "previous", "first"):

@@ -47,6 +47,7 @@ def write_patch(folder: Path, case: Case, parts: Parts, trim: Trim, digests: Map
             (folder / PATCH).touch(mode=0o600)
             (folder / PATCH).write_bytes(patch)
             trim.has_patch = True
+            warnings += _about_emptied_folders(edits, workdir)
     except (_NoPatch, OSError) as problem:
         warnings.append(f"There is no {PATCH}. {problem}")
         patched = []
@@ -94,6 +95,16 @@ def _check_unchanged(edits: FileEdits, case: Case, digests: Mapping[str, str]) -
             changed.append(path.name)
     if changed:
         raise _NoPatch(f"Since the trim began, {listed(changed)} changed. Run it again under another --name.")
+
+
+def _about_emptied_folders(edits: FileEdits, workdir: Path) -> Iterator[str]:
+    removed = {path.parent.resolve() / path.name for path, content in edits.items() if content is None}
+    for folder in sorted({path.parent for path in removed} - {workdir}):
+        if removed.issuperset(folder.iterdir()) and not any(map(folder.is_relative_to, removed)):
+            yield (
+                f"The trimmed trials had an empty folder {folder.relative_to(workdir)}, which `git apply` "
+                "removes. If the agent needs it, make it again."
+            )
 
 
 def _make_patch(edits: FileEdits, workdir: Path) -> bytes:

@@ -152,7 +152,8 @@ class _Trim:
         self._say(f"Comparing the original with the agent that lacks {count(len(dropped), 'part')}.")
         case = replace(self._case, arms=(self._parts.arm_without(dropped),))
         stage = self._new_stage(f"comparison-{len(self._comparisons) + 1}", case, key=sorted(dropped))
-        self._comparisons.append(compare(stage, self._parts, dropped, self._dask))
+        used = {part for parts in self._survey.used.values() for part in parts}
+        self._comparisons.append(compare(stage, self._parts, dropped, used, self._dask))
         return self._comparisons[-1]
 
     def _new_stage(self, name: str, case: Case, *, samples: int | None = None, key: object = None) -> Stage:
@@ -205,6 +206,7 @@ class _Trim:
             characters=self._survey.characters,
             ending=ending,
             budget=self._budget,
+            comparisons=len(self._comparisons),
         )
         if dropped:
             files = (self._search_stage.folder.read("manifest.json") or {})["code"]

@@ -25,6 +25,7 @@ def describe_trim(
     characters: Mapping[str, int],
     ending: Ending,
     budget: Budget,
+    comparisons: int,
 ) -> Trim:
     places = {item.id: place for place, item in enumerate(case.items, 1)}
     units = units_of(case.items, case.settings.group).of_item
@@ -50,7 +51,7 @@ def describe_trim(
         ending=ending,
         stopped_by=budget.stopped_by,
         trials=budget.trials,
-        comparisons=len(budget.stages) - 1,
+        comparisons=comparisons,
         never_passed=sorted(places[item] for item in search.hopeless),
         units=len({unit for item, unit in units.items() if item not in search.hopeless}),
         sole_units=len(sole_units),

@@ -67,7 +67,7 @@ class Search:
         """
         self.parts, self._units, self._try_all, self._seed = parts, units, try_all, seed
         self._used, self._uncut = used, dict(uncut)
-        # For each kept part, the items that were shown to need it. None, if it helps many items a little.
+        # For each kept part, the items that were shown to need it. There are none if it helps all a little.
         self.needed_by: dict[str, list[str]] = {}
         self.stand_ins: dict[str, list[StandIn]] = defaultdict(list)
         # The items that do not pass even with every part.
@@ -110,13 +110,14 @@ class Search:
     def reconsider_together(self, served_rate: float, lacking_rate: float) -> None:
         """Look for a part that raises the items' pass rate from one figure to the other."""
         items = self._shuffled(self._served, "together")
+        if not items or served_rate <= lacking_rate:
+            return
         noise = Noise(PassRates({served_rate: 1}), PassRates({lacking_rate: 1}))
         question = self._question(items[0], self.kept, base_is_enough=0.1)
         question = replace(question, items=items, most_trials=15 * ROUND)
         while (answer := question.answer(noise)) is None:
             self._try_round([question], noise, ROUND)
         if answer not in (0, question.never):
-            # Several parts of the prefix may each give a share of the gain, so this is no end of the search.
             self.needed_by[question.order[answer - 1]] = []
             self._checked.add(question.order[answer - 1])
 

@@ -13,6 +13,7 @@ from halo_cli.case.model import Case
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import NO_ANSWER, Judge, Pair, make_pair
 from halo_cli.judge.stage import checks_references, open_judge
+from halo_cli.proofs.original import gaps_in
 from halo_cli.run.execution import Executor
 from halo_cli.run.stages import OUTAGES, Run, executor_for
 from halo_cli.run.subjects import make_subject
@@ -96,6 +97,10 @@ class SearchTrials:
         originals = self._run(requests)
         # From here on, these are the usual signs that a trial lacks a part.
         self._stage.failures_seen |= {"crashed", "timed_out"}
+        # A replay's original has shown that it is the real agent by sending the recorded prompts.
+        gaps = [] if self._case.kind == "replay" else list(gaps_in(originals, self._case.settings.without))
+        if gaps:
+            raise Stopped(f"No comparison with this original could be proved. {gaps[0].text}")
         passed = self._choose_references(originals) if self._case.has_judge else _by_checks(originals)
         if not any(passed.values()):
             raise Stopped(

@@ -30,7 +30,6 @@ from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
 
 _MOST_ITEMS = 200
-_MOST_ARMS = 10
 # An item has the text of its request again in `known`, for the judge, and in its parts' patterns.
 _MOST_BYTES = MAX_JSON_LINES_BYTES * 0.3
 TAKING_CALLS = (
@@ -115,10 +114,10 @@ def _default_arms(parts: dict[str, CallPart], sessions: int) -> list[str]:
     rare = [name for name, part in usable.items() if part.channel != "M->A" and len(part.sessions) < enough]
     if len(rare) < len(usable):
         usable = {name: part for name, part in usable.items() if name not in rare}
-    arms = [name for name, part in usable.items() if not part.is_fixed][:_MOST_ARMS]
+    arms = [name for name, part in usable.items() if not part.is_fixed]
     fixed = [name for name, part in usable.items() if part.is_fixed]
     for name in sorted(fixed, key=lambda name: -max(map(len, parts[name].texts.values()))):
-        has_room = len(arms) < _MOST_ARMS and fewest_items(len(arms) + 1) <= sessions
+        has_room = fewest_items(len(arms) + 1) <= sessions
         if has_room or not any(parts[arm].texts for arm in arms):
             arms.append(name)
     return arms
