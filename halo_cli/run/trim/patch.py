@@ -38,7 +38,7 @@ def write_patch(folder: Path, case: Case, parts: Parts, trim: Trim, digests: Map
     dropped = parts.sites_of(trim.dropped)
     files = [name for name in sites if name in dropped and "reads" in sites[name]]
     patched = [site for site in files if _can_patch(_real_edits(parts.files.edits([site])), workdir)]
-    warnings = []
+    warnings: list[str] = []
     try:
         edits = parts.files.edits(patched)
         _check_unchanged(edits, case, digests)
