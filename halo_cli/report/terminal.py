@@ -57,6 +57,7 @@ def print_trim(summary: Summary) -> None:
     print_blocks(
         [Line(sentences.title(summary), "bold")],
         *conclusions([*trim.trim_findings(summary), *why_not], summary.warnings),
+        *([Line(note)] for note in summary.notes),
         [Line("To remove by hand", "bold"), *by_hand] if by_hand else [],
         [Line("Kept", "bold"), *(Line(trim.why(part, summary), label=f"{part.name}: ") for part in kept)]
         if kept

@@ -13,10 +13,10 @@ from halo_cli.results.trim import Reason, Trim, TrimPart
 _MOST_NAMED = 12
 _WHY: dict[Reason, str] = {
     "dropped": "not needed by these items",
-    "protected": "protected by keep:",
-    "judged_apart": "not searched: an arm judges it by its own field or rubric",
-    "not_reached": "not tested: no item reached it",
-    "not_cut": "not tested: its cut may not remove it",
+    "protected": "protected by the case",
+    "judged_apart": "not searched, since an arm judges it by its own field or rubric",
+    "not_reached": "not tested, since no item reached it",
+    "not_cut": "not tested, since its cut may not remove it",
     "undecided": "undecided",
 }
 _STOPS = {
@@ -91,9 +91,9 @@ def _answer(trim: Trim, summary: Summary) -> Finding:
     names = dropped[:_MOST_NAMED]
     if more := len(dropped) - len(names):
         names.append(f"{more:,} more")
-    claim = f"{share(len(dropped), len(trim.parts), 'part').capitalize()} can go."
+    claim = f"{share(len(dropped), len(trim.parts), 'part').capitalize()} can go, for these items."
     savings = _savings(costs) if (costs := summary.arms[0].costs) else ["HALO saw no tokens to count."]
-    return Finding(claim, " ".join([f"These items do not need {listed(names)}.", *savings]))
+    return Finding(claim, " ".join([f"They do not need {listed(names)}.", *savings]))
 
 
 def _savings(costs: Costs) -> Iterator[str]:

@@ -62,7 +62,7 @@ def test_the_report_says_what_can_go_and_why_the_rest_stays(halo, server):
     assert trim["trials"] == len(server.requests) == len({request["seed"] for request in server.requests})
     assert f"at most {json.loads((RUN / 'manifest.json').read_text())['trim']['most_trials']:,}" in plan
 
-    assert printed.startswith("case / r 3 of 6 parts can go. These items do not need ")
+    assert printed.startswith("case / r 3 of 6 parts can go, for these items. They do not need ")
     for said in (
         f"A trial then takes {round(arm['costs']['tokens']['mean'])} tokens less",
         "1,000 trials cost about $0.05 less.",

@@ -4,6 +4,7 @@ A resumed trim takes the same steps again, on the trials that it has saved.
 """
 
 import contextlib
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from halo_cli.run.trim.bisection import OF_A_JUDGE, OF_CHECKS
 from halo_cli.run.trim.budget import MOST_COMPARISONS, Budget, Exhausted
 from halo_cli.run.trim.closing import Comparison, compare
 from halo_cli.run.trim.parts import Parts, Survey
-from halo_cli.run.trim.patch import PATCH, write_patch
+from halo_cli.run.trim.patch import PATCH, workdir_of, write_patch
 from halo_cli.run.trim.result import describe_trim, summary_without_comparison
 from halo_cli.run.trim.search import Probe, Search
 from halo_cli.run.trim.trials import SearchTrials, Stage, originals_an_item
@@ -211,6 +212,9 @@ class _Trim:
         if dropped:
             files = (self._search_stage.folder.read("manifest.json") or {})["code"]
             summary.warnings += write_patch(folder.path, self._case, self._parts, summary.trim, files)
+        if summary.trim.has_patch:
+            words = ["git", "-C", str(workdir_of(self._case)), "apply", str(folder.path / PATCH)]
+            self._say(f"To apply the patch: {shlex.join(words)}")
         summary = summary.with_item_ids([item.id for item in self._case.items])
         save_reports(folder, summary, context.traces)
         return summary
