@@ -10,7 +10,7 @@ from nanobot import Nanobot
 
 
 async def main(session, config=None, workspace=None):
-    async with Nanobot.from_config(config or None, workspace=workspace) as bot:
+    async with Nanobot.from_config(config or None, workspace=workspace or None) as bot:
         for command in ("/new", "/dream"):
             earlier = asyncio.all_tasks()
             await bot.run(command, session_key=session)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ import rich.progress
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 
+from halo_cli.base.pool import alongside
 from halo_cli.base.wording import printable
 from halo_plugin.language.secrets import without_secrets
 
 _LOG_EVERY_SECONDS = 15
+_SECONDS_OF_SILENCE = 6
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,26 @@ def _console() -> Console:
 
 def say(text: str) -> None:
     _console().print("\n".join(map(printable, without_secrets(text).splitlines())))
+
+
+@contextlib.contextmanager
+def never_silent() -> Iterator[Callable[[str], None]]:
+    """Yield a function like `say`. While nothing is said with it, a line at times shows that work goes on."""
+    began = last_said = time.monotonic()
+    done = threading.Event()
+
+    def say_now(text: str) -> None:
+        nonlocal last_said
+        last_said = time.monotonic()
+        say(text)
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            if time.monotonic() - last_said >= _SECONDS_OF_SILENCE:
+                say_now(f"  Still working ({time.monotonic() - began:.0f} s so far).")
+
+    with alongside(watch, done):
+        yield say_now
 
 
 @contextlib.contextmanager

@@ -36,6 +36,16 @@ def command() -> None:
     type=options.PATH,
     help="With --from-command: your tasks, on which to test instructions, skills and tools.",
 )
+@click.option(
+    "--resume", metavar="COMMAND", help="With --from-command: the command for a later turn, in quotes."
+)
+@click.option(
+    "--job",
+    "jobs",
+    metavar="COMMAND",
+    multiple=True,
+    help="With --from-command: what the program runs on a timer, in quotes. Repeatable.",
+)
 @click.option("--backbone", metavar="MODEL", help="With --from-command: the model that answers.")
 @click.option("--backbone-url", metavar="URL", help="Its OpenAI-compatible endpoint.")
 @options.entry_option
@@ -51,6 +61,8 @@ def init(
     calls: bool,
     from_command: bool,
     inputs: Path | None,
+    resume: str | None,
+    jobs: tuple[str, ...],
     backbone: str | None,
     backbone_url: str | None,
     traces: Path,
@@ -67,8 +79,9 @@ def init(
         raise BadInput("Choose one of --quickstart, --from-command, and --from-label or --from-session.")
     if (backbone or backbone_url) and not from_command:
         raise BadInput("Here --backbone is for --from-command. Pass it to `halo run` instead.")
-    if inputs and not from_command:
-        raise BadInput("--inputs is for --from-command. Add that, and the command after --.")
+    for flag, value in {"--inputs": inputs, "--resume": resume, "--job": jobs}.items():
+        if value and not from_command:
+            raise BadInput(f"{flag} is for --from-command. Add that, and the command after --.")
     if not is_recorded and (agent["entry"] or agent["sites"] or (agent["words"] and not from_command)):
         raise BadInput(
             "COMMAND, --entry and --sites are for recorded use. Add --from-label or --from-session. "
@@ -77,7 +90,12 @@ def init(
     if calls and any(agent.values()):
         raise BadInput("With --calls no code runs. Leave out COMMAND, --entry and --sites.")
     if from_command:
-        _init_from_command(folder, agent["words"], inputs, backbone, backbone_url, traces, runs)
+        commands = {
+            "command": list(agent["words"]),
+            "resume": [] if resume is None else _words_of("--resume", resume),
+            "jobs": [_words_of("--job", job) for job in jobs],
+        }
+        _init_from_command(folder, commands, inputs, backbone, backbone_url, traces, runs)
     elif is_recorded:
         _init_from_recording(folder, label, session, traces, None if calls else agent)
     else:
@@ -88,24 +106,38 @@ def init(
         _say_how_to_run(folder, "" if quickstart else " --backbone MODEL")
 
 
+def _words_of(flag: str, line: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise BadInput(f"{flag}: the command cannot be split into words. {error}.") from None
+    if not words:
+        raise BadInput(f'{flag} needs a whole command, in quotes: {flag} "my-agent --option"')
+    return words
+
+
 def _init_from_command(
     folder: Path,
-    words: tuple[str, ...],
+    commands: dict[str, Any],
     inputs: Path | None,
     backbone: str | None,
     url: str | None,
     traces: Path,
     runs: Path,
 ) -> None:
-    from halo_cli.base.progress import say
+    from halo_cli.base.progress import never_silent
     from halo_cli.base.wording import printable
-    from halo_cli.case.load import load_case
-    from halo_cli.case.model import Overrides
-    from halo_cli.run.pipeline import RunOptions
-    from halo_cli.subjects.command.new_case import write_case
 
-    context = RunOptions(traces=traces, runs=runs).context("init", say)
-    for line in write_case(folder, words, Overrides(backbone=backbone, backbone_url=url), context, inputs):
+    with never_silent() as say:
+        from halo_cli.case.load import load_case
+        from halo_cli.case.model import Overrides
+        from halo_cli.run.pipeline import RunOptions
+        from halo_cli.subjects.command.new_case import Program, write_case
+
+        context = RunOptions(traces=traces, runs=runs).context("init", say)
+        given = Overrides(backbone=backbone, backbone_url=url)
+        lines = write_case(folder, Program(**commands), given, context, inputs)
+    for line in lines:
         click.echo(printable(line))
     _say_how_to_run(folder, "" if load_case(folder, Overrides()).settings.backbone else _ANY_BACKBONE)
 

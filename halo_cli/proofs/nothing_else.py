@@ -47,7 +47,7 @@ class Losses:
         self._lost_instructions[item] = {
             sentence.folded
             for sentence in lost
-            if _reads_as_an_instruction(sentence)
+            if reads_as_an_instruction(sentence)
             and not any(said.text.contains(sentence) for said in item_texts)
         }
         self._withheld[item] = terms_of(cut.withheld)
@@ -134,6 +134,6 @@ def _brought_by(crossing: TrialCrossing, trial: Side) -> list[Text]:
     return [sentence for sentence in sentences if not any(prompt.contains(sentence) for prompt in earlier)]
 
 
-def _reads_as_an_instruction(sentence: Text) -> bool:
+def reads_as_an_instruction(sentence: Text) -> bool:
     """A heading, or a label such as "What you know about the user:", belongs to the memory under it."""
     return sentence.is_distinctive and sentence.raw.endswith(_SENTENCE_ENDS)

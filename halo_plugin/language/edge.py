@@ -11,7 +11,7 @@ from halo_plugin.language.suggest import suggest
 HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
 TAG = re.compile(r"<([A-Za-z_][^<>\n]*)>")
 
-_BARE = ("remembered", "history")
+_BARE = ("remembered", "history", "actions")
 _WITH_OPERAND = ("section", "file", "tool", "offer", "text", "matches")
 
 

@@ -57,12 +57,11 @@ def test_from_command_needs_no_help(halo, server, tmp_path, monkeypatch):
     halo(
         "case", "init", "case", "--from-command", "--", "codex", "exec", "--skip-git-repo-check", "{message}"
     )
-    halo("run", "case", "--name", "r", "--items", 1, "--workers", 2, "--cut", "history", "--cut", "agents_md")
+    halo("run", "case", "--name", "r", "--items", 1, "--workers", 2, "--cut", "history")
     assert {outcome["arm"]: outcome["output"] for outcome in outcomes_of()} == {
         "original": "I see commands history",
         "control": "I see commands history",
         "history": "I see commands",
-        "agents_md": "I see history",
     }
     assert fingerprint(home) == before
 

@@ -10,6 +10,7 @@ import pytest
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.subjects.command.draft import UNFINISHED
+from halo_cli.subjects.command.scripts import built_in_scripts
 from tests.support.apiary import AGENT, LEDGER
 from tests.support.cases import CLIENT, arms_of
 from tests.support.model_server import ModelServer, prompt_of
@@ -56,16 +57,13 @@ def test_one_command_line_gives_a_verdict(halo, home, monkeypatch):
         said = init(halo, *APIARY)
         assert server.requests == []
         monkeypatch.delenv("OPENAI_BASE_URL")
-        halo("run", "case", "--name", "r", "--items", 8, "--workers", 2)
+        halo("run", "case", "--name", "r", "--items", 7, "--workers", 2, "--cut", "recalled", "--cut", "S->M")
 
     for found in ('"## Known"', "~/.apiary/notes.json", "~/.apiary (2 files", f"127.0.0.1:{server.port}"):
         assert found in said
     verdicts = {name: arm["verdict"] for name, arm in arms_of().items() if name != "control"}
-    assert verdicts == {"recalled": "matters", "S->M": "matters", "history": "inconclusive"}
-    # Eight ties are too few in any case, and these eight scripts do not need a history.
-    history = arms_of()["history"]
-    assert history["doubt"] == "items"
-    assert "scripts" in [gap["doubt"] for gap in history["gaps"]]
+    assert verdicts == {"recalled": "matters", "S->M": "matters"}
+    assert "the arms recalled, S->M, history." in said
     assert (settings().state, settings().backbone.model) == (["~/.apiary"], "apiary-1")
     assert fingerprint(home) == before
     assert "pear tree" not in "".join(file.read_text() for file in Path("case").iterdir())
@@ -87,7 +85,6 @@ print(json.dumps({"took": os.getpid(), "answer": {"text": reply}}))
 def test_each_way_back_gets_a_site(halo):
     command = python_agent(TWO_WAYS)
     Path("GUIDE.md").write_text("Answer in the voice of a patient lighthouse keeper.")
-    Path("README.md").write_text("This file never reaches a prompt of the agent's.")
     init(halo, *command)
     found = settings()
     assert {name: site.get("prompt") or site["writes"] for name, site in found.sites.items()} == {
@@ -96,7 +93,6 @@ def test_each_way_back_gets_a_site(halo):
         "diary": {"section": "# Diary"},
         "saved_diary": "../diary.txt",
         "saved_facts": "../facts.txt",
-        "guide_md": {"file": "../GUIDE.md"},
     }
     assert [arm.cut for arm in found.arms] == ["recalled", "facts", "diary", "S->M"]
     assert found.state == ["../diary.txt", "../facts.txt", "../run.log"]
@@ -194,7 +190,7 @@ def test_a_program_that_ignores_the_gateway_is_shown_how_to_reach_it(halo):
     with open("case/case.yaml", "a") as case:
         print("files: {~/.apiary/config.json: config.json}\nstate: [~/.apiary]", file=case)
     said = init(halo, *command)
-    assert "site recalled" in said
+    assert "(arm recalled)" in said
     assert "(arm S->M)" in said
 
 
@@ -233,5 +229,8 @@ def test_the_built_in_scripts_are_varied(halo):
     init(halo, *python_agent("print(ask(sys.argv[2]))"))
     items = load_case(Path("case"), Overrides()).items
     kinds = Counter(item.id.partition("-")[0] for item in items)
-    assert kinds == {"fact": 6, "preference": 6, "correction": 6, "feedback": 6}
-    assert len({item.fields["conversations"][-1][-1] for item in items}) == 24
+    assert kinds == {"fact": 6, "preference": 6, "correction": 6, "feedback": 14}
+    scripts = built_in_scripts().values()
+    assert len({script["conversations"][-1][-1] for script in scripts}) == len(scripts)
+    # Fourteen ties are the fewest that give `negligible`.
+    assert min(Counter(script["needs"] for script in scripts).values()) == 14

@@ -91,12 +91,16 @@ class AgentReader(CaseReader[AgentSettings]):
         self._site_labels = check_sites(self.settings.sites, self.document, self.mistakes)
         self.optional_fields += self._code.fields
         self.required_fields += self._code.withheld
+        needs = [need for arm in self.settings.arms for need in arm.needs]
+        self.optional_fields += needs
         for name, spec in self.settings.sites.items():
             if name in self._code.sites:
                 problem = f'site "{name}" is also marked in the code. Rename one.'
                 self.mistakes.add(self.where("sites", name), problem)
             for key in ("withhold", "prompt"):
-                self.required_fields += fields_of_site(name, spec.get(key), self.where("sites", name, key))
+                uses = fields_of_site(name, spec.get(key), self.where("sites", name, key))
+                # Only the items that need feedback have any.
+                self.required_fields += [use for use in uses if key == "withhold" or use.name not in needs]
 
     def _check_environment(self) -> None:
         for name, value in self.settings.env.items():

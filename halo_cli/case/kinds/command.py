@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from halo_cli.base.records import Item
 from halo_cli.case.model import Seconds, Settings, Text, Words, YamlMap, in_case, one_or_several
@@ -45,19 +45,38 @@ class ReplySettings(YamlMap):
         return self
 
 
+class FileEdit(YamlMap):
+    """Changes to the user's own file: texts to replace, and settings to merge into its JSON or TOML."""
+
+    replace: dict[Text, str] = Field(default_factory=dict)
+    set: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def _template_or_edit(value: object) -> object:
+    """Choose here, so that a mistake is not reported once for each of the two."""
+    return FileEdit.model_validate(value) if isinstance(value, dict) else value
+
+
 class CommandSettings(Settings):
     kind: Literal["command"]
     command: Command
     # For the turns after a conversation's first, if they need another command.
     resume: Words = Field(default_factory=list)
     jobs: dict[str, Command] = Field(default_factory=dict)
-    # The case's file that is written to each path.
-    files: dict[str, Text] = Field(default_factory=dict)
+    # The case's file that is written to each path, or how to edit the file that is there.
+    files: dict[str, Annotated[Text | FileEdit, BeforeValidator(_template_or_edit)]] = Field(
+        default_factory=dict
+    )
     reply: ReplySettings | None = None
     http: ServerSettings | None = None
     # How long a server or a daemon still works after a conversation. With None, that is measured.
     settle: Seconds | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)
     volatile: Annotated[list[Pattern], one_or_several] = Field(default_factory=list)
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """The entries of `files` that name a file of the case."""
+        return {path: source for path, source in self.files.items() if isinstance(source, str)}
 
     def folder_to_run_in(self, case_folder: Path) -> Path:
         return in_case(case_folder, self.workdir or ".").resolve()

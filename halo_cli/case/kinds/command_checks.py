@@ -62,7 +62,7 @@ class CommandReader(AgentReader[CommandSettings]):
             return
         settings = self.settings
         in_command = placeholders(settings.command)
-        uses_other_fields = settings.files or any(name.startswith("item.") for name in in_command)
+        uses_other_fields = settings.templates or any(name.startswith("item.") for name in in_command)
         needs_message = "message" in in_command or settings.http or not uses_other_fields
         for place, item in rows:
             try:
@@ -111,7 +111,7 @@ def _path_problems(settings: CommandSettings, folder: Path) -> Iterator[Problem]
             map(Path(os.path.abspath(in_case(folder, path))).is_relative_to, private)
         ):
             yield keys, f"trials have no copy of {path}. List it, or a folder above it, under `state:`."
-    for path, source in settings.files.items():
+    for path, source in settings.templates.items():
         if not in_case(folder, source).is_file():
             yield ("files", path), no_such_file(in_case(folder, source))
         elif _read(in_case(folder, source)) is None:
@@ -187,7 +187,7 @@ def _placeholders_used(settings: CommandSettings, folder: Path) -> Iterator[tupl
     for keys, text in texts_in(templates):
         yield from ((keys, name) for name in sorted(placeholders(text)))
     # Braces are common in these, so any other name in braces stays as it is.
-    lenient = {("files", path): _read(in_case(folder, source)) for path, source in settings.files.items()}
+    lenient = {("files", path): _read(in_case(folder, source)) for path, source in settings.templates.items()}
     lenient |= {("env", name): value for name, value in settings.env.items()}
     for keys, content in lenient.items():
         yield from ((keys, name) for name in sorted(placeholders(content)) if name.startswith("item."))

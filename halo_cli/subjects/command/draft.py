@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from halo_cli.base.files import replace_file
+from halo_cli.base.records import Item
+from halo_cli.case.needs import JOB, MEMORY, NEEDS, words_of
 from halo_cli.case.starting import as_yaml
-from halo_cli.subjects.command.scripts import built_in_scripts
+from halo_cli.subjects.command.scripts import built_in_scripts, with_jobs
 
 UNFINISHED = "# Unfinished. Edit it as the error said, and run the same `halo case init` again.\n"
 FINISHED = "# Written by `halo case init --from-command`. The scripts in inputs.jsonl are model-written.\n"
@@ -18,9 +20,13 @@ HISTORY = {"channel": "M->A", "prompt": "history"}
 _RUBRIC = (
     "Prefer the last reply that fits what this user said before. If both do, or neither does, it is a tie."
 )
+ABOUT_JOBS = (
+    ' Where the conversations end in {"run": ...}, the assistant woke up by itself, and an empty output '
+    "means that it kept silent. Then prefer the output that does what the user had asked for."
+)
 _ORDER = (
     *("format", "kind", "command", "resume", "jobs", "reply", "workdir", "inputs", "samples"),
-    *("state", "hide", "files", "env", "allow", "backbone", "judge", "sites", "parts", "arms"),
+    *("state", "hide", "files", "env", "allow", "without", "backbone", "judge", "sites", "parts", "arms"),
 )
 
 
@@ -31,10 +37,10 @@ class Draft:
     settings: dict[str, Any]
     # Further files of the case, by name.
     files: dict[str, str] = field(default_factory=dict)
-    # The job to run after each conversation but the last.
-    job: str | None = None
     # The user's own items, in place of the built-in scripts.
-    items: list[dict[str, Any]] | None = None
+    tasks: list[dict[str, Any]] | None = None
+    # The job that speaks to the user, in which some of the scripts end.
+    speaking_job: str | None = None
 
     @classmethod
     def new(cls, folder: Path, command: list[str], workdir: str) -> "Draft":
@@ -63,14 +69,18 @@ class Draft:
         for name, content in files.items():
             replace_file(self.folder / name, content)
 
-    def _inputs(self) -> str:
-        return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in self.items or self._scripts())
+    def items(self) -> list[Item]:
+        """Return the user's tasks, or else the built-in scripts that the arms need."""
+        if self.tasks:
+            return [Item(row["id"], row) for row in self.tasks]
+        needs = words_of([arm["needs"] for arm in self.settings.get("arms", ())] or MEMORY)
+        return [self.script(row["id"]) for row in built_in_scripts().values() if row[NEEDS] in needs]
 
-    def _scripts(self) -> list[dict[str, Any]]:
-        items = built_in_scripts()
-        if "history" not in self.settings.get("arms", ()):
-            items = [item for item in items if len(item["conversations"]) > 1]
-        for item in items if self.job else ():
-            for conversation in item["conversations"][:-1]:
-                conversation.append({"run": self.job})
-        return items
+    def script(self, name: str, speaking_job: str | None = None) -> Item:
+        """Return a built-in script, with the case's jobs between its conversations."""
+        row = built_in_scripts()[name]
+        last_job = (speaking_job or self.speaking_job) if row[NEEDS] == JOB else None
+        return Item(name, with_jobs(row, list(self.settings.get("jobs", ())), last_job))
+
+    def _inputs(self) -> str:
+        return "".join(json.dumps(item.fields, ensure_ascii=False) + "\n" for item in self.items())

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from halo_cli.audit.parts import count_words, read_part
 from halo_cli.case.document import texts_in
 from halo_cli.subjects.command.kept import spelled
-from halo_cli.subjects.command.ways import Probe
+from halo_cli.subjects.command.probes import Probe
 from halo_cli.subjects.prompts.file_parts import SKILL_FILE, TextFile
 from halo_plugin.text import Text
 

@@ -1,7 +1,8 @@
 """Tell from the files that a program wrote in its sandbox which of them it keeps."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from halo_plugin.isolation.copying import with_side_files
@@ -20,21 +21,35 @@ def spelled(path: Path, case: Path | None) -> str:
     return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
 
 
-def kept_places(written: Sequence[Sequence[str]]) -> list[Path]:
-    """`written` has the paths that each trial wrote. Where names differ between trials, the folder counts."""
+def kept_places(written: Sequence[Sequence[str]], said: Set[str]) -> list[Path]:
+    """`written` has the paths that each trial wrote. Where a name may differ by trial, its folder counts.
+
+    A name may differ if it has a digit, or one of the words that the user or the model has `said`.
+    """
     trials = [set(map(Path, filter(_is_kept, paths))) for paths in written]
-    places = set()
-    for path in set().union(*trials):
-        has_fixed_name = path.exists() or all(path in trial for trial in trials)
-        if has_fixed_name:
-            places.add(path)
-            continue
-        folder = next(each for each in path.parents if each.exists() or _all_write_in(each, trials))
-        if not is_wide(folder):
-            places.add(folder)
-    side_files = {Path(side) for place in places for side in with_side_files(str(place))[1:]}
+
+    def is_fixed(path: Path) -> bool:
+        writers = sum(any(other.is_relative_to(path) for other in trial) for trial in trials)
+        words = re.findall(r"[^\W_]+", path.stem.casefold())
+        is_plain = said.isdisjoint(words) and not re.search(r"\d", path.stem)
+        return path.exists() or writers > 1 or (is_plain and is_fixed(path.parent))
+
+    paths = set().union(*trials)
     # A folder that is new comes with the files in it, and those say more.
-    return sorted(p for p in places - side_files if not any(p in other.parents for other in places))
+    files = paths - {folder for path in paths for folder in path.parents}
+    places = {next(filter(is_fixed, (file, *file.parents))) for file in files}
+    side_files = {Path(side) for place in places for side in with_side_files(str(place))[1:]}
+    return sorted(place for place in places - side_files if place in files or not is_wide(place))
+
+
+def own_folders(command: Sequence[str], written: Sequence[str]) -> list[Path]:
+    """List the folders in which a program wrote, and those in the home folder that are named after it."""
+    folders = [_own_folder(Path(path)) for path in written if _is_kept(path)]
+    names = {Path(word).stem.casefold() for word in command[:3]} - {""}
+    for pattern in (".*", ".config/*", "Library/Application Support/*"):
+        named = sorted(Path.home().glob(pattern))
+        folders += [path for path in named if names.intersection(re.split(r"[._-]", path.name.casefold()))]
+    return [folder for folder in dict.fromkeys(folders) if folder and os.path.isdir(folder)]
 
 
 def state_for(places: Iterable[Path], written: Sequence[Sequence[str]]) -> list[Path]:
@@ -46,10 +61,6 @@ def state_for(places: Iterable[Path], written: Sequence[Sequence[str]]) -> list[
 
 def _is_kept(path: str) -> bool:
     return os.path.exists(path) or not _CACHES.intersection(Path(path).parts)
-
-
-def _all_write_in(folder: Path, trials: list[set[Path]]) -> bool:
-    return all(any(path.is_relative_to(folder) for path in trial) for trial in trials)
 
 
 def is_wide(folder: Path) -> bool:

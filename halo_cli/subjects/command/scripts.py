@@ -1,5 +1,6 @@
-"""The built-in scripts. Each was written to need either an earlier conversation or the earlier turns."""
+"""The built-in scripts. The field `needs` of each says what it was written to need."""
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,24 +9,41 @@ from typing import Any
 
 from halo_cli.base.records import ArmAudit, Gap, Item, Outcome
 from halo_cli.case.document import texts_in
+from halo_cli.case.needs import HISTORY, NEEDS
 from halo_cli.case.scripts import CONVERSATIONS
+
+# The need of a script whose feedback means nothing without the turn that it is about.
+ACTIONS = "actions"
 
 _FILE = Path(__file__).with_name("scripts.jsonl")
 _NOT_WRITTEN_FOR_IT = "The built-in scripts were not written to need it. Put some that do in inputs.jsonl."
 
 
-def built_in_scripts() -> list[dict[str, Any]]:
-    return [json.loads(line) for line in _FILE.read_text(encoding="utf-8").splitlines()]
+@functools.cache
+def built_in_scripts() -> Mapping[str, dict[str, Any]]:
+    rows = map(json.loads, _FILE.read_text(encoding="utf-8").splitlines())
+    return {row["id"]: row for row in rows}
+
+
+def with_jobs(script: dict[str, Any], jobs: Sequence[str], last_job: str | None) -> dict[str, Any]:
+    """Run the jobs after each conversation but the last. `last_job` runs only at the very end."""
+    conversations = [*script[CONVERSATIONS], *([[{"run": last_job}]] if last_job else [])]
+    *earlier, last = conversations
+    between = [{"run": job} for job in jobs if job != last_job]
+    return script | {CONVERSATIONS: [*([*turns, *between] for turns in earlier), last]}
 
 
 def with_unrelated_scripts(
     audit: ArmAudit, items: Sequence[Item], sites: Mapping[str, Any], originals: Sequence[Outcome]
 ) -> ArmAudit:
-    """Mark the built-in scripts that were not written to need what the arm cuts. Their ties show nothing."""
+    """Mark the built-in scripts that were not written to need what the arm cuts. Their ties show nothing.
+
+    This is for an arm that has no `needs:` of its own, and so runs on every item.
+    """
     carrying_memory = {site for outcome in originals for site in outcome.recalled or ()}
     cuts_history = any(sites[site].get("prompt") == "history" for site in audit.sites)
     cuts_memory = any(site in carrying_memory or "writes" in sites[site] for site in audit.sites)
-    needs_memory = {_messages(script): len(script[CONVERSATIONS]) > 1 for script in built_in_scripts()}
+    needs_memory = {_messages(script): script[NEEDS] != HISTORY for script in built_in_scripts().values()}
     unrelated = []
     for place, item in enumerate(items, 1):
         needs = needs_memory.get(_messages(item.fields))

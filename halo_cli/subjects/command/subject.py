@@ -23,9 +23,11 @@ from halo_cli.subjects.base.subject import Batch, RunContext, TrialAbandoned
 from halo_cli.subjects.base.trouble import shell_path
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.subject import CodeSubject
+from halo_cli.subjects.command.failures import without_calls
 from halo_cli.subjects.command.fresh_agents import FreshAgents
 from halo_cli.subjects.command.replies import has_words_of, reply_for_checks, with_replies_alone
 from halo_cli.subjects.command.scripts import with_unrelated_scripts
+from halo_cli.subjects.command.settings_files import texts_to_write
 from halo_cli.subjects.command.sharing import Sharing
 from halo_cli.subjects.command.steadiness import UNSTEADY, Steadiness
 from halo_cli.subjects.command.volatile import Volatile
@@ -38,14 +40,7 @@ from halo_plugin.trial.checks import CHECKED_OUTPUT
 from halo_plugin.trial.messages import WorkerSettings
 from halo_plugin.volatile import todays_dates
 
-NO_CALL = """\
-The command never called a model through HALO: it has ignored OPENAI_BASE_URL, ANTHROPIC_BASE_URL and the \
-like, or ended before it asked.
-If it reads its model's address from a file, put a copy of that file in the case's folder, with {gateway}/v1 \
-for the address and {key} for the key. Then add, with the file's real path: \
-files: {~/.agent/config.json: config.json}"""
 _HAS_DATE = "The prompts hold today's date, so a run on another day cannot use this run's cached replies."
-_SHOWN_LINES = 8
 
 
 class _Outage(Exception):
@@ -63,10 +58,7 @@ class CommandSubject(CodeSubject):
         assert isinstance(case.settings, CommandSettings)
         self._settings = settings = case.settings
         self._workdir = settings.folder_to_run_in(case.folder)
-        self._templates = {
-            path: in_case(case.folder, source).read_text(encoding="utf-8")
-            for path, source in settings.files.items()
-        }
+        self._templates: dict[str, str] = {}
         self._volatile: dict[Runner, Volatile] = {}
         self._fresh_agents = FreshAgents()
         self._settle = settings.settle
@@ -87,7 +79,8 @@ class CommandSubject(CodeSubject):
         is_unsteady = any(UNSTEADY in outcome.warnings for outcome in outcomes.values())
         arms = {}
         for name, found in audit.arms.items():
-            found = with_unrelated_scripts(found, self._case.items, self._settings.sites, originals)
+            if not any(arm.needs for arm in self._case.arms if arm.name == name):
+                found = with_unrelated_scripts(found, self._case.items, self._settings.sites, originals)
             arms[name] = replace(found, prompts_changed=None) if is_unsteady else found
         return replace(audit, arms=arms)
 
@@ -111,8 +104,8 @@ class CommandSubject(CodeSubject):
 
         result = self._sharing.run(runner, self._gateway, request, play, run_play)
         outcome = result.outcome
-        if not (runner.calls or request.arm.cuts) and outcome.status in ("ok", "crashed"):
-            outcome = _without_calls(outcome)
+        if not (runner.calls or request.arm.cuts):
+            outcome = without_calls(outcome)
         elif outcome.status == "ok" and self._picks_the_reply(request.item):
             outcome = with_replies_alone(result, runner.calls)
         if recall and not request.arm.cuts:
@@ -291,24 +284,15 @@ class CommandSubject(CodeSubject):
         return runner
 
     def _check_start_up(self, runner: Runner) -> None:
+        self._templates = texts_to_write(self._settings, self._case.folder, self._snapshot)
         # A run does not resume if one of these changes.
         words = [word for command in self._commands() for word in command]
         self._files.add(str(self._workdir / word) for word in words if os.path.isfile(self._workdir / word))
         self._files.add(filter(None, (self._locate(command[0]) for command in self._commands())))
         given = [source for item in self._case.items for source in given_files(item).values()]
-        sources = [*self._settings.files.values(), *given]
+        sources = [*self._settings.templates.values(), *given]
         self._files.add(str(in_case(self._case.folder, source)) for source in sources)
 
     def _worker_settings(self, scratch: Scratch) -> WorkerSettings:
         settings = super()._worker_settings(scratch)
         return replace(settings, entry="halo_plugin.program.driver:run", builtin=False, import_path=[])
-
-
-def _without_calls(outcome: Outcome) -> Outcome:
-    if outcome.status != "ok":
-        first, _, rest = (outcome.error or "").partition("\n")
-        return replace(outcome, error=f"{first} No model call had reached HALO.\n{rest}".strip())
-    lines = outcome.printed.strip().splitlines() or (outcome.output or "").splitlines()
-    shown = [f"The end of its standard {'error' if outcome.printed.strip() else 'output'}:"]
-    error = "\n".join([NO_CALL, *shown, *lines[-_SHOWN_LINES:]])
-    return replace(outcome, status="crashed", error=error, output=None, fields={})

@@ -12,7 +12,7 @@ from halo_cli.base.records import TrialRequest
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.prompts.chat import Chat
 from halo_cli.subjects.prompts.offers import deferred_tools, offered_tools, without_tools
-from halo_cli.subjects.prompts.parts import Finder, Found
+from halo_cli.subjects.prompts.parts import Finder, Found, FoundActions, FoundText
 from halo_cli.subjects.prompts.questions import Questions
 from halo_cli.subjects.prompts.recall import Recall
 from halo_cli.subjects.prompts.situation import Situation, TurnReader
@@ -59,7 +59,7 @@ class PromptEditor:
         parts = [site.prompt for site in sites if site.prompt]
         self._files = sorted({part.operand for part in parts if part.kind == "file"})
         # The other parts can be found in the request alone.
-        needs_turns = any(part.kind in ("remembered", "history", "file") for part in parts)
+        needs_turns = any(part.kind in ("remembered", "history", "actions", "file") for part in parts)
         self._turns = TurnReader(report) if report and (needs_turns or recall) else None
         self.follows_turns = self._turns is not None
         self.asks = self.follows_turns and bool(self._files)
@@ -68,11 +68,12 @@ class PromptEditor:
         self.spans: list[dict[str, Any]] = []
         selectors = [selector for cut in request.arm.cuts for selector in parse_selectors(cut)]
         self.placebo = Placebo(request.others, is_original=request.arm.name == ORIGINAL)
+        self._cuts = _RequestCuts(selectors, self._item, self.placebo)
         self.gate = Gate(
             recorder=Recorder(self.spans.append, agent=spans.recorder.agent),
             session=spans.session,
             parent=spans.root.context,
-            cuts=_RequestCuts(selectors, self._item, self.placebo),
+            cuts=self._cuts,
         )
         # The requests that have no reply yet: as they came, as they were sent, and in which situation.
         self._unanswered: list[tuple[Json, Json, Situation]] = []
@@ -121,6 +122,7 @@ class PromptEditor:
         ]
         for crossing, found in crossings:
             crossing.span.attributes[CONVERSATION] = situation.conversation or None
+            self._recall_earlier_value(crossing.site, found)
             if crossing.cut_by:
                 value = found.value(chat)
                 [handed] = crossing.close([value])
@@ -133,6 +135,16 @@ class PromptEditor:
         if self._recall:
             uncut = {crossing.site.name: found for crossing, found in crossings if not crossing.cut_by}
             self._recall.see_what_is_left(chat, remembered, uncut)
+
+    def _recall_earlier_value(self, site: Site, found: Found) -> None:
+        """Give `first` and `previous` a value that no request has shown, as of a file that was absent."""
+        assert site.prompt
+        if isinstance(found, FoundActions) and site.withhold.how == "previous":
+            self._cuts.earlier[site.name] = found.one_turn_earlier()
+        elif _keeps_first_file(site) and not self._cuts.has_value(site):
+            first = self._transcript.first_files[site.prompt.operand]
+            if first != self._transcript.situation.files[site.prompt.operand]:
+                self._cuts.earlier[site.name] = "\n".join(first)
 
     def _cross_offers(self, chat: Chat, offered: Mapping[str, str]) -> set[str]:
         """Return the tools whose definitions are cut. Their lines in a list of deferred tools go too."""
@@ -153,7 +165,17 @@ class PromptEditor:
         assert site.prompt
         if not _applies_to(site, finder.chat):
             return None
-        return finder.find(site.prompt, is_memory=(site.channel or "").startswith("M"))
+        found = finder.find(site.prompt, is_memory=(site.channel or "").startswith("M"))
+        if isinstance(found, FoundText) and _keeps_first_file(site):
+            # The tool call with which a model has written the new version is no use of it.
+            places = [(passage, place) for passage, place in found.places if passage.role != "assistant"]
+            return FoundText(places) if places else None
+        return found
+
+
+def _keeps_first_file(site: Site) -> bool:
+    part = site.prompt
+    return bool(part and part.kind == "file" and not part.section) and site.withhold.how == "first"
 
 
 def _applies_to(site: Site, chat: Chat) -> bool:
@@ -166,8 +188,15 @@ class _RequestCuts(Cuts):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._latest: dict[str, list[Any]] = {}
+        # What a site's cut hands on, where that is known without an earlier crossing.
+        self.earlier: dict[str, Any] = {}
+
+    def has_value(self, site: Site) -> bool:
+        return site.name in self._remembered
 
     def withhold(self, site: Site, parts: list[Any]) -> list[Any]:
+        if site.name in self.earlier:
+            return [self.earlier[site.name]]
         self.remember(site, parts)
         return super().withhold(site, parts)
 

@@ -11,6 +11,7 @@ from halo_cli.backbone.completions import Json
 from halo_cli.backbone.faults import ModelError
 from halo_cli.base.wording import listed
 from halo_cli.case.document import texts_in
+from halo_cli.case.needs import FEEDBACK
 from halo_cli.subjects.prompts.chat import Chat, Passage
 from halo_cli.subjects.prompts.file_sections import find_file_section
 from halo_cli.subjects.prompts.sections import find_section
@@ -77,7 +78,35 @@ class FoundMessages:
             chat.replace_messages(self.numbers, value or [])
 
 
-Found = FoundText | FoundMessages
+@dataclass(frozen=True)
+class FoundActions:
+    """The turns before some feedback. `said` has each one's request and then its reply."""
+
+    said: list[str]
+    # Where each of those is in the prompt. The value has "" for one that is not there.
+    found: list[FoundText]
+
+    def value(self, chat: Chat) -> list[str]:
+        return [text.value(chat) for text in self.found]
+
+    def left(self, chat: Chat) -> list[str]:
+        return [text.left(chat) for text in self.found]
+
+    def one_turn_earlier(self) -> list[str]:
+        """The value with which the feedback seems to be about the action before the right one."""
+        earlier = ["", "", *self.said]
+        return [said if text.places else "" for said, text in zip(earlier, self.found, strict=False)]
+
+    def ranges_in(self, passage: Passage) -> list[Range]:
+        return [place for text in self.found for place in text.ranges_in(passage)]
+
+    def hand_on(self, chat: Chat, value: Any) -> None:
+        handed = value if isinstance(value, list) else [value]
+        for text, new in zip(self.found, itertools.chain(handed, itertools.repeat("")), strict=False):
+            text.hand_on(chat, new)
+
+
+Found = FoundText | FoundMessages | FoundActions
 
 
 @dataclass(frozen=True)
@@ -94,6 +123,8 @@ class Finder:
                 return self._from_other_conversations()
             case "history":
                 return self._history()
+            case "actions":
+                return self._actions()
             case "file":
                 return self._file(part)
             case "section":
@@ -113,7 +144,7 @@ class Finder:
     def _operands(self, part: PromptPart) -> list[str]:
         if not part.operand.startswith("item."):
             return [part.operand]
-        value = self.item[part.operand.removeprefix("item.")]
+        value = self.item.get(part.operand.removeprefix("item."))
         texts = [str(value)] if isinstance(value, int | float) else [text for _, text in texts_in(value)]
         return [text for text in texts if text.strip()]
 
@@ -190,6 +221,12 @@ class Finder:
             return places
 
         return self._each(find_outside)
+
+    def _actions(self) -> FoundActions | None:
+        said = self.transcript.before_feedback(self.item.get(FEEDBACK))
+        found = [self._recalled([], sentences) or FoundText([]) for sentences in said]
+        texts = [" ".join(sentence.raw for sentence in sentences) for sentences in said]
+        return FoundActions(texts, found) if any(text.places for text in found) else None
 
     def _earlier_turns(self) -> FoundMessages | None:
         """A recorded call says which text of its earlier turns is the agent's own. That stays."""

@@ -32,9 +32,12 @@ class Transcript:
         self._written: dict[str, list[str]] = defaultdict(list)
         self._unsaid: list[Text] | None = None
         self.situation = Situation()
+        # The text of each file that a site names, when the trial made its first request.
+        self.first_files: dict[str, list[str]] = {}
 
     def see_request(self, chat: Chat, situation: Situation) -> None:
         self.situation = situation
+        self.first_files = self.first_files or situation.files
         if situation.said is None:
             self._see_item_in(chat)
         for conversation, message in (situation.said or [])[self._turns :]:
@@ -68,6 +71,27 @@ class Transcript:
             each.text for each in self._sentences if each.conversation == here and each.turn < self._turns
         ]
         return [text for text in (*earlier, *sentences_in(messages[:-1])) if text.folded not in again]
+
+    def before_feedback(self, feedback: object) -> list[list[Text]]:
+        """For each turn that led up to the feedback, list the user's sentences, and then the model's.
+
+        This holds from the feedback to the end of its conversation, and in later jobs. Elsewhere it is empty.
+        """
+        said = self.situation.said or []
+        messages = [message for _, message in said]
+        if feedback not in messages:
+            return []
+        position = messages.index(feedback)
+        conversation, _ = said[position]
+        if self.situation.answering and self.situation.conversation != conversation:
+            return []
+        turns = []
+        for number, (its_conversation, message) in enumerate(said[:position], 1):
+            if its_conversation == conversation:
+                asked = cached_text(message)
+                in_turn = [sentence.text for sentence in self._sentences if sentence.turn == number]
+                turns += [sentences_in([message]), [text for text in in_turn if not asked.contains(text)]]
+        return turns
 
     def messages_here(self) -> list[str]:
         """List what the user has said in this conversation, if a script is played."""

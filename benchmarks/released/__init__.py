@@ -1,0 +1,1 @@
+"""Take released agents from one `halo case init` line to a run."""
