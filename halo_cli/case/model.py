@@ -271,6 +271,8 @@ class BaseCase:
     # Each function that a `python` check names, and the `file:line` that does.
     check_functions: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # Those of the warnings that are shown before a run only. They may name a host, so no summary keeps them.
+    notices: tuple[str, ...] = ()
     # `where("sites", "notes", "at")` is "cases/mine/case.yaml:14", or the nearest line above it.
     where: Callable[..., str] = field(compare=False, repr=False)
 

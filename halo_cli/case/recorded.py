@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from halo_cli.backbone.endpoint import Endpoint
@@ -10,7 +11,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.mistakes import Where
-from halo_cli.case.model import Settings
+from halo_cli.case.model import BaseCase, Case, Settings
 from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
@@ -19,10 +20,6 @@ HOW_IT_RUNS = (
     "The agent's code is run again. Its files are private copies, its memory writes are dropped, "
     "and its tools are not run."
 )
-
-
-class Notice(str):
-    """A warning that is shown before a run only. It may name a host, so no summary keeps it."""
 
 
 def origins_of(items: Sequence[Item], where: Where) -> tuple[str, ...]:
@@ -44,9 +41,13 @@ def origins_of(items: Sequence[Item], where: Where) -> tuple[str, ...]:
     return tuple(sorted({str(item.fields[RECORDING]["session"]) for item in items}))
 
 
-def notice(settings: Settings) -> list[str]:
-    """Return the warnings to show before a recording is run: the guard's limits, and where its text goes."""
-    return [Notice(HOW_IT_RUNS), *where_text_goes(settings)]
+def with_notices(case: BaseCase) -> BaseCase:
+    """If the items were recorded, warn of how the agent is run, and of where their text goes."""
+    if not (isinstance(case, Case) and case.origins):
+        return case
+    notices = [HOW_IT_RUNS] if case.settings.runs_code else []
+    notices += where_text_goes(case.settings)
+    return replace(case, warnings=(*case.warnings, *notices), notices=tuple(notices))
 
 
 def where_text_goes(settings: Settings) -> list[str]:
@@ -59,7 +60,7 @@ def where_text_goes(settings: Settings) -> list[str]:
                 "this machine" if endpoint.is_local else urlsplit(endpoint.base_url).netloc.rpartition("@")[2]
             )
             hosts.append(f"{host} ({role}: {endpoint.model})")
-    return [Notice(f"The recorded text will be sent to: {'; '.join(hosts)}.")] if hosts else []
+    return [f"The recorded text will be sent to: {'; '.join(hosts)}."] if hosts else []
 
 
 def usual_model(calls: Iterable[tuple[str | None, str | None]]) -> str | None:

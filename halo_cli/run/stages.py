@@ -16,7 +16,6 @@ from halo_cli.base.records import Arm, Audit, Evidence, Outcome, Trial, TrialReq
 from halo_cli.base.wording import count, listed
 from halo_cli.case.checks import checks_of
 from halo_cli.case.model import BaseCase
-from halo_cli.case.recorded import Notice
 from halo_cli.judge.judged import Judged
 from halo_cli.judge.needed import LostItems, planned_and_fresh
 from halo_cli.judge.power import warn_if_too_few
@@ -219,7 +218,7 @@ class Run:
         audit = subject.audit(evidence.outcomes)
         trial_warnings = {warning for outcome in evidence.outcomes.values() for warning in outcome.warnings}
         self._notes = subject.notes()
-        self._warnings = [warning for warning in case.warnings if not isinstance(warning, Notice)]
+        self._warnings = [warning for warning in case.warnings if warning not in case.notices]
         self._warnings += [*subject.warnings(), *sorted(trial_warnings)]
         self._warnings += placebo_warnings(case, evidence.outcomes)
         if self._versions_changed:

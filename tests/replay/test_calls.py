@@ -162,6 +162,15 @@ def test_mistakes_in_a_case_of_calls(halo, server, settings, problem):
     assert problem in halo("run", calls_case(server, **settings), status=2).output
 
 
+def test_where_recorded_text_goes_is_said_first_and_kept_in_no_summary(halo, server):
+    folder = calls_case(server)
+    inputs = Path(folder, "inputs.jsonl")
+    row = json.loads(inputs.read_text().splitlines()[0]) | {"halo_recording": {"session": "monday"}}
+    inputs.write_text(json.dumps(row))
+    assert "will be sent to: 127.0.0.1" in halo("run", folder, "--name", "r").stderr
+    assert "will be sent to" not in Path("runs/case/r/summary.json").read_text()
+
+
 def with_a_tool(n, tool):
     """A call that holds this tool's result, unless `tool` is None."""
     call = observations(n)[0]

@@ -8,7 +8,6 @@ from halo_cli.base.records import Item
 from halo_cli.case.kinds.agent import AgentReader
 from halo_cli.case.kinds.reader import Rows
 from halo_cli.case.model import Settings
-from halo_cli.case.recorded import where_text_goes
 from halo_plugin.language.span_names import RECORDING
 
 REQUEST = "request"
@@ -58,6 +57,4 @@ class CallsReader(AgentReader[CallsSettings]):
             recording = item.fields.get(RECORDING)
             if isinstance(recording, dict) and "session" in recording:
                 sessions.add(str(recording["session"]))
-        if sessions:
-            self.warnings += where_text_goes(self.settings)
         return tuple(sorted(sessions))

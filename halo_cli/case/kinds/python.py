@@ -7,7 +7,7 @@ from halo_cli.base.records import Item
 from halo_cli.case.code import Code, scan_code
 from halo_cli.case.kinds.agent import AgentReader
 from halo_cli.case.model import Settings, code_name
-from halo_cli.case.recorded import notice, origins_of
+from halo_cli.case.recorded import origins_of
 from halo_plugin.language.span_names import RECORDING
 
 _WRITES_IN_CODE = "`writes:` needs `kind: command`. In Python, skip the function that writes."
@@ -39,5 +39,4 @@ class PythonReader(AgentReader[PythonSettings]):
     def find_origins(self, items: Sequence[Item]) -> tuple[str, ...]:
         if self.settings.kind == "python" and not any(RECORDING in item.fields for item in items):
             return ()
-        self.warnings += notice(self.settings)
         return origins_of(items, self.where)
