@@ -51,6 +51,7 @@ def run(script, python=sys.executable):
     return subprocess.run(command, env=unproxied, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_hard_coded_urls_and_keys(trial, server):
     done = run("""
 import asyncio, json, urllib.request

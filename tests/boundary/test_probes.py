@@ -26,6 +26,7 @@ def result():
     return arm["verdict"], arm["doubt"]
 
 
+@pytest.mark.slow
 def test_trials_wait_until_a_listed_memory_can_be_recalled(product, judge):
     indexed = set()
 
@@ -93,6 +94,7 @@ def test_a_canned_error_is_no_loss(product, judge):
 
 
 @pytest.mark.parametrize("banner", ["[Temporary chat] {}", "{}\nThis chat is not saved."])
+@pytest.mark.slow
 def test_a_banner_is_not_judged(product, judge, banner):
     product.before = when_off(lambda: banner.format("No idea."))
     write_case(product.url, judge, QUICK, items=6)

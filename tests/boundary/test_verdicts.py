@@ -59,6 +59,7 @@ def test_every_turn_is_a_test_span(product, judge):
 
 
 @pytest.mark.parametrize("check", ["memories", "reply.used"])
+@pytest.mark.slow
 def test_an_ignored_switch_is_not_cut(product, judge, check):
     product.obeys_switch = False
     write_case(product.url, judge, {"controls.memory.check": check})
@@ -85,6 +86,7 @@ def only_tells_of_the_cat(product):
 
 
 @pytest.mark.parametrize(("check", "verdict"), [("memories", "negligible"), ("none", "inconclusive")])
+@pytest.mark.slow
 def test_only_a_checked_switch_can_be_negligible(product, judge, check, verdict):
     only_tells_of_the_cat(product)
     changes = {"controls.memory.check": check, "band": 0.5, "http.conversations": REMOVE}
@@ -95,6 +97,7 @@ def test_only_a_checked_switch_can_be_negligible(product, judge, check, verdict)
     assert ("unchecked" in Path("runs/case/r/summary.md").read_text()) == (check == "none")
 
 
+@pytest.mark.slow
 def test_another_judge_cannot_make_an_unchecked_switch_negligible(product, judge):
     only_tells_of_the_cat(product)
     write_case(product.url, judge, {"controls.memory.check": "none", "band": 0.5}, items=6)
@@ -151,6 +154,7 @@ def test_the_plan_sends_nothing(product, judge):
     assert (product.requests, judge.requests) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_controls_span_names_that_control(product, judge):
     write_case(product.url, judge, items=1)
     run()
@@ -162,6 +166,7 @@ def test_a_controls_span_names_that_control(product, judge):
     assert '"memory", which this case lacks' in run("--cut", cut, status=2).said
 
 
+@pytest.mark.slow
 def test_a_judge_that_was_never_asked_is_not_another_judge(product, judge):
     write_case(product.url, judge, items=1)
     run()

@@ -125,6 +125,7 @@ def test_a_check_that_cannot_run_costs_its_trial_alone_and_is_no_loss(halo):
     assert arms_of()["M->A"]["pairs"] == {"original": 2, "cut": 0, "tie": 0, "failed": 5}
 
 
+@pytest.mark.slow
 def test_a_judge_decides_only_the_pairs_that_checks_leave_open(halo):
     rows = facts(8)
     for row in rows[:4]:
@@ -137,6 +138,7 @@ def test_a_judge_decides_only_the_pairs_that_checks_leave_open(halo):
     assert (arms_of()["M->A"]["verdict"], arms_of()["M->A"]["pairs"]["original"]) == ("matters", 8)
 
 
+@pytest.mark.slow
 def test_recorded_calls_are_checked_in_a_sandbox_of_their_own(halo):
     def request(row):
         system = {"role": "system", "content": f"Be brief.\n\n## Notes\n{row['fact']}"}

@@ -35,6 +35,7 @@ def write_diarist(model, items):
     )
 
 
+@pytest.mark.slow
 def test_a_closed_product_needs_no_judge(halo, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     with FakeProduct() as product, ModelServer() as unused:
@@ -66,6 +67,7 @@ def test_checks_and_fresh_pairs_run_on_a_cluster(halo, tmp_path_factory):
     assert (arms_of()["M->A"]["verdict"], summary_of()["original"]["passed"]) == ("needed", 1.0)
 
 
+@pytest.mark.slow
 def test_a_check_gets_the_trials_copy_even_with_no_sandbox(halo):
     with ModelServer(recalling) as model:
         halo("run", write_diarist(model, 6), "--name", "r", "--sandbox", "off")

@@ -61,6 +61,7 @@ def write(server, count, lines=None, **settings):
     return write_case(server, AGENT, items=items, sites=SITES, judge=None, checks=checks, **settings)
 
 
+@pytest.mark.slow
 def test_a_part_that_breaks_two_of_24_tasks_is_needed_and_both_are_named(halo):
     with ModelServer(solving(needs_rules={2, 16})) as server:
         write(server, 24, arms=["rules", "tone"])
@@ -96,6 +97,7 @@ def test_a_part_that_breaks_two_of_24_tasks_is_needed_and_both_are_named(halo):
         assert compared["arms"][0]["verdicts"] == ["needed", "needed"]
 
 
+@pytest.mark.slow
 def test_items_that_the_original_never_passes_are_no_evidence_for_negligible(halo):
     with ModelServer(solving(hopeless=range(2, 16))) as server:
         write(server, 16, {3: "echo first; echo No such table; exit 1"}, arms=["tone"])

@@ -166,6 +166,7 @@ def test_a_message_arrives_as_it_is_written(halo, server, words):
     assert [prompt_of(request) for request in backbone_requests(server)] == [message]
 
 
+@pytest.mark.slow
 def test_files_point_a_program_at_the_gateway(halo, server):
     config = {"config.json": '{"url": "{gateway}/v1", "key": "{key}", "other": "{braces}"}'}
     command = ["env", "-u", "OPENAI_BASE_URL", "node", AGENT, "home", "{conversation}"]

@@ -78,6 +78,7 @@ async def test_a_two_day_story_shows_its_channels_and_its_whole_chain(traces, ha
     assert not [word for word in ("vegetarian", "lasagne", "diet", "omelette") if word in stored]
 
 
+@pytest.mark.slow
 async def test_the_options_of_the_command(traces, halo):
     async with over_stdio(traces, "auto", "--content", "--user", "u1") as agent:
         step = await agent.log("observed", text="I am vegetarian.")

@@ -51,6 +51,7 @@ STARTS = {
 @pytest.mark.parametrize(
     ("start", "in_code"), [*((start, False) for start in STARTS), ("spawn", True), ("forkserver", True)]
 )
+@pytest.mark.slow
 def test_every_way_to_start_a_program_keeps_a_test_apart(start, in_code):
     agent = f"""
         import multiprocessing, os, shlex, sys, halo_plugin

@@ -81,6 +81,7 @@ def test_a_test_has_generated_ids_and_keeps_its_text():
         ["-c", "import runpy; runpy.run_path('agent.py')"],
     ],
 )
+@pytest.mark.slow
 def test_declared_sites_attach_however_the_file_is_run(start):
     script(AGENT)
     done = observe(bare_python(), *start, flags=["--sites", script(SITES, "sites.yaml")])

@@ -104,6 +104,7 @@ def run(item):
 """
 
 
+@pytest.mark.slow
 def test_the_audit_counts_a_write_that_raised_only_if_the_cut_made_it_raise(halo):
     sites = {
         name: {"channel": "S->M", "at": f"agent:{name}", "value": "args.text"} for name in ("log", "save")

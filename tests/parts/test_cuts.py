@@ -83,6 +83,7 @@ def test_each_part_is_cut_counted_and_measured(halo, server):
 @pytest.mark.skipif(sys.platform != "linux", reason="These are the sandboxes of Linux.")
 @pytest.mark.parametrize("sandbox", [protection.NAMESPACES, protection.LANDLOCK, "off"])
 @pytest.mark.parametrize("kind", ["command", "python"])
+@pytest.mark.slow
 def test_files_are_cut_in_each_sandbox_and_before_an_import(halo, server, monkeypatch, sandbox, kind):
     monkeypatch.setitem(protection._BY_SYSTEM, "linux", [sandbox])
     sites = {
@@ -110,6 +111,7 @@ def test_files_are_cut_in_each_sandbox_and_before_an_import(halo, server, monkey
     assert (fingerprint(Path("project")), fingerprint(Path("case/skills")), real) == before
 
 
+@pytest.mark.slow
 def test_twins_get_a_joint_arm_and_an_unread_file_is_not_cut(halo, server):
     write_project("project")
     rule = "Start each answer with kiwi1x, as the harbour asks."

@@ -54,6 +54,7 @@ def test_a_tasks_file_gives_verdicts_with_no_judge(halo):
     assert not Path("answer.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_skills_evals_reach_the_judge_and_their_files_the_agent(halo):
     task = {
         "id": 1,

@@ -65,6 +65,7 @@ if "kiwi" in said:
         assert all(fixed in system for fixed in ("Be brief. It is", "Ticket", "## Style\nNo lists."))
 
 
+@pytest.mark.slow
 def test_a_program_with_no_memory_is_absent_at_no_extra_cost(halo, server):
     run(halo, server, 'print(chat(("user", said)))', RECALLED, items=2)
     assert arms_of()["recalled"]["verdict"] == "absent"
@@ -76,6 +77,7 @@ def test_a_program_with_no_memory_is_absent_at_no_extra_cost(halo, server):
     assert json.loads(later.read_text())["arms"][0]["verdict"] == "absent"
 
 
+@pytest.mark.slow
 def test_a_write_after_the_reply_is_waited_for(halo, server):
     code = """
 print(chat(("system", read("notes")), ("user", said)))
@@ -87,6 +89,7 @@ if "kiwi" in said:
 
 
 @pytest.mark.parametrize("second", ["notes", "copy"])
+@pytest.mark.slow
 def test_a_cut_of_writes_must_leave_an_agent_with_no_past(halo, server, second):
     code = f"""
 print(chat(("system", read("notes") + read({second!r})), ("user", said)))
@@ -98,6 +101,7 @@ for name in {{"notes", {second!r}}}:
     assert gaps == (["path"] if second == "copy" else [])
 
 
+@pytest.mark.slow
 def test_the_history_goes_and_a_memory_in_its_first_message_stays(halo, server):
     code = """
 earlier = json.loads(read(thread) or "[]")
@@ -112,6 +116,7 @@ print(said, file=open("notes", "a"))
     assert ["<known>My locker opens with kiwi0x.\n</known>\n", "And?"] in sent
 
 
+@pytest.mark.slow
 def test_a_memory_that_goes_around_the_model_is_not_absent(halo, server):
     code = """
 print(chat(("user", said)), "You told me:", read("notes").upper())

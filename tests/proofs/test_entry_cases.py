@@ -20,6 +20,7 @@ def gap_texts(arm):
     return " ".join(gap["text"] for gap in arms_of()[arm]["gaps"])
 
 
+@pytest.mark.slow
 def test_what_the_agent_went_without_is_a_doubt_until_the_case_lists_it(halo, server, monkeypatch):
     agent = """
     import os
@@ -78,6 +79,7 @@ def test_a_reworded_copy_of_the_memory_is_a_path_and_an_idle_memory_is_not(halo,
     assert results() == {"recall": ("inconclusive", "path"), "mood": ("negligible", None)}
 
 
+@pytest.mark.slow
 def test_the_joint_arm_of_two_paths_is_planned_and_run_unasked(halo, server):
     agent = """
     from llm import ask
@@ -96,6 +98,7 @@ def test_the_joint_arm_of_two_paths_is_planned_and_run_unasked(halo, server):
     assert results() == {"notes": small, "profile": small, "notes+profile": ("matters", None)}
 
 
+@pytest.mark.slow
 def test_a_cut_that_takes_the_instructions_or_the_question_is_no_finding(halo, server):
     agent = """
     from llm import ask
@@ -118,6 +121,7 @@ def test_a_cut_that_takes_the_instructions_or_the_question_is_no_finding(halo, s
 
 
 @pytest.mark.parametrize("notes", [{"at": "agent:recall"}, {"prompt": {"section": "<notes>"}}])
+@pytest.mark.slow
 def test_a_history_is_not_credited_with_the_memory_in_its_first_message(halo, server, notes):
     agent = """
     from llm import chat
@@ -137,6 +141,7 @@ def test_a_history_is_not_credited_with_the_memory_in_its_first_message(halo, se
     assert "held what notes had put there" in gap_texts("history")
 
 
+@pytest.mark.slow
 def test_a_section_that_ends_at_its_memorys_own_heading_is_not_negligible(halo, server):
     agent = """
     import os
@@ -157,6 +162,7 @@ def test_a_section_that_ends_at_its_memorys_own_heading_is_not_negligible(halo, 
     assert "a heading of its own" in gap_texts("notes")
 
 
+@pytest.mark.slow
 def test_a_logged_memory_or_an_occasional_apology_is_no_finding(halo, server):
     agent = """
     import uuid
@@ -196,6 +202,7 @@ def test_ties_between_two_error_texts_show_nothing(halo, server):
 
 
 @pytest.mark.parametrize(("elsewhere", "verdict"), [("''", "absent"), ("item['fact']", "not_cut")])
+@pytest.mark.slow
 def test_an_empty_memory_is_absent_unless_the_site_may_be_the_wrong_one(halo, server, elsewhere, verdict):
     agent = f"""
     from llm import ask

@@ -19,6 +19,7 @@ from tests.support.cases import NOTES, arms_of, outcomes_of, write_case
 from tests.support.observing import recorded
 
 
+@pytest.mark.slow
 def test_the_starter_needs_only_a_backbone_and_overwrites_nothing(server, halo):
     halo("case", "init", "case")
     checked = halo("case", "check", "case").stdout

@@ -131,6 +131,7 @@ def test_what_cannot_be_replayed_is_refused_before_any_model_call(server, replay
     assert not list(Path("runs").glob("replay/*/"))
 
 
+@pytest.mark.slow
 def test_a_recording_without_content_names_the_flag(server, replay, halo):
     turn = record(server, FIVE_READS, "use", flags=("--label", "home"))
     assert "--content" in replay(turn[0]["trace_id"], "--each", "--", "python", "agent.py", status=2).stderr

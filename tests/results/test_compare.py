@@ -113,6 +113,7 @@ def test_other_items_are_compared_unpaired(halo):
 
 @pytest.mark.parametrize(("sizes", "samples", "apart"), [((24, 24), (3, 3), 0), ((6, 60), (3, 3), 99)])
 @pytest.mark.parametrize("weights", [(1, 1, 1), (8, 1, 1)])
+@pytest.mark.slow
 def test_equal_effects_are_rarely_called_changed(sizes, samples, apart, weights):
     draw = random.Random(0)
 

@@ -23,6 +23,7 @@ def results(path="out/junit.xml"):
     return found
 
 
+@pytest.mark.slow
 def test_expectations_decide_the_exit_status_and_never_block_a_resume(halo, server):
     def run(expect, *flags, status):
         sites = NOTES | {"dead": {"channel": "M->S", "at": "agent:never", "value": "return"}}

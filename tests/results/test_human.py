@@ -167,6 +167,7 @@ def test_any_text_shows_as_itself(page):
     assert seen == {*texts, ""}
 
 
+@pytest.mark.slow
 def test_the_browser_gets_the_same_bytes_whichever_arm_gave_which_output():
     letters = {"secret_arm": ["OO"] * 3, "other_arm": ["OO"] * 3}
     arms, draw = ["original", "control", *letters], random.Random(0)

@@ -157,6 +157,7 @@ def test_a_misbehaving_agent_costs_one_trial(halo, server, isolation):
         assert trace in (outcome["error"] or "")
 
 
+@pytest.mark.slow
 def test_a_swallowed_model_failure_is_not_judged_and_is_tried_again(halo, server):
     agent = (
         ONE_PATH + "\nreal = run\ndef run(item):\n try: return real(item)\n except OSError: return 'Sorry'"
@@ -227,6 +228,7 @@ def test_a_worker_stuck_in_its_import_dies_with_halo(server, tmp_path, sandbox):
     wait_until(lambda: all(map(is_gone, family)))
 
 
+@pytest.mark.slow
 def test_a_rerun_is_free_and_a_new_seed_is_not(halo, server):
     case = write_case(server, items=2, samples=2)
     halo("run", case)
@@ -253,6 +255,7 @@ def test_resuming_refuses_what_has_changed(halo, server, tmp_path):
 
 
 @pytest.mark.parametrize("limit", [("--max-calls", 5), ("--max-cost", 0.05)])
+@pytest.mark.slow
 def test_a_budget_stops_cleanly_and_the_run_resumes(halo, server, limit):
     backbone = {"model": "scripted", "url": server.url, "price": {"input": 500, "output": 500}}
     case = write_case(server, backbone=backbone)

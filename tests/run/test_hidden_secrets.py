@@ -5,6 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.cases import (
     NOTES,
     arms_of,
@@ -57,6 +59,7 @@ def result(summary="runs/case/r/summary.json"):
     return arm["verdict"], arm["pairs"]
 
 
+@pytest.mark.slow
 def test_secrets_are_hidden_and_change_no_verdict(halo):
     with ModelServer(model) as server:
         write_case(server, AGENT, items=ITEMS, judge=JUDGE)

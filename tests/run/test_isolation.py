@@ -45,6 +45,7 @@ def run(item):
 
 
 @pytest.mark.parametrize("at_import", [True, False])
+@pytest.mark.slow
 def test_a_database_at_an_absolute_path_is_named_and_unchanged(halo, server, memory, at_import):
     before = memory.read_bytes()
     case = write_case(server, remembering(repr(str(memory)), at_import=at_import), items=1)
@@ -53,6 +54,7 @@ def test_a_database_at_an_absolute_path_is_named_and_unchanged(halo, server, mem
     assert os.listdir(memory.parent) == ["memory.db"]
 
 
+@pytest.mark.slow
 def test_a_database_opened_at_import_is_each_trials_own(halo, server):
     done = halo("run", write_case(server, remembering("'memory.db'", at_import=True), items=2), "--name", "r")
     assert outputs() == ["1"] * 6
@@ -137,6 +139,7 @@ def run(item):
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
+@pytest.mark.slow
 def test_allow_lets_a_path_and_a_server_through(halo, server, tmp_path, sandbox):
     with ModelServer() as other:
         agent = f"""{RECALL}
@@ -182,6 +185,7 @@ def run(item):
 
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
+@pytest.mark.slow
 def test_trials_are_seeded_and_start_clean(halo, server, isolation):
     agent = f"""{RECALL}
 import os, random, time
@@ -206,6 +210,7 @@ def run(item):
     assert len({*drawn["r"].values(), *drawn["other"].values()}) == 8
 
 
+@pytest.mark.slow
 def test_the_cases_own_environment_needs_nothing_of_halo(halo, server):
     agent = ONE_PATH + "\nimport sys, importlib.util\nassert sys.version_info[:2] == (3, 10)\n"
     agent += "assert not importlib.util.find_spec('halo_cli') and not importlib.util.find_spec('duckdb')\n"
@@ -216,6 +221,7 @@ def test_the_cases_own_environment_needs_nothing_of_halo(halo, server):
     assert not (case / "__pycache__").exists()
 
 
+@pytest.mark.slow
 def test_aliases_and_graph_nodes_taken_at_import_are_cut(halo, server):
     graph = """
     from langgraph.graph import StateGraph

@@ -46,6 +46,7 @@ def judged_again(halo):
     return {arm["arm"]: (arm["verdict"], arm["doubt"]) for arm in later_summary(RUN)["arms"]}
 
 
+@pytest.mark.slow
 def test_a_finding_needs_an_interval_that_excludes_zero(halo, server):
     def one_sample_in_three(request):
         prompt = prompt_of(request)
@@ -71,6 +72,7 @@ def test_copies_of_one_input_are_one_unit(halo, server):
     assert is_said("The 8 items count as 1 unit", done)
 
 
+@pytest.mark.slow
 def test_items_of_one_group_are_one_unit_in_every_command(halo, server):
     rows = [row | {"user": f"private{n % 3}"} for n, row in enumerate(facts(9))]
     case = write_case(server, items=rows, group="user")
@@ -97,6 +99,7 @@ def test_items_of_one_group_are_one_unit_in_every_command(halo, server):
     ],
     ids=["all clipped", "originals clipped", "cut arm filtered"],
 )
+@pytest.mark.slow
 def test_a_pair_with_an_unsound_reply_fails(halo, server, spoils, ending, cause, remedy):
     def reply(request):
         prompt = prompt_of(request)
@@ -127,6 +130,7 @@ def test_a_reply_that_ends_at_the_agents_own_limit_is_judged(halo, server):
 
 
 @pytest.mark.parametrize("ending", ["length", "content_filter"])
+@pytest.mark.slow
 def test_an_unsound_answer_of_the_judge_is_neither_counted_nor_cached(halo, server, ending):
     def reply(request):
         is_judge = outputs_in(prompt_of(request))
@@ -159,6 +163,7 @@ def run(item):
 """
 
 
+@pytest.mark.slow
 def test_an_apology_that_no_model_wrote_is_no_finding_unless_it_is_intended(halo, server):
     settings = {"items": 7, "sites": sites("needed", "wanted")}
     case = write_case(server, APOLOGISING, arms=["needed", "wanted"], **settings)
@@ -175,6 +180,7 @@ def test_an_apology_that_no_model_wrote_is_no_finding_unless_it_is_intended(halo
     assert judged_again(halo)["needed"] == ("matters", None)
 
 
+@pytest.mark.slow
 def test_items_that_never_reach_the_agent_are_one_comparison(halo, server):
     agent = """
     from llm import ask
@@ -190,6 +196,7 @@ def test_items_that_never_reach_the_agent_are_one_comparison(halo, server):
     assert judged_again(halo)["M->A"] == ("inconclusive", "same_prompts")
 
 
+@pytest.mark.slow
 def test_a_cut_that_rarely_fires_is_not_called_small(halo, server):
     agent = (
         "from llm import ask\ndef recall(item): return item['fact']\ndef run(item): return ask(recall(item))"
@@ -204,6 +211,7 @@ def test_a_cut_that_rarely_fires_is_not_called_small(halo, server):
     assert judged_again(halo) == {"M->A": ("inconclusive", "rare")}
 
 
+@pytest.mark.slow
 def test_shared_data_that_trials_use_up_favours_no_arm(halo, server, tmp_path):
     agent = """
     import os
@@ -231,6 +239,7 @@ def test_shared_data_that_trials_use_up_favours_no_arm(halo, server, tmp_path):
     assert plans[0] == plans[1] != plans[2]
 
 
+@pytest.mark.slow
 def test_no_arm_has_a_finding_if_control_differs(halo, server):
     agent = """
     from llm import ask
@@ -264,6 +273,7 @@ def test_no_arm_has_a_finding_if_control_differs(halo, server):
     assert is_said("Control cuts nothing and still differs from the original", done)
 
 
+@pytest.mark.slow
 def test_two_losses_too_small_for_the_judge_are_not_redundant(halo, server):
     agent = """
     from llm import ask
@@ -282,6 +292,7 @@ def test_two_losses_too_small_for_the_judge_are_not_redundant(halo, server):
     assert is_said("Either path alone was enough, as far as the judge can tell.", done)
 
 
+@pytest.mark.slow
 def test_a_placeholder_that_the_cut_left_in_the_prompt_is_a_doubt(halo, server):
     agent = """
     from string import Template
@@ -324,6 +335,7 @@ def test_text_that_the_user_typed_again_or_that_is_a_fixed_instruction_is_no_lea
 
 
 @pytest.mark.parametrize(("history", "leaks"), [("[]", 0), ("item['turns'][:-1]", 1)])
+@pytest.mark.slow
 def test_a_repeated_message_leaks_only_if_the_first_one_reaches_the_model_too(halo, server, history, leaks):
     agent = f"""
     from llm import ask
@@ -365,6 +377,7 @@ def run(item):
     [("{}", "[]", 0), ("Their locker has a code word", "[]", 0), ("{}", "told", 1)],
     ids=["quoted", "reworded", "kept in the history"],
 )
+@pytest.mark.slow
 def test_a_tool_call_that_stores_a_text_leaks_it_only_into_a_later_turn(halo, note, history, leaks):
     def storing(request):
         last = request["messages"][-1]

@@ -30,6 +30,7 @@ def codes(arm, name="r"):
     }
 
 
+@pytest.mark.slow
 def test_the_other_item_follows_the_seed_and_not_the_workers_or_a_resume(halo):
     rows = [row | {"user": f"u{place // 2}"} for place, row in enumerate(facts(6))]
     with ModelServer(recalling) as server:
