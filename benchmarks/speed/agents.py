@@ -66,12 +66,15 @@ def lockers(samples: int):
     return Task(dataset=[Sample(input=f"What opens locker {n}?") for n in range(samples)])
 """
 OWN_TURNS = """
-import json, subprocess, sys
-for line in open("inputs.jsonl").readlines() * int(sys.argv[1]):
+import json, shutil, subprocess, sys
+arms, *command = sys.argv[1:]
+for line in open("inputs.jsonl").readlines() * int(arms):
     open("notes.txt", "w").close()
-    for conversation in json.loads(line)["conversations"]:
+    shutil.rmtree("home", ignore_errors=True)
+    for number, conversation in enumerate(json.loads(line)["conversations"]):
         for message in conversation:
-            subprocess.run([sys.executable, "program.py", message], check=True, capture_output=True)
+            words = [word.format(conversation=number, message=message) for word in command]
+            subprocess.run(words, check=True, capture_output=True)
 """
 OWN_CALLS = """
 import json, sys, agent

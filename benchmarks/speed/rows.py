@@ -11,6 +11,7 @@ import sys
 from benchmarks.speed import agents
 from benchmarks.traits import product
 from benchmarks.traits.agents import Agent
+from tests.support import apiary
 from tests.support.cluster import Cluster
 from tests.support.otlp import otlp_json
 
@@ -85,7 +86,38 @@ def run_command(bench):
     folder = _command_case(bench)
     # The original, control and two cuts.
     arms = 4
-    return bench.halo(folder, "run", "case"), bench.python(folder / "case", agents.OWN_TURNS, arms)
+    return bench.halo(folder, "run", "case"), bench.python(folder / "case", agents.OWN_TURNS, arms, *_PROGRAM)
+
+
+@row("run-node", OWN_TURNS)
+def run_node(bench):
+    """Its scripts and its three cuts are like those that `halo case init` writes."""
+    scripts = []
+    for number, item in enumerate(bench.items(3)):
+        fact, chat, question = item["fact"], item["chat"], item["question"]
+        conversations = [[fact, chat], [question]] if number % 2 else [[fact], [chat, question]]
+        scripts.append({"conversations": conversations})
+    sites = {
+        "recalled": {"channel": "M->A", "prompt": "remembered"},
+        "known": {"channel": "M->A", "prompt": {"section": "## Known"}},
+        "saved": {"channel": "S->M", "writes": "home/notes.json"},
+    }
+    command = ["node", apiary.AGENT, "home", "{conversation}", "{message}"]
+    folder = bench.case(
+        items=scripts,
+        files={"home/ledger.txt": apiary.LEDGER},
+        kind="command",
+        entry=None,
+        command=command,
+        state=["home"],
+        sites=sites,
+        arms=list(sites),
+        judge={"rubric": "Prefer the right code."},
+    )
+    cost = bench.halo(folder, "run", "case")
+    [outputs] = folder.glob("runs/case/*/outputs.jsonl")
+    arms = len(outputs.read_text().splitlines()) // len(scripts)
+    return cost, bench.python(folder / "case", agents.OWN_TURNS, arms, *command)
 
 
 def _command_case(bench):
@@ -116,7 +148,7 @@ def init_from_command(bench):
     (folder / "inputs.jsonl").write_text("".join(scripts[:2]))
     (folder / "notes.txt").write_text("".join(f"{item['chat']}\n" for item in bench.items()))
     cost = bench.halo(folder, "case", "init", "../new", "--from-command", "--", *_PROGRAM)
-    return cost, bench.python(folder, agents.OWN_TURNS, 1)
+    return cost, bench.python(folder, agents.OWN_TURNS, 1, *_PROGRAM)
 
 
 @row("observe", "unobserved")
