@@ -53,9 +53,12 @@ SET site = labels[1], channel = labels[2], step = labels[3]
 WHERE site IS NULL AND cut IS NOT NULL
     AND labels[1] IN (SELECT site FROM run_spans WHERE cut IS NULL)"""
 _COUNT_LOST = "SELECT count(*) FROM trials WHERE session_id NOT IN (SELECT session_id FROM run_spans)"
-_OF_ONE_TRIAL = """
-SELECT epoch_ns(start_time), site, channel, step, cut, digest, session_id || span_id FROM run_spans
-WHERE session_id = $session AND (site IS NOT NULL OR digest IS NOT NULL)"""
+# One query for all trials, since a query for each would scan the whole run again.
+_OF_EACH_TRIAL = """
+SELECT session_id, json_object('spans', list(
+    json_array(epoch_ns(start_time), site, channel, step, cut, digest, session_id || span_id) ORDER BY rowid
+) FILTER (site IS NOT NULL OR digest IS NOT NULL))
+FROM run_spans GROUP BY session_id"""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -101,11 +104,15 @@ class RunSpans:
     """`db` has the tables `trials` and `run_spans`, for the trials in `finished`."""
 
     def __init__(
-        self, db: DuckDBPyConnection, finished: Mapping[Trial, Outcome], attributes_of: Callable[[str], Json]
+        self,
+        db: DuckDBPyConnection,
+        finished: Mapping[Trial, Outcome],
+        spans_of: Callable[[str], Json],
+        attributes_of: Callable[[str], Json],
     ) -> None:
         self.db = db
         self.finished = finished
-        self._attributes_of = attributes_of
+        self._spans_of, self._attributes_of = spans_of, attributes_of
 
     def records(self, arm: str) -> Iterator[TrialRecord]:
         """Read an arm's trials one at a time, since all their prompts may not fit in memory."""
@@ -113,7 +120,7 @@ class RunSpans:
 
     def record(self, trial: Trial) -> TrialRecord:
         record = TrialRecord(trial, self.finished[trial])
-        rows = self.db.execute(_OF_ONE_TRIAL, {"session": record.outcome.session_id}).fetchall()
+        rows = self._spans_of(record.outcome.session_id)["spans"] or []
         for start_ns, site, channel, step, cut, digest, key in sorted(rows, key=lambda row: row[0]):
             attributes = self._attributes_of(key)
             if digest:
@@ -155,8 +162,11 @@ def open_run(traces: Path, case: str, run: str, outcomes: Mapping[Trial, Outcome
                 f"{traces} lacks the spans of {lost} finished trials, so they cannot be audited. "
                 "Pass the --traces that this run began with, or choose another --name."
             )
-        with spooled(db, _ATTRIBUTES, traces) as attributes_of:
-            yield RunSpans(db, finished, attributes_of)
+        with (
+            spooled(db, _OF_EACH_TRIAL, traces) as spans_of,
+            spooled(db, _ATTRIBUTES, traces) as attributes_of,
+        ):
+            yield RunSpans(db, finished, spans_of, attributes_of)
 
 
 class _StoredPrompt(Sequence[Message]):
