@@ -73,6 +73,13 @@ class Caller:
         self._start_error = "The run has ended."
         self._resources.close()
 
+    def prepare(self) -> None:
+        """Load what the first call needs. If that fails, the call says so."""
+        if not self._endpoint.is_local:
+            price_of(self._endpoint)
+            with contextlib.suppress(Stopped):
+                self._connect_once()
+
     def shutdown_date(self) -> str | None:
         return self._upstream.shutdown_date() if self._upstream else None
 

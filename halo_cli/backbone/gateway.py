@@ -78,6 +78,10 @@ class Gateway:
     def __exit__(self, *error: object) -> None:
         self.server.close()
 
+    def prepare_backbone(self) -> None:
+        if self._backbone:
+            self._backbone.prepare()
+
     def new_client(self, token: str = "", entrance: str = "") -> GatewayClient:
         """A worker that is forked from a template has its token, and is known by its `entrance`."""
         client = GatewayClient(f"http://127.0.0.1:{self.port}", self.answer, token)

@@ -1,6 +1,7 @@
 """Count calls, tokens and dollars, and stop a run at its budget."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # A reply that took too long is taken to be as long as the longest so far, and at least this long.
 _ABANDONED_REPLY_TOKENS = 1000
+_COST_MARGIN = 4
 # For the field that marks each form of a provider's counts: genai-prices' provider, API and name for them.
 _USAGE_FORMS = {
     "prompt_tokens": ("openai", "chat", "usage"),
@@ -45,7 +47,7 @@ class Meter:
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         self.max_calls = max_calls
         self.max_cost = max_cost
-        self.throttles = Throttles()
+        self.throttles = Throttles(self.affordable_at_once)
         # Whether a call has been refused for the budget's sake.
         self.is_spent = False
         self._changed = threading.Condition()
@@ -57,6 +59,17 @@ class Meter:
     def usage(self) -> dict[str, Usage]:
         with self._changed:
             return {role: replace(usage) for role, usage in self._usage.items()}
+
+    def affordable_at_once(self) -> float:
+        """Say how many calls in flight would stay within --max-cost, even at several times the usual cost."""
+        if self.max_cost is None:
+            return math.inf
+        with self._changed:
+            if not self._highest_cost:
+                return 1
+            left = self.max_cost - sum(usage.cost or 0.0 for usage in self._usage.values())
+            risked = _COST_MARGIN * max(self._highest_cost.values())
+        return max(1.0, left / risked) if risked else math.inf
 
     def check_price(self, role: str, endpoint: Endpoint) -> None:
         if self.max_cost is not None and price_of(endpoint) is None:

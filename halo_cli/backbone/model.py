@@ -82,6 +82,9 @@ class Model:
     def warn(self, sentence: str) -> None:
         self._warnings.add(sentence)
 
+    def prepare(self) -> None:
+        self._caller.prepare()
+
     def shutdown_date(self) -> str | None:
         """Ask the endpoint, if it has been called, when this model closes."""
         return self._caller.shutdown_date()

@@ -35,8 +35,9 @@ class Attempt:
 class Throttle:
     """The calls to one model. It holds none back until the model has refused one. Thread-safe."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float, affordable: Callable[[], float] = lambda: math.inf) -> None:
+        """`affordable` says how many calls at once the run's budget can risk."""
+        self._timeout, self._affordable = timeout, affordable
         self._changed = threading.Condition()
         self._in_flight: list[Attempt] = []
         # When each waiting call was first made. The oldest goes first.
@@ -72,12 +73,12 @@ class Throttle:
     def capacity(self) -> float:
         """How many calls at once are worth trying."""
         if not self._usual:
-            return min(_MOST_GROWTH, self._most)
+            return min(_MOST_GROWTH, self._most, self._affordable())
         growth = min(max(2.0, _QUEUE_SECONDS / self._usual), _MOST_GROWTH)
         if self._usual > self._timeout / 3:
             growth = 1.0
         by_rate = self._usual / self._gap + 1 if self._gap else math.inf
-        return min(self._slots * growth, self._most, by_rate)
+        return min(self._slots * growth, self._most, by_rate, self._affordable())
 
     def turns_to_wait(self, attempt: Attempt) -> int:
         """Say how many answers, its own included, this call may have to wait for one after another."""
@@ -145,7 +146,7 @@ class Throttle:
                 self._gap = min(1 / (_SHARE_OF_RATE * accepted_rate), longest_gap)
             else:
                 return  # The pause was too short, which says nothing about the rate.
-            self._most = max(1.0, attempt.ahead, min(self._most, self.capacity) / 2)
+            self._most = max(1.0, attempt.ahead, min(self._most, max(self._slots, _MOST_GROWTH)) / 2)
             self._refused_at, self._sent_since_refusal, self._answers_since_refusal = now, 0, 0
 
     def _pause_for(self, first_made: float) -> float:
@@ -156,12 +157,14 @@ class Throttle:
 class Throttles:
     """A run's throttles. A backbone and a judge that are the same model share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, affordable: Callable[[], float]) -> None:
+        self._affordable = affordable
         self._of_model: dict[tuple[str, str], Throttle] = {}
         self._of_trials: frozenset[Throttle] = frozenset()
 
     def get(self, endpoint: Endpoint, role: Role) -> Throttle:
-        throttle = self._of_model.setdefault((endpoint.base_url, endpoint.model), Throttle(endpoint.timeout))
+        new = Throttle(endpoint.timeout, self._affordable)
+        throttle = self._of_model.setdefault((endpoint.base_url, endpoint.model), new)
         if role != "judge":
             self._of_trials |= {throttle}
         return throttle

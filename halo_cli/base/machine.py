@@ -36,7 +36,8 @@ def free_memory() -> int:
 
 
 def most_open_files() -> float:
-    return os.sysconf("SC_OPEN_MAX") if os.name == "posix" else math.inf
+    limit = os.sysconf("SC_OPEN_MAX") if os.name == "posix" else -1
+    return limit if limit > 0 else math.inf
 
 
 class CpuGauge:

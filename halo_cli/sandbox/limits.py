@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 from halo_cli.base.pool import alongside
 from halo_cli.case.model import Limits
@@ -11,12 +12,15 @@ from halo_cli.sandbox.launcher import Launcher
 from halo_cli.sandbox.scratch import Scratch
 from halo_plugin.trial.limits import too_much
 
-_POLL_SECONDS = 0.1
+# Each check costs a millisecond, so the more trials run at once, the less often each is checked.
+_POLL_SECONDS, _POLL_SECONDS_A_TRIAL = 0.1, 0.01
 # A report holds the result and the spans, where JSON may take six bytes for a character.
 _REPORT_TO_OUTPUT = 10
 
 
 class LimitWatch:
+    _active: ClassVar[set["LimitWatch"]] = set()
+
     def __init__(self, limits: Limits, scratch: Scratch, launcher: Launcher) -> None:
         self._limits, self._scratch, self._launcher = limits, scratch, launcher
         self.timed_out = False
@@ -29,16 +33,24 @@ class LimitWatch:
         deadline, done = time.monotonic() + seconds, threading.Event()
         free_at_start = self._scratch.free_space()
 
+        def pause() -> float:
+            shared = min(_POLL_SECONDS_A_TRIAL * len(self._active), deadline - time.monotonic())
+            return max(_POLL_SECONDS, shared)
+
         def watch() -> None:
-            while not done.wait(_POLL_SECONDS):
+            while not done.wait(pause()):
                 self._exceeded = self._while_running(free_at_start)
                 self.timed_out = time.monotonic() > deadline
                 if self._exceeded or self.timed_out:
                     end_trial()
                     return
 
-        with alongside(watch, done):
-            yield
+        self._active.add(self)
+        try:
+            with alongside(watch, done):
+                yield
+        finally:
+            self._active.remove(self)
 
     def exceeded(self, *, filled_sandbox: bool) -> str | None:
         """Say which limit the trial that has ended went past, even if it did so between two checks."""

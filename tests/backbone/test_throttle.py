@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.throttle import Throttle
 from tests.support.model_server import Fault
 
@@ -80,3 +81,11 @@ def test_threads_keep_to_a_limit_on_calls_at_once_together(model, server):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda item: backbone.chat(request, scope={"item": item}), range(150)))
     assert len(server.requests) <= 150 / 0.85
+
+
+def test_few_calls_are_risked_at_once_near_the_end_of_a_budget(model, server):
+    backbone = model(meter=Meter(max_cost=13), price={"input": 0, "output": 10**6})
+    assert backbone.throttle.capacity == 1
+    server.reply = lambda request: {"content": "Fine.", "usage": {"completion_tokens": 1}}
+    backbone.chat({"messages": [{"role": "user", "content": "Hello."}]}, scope={})
+    assert backbone.throttle.capacity == 3

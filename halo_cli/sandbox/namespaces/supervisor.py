@@ -53,7 +53,7 @@ class NamespaceSupervisor(Supervisor):
         try:
             signal.set_wakeup_fd(-1)
             os.closerange(3, connection)
-            os.closerange(connection + 1, os.sysconf("SC_OPEN_MAX"))
+            os.closerange(connection + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
             # The new sandbox is built from the machine's own mounts.
             os.chdir("/")
             linux.unshare(linux.NEW_MOUNTS)

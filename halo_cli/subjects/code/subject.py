@@ -1,6 +1,7 @@
 """An agent whose code HALO runs, in worker processes whose model calls go to the gateway."""
 
 import contextlib
+import glob
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from halo_cli.audit.stage import audit_run
 from halo_cli.backbone.client import Call, GatewayClient
 from halo_cli.base.errors import BadInput
-from halo_cli.base.pool import StopPolicy
+from halo_cli.base.pool import StopPolicy, alongside
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.case.checks import checks_of
 from halo_cli.case.model import Case
@@ -38,6 +39,10 @@ from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.trial.messages import WorkerSettings
 
 Attempt = Callable[[TrialRequest], tuple[TrialResult, list[Call]]]
+_ONE_AT_A_TIME = (
+    "Trials run one at a time, since they share what `allow:` names, or have no sandbox. "
+    "If they cannot disturb each other, pass --workers."
+)
 
 
 class _IdleRunners:
@@ -116,12 +121,16 @@ class CodeSubject:
                 self._template = first
             else:
                 self._idle.put(first)
+            if self._shares_something_real and not self._context.workers:
+                self._context.say(_ONE_AT_A_TIME)
             self._stack = self._stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._has_ended = True
         with self._adding_runner:
+            if self._template:
+                self._template.worker.kill()  # This ends all its forks at once.
             self._stack.__exit__(*error)
 
     def describe(self) -> Provenance:
@@ -174,6 +183,9 @@ class CodeSubject:
         settings = self._case.settings
         gateway = self._stack.enter_context(gateway_for(self._case, self._context, placeholders=placeholders))
         self._gateway = self._stack.enter_context(gateway)
+        # A case's first run will surely call the model, whose client can load while the worker starts.
+        if len(list(self._context.runs.glob(f"{glob.escape(self._case.name)}/*"))) == 1:
+            self._stack.enter_context(alongside(gateway.prepare_backbone, threading.Event()))
         self._run_folder = Path(tempfile.mkdtemp(prefix="halo-")).resolve()
         self._stack.callback(remove, self._run_folder)
         self._prepare_state()
@@ -223,12 +235,15 @@ class CodeSubject:
             raise TrialAbandoned
         return runner
 
+    @property
+    def _shares_something_real(self) -> bool:
+        return bool(self._case.settings.allow) or self._protection.name == GUARD
+
     def _workers(self) -> int | None:
         """Unless the user says otherwise, trials that share something real run one at a time."""
-        settings = self._case.settings
-        shares = bool(settings.allow) or self._protection.name == GUARD
-        has_local_model = settings.backbone is not None and settings.backbone.is_local
-        return self._context.workers or (1 if shares or has_local_model else None)
+        backbone = self._case.settings.backbone
+        has_local_model = backbone is not None and backbone.is_local
+        return self._context.workers or (1 if self._shares_something_real or has_local_model else None)
 
     def _count_waiting(self) -> int:
         trials = [runner.client.trial for runner in self._runners]
