@@ -116,6 +116,8 @@ def _comparison(arm: ArmResult, summary: Summary) -> Finding:
     grounds = (
         f"On fresh trials it won {count(pairs.cut, 'pair')}, lost {pairs.original:,} and tied {pairs.tie:,}."
     )
+    if pairs.failed:
+        grounds += f" A trial or the judge failed in {count(pairs.failed, 'more pair')}."
     if summary.original and arm.passed is not None:
         grounds += (
             f" It passed {arm.passed:.0%} of its trials, and the original {summary.original.passed:.0%}."

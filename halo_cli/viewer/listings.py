@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.base.errors import BadInput
 from halo_cli.report.findings import findings
+from halo_cli.report.trim import trim_findings
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.saved import later_judgings, naming_damage, read_summary, run_folders
 from halo_cli.store.engine import literal, moment
@@ -121,7 +122,7 @@ def _about(folder: RunFolder) -> tuple[str, datetime | None, bool]:
     try:
         manifest, state, summary = folder.read("manifest.json"), unfinished(folder), read_summary(folder)
         with naming_damage(folder.path):
-            found = [claim for claim, _ in findings(summary)] if summary else []
+            found = [claim for claim, _ in trim_findings(summary)[:2] or findings(summary)] if summary else []
             claims = state.sentences if state else found
             began = datetime.fromisoformat(manifest["created"]).astimezone() if manifest else None
             return " ".join(claims), began, not state

@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
 import halo_cli
+from halo_cli.viewer.routes import Viewer
 from tests.support.cases import outcomes_of, outputs_in, recalling, summary_of, verdict, write_case
 from tests.support.cluster import Cluster
 from tests.support.model_server import Fault, ModelServer, prompt_of
@@ -31,6 +34,13 @@ def parts_of(name="r"):
 
 def result_of(name):
     return {key: value for key, value in summary_of(name).items() if key not in ("name", "usage")}
+
+
+def viewed(path):
+    viewer = Viewer(Path("traces").resolve(), Path("runs").resolve())
+    answer = TestClient(Starlette(routes=viewer.routes())).get(path)
+    assert answer.status_code == 200
+    return answer.text
 
 
 def one_line(text):
@@ -76,7 +86,9 @@ def test_the_report_says_what_can_go_and_why_the_rest_stays(halo, server):
     shared = (RUN / "summary.md").read_text()
     assert "not needed by these items" in shared
     assert "job1" not in shared + json.dumps(summary)
-    assert (RUN / "report.html").read_text().count('<li data-result="dropped">') == 3
+    for page in ((RUN / "report.html").read_text(), viewed("/test/runs/case/r")):
+        assert page.count('<li data-result="dropped">') == 3
+    assert "3 of 6 parts can go" in viewed("/test")
     assert not (RUN / "trim.patch").exists()
     assert "trimmed" in halo("runs").stdout
     assert "cannot resume" in halo("run", "case", "--name", "r", status=2).stderr
@@ -104,6 +116,7 @@ def test_neither_workers_nor_a_budget_nor_a_kill_change_the_result(halo, server)
     assert process.wait() == -9
     assert not (RUN / "summary.json").exists()
     assert "unfinished" in halo("runs").stdout
+    assert "of at most" in viewed("/test/runs/case/r")
 
     server.reply = noisy
     halo("trim", "case", "--name", "r", "--workers", 16)
@@ -124,6 +137,26 @@ def test_the_search_goes_on_if_the_trimmed_agent_loses(server):
     assert (trim.kept, trim.comparisons, trim.ending) == (["part1"], 2, "trimmed")
     assert all("solved" in outcome["output"] for outcome in outcomes_of())
     assert len({request["seed"] for request in server.requests}) == len(server.requests)
+
+
+def test_an_agent_whose_trials_fail_more_often_has_lost(halo, server):
+    """Too few trials fail for the verdict `failed`, and no item fails every time."""
+    sound, refused = server.reply, set()
+
+    def refusing_once(request):
+        task = request["messages"][1]["content"]
+        is_compared = any((RUN / "stages").glob("comparison-*"))
+        if is_compared and "r0x" not in prompt_of(request) and task not in refused and len(refused) < 6:
+            refused.add(task)
+            return {"content": "It is", "finish_reason": "content_filter"}
+        return sound(request)
+
+    server.reply = refusing_once
+    write_wired_case(server, [[]] * 15, 1, samples=2)
+    halo("trim", "case", "--name", "r", status=1)
+    summary = summary_of()
+    assert (summary["arms"][0]["pairs"]["failed"], summary["trim"]["ending"]) == (6, "lost")
+    assert summary["trim"]["dropped"] == []
 
 
 def test_a_judge_decides_and_a_blind_one_proves_nothing(halo, server):
@@ -170,6 +203,7 @@ def test_nothing_is_compared_if_every_part_is_needed(halo, server):
     assert (summary.trim.kept, summary.arms, summary.passed) == (["part0", "part1"], [], True)
     for report in (
         summary._repr_html_(),
+        viewed("/test/runs/case/r"),
         *((RUN / name).read_text() for name in ("summary.md", "report.html")),
     ):
         assert "No part can go." in report

@@ -1,6 +1,6 @@
 """The closing comparison: an ordinary run of the trimmed agent, on trials that the search has not seen."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -10,7 +10,7 @@ from halo_cli.base.records import ArmAudit, Evidence, Trial
 from halo_cli.judge.judged import CHECKS_ALONE, Judged
 from halo_cli.judge.needed import find_breakage, planned_and_fresh
 from halo_cli.judge.pairs import Pair
-from halo_cli.judge.statistics import ALPHA
+from halo_cli.judge.statistics import ALPHA, sign_test_p
 from halo_cli.proofs.whole_part import is_frequent
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
@@ -79,7 +79,7 @@ def compare(
         dropped=dropped,
         stage=stage,
         summary=summary,
-        has_lost=_has_lost(summary) or bool(breakage.unsettled),
+        has_lost=_has_lost(summary) or _fails_more_often(evidence) or bool(breakage.unsettled),
         # The search tries an item again if its trials here failed.
         is_proved=apart_from_width.verdict in ("negligible", "harms") or apart_from_width.doubt == "untested",
         doubtful_items=sorted({*breakage.broken, *breakage.unsettled, *_never_as_good(evidence, judged)}),
@@ -110,6 +110,16 @@ def _has_lost(summary: Summary) -> bool:
     [arm] = summary.arms
     lost_on_these_inputs = arm.p_these_inputs <= ALPHA and arm.distinct_wins.original > arm.distinct_wins.cut
     return arm.verdict in ("matters", "needed") or lost_on_these_inputs or (arm.effect or 0) > summary.band
+
+
+def _fails_more_often(evidence: Evidence) -> bool:
+    """A verdict leaves out the pairs in which a trial failed. But an agent that crashes more has lost."""
+    alone = Counter[str]()
+    for trial, outcome in evidence.outcomes.items():
+        other_arm = {ORIGINAL: TRIMMED, TRIMMED: ORIGINAL}.get(trial.arm)
+        if other_arm and outcome.failure and not evidence.outcomes[trial._replace(arm=other_arm)].failure:
+            alone[trial.arm] += 1
+    return alone[TRIMMED] > alone[ORIGINAL] and sign_test_p(alone[TRIMMED], alone[ORIGINAL]) <= ALPHA
 
 
 def _never_as_good(evidence: Evidence, judged: Judged) -> list[str]:

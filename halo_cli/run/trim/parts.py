@@ -27,7 +27,7 @@ class Survey:
     reached: set[str] = field(default_factory=set)
     # For each item, the parts that the agent had a value from, loaded or called.
     used: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    # The parts of a prompt whose text holds that of a part which is set aside, or lies in it.
+    # The parts whose cut would take something of a protected one.
     overlapping: set[str] = field(default_factory=set)
 
 
@@ -91,13 +91,15 @@ class Parts:
                 use = uses.get(crossing.site)
                 # Without a model, HALO cannot see whether the agent reads a file.
                 is_unseen = use and record.calls and "reads" in self._sites[crossing.site] and not any(use)
-                for name in (crossing.site, crossing.channel, crossing.step):
-                    for part in parts_with_cut[name or ""]:
-                        survey.characters[part] = max(survey.characters[part], len(crossing.value))
-                        if not is_unseen:
-                            survey.reached.add(part)
-                        if use is None or use.is_used:
-                            survey.used[record.trial.item].add(part)
+                names = (crossing.site, crossing.channel, crossing.step or "")
+                parts = [part for name in names for part in parts_with_cut[name]]
+                survey.characters |= Counter(dict.fromkeys(parts, len(crossing.value)))
+                if not is_unseen:
+                    survey.reached.update(parts)
+                if use is None or use.is_used:
+                    survey.used[record.trial.item].update(parts)
+                if self._protected.intersection(names):
+                    survey.overlapping.update(parts)
             survey.overlapping.update(self._cutting(self._overlapping_in_prompts(record)))
         return survey
 
