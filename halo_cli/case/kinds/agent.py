@@ -37,7 +37,7 @@ class AgentReader(CaseReader[AgentSettings]):
         return Code()
 
     def find_origins(self, items: Sequence[Item]) -> tuple[str, ...]:
-        """Return the daily sessions that the items were recorded in, and warn of where their text will go."""
+        """Return the daily sessions that the items were recorded in."""
         return ()
 
     def report_missing_state(self, where: str, entry: str) -> None:

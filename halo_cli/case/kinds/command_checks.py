@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from halo_cli.base.records import Arm, Item
@@ -30,7 +30,6 @@ _TAKES_CODE = re.compile(r"-[a-z]{0,2}[ce]|--eval|-p|--print|-r|/c|-command", re
 
 class CommandReader(AgentReader[CommandSettings]):
     settings_type = CommandSettings
-    dummy_values: ClassVar[dict[str, Any]] = {"command": ["?"], "inputs": "?"}
 
     def report_missing_state(self, where: str, entry: str) -> None:
         # A program that has never been used has made no files yet.
