@@ -10,7 +10,7 @@ from halo_cli.report.tables import Table, caveat, with_effect
 from halo_cli.report.terminal import Line, print_blocks
 from halo_cli.results.cells import LABELS
 from halo_cli.results.table import Row, differences
-from halo_cli.store.output import print_rows, write_utf8
+from halo_cli.store.output import print_rows, to_json, write_utf8
 
 COLUMNS = ("run", *LABELS, "level")
 LEGEND = (
@@ -38,17 +38,16 @@ def print_table(rows: Sequence[Row], form: str) -> list[str]:
     """Print the table. Return the notes, if its form has no place for them."""
     lines = [[row.run, *(cell_text(row, label, form) for label in LABELS), row.level] for row in rows]
     table = Table(list(COLUMNS), lines, len(COLUMNS), LEGEND)
-    if form != "text":
-        write_utf8()
     if form == "text":
         print_blocks(table, [Line(note) for note in notes(rows)])
-    elif form == "markdown":
+        return []
+    write_utf8()
+    if form == "markdown":
         print(*table_blocks(table), "\n".join(f"- {escape(note)}" for note in notes(rows)), sep="\n\n")
     elif form == "latex":
         print(*_latex_lines(table, notes(rows)), sep="\n")
     elif form == "json":
-        records = list(map(as_record, rows))
-        print_rows(list(records[0]), [list(record.values()) for record in records], form)
+        print(to_json([as_record(row) for row in rows], indent=2))
     else:
         print_rows(COLUMNS, lines, form)
     return notes(rows) if form in ("csv", "json") else []
@@ -115,11 +114,11 @@ def _note_on(row: Row, label: str) -> str:
 
 
 def _latex_lines(table: Table, notes: list[str]) -> Iterator[str]:
-    """A `tabular` that needs no package, and a paragraph of notes."""
+    """A `tabular` that needs no package, and the notes."""
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
     yield rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
-    yield from (r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", "")
-    yield from map(_latex, (table.legend, *notes))
+    yield from (r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}")
+    yield from (rf"\par {_latex(note)}" for note in (table.legend, *notes))
 
 
 def _latex(text: str) -> str:

@@ -14,7 +14,7 @@ from halo_cli.results.folder import RunFolder
 from halo_cli.results.judgings import list_judgings
 from halo_cli.results.levels import add_level
 from halo_cli.results.progress import read_progress
-from halo_cli.results.saved import SavedRun, find_run, open_run
+from halo_cli.results.saved import SavedRun, find_run, naming_damage, open_run
 
 # These settings of a model say how it is reached and paid, and not what it answers.
 _ACCESS = {"url", "api_key_env", "api", "headers", "price", "timeout"}
@@ -58,8 +58,9 @@ def read_row(folder: RunFolder) -> Row:
     for judging in list_judgings(run)[1:]:
         if summary := judging.summary(run):
             later[judging.number] = CutLoop(summary, settings).cells
-    add_level(run.summary, settings)
-    return Row(run.title, CutLoop(run.summary, settings), _conditions(run), later)
+    with naming_damage(folder.path / "manifest.json"):
+        add_level(run.summary, settings)
+        return Row(run.title, CutLoop(run.summary, settings), _conditions(run), later)
 
 
 def _conditions(run: SavedRun) -> dict[str, Condition]:

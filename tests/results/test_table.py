@@ -223,6 +223,8 @@ def test_a_run_whose_verdicts_are_not_final_is_refused(halo):
     manifest = folder.read("manifest.json")
     folder.write("manifest.json", manifest | {"arms": manifest["arms"] * 2})
     assert "is not finished" in halo("table", "r", status=2).stderr
+    folder.write("manifest.json", {key: manifest[key] for key in manifest.keys() - {"inputs"}})
+    assert "manifest.json is damaged" in halo("table", "r", status=2).stderr
     assert "neither a run's folder nor a run" in halo("table", "x", status=2).stderr
 
 

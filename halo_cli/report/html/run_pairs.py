@@ -33,7 +33,7 @@ def pair_data(
     samples = range(1, summary.samples + 1)
     trials = [Trial(arm, item, sample) for arm in fields for item in contexts for sample in samples]
     # An arm may have items of its own, or have stopped early.
-    counted = judged if summary.stopped_early else outcomes
+    counted = judged.keys() if summary.stopped_early else judged.keys() | outcomes.keys()
     trials = [trial for trial in trials if trial in counted]
     sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
     sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
