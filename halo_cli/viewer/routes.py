@@ -216,7 +216,8 @@ class Viewer:
         }
         try:
             # Taken before the store is read, so that no later change is missed.
-            stamp = changes.stamp(self.traces, self.runs, request.url.path)
+            # `url.path` would end at a "?" or "#" in a run's name.
+            stamp = changes.stamp(self.traces, self.runs, request.scope["path"])
             shown = view(request)
         except (BadInput, OSError) as error:
             status = 404 if request.path_params or isinstance(error, NotFound) else 400

@@ -41,6 +41,9 @@ def test_chosen_runs_are_set_side_by_side_and_lead_to_their_pairs(page):
         page.locator("[data-column='M→A'] a").click()
         expect(page.locator(".pair h3")).to_have_text(["notes"] * 20)
         expect(page.locator(".pair").first).to_be_in_viewport()
+        # With another stamp, the page would load itself again and again.
+        stamp = page.request.get(f"{address}/changes", params={"page": f"/test/runs/demo/{name}"}).text()
+        assert page.get_attribute("body", "data-stamp") == stamp
         page.go_back()
         page.get_by_role("link", name="demo/b", exact=True).click()
         expect(page.get_by_text("Stopped early, after 36 of 72 trials.")).to_be_in_viewport()
