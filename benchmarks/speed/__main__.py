@@ -22,14 +22,15 @@ def print_row(name, benches):
     """Print a line of a Markdown table. Each cell has a figure for each size."""
     function, peer_name = ROWS[name]
     own, peers = zip(*map(function, benches), strict=True)
-    ratios = [cost.seconds / peer.seconds for cost, peer in zip(own, peers, strict=True)]
+    pairs = list(zip(own, peers, strict=True))
     cells = [
         name,
         " / ".join(f"{cost.seconds:.1f}" for cost in own),
         " / ".join(f"{cost.cpu:.1f}" for cost in own),
         " / ".join(f"{cost.megabytes:.0f}" for cost in own),
         peer_name,
-        " / ".join(f"{ratio:.2f}" for ratio in ratios),
+        " / ".join(f"{cost.seconds / peer.seconds:.2f}" for cost, peer in pairs),
+        " / ".join(f"{cost.cpu / peer.cpu:.2f}" for cost, peer in pairs),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -56,7 +57,8 @@ def main():
         server.reply = recalling
         benches = [Bench(Path(root), server, given.inspect, given.seed, n) for n in given.scale or (1, 10)]
         if rows := list(filter(ROWS.get, names)):
-            print("| Row | Seconds | CPU | MB | Peer | Time against the peer |\n|---|---|---|---|---|---|")
+            print("| Row | Seconds | CPU | MB | Peer | Time against it | CPU against it |")
+            print("|---" * 7 + "|")
         for name in rows:
             print_row(name, benches)
 

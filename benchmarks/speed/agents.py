@@ -26,6 +26,17 @@ def run(item):
         messages.append({{"role": "assistant", "content": reply}})
     return reply
 """
+IDLE_PARTS = ("weather", "news", "style", "greeting")
+OF_MANY_PARTS = f"""{RECALL}
+from llm import ask
+def weather(item): return ["It may rain in the afternoon."]
+def news(item): return ["The harbour has opened again."]
+def style(item): return ["Answer in one short sentence."]
+def greeting(item): return ["The user likes to be greeted."]
+def run(item):
+    notes = [note for part in (recall, {", ".join(IDLE_PARTS)}) for note in part(item)]
+    return ask(f"Notes: {{notes}} Question: {{item['question']}}")
+"""
 # Its only use is to be recorded.
 IN_DAILY_USE = """
 import json

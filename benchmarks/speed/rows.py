@@ -223,6 +223,14 @@ def run_at_a_boundary(bench):
         return cost, bench.python(folder, agents.BARE_REQUESTS, f"{url}/chat", turn, 6 * len(scripts))
 
 
+@row("trim", BARE_CALLS)
+def trim(bench):
+    """Of five parts, the answer needs one."""
+    sites = {name: {"channel": "M->A", "at": f"agent:{name}"} for name in ("recall", *agents.IDLE_PARTS)}
+    folder = bench.case(agents.OF_MANY_PARTS, sites=sites, judge=None, checks={"right": {"contains": "kiwi"}})
+    return bench.halo(folder, "trim", "case"), bench.bare_calls(bench.calls)
+
+
 @row("judge", BARE_CALLS)
 def judge_again(bench):
     cost = bench.halo(bench.first_run[0], "judge", "first", "--judge", "another")
@@ -238,6 +246,11 @@ def _of_runs(bench, *words):
 @row("compare", SCAN)
 def compare(bench):
     return _of_runs(bench, "compare", "first", "second")
+
+
+@row("table", SCAN)
+def table(bench):
+    return _of_runs(bench, "table", "first", "second")
 
 
 @row("runs", SCAN)
