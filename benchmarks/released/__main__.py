@@ -38,7 +38,8 @@ def main():
         move_into(folder, agent, server.url)
         flags = ["--backbone", "scripted", "--backbone-url", server.url]
         if not Path(name, "case.yaml").exists() or "Unfinished" in Path(name, "case.yaml").read_text():
-            time_init(["case", "init", name, "--from-command", *flags, "--", *shlex.split(agent["command"])])
+            program = [*agent.get("flags", ()), "--", *shlex.split(agent["command"])]
+            time_init(["case", "init", name, "--from-command", *flags, *program])
         if int(arguments.items):
             words = ["run", name, "--name", "r", "--items", arguments.items, *flags, *run_flags]
             halo([word for word in words if word != "--"], standalone_mode=False)
@@ -50,7 +51,7 @@ def move_into(folder, agent, url):
     for name in list(os.environ):
         if name.startswith(("CLAUDE", "CODEX", "ANTHROPIC", "OPENAI", "GEMINI", "XDG_")):
             del os.environ[name]
-    os.environ["HOME"] = str(folder / "home")
+    os.environ.update(agent.get("env", {}), HOME=str(folder / "home"))
     for path in (folder / "home", folder / "project"):
         path.mkdir(parents=True, exist_ok=True)
     for name, text in agent.get("home", {}).items():

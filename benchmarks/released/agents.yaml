@@ -49,10 +49,13 @@ claude:
 gemini:
   package: "@google/gemini-cli@0.72.0"
   command: gemini --yolo --skip-trust -m gemini-2.5-pro -p {message}
+  # It would start Node twice for each turn.
+  env: {GEMINI_CLI_NO_RELAUNCH: "true"}
   wiring: *every_step
 qwen:
   package: "@qwen-code/qwen-code@0.15.10"
   command: qwen --yolo -p {message}
+  env: {QWEN_CODE_NO_RELAUNCH: "true"}
   home:
     .qwen/settings.json: |
       {"security": {"auth": {"selectedType": "openai"}}, "model": {"name": "scripted"},
@@ -72,4 +75,17 @@ codex:
   command: codex exec --skip-git-repo-check {message}
   home:
     .codex/config.toml: model = "scripted"
+  wiring: {recalled: absent, history: matters}
+pi:
+  package: "@mariozechner/pi-coding-agent@0.73.1"
+  command: pi --offline --provider own --model scripted -p {message}
+  flags: [--resume, "pi --offline --provider own --model scripted --continue -p {message}"]
+  home:
+    .pi/agent/models.json: |
+      {"providers": {"own": {"baseUrl": "$url", "api": "openai-completions", "apiKey": "the-users-own-key",
+                             "models": [{"id": "scripted"}]}}}
+  wiring: {recalled: absent, history: matters}
+gptme:
+  package: gptme==0.35.1
+  command: gptme --non-interactive --name {conversation} --model local/scripted {message}
   wiring: {recalled: absent, history: matters}

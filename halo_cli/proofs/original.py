@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from halo_cli.base.records import Gap, Outcome
 from halo_cli.base.wording import listed
+from halo_cli.sandbox.findings import TO_THE_GATEWAY, is_a_models_server
 
 _MOST_NAMED = 5
 _STILL_RUNNING = (
@@ -26,7 +27,12 @@ def gaps_in(originals: Sequence[Outcome], without: Sequence[str]) -> Iterator[Ga
     if variables := needed(name for outcome in originals for name in outcome.withheld_variables):
         values = json.dumps(dict.fromkeys(variables, "A VALUE FOR TESTS"))
         yield _gap(f"asked for {listed(variables)}, whose value no trial gets", f"env: {values}", variables)
-    if servers := needed(name for outcome in originals for name in outcome.refused):
+    refused = {name for outcome in originals for name in outcome.refused}
+    if providers := needed(filter(is_a_models_server, refused)):
+        seen = f"The agent was kept from reaching {listed(providers)}. {TO_THE_GATEWAY}"
+        remedy = f"If it can do without those calls, add `without: {json.dumps(providers)}`."
+        yield Gap(doubt="original", text=f"{seen} {remedy}")
+    if servers := needed(name for name in refused if not is_a_models_server(name)):
         with_ports = [name if ":" in name or "/" in name else f"{name}:443" for name in servers]
         yield _gap(f"was kept from reaching {listed(servers)}", f"allow: {json.dumps(with_ports)}", servers)
     if any(outcome.unsettled for outcome in originals):

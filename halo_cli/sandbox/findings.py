@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from halo_cli.backbone.keys import owner_of
 from halo_cli.base.wording import listed
 from halo_cli.sandbox.messages import Findings
 from halo_cli.sandbox.servers import is_socket, paths_in, runs_here
 from halo_plugin.isolation.files import is_within
 
 _SHOWN = 3
+# With `allow:`, those calls would be neither cut nor recorded.
+TO_THE_GATEWAY = "That is a model's server. Have the agent take its address from OPENAI_BASE_URL or the like."
 
 
 def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
@@ -75,7 +78,14 @@ def _unreached(findings: Findings) -> Iterator[str]:
         yield f"The sandbox refuses connections to {socket}. {_how_to_allow(socket)}"
 
 
+def is_a_models_server(target: str) -> bool:
+    """Whether "host" or "host:port" belongs to a provider of models."""
+    return owner_of(f"https://{target.partition(':')[0]}") is not None
+
+
 def _how_to_allow(target: str) -> str:
+    if is_a_models_server(target):
+        return TO_THE_GATEWAY
     return f'If that server holds nothing of real use, add this to case.yaml: allow: ["{target}"]'
 
 

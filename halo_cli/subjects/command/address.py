@@ -62,6 +62,14 @@ class Address:
                 words[:] = [word.replace(self.url, new) for word in words]
 
 
+def redirected_urls(draft: Draft) -> list[str]:
+    """List the URLs in files and variables for which the draft has the gateway, also from an earlier try."""
+    edits = [edit for edit in draft.settings.get("files", {}).values() if isinstance(edit, dict)]
+    variables = [name for name, value in draft.settings.get("env", {}).items() if "{gateway}" in value]
+    texts = [old for edit in edits for old in edit.get("replace", ())]
+    return list(filter(_URL.fullmatch, [*texts, *(os.environ.get(name, "") for name in variables)]))
+
+
 def endpoint_at(url: str) -> dict[str, str]:
     """Return the keys of a `backbone:` at a program's own address. One that holds a key gives none."""
     if url_holds_secret(url):

@@ -14,6 +14,7 @@ from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.sandbox.servers import is_socket
 from halo_cli.subjects.command.address import Address, find_addresses, refused_addresses
 from halo_cli.subjects.command.draft import UNFINISHED, Draft
+from halo_cli.subjects.command.failures import HOW_TO_REACH_THE_GATEWAY, NO_CALL
 from halo_cli.subjects.command.kept import is_wide, spelled, state_for
 from halo_cli.subjects.command.probes import Player, Probe, Sites, first_conversation, prompts_of
 from halo_plugin.text import Text
@@ -113,6 +114,8 @@ def _has_a_message(probe: Probe) -> bool:
 
 def _true_cause(failed: Probe, draft: Draft) -> str:
     error = failed.outcome.error or ""
+    if not failed.calls and NO_CALL not in error:
+        return f"{error}\n{NO_CALL}. {HOW_TO_REACH_THE_GATEWAY}"
     if failed.outcome.status != "crashed" or not failed.turns:
         return error
     *earlier, last = failed.turns

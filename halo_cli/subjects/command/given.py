@@ -20,8 +20,8 @@ _NOTHING_GIVEN = (
 )
 
 
-def take_tasks(draft: Draft, tasks: Tasks, own_files: list[Path]) -> None:
-    """Give each trial a copy of the project, without the files that hold the answers."""
+def take_tasks(draft: Draft, tasks: Tasks) -> None:
+    """Give each trial a copy of the project."""
     project, folder = Path.cwd(), draft.folder
     if Path.home().is_relative_to(project):
         raise BadInput(
@@ -32,8 +32,6 @@ def take_tasks(draft: Draft, tasks: Tasks, own_files: list[Path]) -> None:
         shutil.copyfile(source, folder / name)
     draft.tasks = tasks.rows
     draft.add("state", spelled(project, folder))
-    hidden = [*own_files, folder.resolve() / "inputs.jsonl"]
-    draft.add("hide", *(spelled(path, folder) for path in hidden if path.is_relative_to(project)))
     draft.settings["judge"] = tasks.judge()
 
 

@@ -29,7 +29,7 @@ from halo_cli.proofs.reply import SEVERAL_REPLIES, is_from
 from halo_cli.proofs.terms import terms_of
 from halo_cli.sandbox.state import state_files
 from halo_cli.subjects.base.subject import RunContext
-from halo_cli.subjects.command.address import endpoint_at
+from halo_cli.subjects.command.address import endpoint_at, redirected_urls
 from halo_cli.subjects.command.draft import (
     ABOUT_JOBS,
     FINISHED,
@@ -59,6 +59,10 @@ _NEEDS_A_MODEL = (
     "Placeholders answered in place of a model. If a model chooses what the program remembers, as by a tool, "
     "run this again in a new folder, with --backbone MODEL."
 )
+_NO_REPLY = (
+    "No model's words were in what the program printed, so all of that is judged. If it was an error or a "
+    "log, change the command, so that it prints its reply."
+)
 _NO_CONVERSATION = (
     "The command has no {conversation}, so the program is not told when a new conversation begins. "
     "If it has an option for a session or thread, pass {conversation} there, or give --resume."
@@ -87,6 +91,9 @@ def write_case(
     if given.backbone or given.backbone_url:
         draft.settings["backbone"] = _given_backbone(given)
     player = Player(draft, context, bool(inputs or not given.backbone), given.backbone_url)
+    # They hold the answers. And a program that lists the project would see HALO's files come and go.
+    in_project = [path for path in _own_files(player, inputs) if path.is_relative_to(Path.cwd())]
+    draft.add("hide", *(spelled(path, folder) for path in in_project))
     if inputs:
         probes, lines = _find_what_it_is_given(player, known, inputs)
     else:
@@ -109,18 +116,24 @@ def write_case(
     return [*known.lines, *lines, *_describe_copies(case), *_describe_hosts(case), written_line]
 
 
+def _own_files(player: Player, inputs: Path | None) -> list[Path]:
+    paths = (inputs, player.context.runs, player.context.traces, player.draft.folder / "inputs.jsonl")
+    return [Path(os.path.abspath(path)) for path in paths if path]
+
+
 def _find_what_it_is_given(player: Player, known: Known, inputs: Path) -> tuple[list[Probe], list[str]]:
     draft, context = player.draft, player.context
     tasks = read_tasks(inputs, needs_message=not _takes_fields(draft.settings["command"]))
-    own_files = [Path(os.path.abspath(path)) for path in (inputs, context.runs, context.traces)]
-    take_tasks(draft, tasks, own_files)
+    take_tasks(draft, tasks)
     for warning in tasks.warnings:
         context.say(f"Warning: {warning}")
     context.say("Playing your first tasks in the sandbox, with placeholders for a model's replies.")
     explored = explore(player, draft.items()[:_TASKS_PLAYED], {})
     _complete_draft(draft, explored, known)
     probes = explored.probes
-    lines = find_parts(player, probes, _tools_in(probes), [*own_files, draft.folder.resolve()])
+    lines = find_parts(
+        player, probes, _tools_in(probes), [*_own_files(player, inputs), draft.folder.resolve()]
+    )
     return probes, [*_describe_addresses(explored), *lines]
 
 
@@ -151,12 +164,15 @@ def _find_its_memory(player: Player, known: Known, jobs: list[str]) -> tuple[lis
         judge["rubric"] += ABOUT_JOBS
     may_need_a_model = _tools_in(explored.probes) or not (fact.remembers or feedback.remembers)
     hints = [_NEEDS_A_MODEL] if player.placeholders and may_need_a_model else []
+    if not (draft.settings.get("reply") or _prints_a_models_words(fact)):
+        hints.append(_NO_REPLY)
     return explored.probes, [*lines, *ways.lines, *hints]
 
 
 def _complete_draft(draft: Draft, explored: Explored, known: Known) -> list[Path]:
     """Add the backbone and the state. Return the files and folders that the program may have written."""
-    endpoint = endpoint_at(explored.addresses[0].url) if explored.addresses else known.endpoint
+    urls = [*(address.url for address in explored.addresses), *redirected_urls(draft)]
+    endpoint = endpoint_at(urls[0]) if urls else known.endpoint
     draft.settings.setdefault("backbone", _backbone_asked_for(explored.probes[0], endpoint))
     written = [probe.result.written for probe in explored.probes]
     said = [[probe.item.fields, [call.response for call in probe.calls]] for probe in explored.probes]

@@ -44,7 +44,7 @@ _HAS_DATE = "The prompts hold today's date, so a run on another day cannot use t
 
 
 class _Outage(Exception):
-    """A model call of the agent with no past has failed. The trial fails with it."""
+    """The agent with no past ran out of time, or a model call of its failed. The trial fails with it."""
 
     def __init__(self, result: TrialResult) -> None:
         self.result = result
@@ -134,8 +134,9 @@ class CommandSubject(CodeSubject):
             result = self._run_play(runner, uncut, alone, None, is_checked=False)
             if runner.worker.killed:
                 raise TrialAbandoned
-            if result.outcome.status == "model_failed":
-                raise _Outage(result)
+            if result.outcome.status in ("model_failed", "timed_out"):
+                outcome = result.outcome if runner.calls else without_calls(result.outcome)
+                raise _Outage(replace(result, outcome=outcome))
             requests = [call.request for call in runner.calls if call.operation == "chat"]
             if not requests or result.outcome.status != "ok":
                 return None
@@ -216,7 +217,8 @@ class CommandSubject(CodeSubject):
     def _folder_to_run_in(self, scratch: Scratch) -> str:
         """Keep the real name where that works, since some programs file their memory under it."""
         workdir = str(self._workdir)
-        holds_state = any(is_within(real, workdir) or is_within(workdir, real) for real in scratch.copies)
+        state = [os.path.abspath(in_case(self._case.folder, entry)) for entry in self._settings.state]
+        holds_state = any(is_within(real, workdir) or is_within(workdir, real) for real in state)
         if self._protection.name == NAMESPACES or (self._protection.name == LANDLOCK and not holds_state):
             return workdir
         return scratch.tree.place_of(workdir)
