@@ -17,10 +17,11 @@ _SLOW_SECONDS = 0.1
 _MOST_GROWTH = 8
 # If the model serves no more at once than is known, calls may queue for about this long.
 _QUEUE_SECONDS = 20.0
-# After a refusal, calls go at this share of the rate that was accepted.
+# After a refusal, calls go at no less than this share of the rate that was accepted.
 _SHARE_OF_RATE = 0.85
-# If so many calls were accepted between two refusals, the gap between calls grows by at most this factor.
-_MANY_CALLS, _MOST_SLOWING = 20, 1.5
+# A refusal after n accepted calls tightens the limits by the factor 1 + this / n. So a provider that
+# refuses a few calls at any rate does not bring the run to a crawl.
+_TIGHTENING = 2.5
 # The nth answer after a refusal loosens the limits by n times this: by a fifth in all after 20 answers.
 _RECOVERY = 0.001
 
@@ -139,15 +140,21 @@ class Throttle:
             if self._refused_at is None:
                 # No rate is known yet. This gap only keeps the calls from returning all together.
                 self._gap = min(pause / len(self._in_flight), _SLOW_SECONDS)
+                self._most = max(attempt.ahead, _MOST_GROWTH / 2)
             elif self._sent_since_refusal:
-                accepted_rate = self._sent_since_refusal / (now - self._refused_at)
-                was_near_limit = self._sent_since_refusal >= _MANY_CALLS
-                longest_gap = _MOST_SLOWING * self._gap if was_near_limit else 2 * self._longest_pause
-                self._gap = min(1 / (_SHARE_OF_RATE * accepted_rate), longest_gap)
+                self._tighten(attempt, now - self._refused_at)
             else:
                 return  # The pause was too short, which says nothing about the rate.
-            self._most = max(1.0, attempt.ahead, min(self._most, max(self._slots, _MOST_GROWTH)) / 2)
             self._refused_at, self._sent_since_refusal, self._answers_since_refusal = now, 0, 0
+
+    def _tighten(self, refused: Attempt, seconds_since_refusal: float) -> None:
+        factor = 1 + _TIGHTENING / self._sent_since_refusal
+        accepted_gap = seconds_since_refusal / self._sent_since_refusal / _SHARE_OF_RATE
+        # A limit that has been loosened far beyond what was used would take many refusals to matter again.
+        gap = max(self._gap, accepted_gap / 3)
+        most = min(self._most, 2 * (refused.ahead + self._slots))
+        self._gap = min(gap * factor, accepted_gap, 2 * self._longest_pause)
+        self._most = max(1.0, refused.ahead, most / factor)
 
     def _pause_for(self, first_made: float) -> float:
         has_room = len(self._in_flight) + 1 <= self._most

@@ -25,7 +25,7 @@ _MOST_ADDED_A_LOOK = 6
 # Above these shares, the cores or HALO's own process have no time to spare.
 _BUSY_CORES, _BUSY_PROCESS = 0.75, 0.8
 _SHARE_OF_SPACE = 0.7
-_TASKS, _CORES = "tasks", "cores"
+_TASKS, _WAITING, _CORES = "tasks", "waiting", "cores"
 
 
 class ModelLoad(Protocol):
@@ -123,8 +123,11 @@ class Workers:
         # HALO's own work, such as an import, says nothing about a task's. More tasks would only wait for it.
         room = 0.0
         if own_share < _BUSY_PROCESS:
-            self._record({_TASKS: running, _CORES: working} | {model: model.calls for model in models})
+            # A short queue for the cores keeps them busy. Only a long one counts against more tasks.
             room = min(2 * self._cores - working, _MOST_ADDED_A_LOOK)
+            cores = min(working, self._cores) if room >= -self._cores else working
+            in_use = {_TASKS: running, _WAITING: running - working, _CORES: cores}
+            self._record(in_use | {model: model.calls for model in models})
         wanted = max(running + room, min(2, self._cores))
         self._limit = max(1, int(min(wanted, self.most, *self._bounds(models))))
 
@@ -148,8 +151,7 @@ class Workers:
         used = self._history[-1][1] - self._history[0][1]
         if used[_CORES]:
             # Tasks that wait get twice their share, or the cores would often be idle by chance.
-            waiting = used[_TASKS] - used[_CORES]
-            yield self._cores * (1 + 2 * waiting / used[_CORES])
+            yield self._cores * (1 + 2 * used[_WAITING] / used[_CORES])
         for model in models:
             if used[model]:
                 yield model.capacity * used[_TASKS] / used[model]

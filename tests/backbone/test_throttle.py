@@ -1,6 +1,7 @@
 """All threads share one view of a model's rate limit, and of how many calls it serves at once."""
 
 import contextlib
+import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -89,3 +90,15 @@ def test_few_calls_are_risked_at_once_near_the_end_of_a_budget(model, server):
     server.reply = lambda request: {"content": "Fine.", "usage": {"completion_tokens": 1}}
     backbone.chat({"messages": [{"role": "user", "content": "Hello."}]}, scope={})
     assert backbone.throttle.capacity == 3
+
+
+def test_a_provider_that_refuses_a_few_calls_at_any_rate_is_not_slowed_to_a_crawl(clock):
+    throttle, began, draw = Throttle(timeout=120), clock.now, random.Random(0)
+    for _ in range(2000):
+        clock.now += throttle.seconds_paused() + 0.001
+        with throttle.sending(clock.now, lambda: None) as attempt:
+            if draw.random() < 0.02:
+                throttle.note_refusal(attempt, 0.5)
+            else:
+                throttle.note_answer(attempt)
+    assert 2000 / (clock.now - began) > 5

@@ -46,7 +46,7 @@ def settled_limit(monkeypatch, *, waiting, busy=1.0, own=0.1, capacity=999, byte
     [
         ({"waiting": 1}, MOST),
         ({"waiting": 0}, 4),
-        ({"waiting": 0.5}, 12),
+        ({"waiting": 0.5}, 15),
         # The tasks sleep, and leave the cores idle.
         ({"waiting": 0, "busy": 0.0}, MOST),
         ({"waiting": 1, "own": 1.0}, 2),
