@@ -42,9 +42,7 @@ def trim_findings(summary: Summary) -> list[Finding]:
     if trim.stopped_by:
         undecided = sum(part.reason == "undecided" for part in trim.parts)
         left = f", so {count(undecided, 'undecided part')} {'stays' if undecided == 1 else 'stay'}"
-        found.append(
-            Finding(f"The search did not finish{left if undecided else ''}.", _STOPS[trim.stopped_by])
-        )
+        found.append(Finding(f"The trim did not finish{left if undecided else ''}.", _STOPS[trim.stopped_by]))
     return found
 
 

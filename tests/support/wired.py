@@ -36,6 +36,24 @@ def draw_needs(wiring, seed, parts=40, items=48):
     return needs
 
 
+class SimulatedAgent:
+    """Item n passes if it has a part of each set in `needs[n]`, apart from chance."""
+
+    def __init__(self, needs, passing=1.0, lucky=0.0, seed=0):
+        self.needs = {
+            str(item): [set(map(str, choice)) for choice in sets] for item, sets in enumerate(needs)
+        }
+        self.passing, self.lucky, self.chance = passing, lucky, random.Random(seed)
+        self.rounds = []
+
+    def serves(self, item, parts):
+        return all(choice & parts for choice in self.needs[item])
+
+    def __call__(self, probes):
+        self.rounds.append(probes)
+        return [self.chance.random() < (self.passing if self.serves(*p) else self.lucky) for p in probes]
+
+
 def write_wired_case(server, needs, parts, folder="case", **settings):
     system = "\n\n".join(f"## Rule {n}\n\nAlways remember the code r{n}x here." for n in range(parts))
     rows = []

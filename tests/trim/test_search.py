@@ -1,30 +1,12 @@
 """The search alone, on simulated trials."""
 
-import random
 from statistics import fmean
 
 import pytest
 
 from halo_cli.run.trim.search import ENOUGH_UNITS, ROUND, Search, StandIn
 from tests.support.wired import WIRINGS, draw_needs
-
-
-class Agent:
-    """Item n passes if it has a part of each set in `needs[n]`, apart from chance."""
-
-    def __init__(self, needs, passing=1.0, lucky=0.0, seed=0):
-        self.needs = {
-            str(item): [set(map(str, choice)) for choice in sets] for item, sets in enumerate(needs)
-        }
-        self.passing, self.lucky, self.chance = passing, lucky, random.Random(seed)
-        self.rounds = []
-
-    def serves(self, item, parts):
-        return all(choice & parts for choice in self.needs[item])
-
-    def __call__(self, probes):
-        self.rounds.append(probes)
-        return [self.chance.random() < (self.passing if self.serves(*p) else self.lucky) for p in probes]
+from tests.support.wired import SimulatedAgent as Agent
 
 
 def make_search(agent, parts, seed=0, units=None, try_all=None, **options):

@@ -123,6 +123,17 @@ def test_neither_workers_nor_a_budget_nor_a_kill_change_the_result(halo, server)
     assert result_of("r") == result_of("whole")
 
 
+def test_a_short_budget_ends_the_search_in_time_for_a_comparison(halo, server):
+    write_wired_case(server, [[{1}, {3}], [], []], 12)
+    printed = one_line(halo("trim", "case", "--name", "r", "--max-calls", 38).stdout)
+    trim, parts = summary_of()["trim"], parts_of()
+    assert (trim["ending"], trim["stopped_by"]) == ("trimmed", "budget")
+    assert {"part1", "part3"} < set(trim["kept"])
+    assert "undecided" in {part["reason"] for part in parts.values()}
+    assert "The budget ran out." in printed
+    assert len(server.requests) <= 38
+
+
 def test_the_search_goes_on_if_the_trimmed_agent_loses(server):
     """The model is lucky without part 1 until the first comparison."""
     sound = wired_model()

@@ -25,7 +25,7 @@ from halo_cli.run.trim.parts import Parts, Survey
 from halo_cli.run.trim.patch import PATCH, workdir_of, write_patch
 from halo_cli.run.trim.result import describe_trim, summary_without_comparison
 from halo_cli.run.trim.search import Probe, Search
-from halo_cli.run.trim.trials import SearchTrials, Stage, originals_an_item
+from halo_cli.run.trim.trials import NOTHING_PASSES, SearchTrials, Stage, originals_an_item
 from halo_plugin.language.vocabulary import CONTROL
 
 # What a trim writes last. They are removed when it goes on, so that none outlives the result that it shows.
@@ -91,6 +91,8 @@ class _Trim:
         with self._searching():
             self._start_search()
             self._search.run()
+        if len(self._search.hopeless) == len(self._case.items):
+            raise Stopped(NOTHING_PASSES)
         while dropped := self._droppable():
             if self._comparisons and self._comparisons[-1].dropped == dropped:
                 break

@@ -26,6 +26,8 @@ from halo_plugin.language.vocabulary import ORIGINAL
 
 # An outage of the model or the judge is told from a fault of one trial by this many others.
 _WITNESSES_OF_AN_OUTAGE = 3
+_TOO_MANY_FOR_CHANCE = 12
+NOTHING_PASSES = "The original passed no item, so no part can be tested. To see why: halo case check"
 
 
 @dataclass(kw_only=True)
@@ -102,11 +104,8 @@ class SearchTrials:
         if gaps:
             raise Stopped(f"No comparison with this original could be proved. {gaps[0].text}")
         passed = self._choose_references(originals) if self._case.has_judge else _by_checks(originals)
-        if not any(passed.values()):
-            raise Stopped(
-                "The original passed no item, so no trial could show that a part is needed. "
-                "To see why: halo case check. Its outputs are in " + str(self._stage.folder.outputs.path)
-            )
+        if len(originals) >= _TOO_MANY_FOR_CHANCE and not any(passed.values()):
+            raise Stopped(NOTHING_PASSES)
         return passed
 
     def survey(self) -> Survey:
