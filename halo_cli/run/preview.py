@@ -54,14 +54,14 @@ def forecast(case: BaseCase, subject: Subject, *, stop_early: bool = False) -> l
     ]
 
 
-def describe_judging(case: BaseCase, pairs: int) -> str:
+def describe_judging(case: BaseCase, pairs: int, bound: str = "up to") -> str:
     judge = case.settings.judge
     if not (judge and case.has_judge) and case.has_checks:
         return "Judge: none. The checks decide."
     assert judge
     calls = pairs * CALLS_PER_PAIR
     cost = describe_cost(judge.endpoint, calls, TokenUsage(_JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS))
-    return f"Judge: up to {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."
+    return f"Judge: {bound} {count(calls, 'call')} for {count(pairs, 'pair')}; {cost}."
 
 
 def _describe_power(case: BaseCase) -> str:

@@ -40,7 +40,7 @@ def plan(path: Path, flags: Flags, progress: Progress) -> list[str]:
         f"Parts: {', '.join(parts.searched)}",
         *([f"Not searched, and kept: {listed(parts.set_aside)}"] if parts.set_aside else []),
         *make_subject(alike, context).forecast(),
-        describe_judging(case, pairs=likely - items * case.settings.samples),
+        describe_judging(case, pairs=likely - items * case.settings.samples, bound="about"),
         COSTS_ASSUME,
         *refusals(case),
     ]
