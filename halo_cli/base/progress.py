@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import rich.progress
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from halo_cli.base.pool import alongside
 from halo_cli.base.wording import printable
 from halo_plugin.language.secrets import without_secrets
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _LOG_EVERY_SECONDS = 15
 _SECONDS_OF_SILENCE = 6
@@ -28,7 +28,9 @@ class Progress:
 
 
 @functools.cache
-def _console() -> Console:
+def _console() -> "Console":
+    from rich.console import Console  # It would slow the start of each command under `halo observe`.
+
     return Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
@@ -62,13 +64,16 @@ def progress_bar(title: str, live: bool = True) -> Iterator[Callable[[int, int],
     if not (live and _console().is_terminal):
         yield _logger(title)
         return
+    from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import Progress as LiveBars
+
     columns = (
         TextColumn(f"{title:8}"),
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with rich.progress.Progress(*columns, console=_console(), redirect_stdout=False) as bar:
+    with LiveBars(*columns, console=_console(), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -91,6 +91,7 @@ def trial_variables(
     if not permissions(case).hosts:
         # No TLS connection can be made, and each new HTTP client would spend 60 ms on loading certificates.
         inherited.pop("SSL_CERT_FILE", None)
+        inherited.pop("NODE_EXTRA_CA_CERTS", None)
         inherited["SSL_CERT_DIR"] = str(temporary)
     if "OLLAMA_HOST" in case.settings.env or any(port == 11434 for _, port in permissions(case).hosts):
         # The case asks for the real Ollama.
