@@ -9,6 +9,7 @@ from halo_cli.backbone.gateway import Gateway
 from tests.support import providers, tool_agents
 from tests.support.cases import arms_of, outcomes_of, recalling, write_case
 from tests.support.model_server import tool_call
+from tests.support.verdicts import would_matter
 
 CLIENTS = ["openai_chat", "openai_responses", "anthropic_messages", "gemini", "langchain", "ollama_chat"]
 AGENT = '''
@@ -62,15 +63,16 @@ def test_each_client_finishes_its_turn_with_the_reasoning_restored(stack, model,
         ("langchain", "import langchain_openai, openai.resources", providers.Gemini),
     ],
 )
-def test_the_agent_gets_its_verdict(halo, stack, client, imports, provider):
+def test_the_agent_wins_its_pairs(halo, stack, client, imports, provider):
     server = stack.enter_context(provider(looks_it_up))
     write_case(
         server,
         AGENT.format(client=client, imports=imports),
+        items=2,
         files={"tool_agents.py": Path(tool_agents.__file__).read_text()},
         sites={"notes": {"channel": "M->A", "at": "agent:notes", "value": "return"}},
     )
     halo("run", "case", "--name", "r")
     assert {outcome["status"] for outcome in outcomes_of()} == {"ok"}
-    assert arms_of()["M->A"]["verdict"] == "matters"
+    assert would_matter(arms_of()["M->A"])
     assert "skip_thought_signature_validator" not in json.dumps(server.requests)

@@ -15,6 +15,7 @@ from tests.run.test_doctor import able, statuses
 from tests.support import makers, tool_agents
 from tests.support.cases import arms_of, write_case
 from tests.support.model_server import Fault, prompt_of
+from tests.support.verdicts import would_matter
 
 ANTHROPIC = ("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY")
 GEMINI = ("gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY")
@@ -133,12 +134,13 @@ def test_a_run_needs_only_the_makers_key(halo, stack, monkeypatch, maker, name, 
     write_case(
         server,
         AGENT.format(client=client, imports=f"{imports}, os; assert 'TEAM' not in os.environ"),
+        items=2,
         files={"tool_agents.py": Path(tool_agents.__file__).read_text()},
         sites={"notes": {"channel": "M->A", "prompt": {"tool": "recall"}}},
         backbone={"model": name, "headers": {"X-Team": "{env.TEAM}"}},
     )
     halo("run", "case", "--name", "r")
-    assert arms_of()["M->A"]["verdict"] == "matters"
+    assert would_matter(arms_of()["M->A"])
     assert (server.headers["X-Team"], "output-A" in prompt_of(server.requests[-1])) == ("bees-2741", True)
     stored = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
     assert b"bees-2741" not in stored

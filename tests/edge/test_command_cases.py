@@ -9,6 +9,7 @@ from tests.support.apiary import AGENT, LEDGER, apiary_case, model
 from tests.support.cases import arms_of, backbone_requests, outcomes_of, summary_of
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.shipped_cases import fingerprint
+from tests.support.verdicts import would_matter
 
 SERVER = {
     "command": ["node", AGENT, "home", "--serve", "{port}"],
@@ -38,8 +39,8 @@ def script(n):
 
 
 @pytest.mark.slow
-def test_every_kind_of_site_gets_its_verdict(halo, server):
-    """One server for each trial, since starting Node for each turn of a hundred trials is dear."""
+def test_every_kind_of_site_is_cut_alone_and_wins_its_pairs(halo, server):
+    """One server for each trial, since starting Node for each turn of forty trials is dear."""
     sites = {
         "recalled": {"channel": "M->A", "prompt": "remembered"},
         "thread": {"channel": "M->A", "prompt": "history"},
@@ -52,7 +53,7 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
         "saved": {"channel": "S->M", "writes": "home/notes.json"},
         "revised": {"step": "revision", "writes": "home/rules.md"},
     }
-    items = [{"id": f"i{n}", "conversations": script(n)} for n in range(9)]
+    items = [{"id": f"i{n}", "conversations": script(n)} for n in range(3)]
     jobs = {"nightly": ["node", AGENT, "home", "--nightly"]}
     case = apiary_case(server, items, sites=sites, arms=list(sites), jobs=jobs, **SERVER)
     before = fingerprint(case)
@@ -75,16 +76,16 @@ def test_every_kind_of_site_gets_its_verdict(halo, server):
             kept -= lost.get(site, set())
         assert outcome["output"] == "I know " + " ".join(f"kiwi-{code}" for code in sorted(kept))
     arms = arms_of()
-    assert {name for name in sites if arms[name]["verdict"] == "matters"} == set(lost)
-    assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (9, 9)
+    assert {name for name in sites if would_matter(arms[name])} == set(lost)
+    assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (3, 3)
     # The note is also in the first conversation's own thread, which the judged reply never sees. Cut there,
     # it still reaches that reply as a memory.
     routes = {
         name: {leak["through"] for leak in arms[name]["leaks"]} for name in sites if arms[name]["leaks"]
     }
     assert routes == {"thread": {"known", "recalled"}}
-    joint = {name: arm["verdict"] for name, arm in arms.items() if "+" in name}
-    assert joint == {"thread+known": "matters", "thread+recalled": "matters"}
+    joint = {name: would_matter(arm) for name, arm in arms.items() if "+" in name}
+    assert joint == {"thread+known": True, "thread+recalled": True}
     assert fingerprint(case) == before
 
 

@@ -82,6 +82,7 @@ print(json.dumps({"took": os.getpid(), "answer": {"text": reply}}))
 """
 
 
+@pytest.mark.slow
 def test_each_way_back_gets_a_site(halo):
     command = python_agent(TWO_WAYS)
     Path("GUIDE.md").write_text("Answer in the voice of a patient lighthouse keeper.")

@@ -46,8 +46,7 @@ _QUIET = {
 
 
 def python_of(name):
-    """Only what an agent imports gets compiled, which is a small part of these environments."""
-    return environment(name, _PINS[name], compile_all=False)
+    return environment(name, _PINS[name])
 
 
 def set_up(folder="."):

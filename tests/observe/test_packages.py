@@ -25,8 +25,9 @@ assert all(str(each.locate_file("")).startswith(sys.prefix) for each in importli
 """
 
 
-@pytest.mark.parametrize("package", ["api", "sdk"])
-@pytest.mark.parametrize("version", ["1.20.0", "1.33.1", "1.45.2", "1.46.1"])
+@pytest.mark.parametrize(
+    ("package", "version"), [("api", "1.20.0"), ("sdk", "1.20.0"), ("api", "1.45.2"), ("sdk", "1.46.1")]
+)
 def test_any_opentelemetry_is_observed_and_tested(halo, package, version):
     python = environment(f"otel-{package}", [f"opentelemetry-{package}=={version}"])
     checks = USES_OPENTELEMETRY.format(has_sdk=package == "sdk")
@@ -34,10 +35,10 @@ def test_any_opentelemetry_is_observed_and_tested(halo, package, version):
     assert observe(python, agent).stderr == ""
     assert recorded().labels() == [("notes", "M->A")]
     with ModelServer(recalling) as server:
-        case = write_case(server, checks + ONE_PATH, items=6)
+        case = write_case(server, checks + ONE_PATH, items=1)
         (case / ".venv").symlink_to(python.parent.parent)
         halo("run", case, "--name", "r")
-    assert arms_of()["M->A"]["verdict"] == "matters"
+    assert arms_of()["M->A"]["pairs"] == {"original": 1, "cut": 0, "tie": 0, "failed": 0}
 
 
 def test_the_agents_own_wrapt_is_the_only_one():

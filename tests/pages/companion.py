@@ -1,5 +1,6 @@
 """A LangGraph assistant that keeps notes in SQLite. Each argument is THREAD:MESSAGE, and is one turn."""
 
+import gc
 import sqlite3
 import sys
 
@@ -9,6 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.sqlite import SqliteStore
 
 model = ChatOpenAI(model="scripted")
+# Otherwise the collector searches the libraries' objects at exit, for a quarter of the agent's time.
+gc.freeze()
 # Long enough that a page which shortened prompts would lose the question.
 MANNERS = "Be warm and brief. " * 700
 

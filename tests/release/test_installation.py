@@ -1,6 +1,5 @@
 """HALO works as users install it, away from the checkout."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from tests.support.cases import outputs_in, verdict
+from tests.support.cases import arms_of, outputs_in, verdict
 from tests.support.environments import environment
 from tests.support.model_server import ModelServer, prompt_of
 
@@ -44,6 +43,15 @@ def git_url():
     return f"git+{project.as_uri()}"
 
 
+def install(requirement):
+    constraints = ROOT / "constraints.txt"
+    call(find_uv_bin(), "pip", "install", "--python", "env", "--constraint", constraints, requirement)
+
+
+def megabytes_in(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
 def echoing(request):
     """As backbone it repeats its prompt; as judge it prefers the output that had more to repeat."""
     outputs = outputs_in(prompt_of(request))
@@ -55,64 +63,28 @@ def echoing(request):
 @pytest.mark.parametrize(
     ("source", "python"), [(wheel, "3.13"), pytest.param(git_url, "3.11", marks=pytest.mark.stack)]
 )
-def test_an_installed_halo_writes_and_runs_cases(source, python):
+def test_a_small_base_install_gives_a_verdict_and_its_extra_runs_the_demo(source, python):
     call(find_uv_bin(), "venv", "--python", environment("bare", python=python), "env")
-    requirement = f"halo-harness[quickstart] @ {source()}"
-    call(
-        find_uv_bin(),
-        "pip",
-        "install",
-        "--python",
-        "env",
-        "--constraint",
-        ROOT / "constraints.txt",
-        requirement,
-    )
-    shutil.rmtree("project")
+    url = source()
+    install(f"halo-harness @ {url}")
+    assert megabytes_in(Path("env", "Lib" if os.name == "nt" else "lib")) <= 220
+    Path("project").rename("moved")
     halo = Path("env", "Scripts" if os.name == "nt" else "bin", "halo")
 
     call(halo, "case", "init", "mine")
     with ModelServer(echoing) as server:
-        call(
-            halo,
-            "run",
-            "mine",
-            "--name",
-            "r",
-            "--samples",
-            1,
-            "--backbone",
-            "any",
-            "--backbone-url",
-            server.url,
-        )
-    assert "matters" in [
-        arm["verdict"] for arm in json.loads(Path("runs/mine/r/summary.json").read_text())["arms"]
-    ]
+        backbone = ["--backbone", "any", "--backbone-url", server.url]
+        call(halo, "run", "mine", "--name", "r", "--samples", 1, *backbone)
+    assert arms_of("r", "mine")["M->A"]["verdict"] == "matters"
     assert Path("runs/mine/r/report.html").stat().st_size
 
+    Path("moved").rename("project")
+    install(f"halo-harness[quickstart] @ {url}")
+    shutil.rmtree("project")
     call(halo, "case", "init", "demo", "--quickstart")
     call(halo, "run", "demo", "--name", "r", "--items", 1, "--cut", "M2A+M2S")
-    [arm] = json.loads(Path("runs/demo/r/summary.json").read_text())["arms"]
+    [arm] = arms_of("r", "demo").values()
     assert (arm["crossings_cut"], arm["pairs"]["failed"]) == (2, 0)
-
-
-def megabytes_in(folder):
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
-
-
-@pytest.mark.slow
-def test_the_base_install_is_small_and_gives_a_verdict():
-    call(find_uv_bin(), "venv", "--python", environment("bare"), "env")
-    constraints = ROOT / "constraints.txt"
-    call(find_uv_bin(), "pip", "install", "--python", "env", "-c", constraints, f"halo-harness @ {wheel()}")
-    assert megabytes_in(Path("env", "Lib" if os.name == "nt" else "lib")) <= 220
-
-    halo = Path("env", "Scripts" if os.name == "nt" else "bin", "halo")
-    call(halo, "case", "init", "mine")
-    with ModelServer(echoing) as server:
-        printed = call(halo, "run", "mine", "--samples", 1, "--backbone", "any", "--backbone-url", server.url)
-    assert "matters" in printed
 
 
 def test_a_clone_has_the_two_data_folders_and_git_ignores_what_is_written_there():

@@ -78,6 +78,7 @@ def test_the_doctor_asks_only_for_what_the_recorded_call_needs(halo, imported):
     assert "image" not in said
 
 
+@pytest.mark.slow
 def test_a_replay_takes_the_call_by_itself_where_there_is_no_turn(halo, imported):
     done = halo("replay", "day-2", "--each", "--yes", "--name", "r")
     assert "HALO takes its model calls" in done.output
@@ -86,6 +87,7 @@ def test_a_replay_takes_the_call_by_itself_where_there_is_no_turn(halo, imported
     assert "The code is kiwi2." in refused
 
 
+@pytest.mark.slow
 def test_a_memory_and_a_history_that_hold_the_same_fact_are_two_routes(halo, server, monkeypatch):
     def call(n, session, messages):
         ids = {"id": f"{session}-{n}", "traceId": f"{session}-{n}", "sessionId": f"{session}-{n}"}

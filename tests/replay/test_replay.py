@@ -14,13 +14,16 @@ from tests.support.observing import all_bytes, observe, old_langchain_python, re
 
 # Each agent below follows this, and gives `graph` its nodes by `build`.
 PRELUDE = """
-import asyncio, dataclasses, os, sqlite3, sys
+import asyncio, dataclasses, gc, os, sqlite3, sys
 from typing import TypedDict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from llm import ask
+
+# Otherwise the collector searches the libraries' objects at exit, for a quarter of the agent's time.
+gc.freeze()
 
 class State(TypedDict, total=False):
     question: str

@@ -12,6 +12,7 @@ from halo_cli.sandbox import protection
 from tests.sandbox import refusing
 from tests.sandbox.as_nobody import NOBODY
 from tests.support.cases import recalling
+from tests.support.command import Halo
 from tests.support.model_server import ModelServer
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["*"]
@@ -71,10 +72,19 @@ class User:
 
     def halo(self, *arguments, status=0):
         """Return all that the command printed, on one line."""
+        if not (self.refused or self._becomes_nobody):
+            return self._halo_in_this_process(*arguments, status=status)
         process = self.start(*arguments)
         printed, _ = process.communicate()
         assert process.returncode == status, printed
         return " ".join(printed.split())
+
+    def _halo_in_this_process(self, *arguments, status):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOME", str(self.home))
+            patch.setenv("TMPDIR", str(self.temporary))
+            patch.setattr(tempfile, "tempdir", str(self.temporary))
+            return " ".join(Halo()(*arguments, status=status).output.split())
 
 
 @pytest.fixture(params=["root", "an ordinary user"])

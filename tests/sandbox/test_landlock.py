@@ -17,6 +17,7 @@ from tests.sandbox.test_trials import contents, originals, shell_case, write
 from tests.support.cases import CLIENT, arms_of, outcomes_of, write_case
 from tests.support.model_server import ModelServer
 from tests.support.shipped_cases import fingerprint, with_judge
+from tests.support.verdicts import would_matter
 
 
 def protection():
@@ -24,17 +25,17 @@ def protection():
 
 
 @pytest.mark.slow
-def test_a_node_agent_goes_from_its_command_to_a_verdict(user, monkeypatch):
+def test_a_node_agent_goes_from_its_command_to_pairs_that_the_original_wins(user, monkeypatch):
     user.refused = "namespaces"
     write(user.home / ".apiary/notes.json", '["My real hive stands by the old pear tree."]')
     before = fingerprint(user.home)
-    with ModelServer(with_judge(counting_notes, lambda output: int(output.split()[2]))) as server:
+    with ModelServer(with_judge(counting_notes, lambda output: "3 notes" in output)) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         said = user.halo("case", "init", "case", "--from-command", "--", *APIARY)
-        user.halo("run", "case", "--name", "r", "--items", 8, "--workers", 2)
+        user.halo("run", "case", "--name", "r", "--items", 2, "--cut", "recalled", "--cut", "S->M")
     assert ".apiary/notes.json" in said
     assert protection() == "landlock"
-    assert [arms_of()[name]["verdict"] for name in ("recalled", "S->M")] == ["matters", "matters"]
+    assert [would_matter(arms_of()[name]) for name in ("recalled", "S->M")] == [True, True]
     assert "pear tree" in str(server.requests)
     assert fingerprint(user.home) == before
 

@@ -28,21 +28,21 @@ def run(item):
     return add_rows()
 """
 FILE_STORES = ["duck", "chroma", "lance", "ndbm", "attached", "shell", "node"]
-PACKAGES = [
-    "chromadb==1.5.9",
-    "duckdb==2.0.1",
-    "lancedb==0.42.1",
-    "langgraph==1.3.6",
-    "psycopg[binary]==3.3.11",
-]
+PACKAGES = ["duckdb==2.0.1", "langgraph==1.3.6", "psycopg[binary]==3.3.11"]
+VECTOR_STORES = ["chromadb==1.5.9", "lancedb==0.42.1"]
 
 
 @pytest.fixture(scope="module")
 def python():
+    return environment("stores", PACKAGES, compile_all=True)
+
+
+@pytest.fixture(scope="module")
+def python_with_every_store():
     """An interpreter with `dbm.ndbm`, which some builds of Python lack."""
     for base in (sys.executable, "/usr/bin/python3"):
         if subprocess.run([base, "-c", "import dbm.ndbm"], capture_output=True).returncode == 0:
-            return environment("stores", PACKAGES, python=base)
+            return environment("stores", PACKAGES + VECTOR_STORES, python=base)
     pytest.fail("No Python here has dbm.ndbm. Install Debian's python3.")
 
 
@@ -95,7 +95,8 @@ def contents(folder):
 
 
 @pytest.mark.stack
-def test_stores_in_files_stay_as_they_are(user, server, python, monkeypatch):
+def test_stores_in_files_stay_as_they_are(user, server, python_with_every_store, monkeypatch):
+    python = python_with_every_store
     use_daily(user, server, python, FILE_STORES, monkeypatch)
     before = contents(user.home)
     one_more = json.dumps(dict.fromkeys(FILE_STORES, 2))

@@ -15,8 +15,12 @@ import uv
 _OWN = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def environment(name, requirements=(), python=_OWN, compile_all=True):
-    """The interpreter of an environment with these requirements, and without HALO. Do not change it."""
+def environment(name, requirements=(), python=_OWN, compile_all=False):
+    """The interpreter of an environment with these requirements, and without HALO. Do not change it.
+
+    Python compiles what an agent imports, which is a small part of the packages. A trial cannot keep that
+    bytecode, so an environment whose agent runs only in trials needs `compile_all`.
+    """
     key = hashlib.sha256(repr((sorted(requirements), python, sys.base_prefix)).encode()).hexdigest()[:12]
     folder = platformdirs.user_cache_path("halo-tests", ensure_exists=True) / f"{name}-{key}"
     interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -25,14 +29,8 @@ def environment(name, requirements=(), python=_OWN, compile_all=True):
             shutil.rmtree(folder, ignore_errors=True)
             _uv("venv", "--no-project", "--python", _find_python(python), folder)
             if requirements:
-                _uv(
-                    "pip",
-                    "install",
-                    *["--compile-bytecode"] * compile_all,
-                    "--python",
-                    interpreter,
-                    *requirements,
-                )
+                flags = ["--compile-bytecode"] if compile_all else []
+                _uv("pip", "install", *flags, "--python", interpreter, *requirements)
             (folder / "complete").touch()
     return interpreter
 

@@ -25,7 +25,7 @@ def old_langchain_python():
 
 
 def mem0_python():
-    return environment("mem0", ["mem0ai==2.2.1"])
+    return environment("mem0", ["mem0ai==2.2.1"], compile_all=True)
 
 
 def script(text, name="agent.py"):

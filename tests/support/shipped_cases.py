@@ -26,7 +26,8 @@ _NOT_TRACKED = (".venv", "node_modules", "upstream", "__pycache__")
 
 def environment_of(name):
     lines = (CASES / name / "requirements.txt").read_text().splitlines()
-    return environment(name, [line for line in lines if not line.startswith("#")], python="3.11").parents[1]
+    requirements = [line for line in lines if not line.startswith("#")]
+    return environment(name, requirements, python="3.11", compile_all=True).parents[1]
 
 
 def node_packages_of(name):

@@ -1,5 +1,6 @@
 """An assistant with a SQLite store, which asks before it sends. It knows nothing of HALO."""
 
+import gc
 import sys
 
 from langchain_openai import ChatOpenAI
@@ -9,6 +10,8 @@ from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command, interrupt
 
 model = ChatOpenAI(model="scripted")
+# Otherwise the collector searches the libraries' objects at exit, for a quarter of the agent's time.
+gc.freeze()
 
 
 def draft(state, *, store):
