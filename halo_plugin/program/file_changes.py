@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from halo_plugin.isolation.folders import remove
 
-# Reading more than this after each turn would cost more than it saves. Each file counts as at least a block.
+# The most to read after each turn, and to keep of all turns. Each file counts as at least a block.
 _MOST_BYTES = 32_000_000
 _BLOCK_BYTES = 4096
 
@@ -30,6 +30,7 @@ class FileWatch:
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = set(paths)
         self._entries = self._read()
+        self._changed_bytes = 0
 
     def changes(self, new_paths: Iterable[str]) -> Changes:
         """Return what has changed since the last call. `new_paths` did not exist when the watch began."""
@@ -39,6 +40,9 @@ class FileWatch:
         for path, entry in self._entries.items():
             if entry != before.get(path):
                 changes[path] = [entry.mode, entry.modified_ns, base64.b64encode(entry.content).decode()]
+                self._changed_bytes += len(entry.content)
+        if self._changed_bytes > _MOST_BYTES:
+            raise OSError("The changes are too large.")
         return changes
 
     def _read(self) -> dict[str, _Entry]:

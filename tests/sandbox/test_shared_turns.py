@@ -1,6 +1,7 @@
 """A command case's cut arms copy the original's first turns, and the result is that of playing them all."""
 
 import json
+import math
 import re
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 import halo_cli
 from halo_cli.subjects.command import steadiness
+from halo_cli.subjects.command.sharing import Sharing
 from tests.support.cases import outcomes_of, summary_of, write_case
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")]
@@ -52,6 +54,7 @@ SITES = {
 @pytest.fixture(autouse=True)
 def _copy_from_the_first_item_on(monkeypatch):
     monkeypatch.setattr(steadiness, "_ENOUGH_AGREEMENTS", 0)
+    monkeypatch.setattr(Sharing, "_longest_checked_pause", math.inf)
 
 
 def command_case(server, program, items=1, **settings):
@@ -145,3 +148,10 @@ def test_copies_do_not_hide_that_prompts_differ_by_chance(halo, server, monkeypa
 
     assert copied_turns(item="i1") == {"saved": 0, "control": 0}
     assert steadiness.UNSTEADY in summary_of()["warnings"]
+
+
+def test_an_arm_whose_copy_cannot_be_checked_waits_for_one_that_can(halo, server, monkeypatch):
+    monkeypatch.setattr(Sharing, "_longest_checked_pause", 0.0)
+    halo("run", command_case(server, NOTES, arms=["saved"]), "--name", "r", "--workers", 1)
+
+    assert copied_turns() == {"saved": 0, "control": 0}

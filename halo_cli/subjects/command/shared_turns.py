@@ -8,11 +8,11 @@ Turns are copied only on the worker that played them, since files and prompts ma
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from halo_cli.backbone.client import Call, TrialCalls
+from halo_cli.backbone.client import Call, Received, TrialCalls
 from halo_cli.backbone.completions import Json
 from halo_cli.backbone.dialects.base import HttpRequest
 from halo_cli.base.records import Arm, TrialRequest, TrialResult
@@ -40,13 +40,23 @@ class _Turn:
 
 @dataclass(kw_only=True)
 class _Original:
-    item: str
-    sample: int
     began: float = field(default_factory=time.time)
     turns: list[_Turn] = field(default_factory=list)
     trial_calls: TrialCalls | None = None
-    # The spans of its crossings. None unless it has finished well.
-    crossings: list[Json] | None = None
+    # Its item and sample, and the spans of its crossings, once it has finished well.
+    finished: tuple[str, int] | None = None
+    crossings: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    turns: int
+    # When the original began. The copied files and requests may hold any time since then.
+    began: float
+    # The seconds since the last of these turns.
+    pause: float
+    # Whether the arm's next request must be the original's. It need not be once files have been put back.
+    can_be_checked: bool
 
 
 class SharedTurns:
@@ -58,7 +68,7 @@ class SharedTurns:
         assert runner.for_key
         self._sandbox, self._scratch = runner.worker.launcher, runner.worker.scratch
         self._client, self._for_key, self._send = runner.client, runner.for_key, send
-        self._original = _Original(item="", sample=0)
+        self._original = _Original()
         # What the running arm has copied, when it last did, and all its calls.
         self._copied: list[_Turn] = []
         self._copied_ns = 0
@@ -70,14 +80,9 @@ class SharedTurns:
             COPY_LATE_CALLS: self._copy_late_calls,
         }
 
-    @property
-    def began(self) -> float:
-        """When the original began. The copied files and requests may hold any time since then."""
-        return self._original.began
-
-    def start_recording(self, request: TrialRequest) -> list[str]:
+    def start_recording(self) -> list[str]:
         """Return the paths that the original's trial must watch."""
-        self._original = _Original(item=request.item.id, sample=request.sample)
+        self._original = _Original()
         paths = [str(self._scratch.temporary), str(self._scratch.work)]
         for spelling, copy in self._scratch.copies.items():
             real = os.path.realpath(spelling)
@@ -89,21 +94,29 @@ class SharedTurns:
 
     def finish_recording(self, result: TrialResult) -> None:
         if result.outcome.status == "ok":
+            self._original.finished = (result.outcome.item, result.outcome.sample)
             self._original.crossings = [span for span in result.spans if v.SITE in span["attributes"]]
 
-    def start_copying(self, request: TrialRequest) -> int:
-        """Return how many turns the original had played before the first crossing that this arm cuts."""
+    def plan_copy(self, request: TrialRequest, writes_sites: Container[str]) -> Copy | None:
+        """Find the turns that the original had played before the first crossing that this arm cuts."""
         original = self._original
-        if (original.item, original.sample) != (
-            request.item.id,
-            request.sample,
-        ) or original.crossings is None:
-            return 0
+        if original.finished != (request.item.id, request.sample):
+            return None
+        cuts = [crossing for crossing in original.crossings if _is_cut_by(request.arm, crossing)]
+        turns = [turn for turn in original.turns if all(turn.kept_ns < cut["start_ns"] for cut in cuts)]
+        if not turns:
+            return None
+        next_request = next(_chat_requests(original.trial_calls, after=turns), None)
+        times_of_put_backs = [cut["start_ns"] for cut in cuts if cut["attributes"][v.SITE] in writes_sites]
         self._copied = []
-        cuts_ns = list(_times_of_cuts(request.arm, original.crossings))
-        return sum(all(turn.kept_ns < cut_ns for cut_ns in cuts_ns) for turn in original.turns)
+        return Copy(
+            turns=len(turns),
+            began=original.began,
+            pause=(time.time_ns() - turns[-1].kept_ns) / 1e9,
+            can_be_checked=bool(next_request and all(next_request.time_ns < ns for ns in times_of_put_backs)),
+        )
 
-    def is_faithful(self, result: TrialResult) -> bool:
+    def is_faithful(self, copy: Copy, result: TrialResult) -> bool:
         """Whether the arm went on from the copied turns as the original went on from its own."""
         original, arm = self._original.trial_calls, self._arms_calls
         if result.outcome.status != "ok" or not (original and arm):
@@ -111,16 +124,17 @@ class SharedTurns:
         count = _count_requests(self._copied)
         if _exchanges(arm.calls()[:count]) != _exchanges(original.calls()[:count]):
             return False
-        cuts = [span for span in result.spans if v.CUT in span["attributes"]]
-        if any(span["start_ns"] < self._copied_ns for span in cuts):
+        if any(v.CUT in span["attributes"] and span["start_ns"] < self._copied_ns for span in result.spans):
             return False
-        # The program may notice the pause, or miss something that is no file. Its next prompt shows that.
-        next_request = next((sent for sent in arm.received[count:] if "messages" in sent.body), None)
-        if next_request is None or any(span["start_ns"] < next_request.time_ns for span in cuts):
+        if not copy.can_be_checked:
             return True
-        prompt = self._for_key({"messages": next_request.body["messages"]})
-        later = original.received[count:]
-        return any(prompt == self._for_key({"messages": sent.body.get("messages")}) for sent in later)
+        # The program may notice the pause, or miss something that is no file. Its next prompt shows that.
+        next_prompt = next(map(self._prompt_of, _chat_requests(arm, after=self._copied)), None)
+        later_requests = _chat_requests(original, after=self._copied)
+        return any(self._prompt_of(request) == next_prompt for request in later_requests)
+
+    def _prompt_of(self, request: Received) -> Json:
+        return self._for_key({"messages": request.body["messages"]})
 
     def _new_paths(self, question: bytes) -> list[str]:
         _, new = self._sandbox.writes()
@@ -167,15 +181,19 @@ class SharedTurns:
         self._copied_ns = time.time_ns()
 
 
-def _times_of_cuts(arm: Arm, crossings: Iterable[Json]) -> Iterator[int]:
-    """Yield the start of each crossing that the arm's selectors match."""
-    selectors = [selector for cut in arm.cuts for selector in parse_selectors(cut)]
-    for span in crossings:
-        labels = span["attributes"]
-        site, channel, step = labels[v.SITE], labels.get(v.CHANNEL), labels.get(v.STEP)
-        for selector in selectors:
-            if selector.matches(site=site, channel=channel, step=step, occurrence=labels[v.OCCURRENCE]):
-                yield span["start_ns"]
+def _is_cut_by(arm: Arm, crossing: Json) -> bool:
+    labels = crossing["attributes"]
+    site, channel, step = labels[v.SITE], labels.get(v.CHANNEL), labels.get(v.STEP)
+    return any(
+        selector.matches(site=site, channel=channel, step=step, occurrence=labels[v.OCCURRENCE])
+        for cut in arm.cuts
+        for selector in parse_selectors(cut)
+    )
+
+
+def _chat_requests(trial: TrialCalls | None, *, after: Iterable[_Turn]) -> Iterator[Received]:
+    later = trial.received[_count_requests(after) :] if trial else []
+    return (request for request in later if "messages" in request.body)
 
 
 def _count_requests(turns: Iterable[_Turn]) -> int:

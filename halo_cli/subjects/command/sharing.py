@@ -23,6 +23,9 @@ class Sharing:
     They would get that original's replies from the cache in any case. The control plays on its own.
     """
 
+    # A copy that cannot be checked is made only after a pause that the program is known not to notice.
+    _longest_checked_pause = 0.0
+
     def __init__(self, steadiness: Steadiness) -> None:
         self._steadiness = steadiness
         self._turns: dict[Runner, SharedTurns] = {}
@@ -50,15 +53,18 @@ class Sharing:
             self._turns[runner] = SharedTurns(runner, gateway.handle)
         turns = self._turns[runner]
         if request.arm.name == ORIGINAL:
-            result = run_play(replace(play, paths_to_record=turns.start_recording(request)), None)
+            result = run_play(replace(play, paths_to_record=turns.start_recording()), None)
             turns.finish_recording(result)
             return result
         # Copies would hide that a program's prompts differ by chance.
-        count = turns.start_copying(request) if self._steadiness.is_shown else 0
-        if count == 0:
+        copy = turns.plan_copy(request, play.sites) if self._steadiness.is_shown else None
+        if copy is None or not (copy.can_be_checked or copy.pause <= self._longest_checked_pause):
             return run_play(play, None)
-        result = run_play(replace(play, turns_to_copy=count), turns.began)
-        if runner.worker.killed or result.outcome.status == "model_failed" or turns.is_faithful(result):
+        result = run_play(replace(play, turns_to_copy=copy.turns), copy.began)
+        if runner.worker.killed or result.outcome.status == "model_failed":
+            return result
+        if turns.is_faithful(copy, result):
+            self._longest_checked_pause = max(self._longest_checked_pause, copy.pause)
             return result
         result = run_play(play, None)
         # A trial that fails in both ways has failed by its cut.
