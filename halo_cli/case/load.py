@@ -17,7 +17,7 @@ from halo_cli.case.kinds.reader import CaseReader, Rows
 from halo_cli.case.kinds.table import READERS, kind_of
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, BaseCase, Case, Overrides, YamlMap, in_case
-from halo_cli.case.needs import NEEDS, is_for, items_for
+from halo_cli.case.needs import NEEDS, is_for, items_for, with_shared_needs
 from halo_cli.case.recorded import with_notices
 from halo_cli.case.text import no_such_file
 from halo_cli.case.units import are_recorded
@@ -46,7 +46,7 @@ def load_any_case(path: Path, overrides: Overrides) -> BaseCase:
     checks = ChecksReader(reader)
     checks.find_mistakes(rows)
     mistakes.raise_any()
-    arms = _arms_with_items(arms, rows, reader)
+    arms = with_shared_needs(_arms_with_items(arms, rows, reader), [item for _, item in rows])
     case = reader.make_case(_items_of_arms(arms, rows, reader), arms)
     return checks.complete(with_notices(case))
 

@@ -5,7 +5,9 @@ tie would show nothing.
 """
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from halo_cli.base.records import Arm, Item
 from halo_cli.case.scripts import ends_in_job, script_if_any
@@ -45,3 +47,12 @@ def is_for(arm: Arm, item: Item) -> bool:
 
 def items_for(arm: Arm, items: Iterable[Item]) -> list[Item]:
     return [item for item in items if is_for(arm, item)]
+
+
+def with_shared_needs(arms: Sequence[Arm], items: Sequence[Item]) -> tuple[Arm, ...]:
+    """Give the same needs to arms whose needs choose the same items, so that they can be compared."""
+    chosen = {arm: tuple(item.id for item in items_for(arm, items)) for arm in arms if arm.needs}
+    shared: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for arm, ids in chosen.items():
+        shared[ids].update(arm.needs)
+    return tuple(replace(arm, needs=tuple(sorted(shared[chosen[arm]]))) if arm.needs else arm for arm in arms)

@@ -126,7 +126,7 @@ def with_rehearsed_joint_arms(case: AnyCase, context: RunContext) -> AnyCase:
 
 def has_room_for(joint: Sequence[Arm], case: BaseCase) -> bool:
     """Each arm raises the bar for all. Unasked, none is added that would put a finding out of reach."""
-    units = len(units_of(case.items, case.settings.group))
+    units = min(len(units_of(items_for(arm, case.items), case.settings.group)) for arm in case.arms)
     costs_the_findings = fewest_items(len(case.arms)) <= units < fewest_items(len(case.arms) + len(joint))
     return len(case.items) > 1 and not costs_the_findings
 

@@ -35,7 +35,7 @@ class Trial:
         sites = prompt_sites({"s": {"channel": "M->A", "prompt": prompt, **site}})
         self.editor = PromptEditor(sites, request, spans, Path("unread"))
         self.said, self.files = [], {}
-        self.editor._questions.ask = lambda paths: self.files
+        self.editor.questions.ask = lambda paths: self.files
         if self.editor.follows_turns:
             self.editor._turns.situation = self._situation
 
@@ -320,3 +320,33 @@ def test_a_retry_is_no_new_crossing():
 def test_mistakes_in_a_site(site, problem):
     with pytest.raises(SiteError, match=problem):
         parse_site("s", {"channel": "M->A", **site})
+
+
+@pytest.mark.parametrize("at_first", [[], ["Answer in plain words."]])
+def test_the_first_version_of_a_file_is_kept_even_if_no_prompt_had_it(at_first):
+    trial, rule = Trial({"file": "f"}, withhold="first"), "Sign every note with Cheers."
+    trial.files = {"f": at_first}
+    trial.send("No rules yet.")
+    trial.files = {"f": [rule]}
+    writing = tool_use("write", "Saved.", text=rule)
+    assert trial.send(f"Rules: {rule}", *writing) == [
+        message("system", f"Rules: {''.join(at_first)}"),
+        *writing,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("withhold", "left"),
+    [
+        ("empty", "Asked:  Draft: "),
+        ("previous", "Asked: Name my boat for me. Draft: Call it Jupiter Rising."),
+    ],
+)
+def test_feedback_loses_its_action_or_gets_the_one_before(withhold, left):
+    feedback, request, draft = "Always do it like that.", "Name my bicycle for me.", "Call it Gorgonzola Two."
+    trial = Trial("actions", item={"feedback": feedback}, withhold=withhold)
+    trial.text("Hello.", turn=("1", "Name my boat for me."), reply="Call it Jupiter Rising.")
+    assert trial.text(request, turn=("1", request), reply=draft) == request
+    prompt = f"Asked: {request} Draft: {draft}"
+    assert trial.text(f"{prompt}\n{feedback}", turn=("1", feedback)) == f"{left}\n{feedback}"
+    assert trial.text(prompt, turn=("2", "Name my laptop.")) == prompt

@@ -49,3 +49,13 @@ def test_a_list_that_grows_at_each_turn_is_left_as_it_was_at_that_turn(real_note
         for place in places:
             chat.replace_text(passage, place, "")
     assert chat.changed() == fresh[turn]
+
+
+def test_a_side_calls_fixed_instruction_after_the_reply_is_known_to_hold_nothing():
+    """As in Qwen Code, where it names the folder of a file that the model wrote earlier."""
+    said = [("user", "Which cake?"), ("assistant", "Lemon."), ("user", "Tidy the notes in /home/ada/memory.")]
+    request = {"messages": [{"role": role, "content": text} for role, text in said]}
+    chat, transcript = Chat(request), Transcript({})
+    transcript.see_request(chat, Situation("last", [("last", "Which cake?")]))
+    found = Recall(NoPast("last", [request], "", str), str, is_cut=True).find(chat, transcript)
+    assert found[chat.passages[-1]] == []

@@ -8,6 +8,7 @@ import pytest
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Item
+from halo_cli.case.arms import are_judged_alike
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.case.needs import needs_of
@@ -58,6 +59,11 @@ def test_an_arm_with_no_item_is_left_out_unless_it_was_asked_for(server):
     assert 'no item needs chat, so the arm "in_chat" is left out' in case.warnings[0]
     with pytest.raises(BadInput, match='"in_chat" cannot run'):
         load_case(folder, Overrides(cuts=("in_chat",)))
+
+
+def test_arms_whose_needs_choose_the_same_items_are_judged_alike(server):
+    arms = [{"cut": "notes", "needs": "chat"}, {"cut": "M->A", "needs": "other"}]
+    assert are_judged_alike(*load_case(mixed_case(server, 2, 2, arms=arms), Overrides()).arms)
 
 
 def test_items_that_no_arm_runs_on_are_counted(server):

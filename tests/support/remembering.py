@@ -58,10 +58,11 @@ def _calls_to_save(note, topic, request):
     writer = next((name for name in ("Write", "write_file") if name in tools), None)
     if writer and "nanobot" not in prompt and (folder := _MEMORY_FOLDER.search(prompt)):
         index = f"- [{topic}]({topic}.md) {note}\n"
-        return [
-            tool_call(writer, file_path=f"{folder[1]}/{topic}.md", content=f"{note}\n"),
-            tool_call(writer, file_path=f"{folder[1]}/MEMORY.md", content=index),
-        ]
+        write_index = tool_call(writer, file_path=f"{folder[1]}/MEMORY.md", content=index)
+        calls = [tool_call(writer, file_path=f"{folder[1]}/{topic}.md", content=f"{note}\n"), write_index]
+        if "Use the read_file tool first" in prompt:
+            calls += [tool_call("read_file", file_path=f"{folder[1]}/MEMORY.md"), write_index]
+        return calls
     return []
 
 

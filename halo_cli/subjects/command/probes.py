@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from halo_cli.backbone.client import Call
+from halo_cli.base.errors import Stopped
 from halo_cli.base.records import Arm, Item, Outcome, TrialRequest, TrialResult
 from halo_cli.base.wording import Json
 from halo_cli.case.load import load_case
@@ -158,6 +159,13 @@ class Player:
                 # A placeholder would pass no check.
                 item = Item(item.id, {name: value for name, value in item.fields.items() if name != CHECKS})
                 arm = Arm(name="+".join(cuts) or v.ORIGINAL, cuts=tuple(cuts))
-                return Probe(item, *attempt(TrialRequest(arm=arm, item=item, sample=1)))
+                request = TrialRequest(arm=arm, item=item, sample=1)
+                probe = Probe(item, *attempt(request))
+                # Neither a busy machine nor a provider's outage says anything about a cut.
+                if cuts and probe.outcome.status in ("timed_out", "model_failed"):
+                    probe = Probe(item, *attempt(request))
+                    if probe.outcome.status == "model_failed":
+                        raise Stopped(f"{probe.outcome.error}\nRun the same `halo case init` again.")
+                return probe
 
             yield play

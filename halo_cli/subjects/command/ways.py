@@ -30,7 +30,7 @@ from halo_plugin.trial.file_texts import texts_under
 
 _MOST_PLACES = 4
 _NOTHING_CAME_BACK = "Nothing of an earlier conversation came back in a prompt (arm recalled will show that)."
-_IN_NO_FILE = "With every file that it wrote put back, something still came back. So there is no arm S->M."
+_IN_NO_FILE = "No arm S->M: with its files put back, the program still had a past, or failed."
 
 
 @dataclass

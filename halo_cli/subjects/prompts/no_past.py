@@ -63,6 +63,11 @@ class NoPast:
                 passages.append(passage)
         return passages
 
+    def has_sent(self, passage: Passage) -> bool:
+        """Whether the agent with no past sent each line of the passage, to the letter."""
+        known = set(self._lines.values())
+        return all(line in known for line, _ in _lines_of(passage))
+
     def beyond(self, chat: Chat, passages: Iterable[Passage], mask: MaskLine) -> dict[Passage, list[Range]]:
         """For each of these passages, the ranges that the agent with no past did not send."""
         sent = {line for passage in _parts_of(chat) for line, _ in _lines_of(passage)}

@@ -34,7 +34,9 @@ class Recall:
                 present = [place for text in said_here for place in passage.text.find_sentence(text)]
                 moved = [_moved_before(place, present, passage.text.raw) for place in places]
                 beyond[passage] = _without(moved, present, passage.text.raw)
-        return beyond
+        # A side call may have fixed instructions after the model's answer. Earlier words in those are chance.
+        others = [passage for passage in chat.passages if passage not in beyond]
+        return beyond | {passage: [] for passage in others if self.no_past.has_sent(passage)}
 
     def see_what_is_left(
         self, chat: Chat, remembered: Mapping[Passage, list[Range]], uncut: Mapping[str, Found]
