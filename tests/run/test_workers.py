@@ -90,7 +90,7 @@ def test_workers_import_for_themselves_if_forks_would_share_a_socket(halo):
 def test_trials_that_share_something_real_run_one_at_a_time(halo, settings):
     with ModelServer(Gathering(2, patience=0.5)) as server:
         case = write_case(server, items=1, judge=None, checks={"any": {"matches": "."}}, **settings)
-        halo("run", case, "--name", "r")
+        assert "one at a time" in halo("run", case, "--name", "r").stderr
     assert server.reply.peak == 1
 
 

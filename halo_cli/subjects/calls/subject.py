@@ -93,7 +93,9 @@ class CallsSubject:
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
-        yield Batch(requests=requests, workers=self._context.workers, may_repeat=True)
+        backbone = self._case.settings.backbone
+        workers = self._checks.workers or (1 if backbone and backbone.is_local else None)
+        yield Batch(requests=requests, workers=workers, may_repeat=True)
 
     def run(self, request: TrialRequest) -> TrialResult:
         result, calls = self._try(request)

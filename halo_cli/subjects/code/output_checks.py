@@ -33,6 +33,7 @@ class OutputChecks:
             self._repeater = stack.enter_context(
                 _Repeater(_repeating_case(case), replace(context, kept=None))
             )
+        self.workers = self._repeater.workers() if self._repeater else context.workers
 
     def add_to(self, result: TrialResult, request: TrialRequest, calls: Sequence[Call] = ()) -> TrialResult:
         outcome, item = result.outcome, request.item

@@ -80,6 +80,7 @@ class CodeSubject:
         self._idle = _IdleRunners()
         self._adding_runner = threading.Lock()
         self._has_ended = False
+        self._has_told_workers = False
         self._template: Runner | None = None
 
     def needs(self) -> list[str]:
@@ -117,12 +118,10 @@ class CodeSubject:
     def __enter__(self) -> "CodeSubject":
         with self._stack:
             first = self._start(placeholders=False)
-            if self._workers() != 1 and first.worker.become_template():
+            if self.workers() != 1 and first.worker.become_template():
                 self._template = first
             else:
                 self._idle.put(first)
-            if self._shares_something_real and not self._context.workers:
-                self._context.say(_ONE_AT_A_TIME)
             self._stack = self._stack.pop_all()
         return self
 
@@ -144,9 +143,12 @@ class CodeSubject:
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
+        if self._shares_something_real and not (self._context.workers or self._has_told_workers):
+            self._has_told_workers = True
+            self._context.say(_ONE_AT_A_TIME)
         yield Batch(
             requests=requests,
-            workers=self._workers(),
+            workers=self.workers(),
             count_waiting=self._count_waiting,
             may_repeat=True,
             policy=StopPolicy(kill=self._kill),
@@ -239,7 +241,7 @@ class CodeSubject:
     def _shares_something_real(self) -> bool:
         return bool(self._case.settings.allow) or self._protection.name == GUARD
 
-    def _workers(self) -> int | None:
+    def workers(self) -> int | None:
         """Unless the user says otherwise, trials that share something real run one at a time."""
         backbone = self._case.settings.backbone
         has_local_model = backbone is not None and backbone.is_local
