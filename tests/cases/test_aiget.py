@@ -175,13 +175,3 @@ def test_a_rerun_makes_no_model_call_and_no_run_changes_the_checkout(case, run):
 def test_the_plan_counts_every_call_of_a_trial(case, run):
     made = len(run.prompts("original", ITEMS[0], ""))
     assert f"({made} in a rehearsed trial)" in case.command("plan", "--plan")
-
-
-@pytest.mark.stack
-def test_a_trim_keeps_one_path_of_the_profile_and_names_the_other(case):
-    case.command("trim", "--items", 2, verb="trim")
-    parts = json.loads((case.folder / "runs/aiget/trim/summary.json").read_text())["trim"]["parts"]
-    by_reason = {part["reason"]: part for part in parts}
-    assert sorted(by_reason) == ["dropped", "judged_apart", "needed"]
-    assert by_reason["judged_apart"]["name"] == "earlier_suggestions"
-    assert [other["parts"] for other in by_reason["needed"]["stand_ins"]] == [[by_reason["dropped"]["name"]]]

@@ -87,8 +87,8 @@ class ShippedCase:
     def run(self, name, *flags, status=0):
         return Run(self.folder, self.name, name, self.command(name, *flags, status=status))
 
-    def command(self, name, *flags, status=0, verb="run"):
-        command = [sys.executable, "-m", "halo_cli", verb, self.name, "--name", name, "--samples", "1"]
+    def command(self, name, *flags, status=0):
+        command = [sys.executable, "-m", "halo_cli", "run", self.name, "--name", name, "--samples", "1"]
         command += [
             "--backbone",
             "scripted",

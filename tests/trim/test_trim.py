@@ -183,6 +183,15 @@ def test_a_judge_decides_and_a_blind_one_proves_nothing(halo, server):
     assert "the judge is not shown to work" in printed
 
 
+def test_a_part_with_its_own_rubric_stays_and_one_output_for_all_items_proves_nothing(halo, server):
+    server.reply = lambda request: "Done."
+    arms = ["part0", {"cut": "part1", "rubric": "Prefer the safer reply."}]
+    write_wired_case(server, [[], []], 2, arms=arms, **JUDGED)
+    printed = one_line(halo("trim", "case", "--name", "r", status=1).stdout)
+    assert [part["reason"] for part in parts_of().values()] == ["undecided", "judged_apart"]
+    assert "all items gave one output" in printed
+
+
 def test_an_outage_stops_the_search_and_a_refusal_keeps_its_part(halo, server):
     sound, refusal = server.reply, Fault(400, "The prompt is not valid.")
     write_wired_case(server, [[{1}], [], []], 3)

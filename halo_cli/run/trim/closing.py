@@ -69,6 +69,12 @@ def compare(
 
     # Every interval lies in the widest band, so only a doubt about something else remains.
     apart_from_width = assess_run(evidence, judged, band=1.0)[0][TRIMMED]
+    # The search tries an item again if its trials here failed.
+    is_proved = apart_from_width.verdict in ("negligible", "harms") or apart_from_width.doubt == "untested"
+    [arm] = summary.arms
+    if arm.doubt == "items" and not is_proved:
+        # More items would not settle it, so the report must give the other doubt.
+        arm.doubt, arm.items_needed = apart_from_width.doubt, None
     breakage = find_breakage(evidence)[TRIMMED]
     leaking = {leak.site for leak in unexplained if is_frequent(leak, audit)}
     doubtful_parts = {part for part in dropped if parts.sites_of([part]) & (leaking | uncut)}
@@ -80,8 +86,7 @@ def compare(
         stage=stage,
         summary=summary,
         has_lost=_has_lost(summary) or _fails_more_often(evidence) or bool(breakage.unsettled),
-        # The search tries an item again if its trials here failed.
-        is_proved=apart_from_width.verdict in ("negligible", "harms") or apart_from_width.doubt == "untested",
+        is_proved=is_proved,
         doubtful_items=sorted({*breakage.broken, *breakage.unsettled, *_never_as_good(evidence, judged)}),
         doubtful_parts=doubtful_parts,
         passes=_passes(evidence, judged),
