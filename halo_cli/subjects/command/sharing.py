@@ -1,11 +1,10 @@
 """Decide which trials of a command case copy turns, and play a trial again if its copy was not faithful."""
 
-import json
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from halo_cli.backbone.gateway import Gateway
-from halo_cli.base.records import TrialRequest, TrialResult
+from halo_cli.base.records import Item, TrialRequest, TrialResult
 from halo_cli.subjects.base.subject import Batch
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.command.shared_turns import SharedTurns
@@ -29,25 +28,33 @@ class Sharing:
     def __init__(self, steadiness: Steadiness) -> None:
         self._steadiness = steadiness
         self._turns: dict[Runner, SharedTurns] = {}
-        # The series that have a cut arm, and so something to gain.
+        # The series of this batch that have both an original and a cut arm.
         self._shared_series: set[Hashable] = set()
         self._has_failed = False
 
-    def arrange(self, batch: Batch) -> Batch:
-        """Have each original run before its cut arms, and on the same worker."""
-        requests = batch.requests
-        self._shared_series = {_series_of(request) for request in requests if request.arm.cuts}
-        places = {(request.item.id, request.sample): place for place, request in enumerate(requests)}
-        ordered = sorted(
-            requests,
-            key=lambda request: (places[request.item.id, request.sample], request.arm.name != ORIGINAL),
-        )
-        return replace(batch, requests=ordered, series_of=_series_of)
+    def arrange(self, batch: Batch, has_earlier_turns: Callable[[Item], bool]) -> Batch:
+        """Have an original run just before the cut arms that may copy from it. Others keep their order."""
+        requests = [request for request in batch.requests if has_earlier_turns(request.item)]
+        originals = {_series_of(request): request for request in requests if request.arm.name == ORIGINAL}
+        self._shared_series = originals.keys() & {_series_of(cut) for cut in requests if cut.arm.cuts}
+        ordered = {}
+        for request in batch.requests:
+            if self._is_shared(request):
+                original = originals[_series_of(request)]
+                ordered[original.trial] = original
+            ordered[request.trial] = request
+        return replace(batch, requests=list(ordered.values()), series_of=self._series_or_trial)
+
+    def _is_shared(self, request: TrialRequest) -> bool:
+        return _series_of(request) in self._shared_series
+
+    def _series_or_trial(self, request: TrialRequest) -> Hashable:
+        return _series_of(request) if self._is_shared(request) else request.trial
 
     def run(
         self, runner: Runner, gateway: Gateway, request: TrialRequest, play: Play, run_play: RunPlay
     ) -> TrialResult:
-        if _series_of(request) not in self._shared_series or self._has_failed or not _can_be_copied(play):
+        if self._has_failed or not self._is_shared(request):
             return run_play(play, None)
         if runner not in self._turns:
             self._turns[runner] = SharedTurns(runner, gateway.handle)
@@ -74,10 +81,5 @@ class Sharing:
 
 
 def _series_of(request: TrialRequest) -> Hashable:
-    return request.item.id, request.sample, request.arm.name == CONTROL
-
-
-def _can_be_copied(play: Play) -> bool:
-    """A server keeps state that is no file. A port is another in each trial, and files may hold it."""
-    has_port = "{port}" in json.dumps([play.command, play.resume, play.jobs, play.env, play.files])
-    return sum(map(len, play.script.values())) > 1 and not (play.http or has_port)
+    """An original and its cut arms have the same series, which is named by the original's trial."""
+    return request.trial if request.arm.name == CONTROL else request.trial._replace(arm=ORIGINAL)

@@ -68,10 +68,18 @@ class CommandSubject(CodeSubject):
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
-        # Turns can be copied only where all that they change is private, and the sandbox can list it.
-        can_share = self._protection.redirects_paths and not self._settings.allow
         with super().batch(requests) as batch:
-            yield self._sharing.arrange(batch) if can_share else batch
+            yield self._sharing.arrange(batch, self._has_earlier_turns) if self._can_copy_turns() else batch
+
+    def _can_copy_turns(self) -> bool:
+        """Whether a turn leaves behind only files that are private, and that the sandbox can list."""
+        settings = self._settings
+        # Each trial gets another port, which the program may write to its files.
+        has_port = "{port}" in json.dumps([self._commands(), settings.env, self._templates])
+        return self._protection.redirects_paths and not (settings.allow or settings.http or has_port)
+
+    def _has_earlier_turns(self, item: Item) -> bool:
+        return sum(map(len, script_of(item, self._settings))) > 1
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         audit = super().audit(outcomes)
