@@ -8,6 +8,7 @@ from typing import Any
 from halo_cli.base.wording import Json
 from halo_cli.judge.verdicts import Verdict
 from halo_cli.results.model import ArmResult, Summary, Wiring
+from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CHANNELS, STEPS
 
 LABELS = (*CHANNELS, *STEPS)
@@ -41,7 +42,9 @@ class CutLoop:
             return None
         whole = [arm for arm in arms if not self.why_not_whole(arm, label)]
         is_settled = any(arm.verdict not in _UNSETTLED for arm in whole)
-        source = _speaker(whole if is_settled else arms, is_whole=is_settled)
+        # That an agent needs its own last turns does not show a memory, if another arm has looked for one.
+        parts = [arm for arm in arms if not all(map(self.is_history, arm.cuts))] or arms
+        source = _speaker(whole if is_settled else parts, is_whole=is_settled)
         return Cell(source.verdict if source else "inconclusive", source, arms)
 
     def why_not_whole(self, arm: ArmResult, label: str) -> str:
@@ -55,7 +58,13 @@ class CutLoop:
         ):
             return "against a placebo"
         sites = {site for site, labels in wiring.sites.items() if label in labels}
+        if all(map(self.is_history, arm.cuts)):
+            return "within a conversation"
         return "" if label in arm.cuts or (sites and sites.issubset(arm.cuts)) else "in part"
+
+    def is_history(self, site: str) -> bool:
+        is_built_in = site.startswith(BUILT_IN_PREFIXES) and ".history" in site
+        return is_built_in or self.declared(site).get("prompt") == "history"
 
     def declared(self, site: str) -> dict[str, Any]:
         """The site's entry under `sites:`. One that is built in or marked in code has none."""

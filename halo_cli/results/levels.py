@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from halo_cli.base.wording import Json, listed
 from halo_cli.results.cells import CutLoop, cuts_only_reads
 from halo_cli.results.model import ArmResult, Summary
-from halo_plugin.language.sites import BUILT_IN_PREFIXES
 
 LEVELS = {
     "L0": "session local",
@@ -72,7 +71,7 @@ def _holds_the_past(site: str, loop: CutLoop) -> bool:
     """Whether what is read there is older than the conversation."""
     declared, wiring = loop.declared(site), loop.summary.wiring
     part = declared.get("prompt")
-    if part == "history" or (site.startswith(BUILT_IN_PREFIXES) and ".history" in site):
+    if loop.is_history(site):
         return False
     if _is_measured(site, loop):
         return part == "remembered" or bool(wiring and site in (wiring.recalled_through or ()))

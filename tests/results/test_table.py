@@ -126,6 +126,14 @@ def test_what_no_earlier_conversation_left_proves_no_level(settings):
     assert (row["M->A"], row["level"]) == ("matters", "L0")
 
 
+@pytest.mark.parametrize(("audits", "verdict"), [({"notes": NO_PAST}, "absent"), ({}, "inconclusive")])
+def test_a_history_that_matters_is_no_memory_that_matters(audits, verdict):
+    settings = {"sites": {"profile": {"prompt": "history"}}}
+    [row] = cells(save({"notes": TIES, "profile": WINS}, audits=audits, settings=settings))
+    assert (row["M->A"], row["level"]) == (verdict, "L0")
+    assert "profile matters (+1.00), within a conversation" in row["notes"][0]
+
+
 def test_levels_are_cumulative_and_say_what_is_there_already():
     steps = dict.fromkeys(("outcome", "attribution", "revision", "later_use"), WINS)
     [row] = cells(save({"M->A": WINS, **steps}))
