@@ -50,7 +50,7 @@ def adapt_to_known_program(draft: Draft) -> Known:
     """Add what is known of the command's program. What the user has set stays."""
     words = draft.settings["command"]
     for name, program in _data()["programs"].items():
-        if re.search(program["command"], shlex.join(words)):
+        if re.match(_data()["launchers"] + program["command"], shlex.join(words)):
             values = {key: _value(source, draft) for key, source in program.get("values", {}).items()}
             known = _apply(_filled(program, values), draft)
             known.lines.append(f"This is {name}. {program.get('note', '')}".strip())
@@ -124,10 +124,9 @@ def _filled(data: Any, values: dict[str, str]) -> Any:
 
 def _python_of(words: list[str]) -> list[str]:
     """Return the words that start the Python of a program such as `nanobot`, `python -m …` or `uv run …`."""
-    if "-m" in words and Path(words[words.index("-m") - 1]).name.startswith("python"):
-        return words[: words.index("-m")]
-    if words[1:2] == ["run"]:
-        return [*words[:2], "python"]
+    found = re.match(_data()["launchers"], shlex.join(words))
+    if launcher := shlex.split(found[1] if found else ""):
+        return launcher[:-1] if launcher[-1] == "-m" else [*launcher, "python"]
     program = Path(os.path.realpath(shutil.which(words[0]) or words[0]))
     beside = program.with_name("python")
     return [spelled(beside, None) if beside.exists() else "python3"]

@@ -1,6 +1,6 @@
 # What `halo case init --from-command` cannot measure about some released programs. `known.py` reads this.
 #
-#   command   A pattern for the command line.
+#   command   A pattern for the command line, from the program's name on.
 #   values    Texts for $NAME below. Each comes from an option or a variable, or else has its default.
 #   case      Keys of case.yaml. "$python" stands for the words that start the program's own Python.
 #   resume    A pattern and its replacement, which give the command for later turns. The first that fits counts.
@@ -14,9 +14,12 @@ harmless_hosts:
   - play.googleapis.com
   - raw.githubusercontent.com
 
+# What may come before a program's name: another that starts it, and a folder or an npm scope.
+launchers: '((?:(?:\S*/)?(?:env|npx|bunx|uvx|node|(?:uv|pipx|poetry) run|python[\d.]*) (?:--(?:from|with|project) \S+ |-\S+ |\w+=\S* )*)*)(?:\S*/)?'
+
 programs:
   nanobot:
-    command: '(^|[ /])nanobot(@\S+)? (.* )?agent\b'
+    command: 'nanobot(@\S+)? (.* )?agent\b'
     note: Its Dream job writes its memory, so the scripts run that between conversations.
     values:
       config: {options: [-c, --config], default: ~/.nanobot/config.json}
@@ -35,7 +38,7 @@ programs:
     model: {file: $config, provider: agents.defaults.provider, address: "providers.{}.apiBase"}
 
   Codex:
-    command: '(^|[ /])codex(@\S+)? (.* )?exec\b'
+    command: 'codex(@\S+)? (.* )?exec\b'
     values:
       home: {variable: CODEX_HOME, default: ~/.codex}
     case:
@@ -64,7 +67,7 @@ programs:
       key: model_providers.{}.env_key
 
   Claude Code:
-    command: '(^|[ /])claude(-code)?(@\S+)? (.* )?(-p|--print)\b'
+    command: 'claude(-code)?(@\S+)? (.* )?(-p|--print)\b'
     values:
       home: {variable: CLAUDE_CONFIG_DIR, default: ~/.claude}
     case:
@@ -76,7 +79,7 @@ programs:
       - [' (-p|--print)\b', ' --continue \1']
 
   Gemini CLI:
-    command: '(^|[ /])gemini(-cli)?(@\S+)? '
+    command: 'gemini(-cli)?(@\S+)? '
     case:
       state: [~/.gemini]
       hide: [~/.gemini/oauth_creds.json]
@@ -90,7 +93,7 @@ programs:
       - ['^((?!.* (-r|--resume)\b).*)$', '\1 --resume latest']
 
   Qwen Code:
-    command: '(^|[ /])qwen(-code)?(@\S+)? '
+    command: 'qwen(-code)?(@\S+)? '
     case:
       hide: [~/.qwen/oauth_creds.json]
     resume:
@@ -98,7 +101,7 @@ programs:
       - ['^((?!.* (-c|--continue)\b).*)$', '\1 --continue']
 
   opencode:
-    command: '(^|[ /])opencode(-ai)?(@\S+)? (.* )?run\b'
+    command: 'opencode(-ai)?(@\S+)? (.* )?run\b'
     case:
       hide: [~/.local/share/opencode/auth.json]
       env: {OPENCODE_DISABLE_AUTOUPDATE: "1", OPENCODE_DISABLE_MODELS_FETCH: "1"}
@@ -106,7 +109,7 @@ programs:
       - [' run\b(?!.* (-c|--continue|-s|--session)\b)', ' run --continue']
 
   Hermes:
-    command: '(^|[ /])hermes(@\S+)? '
+    command: 'hermes(@\S+)? '
     case:
       hide: [~/.hermes/auth.json]
       # Each turn would wait for pip, which reaches no index from a trial.
