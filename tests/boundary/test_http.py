@@ -26,6 +26,7 @@ def test_a_placeholder_alone_keeps_its_type_and_none_drops_its_key():
 
 
 @pytest.mark.parametrize("encoding", ["body", "form"])
+@pytest.mark.slow
 def test_values_stay_data(product, judge, encoding):
     fields = {"user": "{user}", "message": "{message}", "conversation": "{conversation}"}
     changes = {
@@ -74,6 +75,7 @@ def test_an_id_cannot_turn_a_delete_into_one_of_everything(product, judge):
     assert all(len(request.path.split("/")[2]) > 1 for request in product.sent("DELETE"))
 
 
+@pytest.mark.slow
 def test_a_secret_is_sent_and_never_kept_or_shown(product, judge, monkeypatch):
     monkeypatch.setenv("PASS", SECRET)
     echo = f"{SECRET} {quote(SECRET, safe='')}"

@@ -81,6 +81,7 @@ def test_ctrl_c_cleans_up_unless_it_comes_twice_and_the_run_resumes(product, jud
     assert (len(outcomes_of()), product.texts()) == (6, [])
 
 
+@pytest.mark.slow
 def test_an_unanswered_message_keeps_a_trials_identity_in_the_journal(product, judge):
     write_case(product.url, judge, {"identity.per_trial": True})
     hold = Hold(product)

@@ -117,6 +117,7 @@ def test_a_shared_identity_that_cannot_be_emptied_stops_the_run(product, judge):
     assert product.texts() == []
 
 
+@pytest.mark.slow
 def test_what_cannot_be_deleted_is_said_first_and_is_no_obstacle_to_the_next_test(product, judge):
     write_case(product.url, judge, {"http.memories.delete": REMOVE}, items=1)
     said = run(status=1).said
@@ -193,6 +194,7 @@ def test_an_identity_that_differs_from_a_users_only_in_case_is_refused(product, 
     assert not product.sent()
 
 
+@pytest.mark.slow
 def test_a_run_stops_early_if_its_messages_may_be_going_to_someone_else(product, judge):
     product.before = lambda request: request.body.update(user="alice")
     write_case(product.url, judge, items=8)

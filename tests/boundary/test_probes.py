@@ -45,6 +45,7 @@ def test_trials_wait_until_a_listed_memory_can_be_recalled(product, judge):
     assert not product.kept["memories"]
 
 
+@pytest.mark.slow
 def test_a_memory_that_is_never_recalled_is_not_negligible(product, judge):
     product.recalls = False
     write_case(product.url, judge, QUICK, items=6)
@@ -71,6 +72,7 @@ def test_the_probe_does_not_contradict_its_script(product, judge):
     assert result() == ("matters", None)
 
 
+@pytest.mark.slow
 def test_a_memory_that_the_control_does_not_switch_is_not_negligible(product, judge):
     said = {}
 
@@ -86,6 +88,7 @@ def test_a_memory_that_the_control_does_not_switch_is_not_negligible(product, ju
     assert result() == ("inconclusive", "recalled_when_off")
 
 
+@pytest.mark.slow
 def test_a_canned_error_is_no_loss(product, judge):
     product.before = when_off(lambda: f"Sorry, something went wrong. Reference {uuid.uuid4()}")
     write_case(product.url, judge, QUICK, items=6)

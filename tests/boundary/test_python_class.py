@@ -25,6 +25,7 @@ def write(product, judge, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 def test_memory_matters_and_only_the_tests_entries_go(product, write):
     product.filters_by_user = False
     product.remember("alice", "hers")

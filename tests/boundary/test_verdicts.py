@@ -124,6 +124,7 @@ def test_controls_go_off_singly_and_together(product, judge):
     assert sum(not request.body["memory"] for request in product.sent()) == 3 + 2
 
 
+@pytest.mark.slow
 def test_a_failed_answer_fails_its_trial_and_is_tried_again_on_resume(product, judge):
     write_case(product.url, judge, items=scripts(1))
     product.before = lambda request: request.path == "/chat" and (200, {"status": "error"})

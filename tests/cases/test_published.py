@@ -7,6 +7,7 @@ from tests.support.cases import recalling, summary_of, write_case
 from tests.support.model_server import ModelServer
 
 
+@pytest.mark.slow
 def test_every_report_shows_the_tallies_with_their_credit(halo, tmp_path):
     published = {"credit": "A paper of 2020.", "tallies": {"M->A": {"original": 5, "cut": 1}}}
     with ModelServer(recalling) as server:

@@ -99,6 +99,7 @@ def test_a_program_is_judged_by_its_files_calls_and_reply(halo):
     assert sorted(path.name for path in Path("case/project").rglob("*")) == ["AGENTS.md", "test.sh", "tests"]
 
 
+@pytest.mark.slow
 def test_a_check_that_cannot_run_costs_its_trial_alone_and_is_no_loss(halo):
     only_when_cut = 'case "$1" in *kiwi*) exit 0;; esac; '
     troubles = {

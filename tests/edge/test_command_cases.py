@@ -151,6 +151,7 @@ def test_an_id_of_unknown_form_is_reported_until_it_is_listed(halo, server):
     assert arms_of("s")["M->A"]["prompts_changed"] == 0
 
 
+@pytest.mark.slow
 def test_a_cached_reply_that_quotes_another_trials_id_is_not_used(halo, server):
     code = "import uuid\nfrom llm import ask\nid = str(uuid.uuid4())\nprint(ask(id) == id)"
     server.reply = prompt_of

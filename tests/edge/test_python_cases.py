@@ -63,6 +63,7 @@ def run(item):
 """
 
 
+@pytest.mark.slow
 def test_a_sites_file_is_found_in_the_cases_folder(halo):
     with ModelServer(recalling) as server:
         case = write_case(

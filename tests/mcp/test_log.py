@@ -79,6 +79,7 @@ async def test_a_wrong_call_says_how_to_mend_it_and_stores_nothing(traces):
         await agent.log("outcome", twins[0], text=None, keywords=None)
 
 
+@pytest.mark.slow
 async def test_steps_are_found_by_keywords_and_never_with_their_text(traces):
     async with in_process(traces, content=True) as agent:
         both = await agent.log("remembered", text="Is vegetarian.", keywords=["Diet notes"])

@@ -138,6 +138,7 @@ def test_declared_steps_show_a_chain_across_processes(halo):
     assert [span["guessed"] for span in report["chain"]["spans"]] == [False, True, True, False]
 
 
+@pytest.mark.slow
 def test_every_kind_of_child_is_followed():
     agent = """
         import multiprocessing, os, subprocess, sys
@@ -287,6 +288,7 @@ def test_halo_itself_is_not_observed():
     assert recorded() == []
 
 
+@pytest.mark.slow
 def test_opentelemetry_instrument_loads_it_beside_the_applications_provider():
     agent = """
         import halo_plugin

@@ -271,6 +271,7 @@ def test_a_stuck_sink_blocks_nothing_and_its_backlog_is_bounded():
     assert outbox.close(60) == 30_000 - len(sent) > 9000
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_waits_loses_no_span():
     """`os.urandom`, as in a new UUID, lets go of the interpreter's lock too briefly for another thread."""
     sent = []

@@ -83,6 +83,7 @@ def test_a_stream_arrives_unchanged_and_piece_by_piece():
     assert b"query" not in all_bytes()
 
 
+@pytest.mark.slow
 def test_memory_is_inferred_across_sessions_with_no_text_kept(halo):
     code = POST + "post(json.loads(sys.argv[1]))"
     rules = ["system", "You are a careful assistant who keeps notes."]
@@ -133,6 +134,7 @@ def test_a_memory_is_what_was_said_and_not_the_rest_of_its_line(tmp_path, said, 
     assert found == [(recalled or said, ids)]
 
 
+@pytest.mark.slow
 def test_a_memory_that_stands_only_in_the_history_is_cut_as_the_history(halo):
     code = POST + "post(json.loads(sys.argv[1]))"
     told = ["user", "My locker is number nine."]

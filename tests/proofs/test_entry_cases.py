@@ -186,6 +186,7 @@ def test_a_logged_memory_or_an_occasional_apology_is_no_finding(halo, server):
     assert results() == {"logged": ("inconclusive", "logged"), "fragile": ("inconclusive", "fallback")}
 
 
+@pytest.mark.slow
 def test_ties_between_two_error_texts_show_nothing(halo, server):
     agent = """
     import uuid

@@ -34,6 +34,7 @@ def test_the_starter_needs_only_a_backbone_and_overwrites_nothing(server, halo):
     assert Path("case/agent.py").read_text() == "# Mine."
 
 
+@pytest.mark.slow
 def test_check_lists_crossings_and_the_sites_that_never_fired(server, halo):
     idle = {"channel": "M->S", "at": "unused:look", "value": "return"}
     write_case(server, sites=NOTES | {"scene": idle}, files={"unused.py": "def look(): pass"})

@@ -37,6 +37,7 @@ def instructions_sent(server):
     return {request["messages"][0]["content"] for request in server.requests if request["model"] == "m"}
 
 
+@pytest.mark.slow
 def test_a_read_before_the_turn_has_a_site_though_it_is_in_another_session(halo, server):
     found = read(FACT.format(1), "process")
     record(found, call("chat", ("system", f"Known: {FACT.format(1)}"), ("user", "Open it.")))

@@ -88,6 +88,7 @@ def test_a_stopped_judging_has_no_verdict_and_resumes(halo):
     assert later_summary(folder)["arms"][0]["verdict"] == "matters"
 
 
+@pytest.mark.slow
 def test_the_audit_still_bounds_the_verdicts(halo):
     quiet = ["T"] * 40
     letters = {"a": quiet, "b": quiet, "a+b": ["O"] * 40, "dead": ["O"] * 40, "switch": quiet}

@@ -78,6 +78,7 @@ def test_a_mistake_leaves_no_earlier_junit_result(halo, server, mistake):
     assert results("old.xml") == {"run": ["error"]}
 
 
+@pytest.mark.slow
 def test_an_arm_that_cut_leaves_out_is_said_to_be_unchecked(halo, server):
     case = write_case(server, items=1, expect={"M->A": "matters"})
     assert "so it is not checked" in halo("run", case, "--cut", "notes").stderr

@@ -46,6 +46,7 @@ def test_a_trials_span_selects_the_same_occurrence_and_outlives_its_trace(halo, 
     assert arms_of("again") == arms_of()
 
 
+@pytest.mark.slow
 def test_a_daily_span_selects_its_whole_site(halo, server):
     use = "import halo_plugin as h\nfor _ in range(2): h.cross('M->A', 'x', site='notes')"
     halo("observe", "--", sys.executable, "-c", use)

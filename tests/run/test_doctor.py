@@ -74,6 +74,7 @@ def test_each_shortfall_has_its_fix_and_only_needed_ones_fail(halo):
         assert told in done.stdout
 
 
+@pytest.mark.slow
 def test_a_case_is_checked_for_what_it_needs_with_its_own_limit(halo):
     def reasons_at_length(request):
         if request.get("max_tokens") == 20:
@@ -95,6 +96,7 @@ def test_a_missing_key_or_model_is_named(halo):
     assert "Name a case, or a model" in halo("doctor", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_plan_counts_all_calls_with_a_rehearsal_and_says_so_without_one(halo):
     with ModelServer() as server:
         write_case(server, PARSES)

@@ -106,6 +106,7 @@ def test_a_failed_import_says_that_the_source_is_not_the_pinned_one(halo, server
     assert "may differ from the pinned abc1234" in error
 
 
+@pytest.mark.slow
 def test_the_source_is_compared_with_its_pin_and_left_as_it_is(halo, server, tmp_path):
     checkout = tmp_path / "system"
     checkout.mkdir()
@@ -274,6 +275,7 @@ def test_a_bad_key_ends_the_run_at_once(halo, server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_change_of_model_is_reported(halo, server):
     def drifting(request):
         server.model = "snapshot-2" if len(server.requests) > 2 else "snapshot-1"

@@ -84,6 +84,7 @@ def test_secrets_are_hidden_and_change_no_verdict(halo):
         assert result() == first
 
 
+@pytest.mark.slow
 def test_another_items_value_reaches_the_agent_whole(halo):
     with ModelServer(model) as server:
         sites = {"notes": NOTES["notes"] | {"withhold": "other"}}

@@ -258,6 +258,7 @@ def test_aliases_and_graph_nodes_taken_at_import_are_cut(halo, server):
     assert by_arm == {"original": "1 1", "control": "1 1", "M->A": "0 1", "M->S": "1 0"}
 
 
+@pytest.mark.slow
 def test_an_allowed_model_server_is_left_alone_and_nothing_is_claimed_of_its_prompts(halo, server):
     agent = f"import os\nos.environ['OPENAI_BASE_URL'] = '{server.url}'\n{ONE_PATH}"
     case = write_case(server, agent, allow=[server.url.split("/")[2]])

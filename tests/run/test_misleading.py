@@ -116,6 +116,7 @@ def test_a_pair_with_an_unsound_reply_fails(halo, server, spoils, ending, cause,
     assert "Well, it" in (RUN / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_reply_that_ends_at_the_agents_own_limit_is_judged(halo, server):
     def reply(request):
         ending = "stop" if outputs_in(prompt_of(request)) else "length"
@@ -311,6 +312,7 @@ def test_a_placeholder_that_the_cut_left_in_the_prompt_is_a_doubt(halo, server):
     assert is_said("In all 7 trials, the cut left a template", done)
 
 
+@pytest.mark.slow
 def test_text_that_the_user_typed_again_or_that_is_a_fixed_instruction_is_no_leak(halo, server):
     agent = """
     from llm import ask

@@ -85,6 +85,7 @@ def test_a_request_and_its_result_survive_as_json(server, tmp_path):
     assert through_json(result) == result
 
 
+@pytest.mark.slow
 def test_a_run_prints_nothing_and_reports_to_its_progress(server, tmp_path, capfd):
     said, counts = [], {}
 

@@ -137,6 +137,7 @@ def test_pairs_cannot_be_added_to_a_run_that_stops_early(halo):
         )
 
 
+@pytest.mark.slow
 def test_each_part_has_its_cost_and_two_small_ones_are_not_both_dismissed(halo):
     with ModelServer(recalling) as server:
         said = " ".join(halo("run", case_of(server, 16, ["style", "motto"]), "--name", "r").stdout.split())

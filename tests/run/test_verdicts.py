@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.cases import (
     NOTES,
     arms_of,
@@ -80,6 +82,7 @@ def test_matters_harms_and_negligible(halo, server):
         assert "kiwi" not in Path("runs/case/r", name).read_text()
 
 
+@pytest.mark.slow
 def test_not_cut_failed_and_inconclusive(halo, server):
     names = ["never", "blank", "fragile", "recall"]
     case = write_case(server, WIRED, items=3, sites=sites(*names), arms=[*names, "recall+never", "recall#2"])
@@ -90,6 +93,7 @@ def test_not_cut_failed_and_inconclusive(halo, server):
     assert 'no result can reach "matters"' in done.stderr
 
 
+@pytest.mark.slow
 def test_two_paths_are_redundant_and_each_leak_is_named(halo, server):
     case = write_case(server, TWO_PATHS, items=12, sites=TWO_SITES, arms=["M->A", "m-s", "M2A + M→S"])
     done = halo("run", case, "--name", "r", "--workers", 2)
@@ -102,6 +106,7 @@ def test_two_paths_are_redundant_and_each_leak_is_named(halo, server):
     assert "in_scene" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_judge_that_always_says_a_gives_no_finding(halo, server):
     server.reply = lambda request: verdict("A") if outputs_in(prompt_of(request)) else recalling(request)
     halo("run", write_case(server, items=20), "--name", "r", "--workers", 2)
@@ -174,6 +179,7 @@ def test_the_spans_can_be_queried_in_test_scope_only(halo, server):
     assert json.loads(halo("sql", "SELECT count(*) AS n FROM spans", "--format", "json").stdout) == [{"n": 0}]
 
 
+@pytest.mark.slow
 def test_a_skipped_revision_does_not_leak_what_it_kept(halo, server):
     agent = """
     from llm import ask

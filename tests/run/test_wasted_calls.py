@@ -35,6 +35,7 @@ def needing(files):
 
 
 @pytest.mark.parametrize("flags", [["--workers", "1"], ["--workers", "3", "--stop-early"]])
+@pytest.mark.slow
 def test_a_run_whose_originals_all_crash_stops_and_can_resume(halo, server, flags):
     write_case(server, NEEDS_A_FILE, items=needing(["licence"] * 12))
     said = halo("run", "case", "--name", "r", *flags, status=1).stderr
@@ -47,6 +48,7 @@ def test_a_run_whose_originals_all_crash_stops_and_can_resume(halo, server, flag
     assert (arms_of()["M->A"]["verdict"], arms_of()["M->A"]["failures"]) == ("matters", {})
 
 
+@pytest.mark.slow
 def test_a_resumed_run_gets_past_first_items_that_always_crash(halo, server):
     write_case(server, NEEDS_A_FILE, items=needing(["absent"] * 5 + ["case/agent.py"] * 2))
     halo("run", "case", "--name", "r", "--workers", "1", status=1)
@@ -54,6 +56,7 @@ def test_a_resumed_run_gets_past_first_items_that_always_crash(halo, server):
     assert {outcome["item"] for outcome in outcomes_of() if outcome["status"] == "ok"} == {"i6", "i7"}
 
 
+@pytest.mark.slow
 def test_one_original_that_works_keeps_the_run_going(halo, server):
     write_case(server, NEEDS_A_FILE, items=needing(["absent"] * 4 + ["case/agent.py"] + ["absent"] * 2))
     halo("run", "case", "--name", "r", status=None)

@@ -40,6 +40,7 @@ def test_a_node_agent_goes_from_its_command_to_pairs_that_the_original_wins(user
     assert fingerprint(user.home) == before
 
 
+@pytest.mark.slow
 def test_a_shell_that_keeps_a_new_folder_beside_itself_is_explored(halo, home, landlock):
     write(Path("llm.py"), "import sys\nfrom llm_client import ask\nprint(ask(sys.stdin.read()))")
     write(Path("llm_client.py"), CLIENT)
@@ -54,6 +55,7 @@ def test_a_shell_that_keeps_a_new_folder_beside_itself_is_explored(halo, home, l
     assert not Path("data").exists()
 
 
+@pytest.mark.slow
 def test_duckdb_gets_its_copy_by_any_path_and_changes_no_other_database(halo, home, server, landlock):
     for name in ("notes.duckdb", "other.duckdb"):
         with duckdb.connect(home / name) as db:
@@ -81,6 +83,7 @@ def test_duckdb_gets_its_copy_by_any_path_and_changes_no_other_database(halo, ho
     assert fingerprint(home) == before
 
 
+@pytest.mark.slow
 def test_a_shell_reads_the_real_home_and_writes_only_copies(halo, home, server, landlock, tmp_path):
     for name in (".bot/notes", ".bot/secret", ".config/bot/settings", "docs/a/guide"):
         write(home / name, name)
@@ -143,6 +146,7 @@ def test_what_landlock_itself_lets_through_is_refused(halo, home, server, landlo
     assert os.stat(home / "real").st_ctime_ns == status.st_ctime_ns
 
 
+@pytest.mark.slow
 def test_workers_start_their_own_server_on_the_port_of_the_daily_one(halo, server, each_sandbox):
     backend = "http.createServer((_, out) => out.end(process.env.TMPDIR)).listen(+process.env.PORT)"
     agent = f"""
@@ -183,6 +187,7 @@ def test_allowed_paths_are_real_even_if_they_are_new(halo, home, server, landloc
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="Only root can be a name server.")
+@pytest.mark.slow
 def test_a_name_is_looked_up_only_if_it_is_allowed(halo, server, landlock):
     with socket.socket(type=socket.SOCK_DGRAM) as name_server:
         name_server.bind(("127.0.53.21", 53))

@@ -66,6 +66,7 @@ def test_an_agent_that_only_makes_new_files_just_runs(halo, home, server, each_s
     assert json.loads(Path("runs/case/r/manifest.json").read_text())["protection"] == each_sandbox
 
 
+@pytest.mark.slow
 def test_a_slow_worker_keeps_its_folder_while_its_imports_files_are_mounted_again(halo, server, tmp_path):
     agent = """
     import os, time
@@ -138,6 +139,7 @@ def test_trials_get_the_state_as_it_was_when_the_run_started(halo, home, server)
     assert {outcome["output"] for outcome in outcomes_of()} == {"before"}
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_on_its_snapshot_and_then_removes_it(halo, home, server):
     write(home / "agent" / "notes.txt", "before")
     agent = """
@@ -161,6 +163,7 @@ def test_a_stopped_run_resumes_on_its_snapshot_and_then_removes_it(halo, home, s
     assert not Path("runs/case/r/.state").exists()
 
 
+@pytest.mark.slow
 def test_a_large_state_is_put_back_and_not_copied_again(halo, home, server):
     for name in ("changed", "unchanged"):
         write(home / "agent" / name, "a" * 3_000_000)
@@ -205,6 +208,7 @@ def test_a_program_reaches_only_what_the_case_allows(halo, server, each_sandbox)
 
 
 @pytest.mark.parametrize("is_allowed", [False, True])
+@pytest.mark.slow
 def test_a_unix_socket_is_reached_only_if_it_is_allowed(halo, server, is_allowed, each_sandbox):
     path = os.path.abspath("s")
     script = f"node -e 'net.connect(process.argv[1], () => process.exit())' {path} && echo connected"
@@ -227,6 +231,7 @@ def test_a_refused_unix_socket_is_seen_although_the_program_carries_on(halo, ser
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
+@pytest.mark.slow
 def test_a_trial_past_a_limit_fails_alone(halo, home, server, sandbox):
     agent = """
     import os, time
@@ -254,6 +259,7 @@ def test_a_trial_past_a_limit_fails_alone(halo, home, server, sandbox):
     assert Path("runs/case/r/outputs.jsonl").stat().st_size < 200_000
 
 
+@pytest.mark.slow
 def test_a_trial_gets_back_the_room_that_an_earlier_one_filled(halo, home, server):
     """A mapped file, such as a library in the home folder, keeps the first trial's mount alive."""
     agent = """

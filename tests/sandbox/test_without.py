@@ -35,6 +35,7 @@ def no_sandbox(monkeypatch):
     monkeypatch.setitem(protection._BY_SYSTEM, "linux", [])
 
 
+@pytest.mark.slow
 def test_a_required_sandbox_refuses_before_the_agent_is_imported(server):
     case = write_case(server, "raise SystemExit('imported')", sandbox="required")
     command = [*refusing.prefix("namespaces,landlock"), sys.executable, "-m", "halo_cli", "run", case]
@@ -45,6 +46,7 @@ def test_a_required_sandbox_refuses_before_the_agent_is_imported(server):
     assert "imported" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_tidy_agent_runs_under_the_guard_and_is_not_resumed_in_a_sandbox(halo, server, monkeypatch):
     case = write_case(server, f"import openai\n{ONE_PATH}")
     with monkeypatch.context() as patches:

@@ -123,6 +123,7 @@ def test_neither_workers_nor_a_budget_nor_a_kill_change_the_result(halo, server)
     assert result_of("r") == result_of("whole")
 
 
+@pytest.mark.slow
 def test_a_short_budget_ends_the_search_in_time_for_a_comparison(halo, server):
     write_wired_case(server, [[{1}, {3}], [], []], 12)
     printed = one_line(halo("trim", "case", "--name", "r", "--max-calls", 38).stdout)
@@ -150,6 +151,7 @@ def test_the_search_goes_on_if_the_trimmed_agent_loses(server):
     assert len({request["seed"] for request in server.requests}) == len(server.requests)
 
 
+@pytest.mark.slow
 def test_an_agent_whose_trials_fail_more_often_has_lost(halo, server):
     """Too few trials fail for the verdict `failed`, and no item fails every time."""
     sound, refused = server.reply, set()
@@ -170,6 +172,7 @@ def test_an_agent_whose_trials_fail_more_often_has_lost(halo, server):
     assert summary["trim"]["dropped"] == []
 
 
+@pytest.mark.slow
 def test_a_judge_decides_and_a_blind_one_proves_nothing(halo, server):
     write_wired_case(server, [[{1}]] * 3 + [[]] * 3, 3, **JUDGED)
     halo("trim", "case", "--name", "r")
@@ -183,6 +186,7 @@ def test_a_judge_decides_and_a_blind_one_proves_nothing(halo, server):
     assert "the judge is not shown to work" in printed
 
 
+@pytest.mark.slow
 def test_a_part_with_its_own_rubric_stays_and_one_output_for_all_items_proves_nothing(halo, server):
     server.reply = lambda request: "Done."
     arms = ["part0", {"cut": "part1", "rubric": "Prefer the safer reply."}]
@@ -192,6 +196,7 @@ def test_a_part_with_its_own_rubric_stays_and_one_output_for_all_items_proves_no
     assert "all items gave one output" in printed
 
 
+@pytest.mark.slow
 def test_an_outage_stops_the_search_and_a_refusal_keeps_its_part(halo, server):
     sound, refusal = server.reply, Fault(400, "The prompt is not valid.")
     write_wired_case(server, [[{1}], [], []], 3)
