@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from halo_cli.audit.records import RunSpans, TrialCall, TrialRecord
@@ -14,11 +14,12 @@ from halo_cli.judge.statistics import t_quantile
 from halo_plugin.language.vocabulary import ORIGINAL
 from halo_plugin.messages.model import TokenUsage
 from halo_plugin.messages.stored import readable_text
+from halo_plugin.text import Text
 
 _CALLS = "SELECT session_id, prompt_tokens, other_tokens FROM run_spans WHERE digest IS NOT NULL"
 # A part's size varies little, and reading prompts is slow.
 _PAIRS_FOR_A_SIZE = 50
-_CALLS_COMPARED = 3
+_CALLS_COMPARED = 4
 
 
 class _Spent(NamedTuple):
@@ -99,18 +100,42 @@ def _original(trial: Trial) -> Trial:
     return trial._replace(arm=ORIGINAL)
 
 
-def _size_in(original: TrialRecord, cut: TrialRecord) -> int | None:
-    """Compare the first call that the cut changed with the original's. Later ones differ in more than that.
+def _size_in(original: TrialRecord, cut: TrialRecord) -> float | None:
+    """Compare the first calls that the cut changed with the original's.
 
-    The cut may have skipped a call of the original's, so the match is the one with the most words in common.
+    An agent may make several at once, so their order must not decide which of them counts.
     """
-    changed = _lacking_in(original, cut.calls)[:1]
-    candidates = _lacking_in(cut, original.calls)[:_CALLS_COMPARED]
+    changed = _lacking_in(original, cut.calls)[:_CALLS_COMPARED]
+    candidates = {call: _words(call) for call in _lacking_in(cut, original.calls)[: 2 * _CALLS_COMPARED]}
     if not (changed and candidates):
         return None
-    words = _words(changed[0])
-    match = max(candidates, key=lambda call: len(words & _words(call)) / (len(words | _words(call)) or 1))
-    return match.prompt_tokens - changed[0].prompt_tokens
+    # A call that holds a changed reply differs in more than the part.
+    direct = [call for call in changed if not _holds_a_reply(call, changed, original)] or changed[:1]
+    return statistics.median(_match(call, candidates).prompt_tokens - call.prompt_tokens for call in direct)
+
+
+def _holds_a_reply(call: TrialCall, others: list[TrialCall], original: TrialRecord) -> bool:
+    """Whether the call's prompt has a reply of the other calls that the original never got."""
+    replies = _replies(other for other in others if other is not call) - _replies(original.calls)
+    if not replies:
+        return False
+    prompt = Text("\n".join(map(readable_text, call.prompt)))
+    return any(prompt.contains(Text(reply)) for reply in replies)
+
+
+def _replies(calls: Iterable[TrialCall]) -> set[str]:
+    return {readable_text(message) for call in calls for message in call.reply}
+
+
+def _match(call: TrialCall, candidates: Mapping[TrialCall, set[str]]) -> TrialCall:
+    """The cut may have skipped a call of the original's, so take the one with the most words in common."""
+    words = _words(call)
+
+    def likeness(candidate: TrialCall) -> tuple[float, str]:
+        others = candidates[candidate]
+        return len(words & others) / (len(words | others) or 1), candidate.digest
+
+    return max(candidates, key=likeness)
 
 
 def _lacking_in(other: TrialRecord, calls: list[TrialCall]) -> list[TrialCall]:
