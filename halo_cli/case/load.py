@@ -17,7 +17,7 @@ from halo_cli.case.kinds.reader import CaseReader, Rows
 from halo_cli.case.kinds.table import READERS, kind_of
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import FORMAT, BaseCase, Case, Overrides, YamlMap, in_case
-from halo_cli.case.needs import NEEDS, is_for, items_for, with_shared_needs
+from halo_cli.case.needs import NEEDS, first_items_for, is_for, with_shared_needs
 from halo_cli.case.recorded import with_notices
 from halo_cli.case.text import no_such_file
 from halo_cli.case.units import are_recorded
@@ -129,13 +129,13 @@ def _arms_with_items(arms: tuple[Arm, ...], rows: Rows, reader: CaseReader[Any])
 
 
 def _items_of_arms(arms: tuple[Arm, ...], rows: Rows, reader: CaseReader[Any]) -> tuple[Item, ...]:
-    """Return the items that some arm runs on. `--items` takes the first of each arm."""
+    """Return the items that some arm runs on. `--items` counts for each arm."""
     wanted = reader.overrides.items
     first = first_items(rows, wanted, reader.warnings)
     if not any(arm.needs for arm in arms):
         return first
     items = [item for _, item in rows]
-    chosen = {item.id for arm in arms for item in items_for(arm, items)[:wanted]}
+    chosen = {item.id for arm in arms for item in first_items_for(arm, items, wanted)}
     if len(chosen) < len(items) and not (wanted or reader.overrides.cuts):
         left_out = count(len(items) - len(chosen), "item")
         reader.warnings.append(

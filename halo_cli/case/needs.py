@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from halo_cli.base.records import Arm, Item
 from halo_cli.case.scripts import ends_in_job, script_if_any
@@ -47,6 +48,13 @@ def is_for(arm: Arm, item: Item) -> bool:
 
 def items_for(arm: Arm, items: Iterable[Item]) -> list[Item]:
     return [item for item in items if is_for(arm, item)]
+
+
+def first_items_for(arm: Arm, items: Sequence[Item], wanted: int | None) -> list[Item]:
+    """Take the arm's items from each of its needs in turn, so that `--items` leaves no need out."""
+    by_need = [items_for(replace(arm, needs=(need,)), items) for need in arm.needs] or [list(items)]
+    in_turn = {item.id: item for row in zip_longest(*by_need) for item in row if item}
+    return list(in_turn.values())[:wanted]
 
 
 def with_shared_needs(arms: Sequence[Arm], items: Sequence[Item]) -> tuple[Arm, ...]:

@@ -1,6 +1,7 @@
 """The stage of a run that gives each arm its proofs, or says which of them has a gap."""
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from halo_cli.audit.sources import Sources
 from halo_cli.base.records import Arm, ArmAudit, Evidence, Gap, Outcome, Trial
 from halo_cli.base.wording import listed, share
 from halo_cli.case.model import BaseCase, Case
+from halo_cli.case.needs import words_of
 from halo_cli.case.scripts import ends_in_job
 from halo_cli.proofs.nothing_else import Losses, MemoryInHistory
 from halo_cli.proofs.original import gaps_in
@@ -17,6 +19,7 @@ from halo_cli.proofs.pairing import Side
 from halo_cli.proofs.reply import SEVERAL_REPLIES, is_models_reply, text_around_reply
 from halo_cli.proofs.terms import shared_by_most, terms_of
 from halo_cli.proofs.whole_part import EarlyEnds, Survivors, gap_from_no_past, gaps_from_leaks
+from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 from halo_plugin.text import Text
@@ -48,6 +51,10 @@ _PLACEHOLDER = (
 _ADDED_LATE = (
     "HALO added this arm after the others had run, and trials share what is under `allow:`, which may have "
     'changed in between. List "{}" under `arms:`, and run under a new --name.'
+)
+_ITEMS_OF_ANOTHER_ARM = (
+    "HALO added this arm on another arm's items, which were written to need {}. To test its own part, run "
+    "again with --cut {}"
 )
 _OTHER_MODEL = (
     "This arm was mostly answered by {}, and the original by another version. Pin one version under "
@@ -87,6 +94,7 @@ class _Prover:
         gaps = [
             *audit.gaps,
             *self._about_the_original(arm),
+            *self._about_the_items(arm),
             *paths[:1],
             *comparison.losses.gaps(),
             *comparison.memory_in_history.gaps(),
@@ -155,6 +163,17 @@ class _Prover:
                 others += sorted(set(outcome.models) - set(usual))[:1]
         if len(others) * 2 > len(outcomes):
             yield Gap(doubt="drift", text=_OTHER_MODEL.format(listed(sorted(set(others)))))
+
+    def _about_the_items(self, arm: Arm) -> Iterator[Gap]:
+        """An arm that HALO adds for a leak runs on the leaking arm's items, which may not need its part."""
+        declared = [
+            {str(selector) for selector in parse_selectors(settings.cut)}
+            for settings in self._case.settings.arms
+            if set(words_of(settings.needs)) & set(arm.needs)
+        ]
+        if arm.needs and not any(cuts.issubset(arm.cuts) for cuts in declared):
+            cut = shlex.quote(" + ".join(arm.cuts))
+            yield Gap(doubt="scripts", text=_ITEMS_OF_ANOTHER_ARM.format(" or ".join(arm.needs), cut))
 
     def _about_survivors(self, arm: Arm, audit: ArmAudit, comparison: "_Comparison") -> Iterator[Gap]:
         outcomes, labels = self._outcomes(arm.name), self._labels(audit)

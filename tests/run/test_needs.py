@@ -52,6 +52,38 @@ def test_flags_choose_among_each_arms_own_items(server):
     assert kinds(cuts=("M->A",)) == {"i": 4, "c": 4}
 
 
+def test_a_few_items_come_from_each_need_of_an_arm(server):
+    case = mixed_case(server, 4, 4, arms=[{"cut": "notes", "needs": ["code", "chat"]}])
+    assert [item.id for item in load_case(case, Overrides(items=4)).items] == ["i1", "i2", "c1", "c2"]
+
+
+TWO_PATHS = """
+from llm import ask
+
+def recall(item):
+    return [item["fact"]]
+
+def profile(item):
+    return [item["fact"]]
+
+def run(item):
+    return ask(f"Notes: {recall(item)} Profile: {profile(item)} Question: {item['question']}")
+"""
+
+
+@pytest.mark.slow
+def test_an_added_arm_is_not_negligible_on_items_that_were_written_for_another(halo, server):
+    sites = {name: {"channel": "M->A", "at": f"agent:{name}"} for name in ("recall", "profile")}
+    rows = [row | {"needs": "code"} for row in facts(8)]
+    arms = [{"cut": "recall", "needs": "code"}]
+    halo("run", write_case(server, TWO_PATHS, items=rows, sites=sites, arms=arms, band=0.4), "--name", "r")
+    assert {name: (arm["verdict"], arm.get("doubt")) for name, arm in arms_of().items()} == {
+        "recall": ("negligible", None),
+        "profile": ("inconclusive", "scripts"),
+        "recall+profile": ("matters", None),
+    }
+
+
 def test_an_arm_with_no_item_is_left_out_unless_it_was_asked_for(server):
     folder = mixed_case(server, 2, 0)
     case = load_case(folder, Overrides())
