@@ -16,7 +16,7 @@ _WHY: dict[Reason, str] = {
     "protected": "protected by the case",
     "judged_apart": "not searched, since an arm judges it by its own field or rubric",
     "not_reached": "not tested, since no item reached it",
-    "not_cut": "not tested, since its cut may not remove it",
+    "not_cut": "put back, since the agent seemed to get or call it even when it was cut",
     "undecided": "undecided",
 }
 _STOPS = {
@@ -64,7 +64,8 @@ def trim_legend(trim: Trim) -> str:
 
 def effort(trim: Trim) -> str:
     comparisons = f", with {count(trim.comparisons, 'closing comparison')}" if trim.comparisons else ""
-    return f"The trim took {count(trim.trials, 'trial')}{comparisons}."
+    again = " It compares again on fresh trials whenever it puts a part back." if trim.comparisons > 1 else ""
+    return f"The trim took {count(trim.trials, 'trial')}{comparisons}.{again}"
 
 
 def why(part: TrimPart, summary: Summary) -> str:
@@ -126,7 +127,8 @@ def _comparison(arm: ArmResult, summary: Summary) -> Finding:
         return Finding(f"The trimmed agent did as well as the original, within ±{summary.band:g}.", grounds)
     grounds += (
         f" The 95% interval of its loss is {low} to {high}. "
-        f"To show that it is within ±{summary.band:g} takes more items that the original passes, or samples."
+        f"To show that it is within ±{summary.band:g} takes more items that the original passes, "
+        "or more samples, under a new --name."
     )
     return Finding(
         "The trimmed agent was not shown to do worse, but the comparison is inconclusive.", grounds

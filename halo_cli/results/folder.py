@@ -105,6 +105,8 @@ class RunFolder:
     def begin(self, manifest: dict[str, Any], items: Sequence[Item], case_folder: Path) -> dict[str, Any]:
         """Start the run, or check that it can resume. Return the manifest that applies."""
         stored = self.read("manifest.json")
+        if stored and "trim" in stored:
+            raise BadInput(f"{self.path} holds a trim, which a run cannot resume. Choose another --name.")
         if stored is None or not any(self.outputs):
             # The report and a second judge need the items, whatever becomes of the case.
             replace_file(self.path / "inputs.jsonl", (json.dumps(asdict(item)) + "\n" for item in items))

@@ -14,6 +14,7 @@ from halo_cli.viewer.routes import Viewer
 from tests.support.cases import outcomes_of, outputs_in, recalling, summary_of, verdict, write_case
 from tests.support.cluster import Cluster
 from tests.support.model_server import Fault, ModelServer, prompt_of
+from tests.support.shipped_cases import fingerprint
 from tests.support.wired import wired_model, write_wired_case
 
 # Item 1 alone needs part 0, four need part 2 or part 4, and item 6 never passes.
@@ -91,7 +92,12 @@ def test_the_report_says_what_can_go_and_why_the_rest_stays(halo, server):
     assert "3 of 6 parts can go" in viewed("/test")
     assert not (RUN / "trim.patch").exists()
     assert "trimmed" in halo("runs").stdout
+
+    before = fingerprint(RUN)
     assert "cannot resume" in halo("run", "case", "--name", "r", status=2).stderr
+    assert "cannot resume" in halo("trim", "case", "--name", "r", "--samples", 2, status=2).stderr
+    assert "lacks the spans" in halo("trim", "case", "--name", "r", "--traces", "other", status=1).stderr
+    assert fingerprint(RUN) == before
 
 
 @pytest.mark.slow

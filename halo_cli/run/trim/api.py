@@ -28,9 +28,10 @@ def plan(path: Path, flags: Flags, progress: Progress) -> list[str]:
     context = options.context("plan", progress.say)
     searched, items = len(parts.searched), len(case.items)
     budget = Budget(case, searched, context.meter)
-    likely = budget.likely_in_search + budget.in_comparison
-    # A run of about as many trials, for the forecasts of calls and cost.
-    alike = replace(case, arms=(), settings=case.settings.changed(samples=round(likely / items / 2)))
+    # A run of about as many trials, all of them original or control, gives the forecasts of calls and cost.
+    samples = round((budget.likely_in_search + budget.in_comparison) / items / 2)
+    alike = replace(case, arms=(), settings=case.settings.changed(samples=samples))
+    likely = 2 * items * samples
     return [
         f"{case.name}: about {count(likely, 'trial')} if {min(searched, ASSUMED_NEEDED)} of the "
         f"{count(searched, 'part')} are needed, and at most {budget.most:,}. "

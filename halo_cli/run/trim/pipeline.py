@@ -50,6 +50,7 @@ class _Trim:
         self._run, self._case, self._parts, self._dask = run, case, parts, dask
         self._budget = Budget(case, len(parts.searched), run.context.meter)
         self._said: set[str] = set()
+        self._is_marked_unfinished = False
         self._survey = Survey()
         self._search = Search([], {}, self._try_all, seed=0)
         # The searched parts that stay for another reason than that an item needs them.
@@ -79,13 +80,23 @@ class _Trim:
         earlier = folder.read("manifest.json")
         if earlier and "trim" not in earlier:
             raise BadInput(f"{folder.path} holds a run that is no trim. Choose another --name.")
+        if earlier and earlier["arms"] and earlier["settings"]["samples"] != self._case.settings.samples:
+            raise BadInput(
+                f"{folder.path} cannot resume. Changed since it began: the setting samples. "
+                "Choose another --name: replies that still apply come from the cache."
+            )
         self._trials.start()
-        for name in _RESULTS:
-            (folder.path / name).unlink(missing_ok=True)
-        self._copy_to_run_folder(self._search_stage, "inputs.jsonl")
         if earlier:
             saved = len(folder.all_outcomes())
             self._say(f"{self._run.context.name}: {count(saved, 'trial')} are done already.")
+
+    def _mark_unfinished(self) -> None:
+        """Remove any earlier result. This waits for something new, so that a refusal loses nothing."""
+        if not self._is_marked_unfinished:
+            self._is_marked_unfinished = True
+            for name in _RESULTS:
+                (self._run.folder.path / name).unlink(missing_ok=True)
+            self._copy_to_run_folder(self._search_stage, "inputs.jsonl")
 
     def _search_and_compare(self) -> Ending:
         with self._searching():
@@ -167,7 +178,15 @@ class _Trim:
         folder = self._run.folder.stage(f"{name}-{digest(key)[:8]}" if key else name)
         context = replace(self._run.context, say=self._say)
         progress = replace(self._run.progress, say=self._say)
-        stage = Stage(case, folder, context, progress, budget=self._budget, whole=self._run)
+        stage = Stage(
+            case,
+            folder,
+            context,
+            progress,
+            budget=self._budget,
+            whole=self._run,
+            before_new_trials=self._mark_unfinished,
+        )
         self._budget.stages.append(stage)
         return stage
 
@@ -194,6 +213,7 @@ class _Trim:
 
     def _save(self, ending: Ending) -> Summary:
         folder, context = self._run.folder, self._run.context
+        self._mark_unfinished()
         last = self._comparisons[-1] if self._comparisons and ending != "nothing_to_drop" else None
         if last:
             self._copy_to_run_folder(last.stage, "outputs.jsonl", "verdicts.jsonl")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from halo_cli.audit.records import open_run
@@ -37,6 +37,7 @@ class Stage(Run):
     budget: Budget
     # The trim's own run, whose progress other processes see.
     whole: Run
+    before_new_trials: Callable[[], None]
     # The trials that this process has run.
     new_trials: int = 0
 
@@ -60,7 +61,9 @@ class Stage(Run):
         super().run_further_trials(executor, requests)
 
     def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
-        self.new_trials += sum(request.trial not in self.outcomes for request in requests)
+        if new := sum(request.trial not in self.outcomes for request in requests):
+            self.before_new_trials()
+            self.new_trials += new
         super().run_trials(executor, requests)
 
 
