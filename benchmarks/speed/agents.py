@@ -77,7 +77,9 @@ def lockers(samples: int):
     return Task(dataset=[Sample(input=f"What opens locker {n}?") for n in range(samples)])
 """
 OWN_TURNS = """
-import json, shutil, subprocess, sys
+import json, os, shutil, subprocess, sys
+# A trial lacks this too. Node would load these certificates at each start.
+os.environ.pop("NODE_EXTRA_CA_CERTS", None)
 arms, *command = sys.argv[1:]
 for line in open("inputs.jsonl").readlines() * int(arms):
     open("notes.txt", "w").close()
