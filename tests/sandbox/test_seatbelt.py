@@ -62,5 +62,5 @@ def test_a_commands_state_is_found_from_what_it_was_refused(halo, home, enforce)
     before = contents(home)
     said = halo("case", "init", "case", "--from-command", "--", *APIARY).output
     assert "~/.apiary (1 file" in said
-    assert "the arms recalled, history, S->M" in said
+    assert "the arms recalled, S->M, history" in said
     assert contents(home) == before
