@@ -19,7 +19,7 @@ from halo_plugin.tracking.recording import untagged
 _STORES_OF_RECORDS = ("langgraph.store.", "mem0.")
 _VERSIONS = """
 SELECT memory_id, version, key, value, is_json, deleted, start_time, trace_id, span_id, agent, session_id,
-    session_kind, site, record
+    session_kind, site, record, labelled_by
 FROM {view} WHERE {condition} ORDER BY memory_id, version"""
 
 
@@ -41,6 +41,7 @@ class Version:
     session_kind: str
     site: str | None
     record: str | None
+    labelled_by: str | None
 
     @cached_property
     def value(self) -> Any:

@@ -1,5 +1,6 @@
 """Recorded turns and their model calls, for the viewer, replay, recorded calls and `halo trace`."""
 
+import bisect
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
@@ -131,6 +132,19 @@ class Turn:
                 below[root].append(span)
         return [Turn(spans) for spans in below.values()]
 
+    def by_script(self) -> list["Turn"]:
+        """A trial that played a script is one trace. Split it where each message or job began."""
+        starts = [span.start_time for span in self.spans if _is_scripted(span)][1:]
+        groups: list[list[Span]] = [[] for _ in range(len(starts) + 1)]
+        for span in self.spans:
+            groups[bisect.bisect_right(starts, span.start_time)].append(span)
+        return [Turn(spans, number) for number, spans in enumerate(filter(None, groups), self.number)]
+
+    @cached_property
+    def scripted(self) -> Span | None:
+        """The span in which HALO sent a script's message, or ran its job."""
+        return next(filter(_is_scripted, self.spans), None)
+
     def ancestors(self, span: Span) -> Iterator[Span]:
         """Yield the span's parent, then that one's, and so on. A cycle is followed once."""
         passed = set()
@@ -180,11 +194,15 @@ class Turn:
 
     @cached_property
     def question(self) -> str:
+        if self.scripted:
+            return str(self.scripted.attributes.get("halo.turn.message") or f"({self.scripted.name})")
         return _question(self.root, self.calls[0] if self.calls else None)
 
     @cached_property
     def reply(self) -> str:
         """The last message of the turn's result, else the last text that a model wrote."""
+        if self.scripted:
+            return str(self.scripted.attributes.get("halo.turn.reply", ""))
         written = (call.reply_text for call in reversed(self.calls) if call.reply_text)
         return last_message_of(self.root) or next(written, "")
 
@@ -207,6 +225,11 @@ class Turn:
             return None
         root = self.root_of(span)
         return root if root and can_be_replayed(root) else None
+
+
+def _is_scripted(span: Span) -> bool:
+    is_named_so = span.name == "turn" or (span.name or "").startswith("job ")
+    return bool(span.run) and is_named_so and "gen_ai.conversation.id" in span.attributes
 
 
 def last_message_of(root: Span | None) -> str:

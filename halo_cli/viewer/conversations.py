@@ -22,7 +22,8 @@ SELECT session_id, {agent} AS who, min(start_time), max(coalesce(end_time, start
 FROM store.visible WHERE session_id IS NOT NULL AND {spans} GROUP BY session_id, who HAVING {words}
 ORDER BY latest DESC, session_id, who LIMIT {limit} OFFSET {start}"""
 _TRACES = """
-SELECT session_id, {agent} AS who, {trace_columns}, list(DISTINCT session_label), {words_found}
+SELECT session_id, {agent} AS who, {trace_columns}, list(DISTINCT session_label), {words_found},
+    count(*) FILTER (run IS NOT NULL AND kind = 'client' AND (name = 'turn' OR name LIKE 'job %'))
 FROM store.visible WHERE {spans} GROUP BY session_id, who, trace_id ORDER BY began, trace_id"""
 
 
@@ -43,6 +44,7 @@ class _Listed(NamedTuple):
     trace: Trace
     labels: list[str | None]
     words_found: int
+    scripted_turns: int
 
 
 def list_conversations(
@@ -69,7 +71,7 @@ def list_conversations(
             session=key[0],
             agent=key[1],
             labels=sorted({label for each in listed[key] for label in each.labels if label}),
-            turns=len(turns[key]),
+            turns=sum(each.scripted_turns or 1 for each in turns[key]),
             latest=row[3],
             first_words=read[firsts[key]].question,
             lacks_text=read[firsts[key]].lacks_text,
@@ -88,8 +90,8 @@ def _traces(db: DuckDBPyConnection, condition: str, filters: Filters) -> dict[tu
         spans=f"{condition} AND {filters.of_spans()}",
     )
     listed: dict[tuple[str, str], list[_Listed]] = {}
-    for session, agent, *trace, labels, words in db.execute(query).fetchall():
-        listed.setdefault((session, agent), []).append(_Listed(Trace(*trace), labels, words))
+    for session, agent, *trace, labels, words, scripted in db.execute(query).fetchall():
+        listed.setdefault((session, agent), []).append(_Listed(Trace(*trace), labels, words, scripted))
     return listed
 
 

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 from halo_cli.store.conversations import UNNAMED_AGENT
 from halo_cli.store.memories import Version
 from halo_cli.store.spans import Span
-from halo_plugin.language.vocabulary import ARM, CASE
+from halo_plugin.language.vocabulary import ARM, CASE, TEST
 
 
 def to_conversation(scope: str, session: str, agent: str | None, trace_id: str | None = None) -> str:
@@ -20,11 +20,14 @@ def to_turn(span: Span | Version) -> str:
     """The span's turn, in its conversation if it has one."""
     if span.session_id is None:
         return to_prompts(span)
-    return to_conversation(span.session_kind, span.session_id, span.agent, span.trace_id)
+    address = to_conversation(span.session_kind, span.session_id, span.agent, span.trace_id)
+    # A trial's one trace may hold several turns.
+    return f"{address.partition('#')[0]}#{quote(span.span_id)}" if span.session_kind == TEST else address
 
 
 def to_prompts(span: Span | Version) -> str:
-    return f"/{span.session_kind}/turns/{quote(span.trace_id)}"
+    address = f"/{span.session_kind}/turns/{quote(span.trace_id)}"
+    return f"{address}?span={quote(span.span_id)}" if span.session_kind == TEST else address
 
 
 def to_span(span: Span | Version) -> str:

@@ -95,6 +95,8 @@ class Provenance:
         """For each line of a read, the sources that may have brought it into memory."""
         if read.span_id in self._said:
             return [[root] if root else [] for root in self._said[read.span_id]]
+        if read.run and not sources:
+            return [self._earlier_writes(line, read) for line in lines]
         held = {source: Text(_text_of(source)) for source in sources}
         holders = []
         for line in lines:
@@ -106,6 +108,13 @@ class Provenance:
         for line, found in zip(lines, holders, strict=True):
             origins.append([self._since.get(source, {}).get(line, source) for source in found or unexplained])
         return origins
+
+    def _earlier_writes(self, line: str, read: Span) -> list[Source]:
+        """A declared site links no read to a write. But a trial is small enough to compare their texts."""
+        versions = [version for of_span in self._versions.values() for version in of_span]
+        earlier = [v for v in versions if v.trace_id == read.trace_id and v.start_time <= read.start_time]
+        text = Text(line)
+        return [version for version in earlier if text.has_words and Text(_text_of(version)).contains(text)]
 
 
 def reach_of_version(read: Span, turn: Turn, version: Version) -> Reach:

@@ -139,18 +139,21 @@ class Viewer:
             if not groups:
                 raise NotFound(f'The agent "{agent}" has no conversation "{session}" here.')
             start, end = turns_asked_for(request, place_of(wanted, groups), len(groups))
-            chat = chat_of(db, read_turns(db, groups[start:end], start + 1), self._commands)
+            traces = read_turns(db, groups[start:end], start + 1)
+            chat = chat_of(db, [turn for trace in traces for turn in trace.by_script()], self._commands)
         values = {"session": session, "agent": agent, "chat": chat, "number": start // TURNS_A_PAGE + 1}
         values |= paging(request, start, TURNS_A_PAGE, len(groups))
+        values["total"] += len(chat) - len(traces)
         if end >= len(groups):
             values["next"] = None
         return Shown("conversation.html", "Conversations", values)
 
     def turn(self, request: Request) -> Shown:
         with connect(self.traces, scope_of(request)) as db:
-            turn = turn_with(db, resolve(db, "trace", request.path_params["trace"]))
-            [said] = chat_of(db, [turn], self._commands)
-        return Shown("turn.html", "Conversations", {"said": said, "prompts": prompts_of(turn)})
+            turns = turn_with(db, resolve(db, "trace", request.path_params["trace"])).by_script()
+            chat = chat_of(db, turns, self._commands)
+        said = next((said for said in chat if request.query_params.get("span") in said.turn.by_id), chat[0])
+        return Shown("turn.html", "Conversations", {"said": said, "prompts": prompts_of(said.turn)})
 
     def memory_list(self, request: Request) -> Shown:
         start, never_read = first_row(request, memories.PER_PAGE), request.query_params.get("read") == "never"
