@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from halo_cli.store import foreign
+from halo_cli.store.foreign_messages import parsed
 from halo_cli.store.spans import Span
 from halo_cli.store.unreadable import Unreadable
 from halo_plugin.language import span_names as names
@@ -225,6 +226,14 @@ class Turn:
             return None
         root = self.root_of(span)
         return root if root and can_be_replayed(root) else None
+
+
+def text_read_by(read: Span) -> str:
+    """At a trial's site in a prompt, a history is a list of messages. Its text is what they say."""
+    match parsed(read.text) if read.run else None:
+        case [{"role": _}, *_] as messages:
+            return text_in(messages)
+    return read.text or ""
 
 
 def _is_scripted(span: Span) -> bool:

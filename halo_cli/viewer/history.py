@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from duckdb import DuckDBPyConnection
 
 from halo_cli.store.engine import moment
-from halo_cli.store.foreign_messages import parsed
 from halo_cli.store.spans import Span, among, select_few_spans, select_spans
+from halo_cli.store.turns import text_read_by
 from halo_cli.viewer.marks import recorded_texts
-from halo_plugin.messages.model import text_in
 from halo_plugin.text import Text
 
 _HISTORY = "langgraph.history"
@@ -61,12 +60,7 @@ def origins_in_history(db: DuckDBPyConnection, reads: Sequence[Span]) -> dict[st
 
 
 def lines_of(read: Span) -> list[str]:
-    text = read.text or ""
-    match parsed(text) if read.run else None:
-        # At a site in a prompt, a history is a list of messages.
-        case [{"role": _}, *_] as messages:
-            text = text_in(messages)
-    return [line for line in text.split("\n") if line.strip()]
+    return [line for line in text_read_by(read).split("\n") if line.strip()]
 
 
 def _roots_between(roots: list[Span], before: Span | None, read: Span) -> list[Span]:

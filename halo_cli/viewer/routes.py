@@ -143,7 +143,7 @@ class Viewer:
             chat = chat_of(db, [turn for trace in traces for turn in trace.by_script()], self._commands)
         values = {"session": session, "agent": agent, "chat": chat, "number": start // TURNS_A_PAGE + 1}
         values |= paging(request, start, TURNS_A_PAGE, len(groups))
-        values["total"] += len(chat) - len(traces)
+        values["total"] = len(groups) + len(chat) - len(traces)
         if end >= len(groups):
             values["next"] = None
         return Shown("conversation.html", "Conversations", values)
