@@ -275,7 +275,8 @@ def test_the_largest_effect_leads_with_its_terms_and_its_whole_name(page):
     open_report(page, *write_run({"S->M": ["T"] * 12, "M->A": ["O"] * 10 + ["T"] * 2, name: ["C"] * 12}))
     page.set_viewport_size(PHONE)
     claims = [claim.partition(":")[0] for claim in page.locator(".findings strong").all_inner_texts()]
-    assert claims == [f"{name} harms", "M→A matters.", "S→M is inconclusive."]
+    level = "The level is at least L0, session local."
+    assert claims == [f"{name} harms", "M→A matters.", "S→M is inconclusive.", level]
     assert "M→A is what the agent remembers" in page.locator(".findings li").nth(1).inner_text()
     assert "".join(page.locator(f".plot [data-arm='{name}'] .label").all_text_contents()) == name
     assert fits(page)
