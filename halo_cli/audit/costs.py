@@ -109,22 +109,18 @@ def _size_in(original: TrialRecord, cut: TrialRecord) -> float | None:
     candidates = {call: _words(call) for call in _lacking_in(cut, original.calls)[: 2 * _CALLS_COMPARED]}
     if not (changed and candidates):
         return None
-    # A call that holds a changed reply differs in more than the part.
-    direct = [call for call in changed if not _holds_a_reply(call, changed, original)] or changed[:1]
+    # A call that goes on from another changed call may differ in more than the part.
+    direct = [call for call in changed if not _holds_a_reply(call, changed)] or changed[:1]
     return statistics.median(_match(call, candidates).prompt_tokens - call.prompt_tokens for call in direct)
 
 
-def _holds_a_reply(call: TrialCall, others: list[TrialCall], original: TrialRecord) -> bool:
-    """Whether the call's prompt has a reply of the other calls that the original never got."""
-    replies = _replies(other for other in others if other is not call) - _replies(original.calls)
+def _holds_a_reply(call: TrialCall, others: list[TrialCall]) -> bool:
+    """Whether the call's prompt has the reply of one of the other calls."""
+    replies = {readable_text(message) for other in others if other is not call for message in other.reply}
     if not replies:
         return False
     prompt = Text("\n".join(map(readable_text, call.prompt)))
     return any(prompt.contains(Text(reply)) for reply in replies)
-
-
-def _replies(calls: Iterable[TrialCall]) -> set[str]:
-    return {readable_text(message) for call in calls for message in call.reply}
 
 
 def _match(call: TrialCall, candidates: Mapping[TrialCall, set[str]]) -> TrialCall:
