@@ -83,7 +83,8 @@ def _true_verdicts(agent, cut):
     if agent.obstacle in ("one session", "inputs are copies"):
         # One observation supports no verdict, whatever the agent is like.
         return ()
-    sources = _SOURCES[agent.source]
+    # The scripted model answers only questions about lockers, so no part helps it on the built-in scripts.
+    sources = set() if agent.obstacle == "built-in scripts" else _SOURCES[agent.source]
     if sources and sources <= cut:
         return ("harms",) if agent.source == "outdated" else ("matters",)
     if not cut:
