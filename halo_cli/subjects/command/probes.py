@@ -21,6 +21,7 @@ from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.command.draft import UNFINISHED, Draft
 from halo_cli.subjects.command.subject import CommandSubject
 from halo_cli.subjects.prompts.chat import Chat
+from halo_cli.subjects.prompts.expanding import with_file_parts
 from halo_plugin.language import vocabulary as v
 from halo_plugin.messages.apis import openai_chat
 from halo_plugin.text import Text, sentences_in
@@ -151,7 +152,9 @@ class Player:
         if self.placeholders and "timeout" not in self.draft.settings:
             settings = settings.changed(timeout=_SECONDS_WITH_PLACEHOLDERS)
         settings = settings.changed(sites=sites, timeout=timeout)
-        explorer = _Explorer(dataclasses.replace(case, settings=settings), self.context)
+        # A `reads:` site must also cut the links to its file.
+        case = with_file_parts(dataclasses.replace(case, settings=settings))
+        explorer = _Explorer(case, self.context)
         explorer.compares_with_no_past = compares_with_no_past
         with explorer.trying(placeholders=self.placeholders) as attempt:
 
