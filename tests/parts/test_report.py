@@ -50,7 +50,7 @@ def test_the_page_leads_with_the_table(page):  # noqa: F811
         "rules",
         "large",
     ]
-    assert page.locator(".findings li").count() == 4
+    assert page.locator(".findings li").count() == 5  # Four arms, and the level.
     assert page.locator("svg.drawing").count() == 0
     page.set_viewport_size(PHONE)
     assert fits(page)
