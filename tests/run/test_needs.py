@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.records import Item
+from halo_cli.base.records import ArmAudit, Item
 from halo_cli.case.arms import are_judged_alike
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.case.needs import needs_of
 from halo_cli.results.saved import planned_trials
+from halo_cli.subjects.command.scripts import built_in_scripts, with_unanswered_scripts
 from tests.support.cases import arms_of, facts, outcomes_of, write_case
 
 ARMS = [{"cut": "notes", "needs": "code"}, {"cut": "notes", "name": "in_chat", "needs": ["chat"]}]
@@ -117,3 +118,11 @@ def test_items_that_no_arm_runs_on_are_counted(server):
 )
 def test_a_script_that_names_no_needs_has_those_of_its_shape(fields, needs):
     assert needs_of(Item("a", fields)) == needs
+
+
+@pytest.mark.parametrize(("is_built_in", "doubts"), [(True, ["scripts"]), (False, [])])
+def test_ties_on_the_built_in_scripts_for_the_history_are_no_evidence(is_built_in, doubts):
+    fields = built_in_scripts()["history-1"] if is_built_in else {"conversations": [["Hello.", "Bye."]]}
+    sites = {"history": {"prompt": "history"}}
+    audit = with_unanswered_scripts(ArmAudit(sites=("history",)), [Item("a", fields)], sites)
+    assert [gap.doubt for gap in audit.gaps] == doubts

@@ -17,6 +17,10 @@ ACTIONS = "actions"
 
 _FILE = Path(__file__).with_name("scripts.jsonl")
 _NOT_WRITTEN_FOR_IT = "The built-in scripts were not written to need it. Put some that do in inputs.jsonl."
+_NOT_ANSWERED = (
+    "The built-in scripts cannot be answered without the earlier turns, so a tie means that the original "
+    "failed too. Try a stronger backbone or judge, or put your own scripts in inputs.jsonl."
+)
 
 
 @functools.cache
@@ -52,6 +56,18 @@ def with_unrelated_scripts(
     has_no_other = audit.sites and unrelated and len({*unrelated, *audit.idle_items}) == len(items)
     gaps = [Gap(doubt="scripts", text=_NOT_WRITTEN_FOR_IT)] if has_no_other else []
     return replace(audit, unrelated_items=tuple(unrelated), gaps=(*audit.gaps, *gaps))
+
+
+def with_unanswered_scripts(audit: ArmAudit, items: Sequence[Item], sites: Mapping[str, Any]) -> ArmAudit:
+    """The built-in scripts for the history cannot be answered without it.
+
+    So unless it leaked, a tie there means that the original failed too, which shows nothing of the history.
+    """
+    built_in = {_messages(script) for script in built_in_scripts().values()}
+    cuts_only_history = {str(sites[site].get("prompt")) for site in audit.sites} == {"history"}
+    if audit.leaks or not cuts_only_history or any(_messages(item.fields) not in built_in for item in items):
+        return audit
+    return replace(audit, gaps=(*audit.gaps, Gap(doubt="scripts", text=_NOT_ANSWERED)))
 
 
 def _messages(fields: Mapping[str, Any]) -> tuple[str, ...]:

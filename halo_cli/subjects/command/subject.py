@@ -15,6 +15,7 @@ from halo_cli.base.wording import printable
 from halo_cli.case.checks import checks_of, search_path
 from halo_cli.case.kinds.command import CommandSettings, given_files, script_of
 from halo_cli.case.model import Case, in_case
+from halo_cli.case.needs import items_for
 from halo_cli.case.requests import placeholders
 from halo_cli.case.scripts import ends_in_job
 from halo_cli.sandbox.protection import GUARD, LANDLOCK, NAMESPACES
@@ -26,7 +27,7 @@ from halo_cli.subjects.code.subject import CodeSubject
 from halo_cli.subjects.command.failures import without_calls
 from halo_cli.subjects.command.fresh_agents import FreshAgents
 from halo_cli.subjects.command.replies import has_words_of, reply_for_checks, with_replies_alone
-from halo_cli.subjects.command.scripts import with_unrelated_scripts
+from halo_cli.subjects.command.scripts import with_unanswered_scripts, with_unrelated_scripts
 from halo_cli.subjects.command.settings_files import texts_to_write
 from halo_cli.subjects.command.sharing import Sharing
 from halo_cli.subjects.command.steadiness import UNSTEADY, Steadiness
@@ -87,7 +88,9 @@ class CommandSubject(CodeSubject):
         is_unsteady = any(UNSTEADY in outcome.warnings for outcome in outcomes.values())
         arms = {}
         for name, found in audit.arms.items():
-            if not any(arm.needs for arm in self._case.arms if arm.name == name):
+            if arm := next((arm for arm in self._case.arms if arm.name == name and arm.needs), None):
+                found = with_unanswered_scripts(found, items_for(arm, self._case.items), self._settings.sites)
+            else:
                 found = with_unrelated_scripts(found, self._case.items, self._settings.sites, originals)
             arms[name] = replace(found, prompts_changed=None) if is_unsteady else found
         return replace(audit, arms=arms)
