@@ -71,6 +71,9 @@ def make_summary(
         fields: dict[str, Any] = dict(result) | vars(found)
         fields["sites"] = {site: audit.site_labels.get(site, ()) for site in sorted(found.sites)}
         fields["leaks"] = sorted(found.leaks, key=lambda leak: (-leak.trials, leak.site, leak.through or ""))
+        if arm.needs and result.doubt != "scripts":
+            # A doubt about an arm's own scripts is only about their ties.
+            fields["gaps"] = tuple(gap for gap in found.gaps if gap.doubt != "scripts")
         fields["items_needed"] = None
         if evidence.units_used is None:
             fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
