@@ -12,7 +12,7 @@ from halo_cli.store.spans import Span, among, select_few_spans
 from halo_cli.store.turns import Turn
 from halo_cli.viewer.history import lines_of, origins_in_history
 from halo_cli.viewer.marks import recorded_texts
-from halo_plugin.language.span_names import WRITES
+from halo_plugin.language.span_names import RECORDS, WRITES
 from halo_plugin.language.vocabulary import INFERRED
 from halo_plugin.text import Text, split_sentences
 from halo_plugin.tracking import texts
@@ -57,7 +57,15 @@ class Provenance:
         self._said = origins_in_history(db, reads)
 
     def changed_in(self, turn: Turn) -> list[Version]:
-        return [version for span in turn.spans for version in self._versions.get(span.span_id, [])]
+        return [version for span in turn.spans for version in self._written_by(span)]
+
+    def _written_by(self, span: Span) -> list[Version]:
+        """One write may store several records. They are listed in the store's own order."""
+        versions = self._versions.get(span.span_id, [])
+        if len(versions) < 2:
+            return versions
+        places = {record: place for place, record in enumerate(span.attributes.get(RECORDS, ()))}
+        return sorted(versions, key=lambda version: places.get(version.record, len(places)))
 
     def recalled_by(self, read: Span, turn: Turn) -> list[Recalled]:
         sources = list(self._sources(read))
