@@ -1,18 +1,18 @@
 """The stage of a run that gives each arm its proofs, or says which of them has a gap."""
 
-import json
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from halo_cli.audit.records import RunSpans, TrialRecord, open_run
+from halo_cli.audit.records import RunSpans, open_run
 from halo_cli.audit.sources import Sources
 from halo_cli.base.records import Arm, ArmAudit, Evidence, Gap, Outcome, Trial
 from halo_cli.base.wording import listed, share
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.case.needs import words_of
 from halo_cli.case.scripts import ends_in_job
+from halo_cli.proofs.no_memory import may_have_a_memory
 from halo_cli.proofs.nothing_else import Losses, MemoryInHistory
 from halo_cli.proofs.original import gaps_in
 from halo_cli.proofs.pairing import Side
@@ -23,7 +23,6 @@ from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 from halo_plugin.text import Text
-from halo_plugin.tracking.placebo import is_blank
 from halo_plugin.volatile import without_readings
 
 _MEMORY_IN_THE_OUTPUT = (
@@ -245,18 +244,11 @@ class _Prover:
             )
             if not (are_reads and side.call):
                 return False
-            if _read_something(record) or self._has_several_texts_of_its_item(side):
+            if may_have_a_memory(side, self._sources.item_texts(record.trial.item)):
                 return False
             control = self._side(record.trial, CONTROL, arm.field)
-            survivors.add(side, [control] if control else [])
+            survivors.add(side, [control] if control else [], reads_explain=False)
         return survivors.gap() is None
-
-    def _has_several_texts_of_its_item(self, side: Side) -> bool:
-        """One text of the item is the user's message. Another that came through no site may be the memory."""
-        prompt = Text("\n".join(side.lines))
-        carried = Text("\n".join(crossing.value for crossing in side.record.crossings))
-        texts = {said.text.folded: said.text for said in self._sources.item_texts(side.record.trial.item)}
-        return sum(prompt.contains(text) and not carried.contains(text) for text in texts.values()) > 1
 
     def _holds_only_memory(self, site: str) -> bool:
         """Whether HALO itself finds what the site holds: a store's records, a file, or what was said."""
@@ -295,19 +287,6 @@ class _Prover:
 def _ended_before_the_reply(cut: Side, original: Side) -> bool:
     """Whether the cut trial never got as far as the call that gave the original's reply."""
     return original.call in original.record.calls[len(cut.record.calls) :]
-
-
-def _read_something(record: TrialRecord) -> bool:
-    """Whether any read of memory had a value, at a site that the arm cuts or at another."""
-    for crossing in record.crossings:
-        if crossing.channel.startswith("M->") or crossing.step == "later_use":
-            try:
-                value = json.loads(crossing.value)
-            except ValueError:
-                value = crossing.value.strip()
-            if not is_blank(value):
-                return True
-    return False
 
 
 class _Comparison:

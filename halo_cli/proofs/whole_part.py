@@ -129,8 +129,11 @@ class Survivors:
         self._repeated: dict[str, set[str]] = {}
         self._all_terms: dict[str, set[str]] = {}
 
-    def add(self, cut: Side, others: Sequence[Side]) -> None:
-        """`others` are the item's original and control. What they lack is chance, such as a request's id."""
+    def add(self, cut: Side, others: Sequence[Side], *, reads_explain: bool = True) -> None:
+        """`others` are the item's original and control. What they lack is chance, such as a request's id.
+
+        Without `reads_explain`, text that a read carried needs a source too. A history only hands text on.
+        """
         item = cut.record.trial.item
         if cut.call is None:
             return
@@ -139,6 +142,7 @@ class Survivors:
             crossing.value
             for crossing in cut.record.crossings
             if not (crossing.cut or crossing.channel.endswith("->M"))
+            and (reads_explain or not crossing.channel.startswith("M->"))
         )
         unexplained = self._unexplained_terms(cut, withheld) - carried
         for other in others if unexplained else ():
