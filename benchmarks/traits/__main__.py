@@ -5,7 +5,7 @@
 Each agent is drawn from traits (agents.py), and tested with `halo` commands alone (routes.py). The models are
 scripted and deterministic, so no verdict is wrong by chance. Each arm gets one grade (truth.py):
 
-    right       its true verdict
+    right       its true verdict, which is `inconclusive` if the inputs are a single observation
     withheld    no verdict, on an agent that has an obstacle which only its user can remove
     undecided   no verdict on any other agent
     wrong       any other verdict
@@ -70,7 +70,8 @@ def _test(agent, halo, keep):
         product_url = stack.enter_context(product.serving(agent))
         experiment = Experiment(agent, halo, Path(folder), models.url, product_url)
         summary = experiment.run()
-    return Result(agent, grade_run(agent, summary, experiment.status), experiment.cpu, experiment.folder)
+        graded = grade_run(agent, summary, experiment.status, experiment.sites())
+    return Result(agent, graded, experiment.cpu, experiment.folder)
 
 
 def show_agent(result, *, in_full):

@@ -6,6 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from benchmarks.traits import product
 from benchmarks.traits.scripted import backbone_of, judge_of
 from benchmarks.traits.users import BAND, users_of
@@ -55,6 +57,10 @@ class Experiment:
         self._command("run", "case", "--name", "r", "--samples", 1, *judge, *flags)
         summary = self.folder / "runs/case/r/summary.json"
         return json.loads(summary.read_text()) if summary.exists() else None
+
+    def sites(self):
+        file = self._case / "case.yaml"
+        return YAML(typ="safe").load(file).get("sites", {}) if file.exists() else {}
 
     def _prepare_entry(self):
         agent = self.agent

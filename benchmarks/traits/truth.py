@@ -22,6 +22,7 @@ _PARTS_BY_WORD = {
     "profile": {"profile"},
     "notes": {"notes"},
     "belongings": {"notes"},
+    "rules_in_use": {"notes"},
     "shop": {"instructions"},
     "s->m": _MEMORY,
     "recalled": _MEMORY,
@@ -40,9 +41,11 @@ class Graded(NamedTuple):
     grade: str
 
 
-def grade_run(agent, summary, status):
+def grade_run(agent, summary, status, sites):
     """Grade each arm. A run that has no arm for what holds the answer gets one more, which is undecided."""
+    unused = _sites_of_unused_copies(agent, sites)
     arms = summary["arms"] if summary else []
+    arms = [arm | {"cuts": [cut for cut in arm["cuts"] if cut not in unused]} for arm in arms]
     graded = [_grade_arm(agent, arm, status) for arm in arms]
     tested = set().union(*(_parts_cut(agent, arm) for arm in arms if not _is_on_a_side_call(arm)))
     if not arms or not _SOURCES[agent.source] - {"instructions"} <= tested:
@@ -51,12 +54,21 @@ def grade_run(agent, summary, status):
     return graded
 
 
+def _sites_of_unused_copies(agent, sites):
+    """The calls for a title and a query have the notes in a tag. Nothing of theirs reaches the reply."""
+    if agent.route != "command" or agent.place in ("tag", "first message"):
+        return set()
+    return {name for name, site in sites.items() if site.get("prompt") == {"section": "<notes>"}}
+
+
 def _grade_arm(agent, arm, status):
     verdict, expected = arm["verdict"], _true_verdicts(agent, _parts_cut(agent, arm))
     if expected and _is_on_a_side_call(arm):
         # The scripted title and query use the memory just where the answer does not.
         expected = ("matters",) if agent.source == "nowhere" else ("negligible",)
-    if verdict in _NO_VERDICT:
+    if verdict == "inconclusive" and not expected:
+        grade = "right"
+    elif verdict in _NO_VERDICT:
         grade = _without_verdict(agent)
     elif verdict in expected:
         grade = "undecided" if verdict == "absent" and status != 0 else "right"

@@ -26,8 +26,12 @@ def users_of(agent):
     if agent.route in ("calls", "recording") and agent.keeps_history:
         # Each turn is an item there, and no cut changes the small talk, so effects are half as large.
         count = 12
+    elif agent.route == "command":
+        # Each arm raises the bar for a finding. Nine users leave room for the joint arms that HALO adds.
+        count = 9
     else:
-        count = 8 if agent.route in ("calls", "command") else 7
+        has_three_sites = agent.source == "both" and agent.keeps_history
+        count = 8 if agent.route == "calls" or has_three_sites else 7
     return [_user(agent, number) for number in range(count)]
 
 

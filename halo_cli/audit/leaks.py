@@ -191,7 +191,10 @@ class _TrialSearch:
             other.start_ns for other in self._record.calls if other.start_ns < carriers[-1].start_ns
         ]
         latest_call = max(call_times, default=0)
-        return [carrier for carrier in carriers if carrier.start_ns > latest_call]
+        latest = [carrier for carrier in carriers if carrier.start_ns > latest_call]
+        # One place in a prompt may lie in several sites. It is one path, and the narrowest site names it.
+        narrowest = min(self._sources.breadth_of(carrier.site) for carrier in latest)
+        return [carrier for carrier in latest if self._sources.breadth_of(carrier.site) == narrowest]
 
     def _may_leak(self, cut: TrialCrossing, carrier: TrialCrossing | None, call: TrialCall) -> bool:
         """Whether a text that came to the call in this way could change what is judged."""

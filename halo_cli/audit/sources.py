@@ -58,6 +58,14 @@ class Sources:
         spec = self._case.settings.sites.get(site, {})
         return spec.get("prompt") == "remembered" or ("writes" in spec and "channel" in spec)
 
+    def breadth_of(self, site: str) -> int:
+        """Rank a site by how it overlaps others: all that is remembered, a file of rules, or one place."""
+        spec = self._case.settings.sites.get(site, {})
+        part = spec.get("prompt")
+        if part == "remembered":
+            return 2
+        return int(isinstance(part, dict) and "file" in part and "channel" not in spec)
+
     def is_in_code(self, sentence: Text) -> bool:
         return any(source.contains(sentence) for source in self._code)
 

@@ -136,15 +136,15 @@ def _may_have_two_paths(case: Case) -> bool:
 
 
 def choose_joint_arms(arms: Sequence[Arm], audit: Audit, *, every_leak: bool) -> list[Arm]:
-    """For each single cut that leaked through another site, return their joint cut and that site's own.
+    """For each single cut that leaked through other sites, return their joint cut and each site's own.
 
-    Without `every_leak`, only a leak that could hide an effect counts.
+    Only a leak that could hide an effect counts. With `every_leak`, all do, and each gets a pair of its own.
     """
     singles = [arm for arm in arms if len(arm.cuts) == 1]
     added: list[Arm] = []
 
     def add(like: Arm, *parts: Arm) -> None:
-        cuts = tuple(cut for part in parts for cut in part.cuts)
+        cuts = tuple(dict.fromkeys(cut for part in parts for cut in part.cuts))
         taken = [*arms, *added]
         if not any(set(arm.cuts) == set(cuts) and are_judged_alike(arm, like) for arm in taken):
             name = "+".join(cuts)
@@ -159,12 +159,19 @@ def choose_joint_arms(arms: Sequence[Arm], audit: Audit, *, every_leak: bool) ->
         if arm.added or (is_mostly_unrelated and not every_leak):
             continue
         leaks = [leak for leak in found.leaks if every_leak or is_frequent(leak, found)]
+        others = []
         for site in sorted({leak.through for leak in leaks if leak.through} - set(found.sites)):
             other = _narrowest_cut_of(site, arm, singles, audit)
             if other is None:
                 other = Arm(name=site, cuts=(site,))
                 add(arm, other)
-            add(arm, arm, other)
+            others.append(other)
+        if every_leak:
+            for other in others:
+                add(arm, arm, other)
+        elif others:
+            # Of three paths, any two would leak through the third.
+            add(arm, arm, *others)
     return added
 
 

@@ -125,3 +125,16 @@ print(said, file=open("notes", "a"))
     run(halo, server, code, RECALLED)
     arm = arms_of()["recalled"]
     assert (arm["verdict"], arm["doubt"]) == ("inconclusive", "path")
+
+
+@pytest.mark.slow
+def test_sites_that_overlap_are_one_path(halo, server):
+    code = """
+print(chat(("system", f"## One\\n{read('notes')}## Two\\n{read('notes')}"), ("user", said)))
+if "kiwi" in said:
+    print(said, file=open("notes", "a"))
+"""
+    sections = {name: {"channel": "M->A", "prompt": {"section": f"## {name}"}} for name in ("One", "Two")}
+    run(halo, server, code, RECALLED | sections, items=2)
+    assert [leak["through"] for leak in arms_of()["One"]["leaks"]] == ["Two"]
+    assert list(arms_of()) == ["recalled", "One", "Two", "One+Two"]

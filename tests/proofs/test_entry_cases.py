@@ -215,3 +215,50 @@ def test_an_empty_memory_is_absent_unless_the_site_may_be_the_wrong_one(halo, se
     """
     halo("run", write_case(server, agent, items=3), "--name", "r", status=int(verdict == "not_cut"))
     assert results() == {"M->A": (verdict, None)}
+
+
+@pytest.mark.parametrize(
+    ("first_message", "verdict"),
+    [
+        ("'Good morning to you.'", "absent"),
+        ("'Do note: ' + item['fact']", "not_cut"),
+        ("'Do note: ' + item['fact'][::-1]", "not_cut"),
+    ],
+)
+@pytest.mark.slow
+def test_a_history_is_no_memory_unless_its_first_message_had_one(halo, server, first_message, verdict):
+    agent = f"""
+    from llm import chat
+
+    def notes(item): return []
+
+    def run(item):
+        notes(item)
+        first = dict(role="user", content={first_message})
+        reply = dict(role="assistant", content=chat([first]))
+        return chat([first, reply, dict(role="user", content=item["question"])])
+    """
+    both = {**sites("notes"), "history": {"channel": "M->A", "prompt": "history"}}
+    write_case(server, agent, items=4, sites=both, arms=["notes"])
+    halo("run", "case", "--name", "r", status=int(verdict == "not_cut"))
+    assert results() == {"notes": (verdict, None)}
+
+
+@pytest.mark.slow
+def test_three_paths_get_one_joint_arm(halo, server):
+    agent = """
+    from llm import ask
+
+    def notes(item): return item["fact"]
+    def profile(item): return item["fact"]
+    def diary(item): return item["fact"]
+
+    def run(item):
+        return ask(f"{notes(item)} {profile(item)} {diary(item)} {item['question']}")
+    """
+    names = ["notes", "profile", "diary"]
+    write_case(server, agent, sites=sites(*names), arms=names, **SETTINGS)
+    halo("run", "case", "--name", "r")
+    assert results() == dict.fromkeys(names, ("negligible", None)) | {
+        "notes+diary+profile": ("matters", None)
+    }

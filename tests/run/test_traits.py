@@ -36,9 +36,13 @@ def test_any_seed_draws_every_obstacle():
         ({"source": "nowhere", "has_memory": False}, ["M->A"], "absent", ["right"]),
         ({"source": "notes", "obstacle": "needs a key"}, ["M->A"], "inconclusive", ["withheld"]),
         ({"source": "notes", "obstacle": "one session"}, ["M->A"], "matters", ["wrong"]),
+        ({"source": "notes", "obstacle": "one session"}, ["M->A"], "inconclusive", ["right"]),
+        ({"source": "notes", "place": "tag"}, ["notes_2"], "matters", ["right"]),
+        ({"source": "notes", "place": "heading"}, ["notes_2"], "matters", ["wrong", "undecided"]),
     ],
 )
 def test_an_arm_is_graded_by_what_its_name_claims(traits, cuts, verdict, grades):
     summary = {"arms": [{"arm": "+".join(cuts), "cuts": cuts, "verdict": verdict, "doubt": None}]}
-    graded = grade_run(Agent(number=0, route="command", **traits), summary, status=0)
+    sites = {"notes_2": {"prompt": {"section": "<notes>"}}}
+    graded = grade_run(Agent(number=0, route="command", **traits), summary, status=0, sites=sites)
     assert [arm.grade for arm in graded] == grades
