@@ -24,6 +24,10 @@ _SHARE_OF_RATE = 0.85
 _TIGHTENING = 2.5
 # The nth answer after a refusal loosens the limits by n times this: by a fifth in all after 20 answers.
 _RECOVERY = 0.001
+# A rate is proved once the model has accepted this many calls between refusals.
+_CALLS_THAT_PROVE = 10
+# If fewer calls than this are accepted for each refusal, the limit has fallen below what was proved.
+_FEWEST_FOR_A_REFUSAL = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,29 @@ class Attempt:
     began: float
     # How many calls were in flight when it began.
     ahead: int
+
+
+class _Proved:
+    """The rate that a model has kept up between refusals. A refusal at a lower rate comes by chance.
+
+    Providers that share a quota among customers refuse some calls at any rate. Slowing down would not help.
+    """
+
+    def __init__(self) -> None:
+        self.gap = math.inf
+        self._calls, self._seconds = 0, 0.0
+        self._usual_calls = float(_CALLS_THAT_PROVE)
+
+    def add(self, calls: int, seconds: float) -> None:
+        """Note the calls that were accepted from one refusal to the next."""
+        self._calls += calls
+        self._seconds += seconds
+        if self._calls >= _CALLS_THAT_PROVE:
+            self.gap = min(self.gap, self._seconds / (self._calls - 1))
+            self._calls, self._seconds = 0, 0.0
+        self._usual_calls += (min(calls, _CALLS_THAT_PROVE) - self._usual_calls) * 0.2
+        if self._usual_calls < _FEWEST_FOR_A_REFUSAL:
+            self.gap = math.inf
 
 
 class Throttle:
@@ -49,6 +76,7 @@ class Throttle:
         self._most, self._gap = math.inf, 0.0
         self._next_start = self._longest_pause = 0.0
         self._refused_at: float | None = None
+        self._proved = _Proved()
         self._sent_since_refusal = self._answers_since_refusal = 0
 
     @property
@@ -153,8 +181,11 @@ class Throttle:
         # A limit that has been loosened far beyond what was used would take many refusals to matter again.
         gap = max(self._gap, accepted_gap / 3)
         most = min(self._most, 2 * (refused.ahead + self._slots))
-        self._gap = min(gap * factor, accepted_gap, 2 * self._longest_pause)
-        self._most = max(1.0, refused.ahead, most / factor)
+        self._proved.add(self._sent_since_refusal, seconds_since_refusal)
+        self._gap = min(
+            gap * factor, accepted_gap, self._proved.gap / _SHARE_OF_RATE, 2 * self._longest_pause
+        )
+        self._most = max(1.0, refused.ahead, most / factor, self._usual / self._proved.gap)
 
     def _pause_for(self, first_made: float) -> float:
         has_room = len(self._in_flight) + 1 <= self._most

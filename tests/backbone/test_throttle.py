@@ -92,13 +92,14 @@ def test_few_calls_are_risked_at_once_near_the_end_of_a_budget(model, server):
     assert backbone.throttle.capacity == 3
 
 
-def test_a_provider_that_refuses_a_few_calls_at_any_rate_is_not_slowed_to_a_crawl(clock):
+@pytest.mark.parametrize("share", [0.02, 0.05, 0.1])
+def test_a_provider_that_refuses_a_few_calls_at_any_rate_is_not_slowed_to_a_crawl(clock, share):
     throttle, began, draw = Throttle(timeout=120), clock.now, random.Random(0)
     for _ in range(2000):
         clock.now += throttle.seconds_paused() + 0.001
         with throttle.sending(clock.now, lambda: None) as attempt:
-            if draw.random() < 0.02:
+            if draw.random() < share:
                 throttle.note_refusal(attempt, 0.5)
             else:
                 throttle.note_answer(attempt)
-    assert 2000 / (clock.now - began) > 5
+    assert 2000 / (clock.now - began) > 3
