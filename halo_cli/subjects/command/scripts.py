@@ -29,6 +29,16 @@ def built_in_scripts() -> Mapping[str, dict[str, Any]]:
     return {row["id"]: row for row in rows}
 
 
+@functools.cache
+def _needs_by_messages() -> Mapping[tuple[str, ...], str]:
+    return {_messages(script): script[NEEDS] for script in built_in_scripts().values()}
+
+
+def _written_to_need(item: Item) -> str | None:
+    """Return None unless the item is a built-in script. Its messages show that, whatever its id is."""
+    return _needs_by_messages().get(_messages(item.fields))
+
+
 def with_jobs(script: dict[str, Any], jobs: Sequence[str], last_job: str | None) -> dict[str, Any]:
     """Run the jobs after each conversation but the last. `last_job` runs only at the very end."""
     conversations = [*script[CONVERSATIONS], *([[{"run": last_job}]] if last_job else [])]
@@ -47,11 +57,10 @@ def with_unrelated_scripts(
     carrying_memory = {site for outcome in originals for site in outcome.recalled or ()}
     cuts_history = any(sites[site].get("prompt") == "history" for site in audit.sites)
     cuts_memory = any(site in carrying_memory or "writes" in sites[site] for site in audit.sites)
-    needs_memory = {_messages(script): script[NEEDS] != HISTORY for script in built_in_scripts().values()}
     unrelated = []
     for place, item in enumerate(items, 1):
-        needs = needs_memory.get(_messages(item.fields))
-        if needs is not None and not (cuts_memory if needs else cuts_history):
+        need = _written_to_need(item)
+        if need and not (cuts_history if need == HISTORY else cuts_memory):
             unrelated.append(place)
     has_no_other = audit.sites and unrelated and len({*unrelated, *audit.idle_items}) == len(items)
     gaps = [Gap(doubt="scripts", text=_NOT_WRITTEN_FOR_IT)] if has_no_other else []
@@ -63,9 +72,8 @@ def with_unanswered_scripts(audit: ArmAudit, items: Sequence[Item], sites: Mappi
 
     So unless it leaked, a tie there means that the original failed too, which shows nothing of the history.
     """
-    built_in = {_messages(script) for script in built_in_scripts().values()}
     cuts_only_history = {str(sites[site].get("prompt")) for site in audit.sites} == {"history"}
-    if audit.leaks or not cuts_only_history or any(_messages(item.fields) not in built_in for item in items):
+    if audit.leaks or not cuts_only_history or not all(map(_written_to_need, items)):
         return audit
     return replace(audit, gaps=(*audit.gaps, Gap(doubt="scripts", text=_NOT_ANSWERED)))
 
