@@ -85,6 +85,8 @@ def trial_variables(
 ) -> dict[str, str]:
     """Return a trial's environment. The case's variables override inherited ones, and the gateway's both."""
     inherited = dict(inherited)
+    # Bytecode outside `__pycache__` would pass for files that the agent writes.
+    inherited.pop("PYTHONPYCACHEPREFIX", None)
     if "PYTHONPATH" in inherited:
         folders = inherited["PYTHONPATH"].split(os.pathsep)
         inherited["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
