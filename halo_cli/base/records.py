@@ -263,6 +263,8 @@ class Audit:
     distinct_calls: int = 0
     # The channel and step of each site that was crossed.
     site_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # The sites that the prompts show to carry a conversation's earlier turns, whatever they are called.
+    histories: tuple[str, ...] = ()
     # What a boundary test made in the product and could not remove. It quotes no user text.
     remains: tuple[str, ...] = ()
 

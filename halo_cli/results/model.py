@@ -127,6 +127,7 @@ class ArmResult(JudgedArm):
     fallback_trials: Annotated[int, _OMITTED_IF_EMPTY] = 0
     fallback_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
     unrelated_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
+    foreign_items: Annotated[list[int], _OMITTED_IF_EMPTY] = []
     gaps: Annotated[list[Gap], _OMITTED_IF_EMPTY] = []
     proved: Annotated[bool, _OMITTED_IF_EMPTY] = False
     no_past: Annotated[bool, _OMITTED_IF_EMPTY] = False
@@ -252,6 +253,7 @@ class Wiring(BaseModel):
     placebos: list[str]
     # As `Outcome.recalled`, for the ways that over a fifth of the originals had. None if it was not measured.
     recalled_through: list[str] | None
+    histories: Annotated[list[str], _OMITTED_IF_EMPTY] = []
 
 
 class Summary(BaseModel):

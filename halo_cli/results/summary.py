@@ -217,13 +217,9 @@ def _with_circumstances(
 ) -> list[Scored]:
     """Add to each of the arm's pairs what a recording lacked, and what the audit found on its item."""
     audit = evidence.audit.arms.get(arm.name, ArmAudit())
-
-    def items_at(places: Iterable[int]) -> set[str]:
-        return {evidence.items[place - 1].id for place in places}
-
-    idle = items_at([*audit.idle_items, *audit.unrelated_items])
-    foreign = items_at(audit.foreign_items)
-    fell_back = set() if arm.fallback == "intended" else items_at(audit.fallback_items)
+    idle = _items_at([*audit.idle_items, *audit.unrelated_items], evidence)
+    foreign = _items_at(audit.foreign_items, evidence)
+    fell_back = set() if arm.fallback == "intended" else _items_at(audit.fallback_items, evidence)
     trials = [trial for trial in judged.pairs if trial.arm == arm.name]
     return [
         pair._replace(
@@ -235,6 +231,10 @@ def _with_circumstances(
         for trial, pair in zip(trials, scored, strict=True)
         if trial.item not in foreign
     ]
+
+
+def _items_at(places: Iterable[int], evidence: Evidence) -> set[str]:
+    return {evidence.items[place - 1].id for place in places}
 
 
 def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, int]:
@@ -249,7 +249,8 @@ def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, i
 
 def _judged_arm(arm: str, assessed: Assessment, judged: Judged, evidence: Evidence) -> model.JudgedArm:
     outcomes = evidence.outcomes
-    trials = [trial for trial in judged.pairs if trial.arm == arm]
+    foreign = _items_at(evidence.audit.arms.get(arm, ArmAudit()).foreign_items, evidence)
+    trials = [trial for trial in judged.pairs if trial.arm == arm and trial.item not in foreign]
     verdict_of = {trial: judged.verdicts[trial] for trial in trials if trial in judged.verdicts}
     verdicts = verdict_of.values()
     pairs = [pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]
@@ -293,6 +294,7 @@ def _describe_wiring(evidence: Evidence) -> model.Wiring:
         sites={site: list(labels) for site, labels in sorted(evidence.audit.site_labels.items())},
         placebos=sorted({site for outcome in originals for site in outcome.values}),
         recalled_through=usual_ways if compared else None,
+        histories=list(evidence.audit.histories),
     )
 
 

@@ -1,12 +1,12 @@
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 
 from halo_cli.backbone.meter import Usage
-from halo_cli.base.records import Arm, Item, Trial
+from halo_cli.base.records import Arm, ArmAudit, Item, Trial
 from halo_cli.report.findings import findings
-from halo_cli.results.model import Summary
+from halo_cli.results.model import ArmResult, Summary
 from halo_plugin.language.span_names import RECORDING
 from tests.judge.runs import LetterJudge, cut_at, outcomes_of, summary_of
 
@@ -243,3 +243,14 @@ def test_the_items_needed_allow_for_those_that_the_cut_misses():
     words = ["O", "O", "C", "T"]
     half_idle = {"a": cut_at("a", items_cut=4, idle_items=(5, 6, 7, 8))}
     assert only_arm(words + ["S"] * 4, audits=half_idle).items_needed == 2 * only_arm(words).items_needed
+
+
+def test_a_summary_keeps_the_whole_audit_since_a_later_judging_has_no_other():
+    assert {field.name for field in fields(ArmAudit)} <= ArmResult.model_fields.keys()
+
+
+def test_calls_of_another_kind_are_not_counted_as_ties():
+    others = tuple(range(9, 25))
+    audit = replace(cut_at("a"), idle_items=others, foreign_items=others)
+    arm = only_arm(["O"] * 8 + ["S"] * 16, audits={"a": audit})
+    assert (arm.effect, arm.pairs.original, arm.pairs.tie, arm.outputs.compared) == (1, 8, 0, 8)
