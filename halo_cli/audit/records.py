@@ -89,6 +89,14 @@ class TrialCrossing:
     # The sentences that the cut took away.
     withheld: list[str]
 
+    @property
+    def content(self) -> Any:
+        """The value as plain data, if it was kept as JSON."""
+        try:
+            return json.loads(self.value)
+        except ValueError:
+            return self.value.strip()
+
 
 @dataclass(frozen=True)
 class TrialRecord:

@@ -31,7 +31,7 @@ def warn_if_too_few(items: Sequence[Item], group: str | None, arms: int) -> str 
         return (
             "The turns of one session count as one unit, since they share what was said in it. With "
             f'{count(len(units), "session")} no result can reach "matters": {subject} at least {needed}. '
-            f"Record {needed - len(units)} more, and make the case again."
+            f"Run more items, or record {needed - len(units)} more sessions and make the case again."
         )
     if len(units) < len(items):
         return (

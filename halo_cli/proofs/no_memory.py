@@ -3,7 +3,6 @@
 An empty read is not enough, since the site may be the wrong one. Nothing else may look like a memory either.
 """
 
-import json
 from collections.abc import Sequence
 
 from halo_cli.audit.prompt import Prompt
@@ -28,15 +27,11 @@ def _is_a_read(crossing: TrialCrossing) -> bool:
 
 def _brought_something(read: TrialCrossing, record: TrialRecord) -> bool:
     """A history brings nothing: the trial's earlier calls had all of its text."""
-    try:
-        value = json.loads(read.value)
-    except ValueError:
-        value = read.value.strip()
-    if is_blank(value):
+    if is_blank(read.content):
         return False
     earlier = [call for call in record.calls if call.start_ns < read.start_ns]
     seen = Prompt([message for call in earlier for message in (*call.prompt, *call.reply)]).text
-    sentences = sentences_in(texts_of(value))
+    sentences = sentences_in(texts_of(read.content))
     return not (sentences and all(seen.count(sentence) for sentence in sentences))
 
 

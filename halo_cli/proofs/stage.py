@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from halo_cli.audit.records import RunSpans, open_run
+from halo_cli.audit.records import RunSpans, TrialRecord, open_run
 from halo_cli.audit.sources import Sources
 from halo_cli.base.records import Arm, ArmAudit, Evidence, Gap, Outcome, Trial
 from halo_cli.base.wording import listed, share
 from halo_cli.case.model import BaseCase, Case
 from halo_cli.case.needs import words_of
 from halo_cli.case.scripts import ends_in_job
+from halo_cli.proofs.histories import sites_of_histories
 from halo_cli.proofs.no_memory import may_have_a_memory
 from halo_cli.proofs.nothing_else import Losses, MemoryInHistory
 from halo_cli.proofs.original import gaps_in
@@ -71,7 +72,9 @@ def prove(case: BaseCase, evidence: Evidence, traces: Path, run: str, files: Ite
     with open_run(traces, case.name, run, evidence.outcomes) as spans:
         prover = _Prover(case, evidence, spans, Sources(case, files))
         arms = {arm.name: prover.prove(arm) for arm in evidence.arms}
-    return replace(evidence, audit=replace(evidence.audit, arms=arms))
+        # In a command case, the agent with no past tells one conversation from another.
+        histories = () if case.kind == "command" else sites_of_histories(prover.some_originals())
+    return replace(evidence, audit=replace(evidence.audit, arms=arms, histories=histories))
 
 
 class _Prover:
@@ -80,6 +83,11 @@ class _Prover:
         self._originals = self._outcomes(ORIGINAL)
         self._job_items = {item.id for item in evidence.items if ends_in_job(item)}
         self._fixed_lines: dict[str, set[str]] = {}
+
+    def some_originals(self) -> Iterator[TrialRecord]:
+        """A sample of the items shows what is usual, and reading all prompts is slow."""
+        first = sorted(outcome.trial for outcome in self._originals if outcome.sample == 1)[:20]
+        return map(self._spans.record, first)
 
     def prove(self, arm: Arm) -> ArmAudit:
         audit = self._evidence.audit.arms[arm.name]
@@ -270,9 +278,7 @@ class _Prover:
 
     def _lines_of_most_items(self, field: str) -> set[str]:
         if field not in self._fixed_lines:
-            # A sample of the items shows them, and all prompts may not fit in memory.
-            first = sorted(outcome.trial for outcome in self._originals if outcome.sample == 1)[:20]
-            lines = {trial.item: Side(self._spans.record(trial), field).lines for trial in first}
+            lines = {record.trial.item: Side(record, field).lines for record in self.some_originals()}
             self._fixed_lines[field] = shared_by_most(lines)
         return self._fixed_lines[field]
 

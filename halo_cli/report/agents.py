@@ -80,7 +80,7 @@ def as_record(row: Row) -> dict[str, Any]:
 def notes(rows: Sequence[Row]) -> list[str]:
     """Say what each starred cell rests on, and where the runs are not alike."""
     lines = [f"{row.run}: {' '.join(own)}" for row in rows if (own := list(_notes_on(row)))]
-    if len({row.conditions["backbone"] for row in rows}) == 1:
+    if all(row.conditions["backbone"] == rows[0].conditions["backbone"] for row in rows):
         lines.append(f"Backbone: {rows[0].conditions['backbone'].name}.")
     return [*lines, *differences(rows)]
 

@@ -13,6 +13,7 @@ from halo_plugin.language.vocabulary import CHANNELS, STEPS
 
 LABELS = (*CHANNELS, *STEPS)
 _UNSETTLED = ("inconclusive", "failed", "not_cut")
+_ALL_MEMORY = "all that earlier conversations left"
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,12 @@ class CutLoop:
         arms = [arm for arm in self.summary.arms if all(self._is_within(cut, arm, label) for cut in arm.cuts)]
         if not arms:
             return None
-        whole = [arm for arm in arms if not self.why_not_whole(arm, label)]
-        is_settled = any(arm.verdict not in _UNSETTLED for arm in whole)
         # That an agent needs its own last turns does not show a memory, if another arm has looked for one.
         parts = [arm for arm in arms if not all(map(self.is_history, arm.cuts))] or arms
+        whole = [arm for arm in arms if not self.why_not_whole(arm, label)]
+        if not whole and not any(arm.verdict in ("matters", "needed") for arm in parts):
+            whole = [arm for arm in parts if self.why_not_whole(arm, label) == _ALL_MEMORY]
+        is_settled = any(arm.verdict not in _UNSETTLED for arm in whole)
         source = _speaker(whole if is_settled else parts, is_whole=is_settled)
         return Cell(source.verdict if source else "inconclusive", source, arms)
 
@@ -60,11 +63,19 @@ class CutLoop:
         sites = {site for site, labels in wiring.sites.items() if label in labels}
         if all(map(self.is_history, arm.cuts)):
             return "within a conversation"
-        return "" if label in arm.cuts or (sites and sites.issubset(arm.cuts)) else "in part"
+        if label in arm.cuts or (sites and sites.issubset(arm.cuts)):
+            return ""
+        uncut = [site for site in sites - set(arm.cuts) if not self.is_history(site)]
+        if any(self.declared(cut).get("prompt") == "remembered" for cut in arm.cuts):
+            # That site takes what is remembered from any other part of a prompt.
+            uncut = [site for site in uncut if "prompt" not in self.declared(site)]
+        return _ALL_MEMORY if sites and not uncut else "in part"
 
     def is_history(self, site: str) -> bool:
+        part = self.declared(site).get("prompt")
         is_built_in = site.startswith(BUILT_IN_PREFIXES) and ".history" in site
-        return is_built_in or self.declared(site).get("prompt") == "history"
+        is_measured = bool(self.summary.wiring and site in self.summary.wiring.histories)
+        return is_built_in or part == "history" or (is_measured and part != "remembered")
 
     def declared(self, site: str) -> dict[str, Any]:
         """The site's entry under `sites:`. One that is built in or marked in code has none."""

@@ -21,7 +21,7 @@ _APPROVAL = "that the user approved or bounded the revision, which no cut can sh
 _NEXT = {
     "L0": "L1 needs proof that something from an earlier conversation reached a prompt.",
     "L1": "L2 needs a cut of M->A or M->S that matters, and that takes only what earlier conversations left.",
-    "L2": "L3 needs such a cut to matter on items that end in a job, where no user asked.",
+    "L2": "L3 needs such a cut to matter on items that end in a job, where no user asked: six or more.",
     "L3": "L4 needs outcome and attribution to matter.",
     "L4": f"L5 needs revision and later_use to matter, and also {_APPROVAL}.",
 }

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from halo_cli.base.errors import BadInput
-from halo_cli.base.files import digest
 from halo_cli.base.wording import count, listed
 from halo_cli.results.cells import Cell, CutLoop
 from halo_cli.results.folder import RunFolder
@@ -17,14 +16,14 @@ from halo_cli.results.progress import read_progress
 from halo_cli.results.saved import SavedRun, find_run, naming_damage, open_run
 
 # These settings of a model say how it is reached and paid, and not what it answers.
-_ACCESS = {"url", "api_key_env", "api", "headers", "price", "timeout"}
+_ACCESS = {"model", "url", "api_key_env", "api", "headers", "price", "timeout"}
 
 
 class Condition(NamedTuple):
-    """Something that a run's verdicts hold for, such as its backbone. Equal ones have the same `key`."""
+    """Something that a run's verdicts hold for, such as its backbone."""
 
     name: str
-    key: str
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,11 +66,11 @@ def _conditions(run: SavedRun) -> dict[str, Condition]:
     settings, summary = run.manifest["settings"], run.summary
     inputs = f"{count(summary.items, 'item')} × {count(summary.samples, 'sample')}"
     rubrics = sorted({arm.rubric for arm in run.evidence.arms if arm.rubric})
-    rules = [settings.get("checks") or {}, summary.band, rubrics]
+    rules = {"checks": settings.get("checks"), "band": summary.band, "arms' rubrics": rubrics}
     return {
         "backbone": _model(settings["backbone"] or {}, summary.backbone.models),
-        "judge": _model(settings["judge"] | {"rules": rules}, summary.judge.models),
-        "inputs": Condition(inputs, digest([run.manifest["inputs"], summary.samples])),
+        "judge": _model(settings["judge"] | rules, summary.judge.models),
+        "inputs": Condition(inputs, {"content": run.manifest["inputs"]}),
     }
 
 
@@ -79,19 +78,19 @@ def _model(settings: dict[str, Any], answered: list[str]) -> Condition:
     """One name can stand for several versions, so those that answered count."""
     name = listed(answered or [settings.get("model") or "none"])
     given = {key: value for key, value in settings.items() if value not in (None, {}, [])}
-    return Condition(name, digest([name, {key: given[key] for key in given.keys() - _ACCESS}]))
+    return Condition(name, {key: given[key] for key in given.keys() - _ACCESS})
 
 
 def differences(rows: Sequence[Row]) -> Iterator[str]:
-    """For example: "The runs differ in backbone: small (a/r, b/r); large (c/r)." """
+    """For example: "The runs differ in judge: small (a/r); small, differing in rubric (b/r)." """
     for heading in rows[0].conditions:
         groups = defaultdict(list)
+        first_settings: dict[str, dict[str, Any]] = {}
         for row in rows:
-            groups[row.conditions[heading]].append(row.run)
-        named, seen = [], set()
-        for condition, names in groups.items():
-            other = ", but not the same" if condition.name in seen else ""
-            named.append(f"{condition.name}{other} ({', '.join(names)})")
-            seen.add(condition.name)
+            name, settings = row.conditions[heading]
+            first = first_settings.setdefault(name, settings)
+            changed = sorted(key for key in first | settings if first.get(key) != settings.get(key))
+            groups[f"{name}, differing in {listed(changed)}" if changed else name].append(row.run)
         if len(groups) > 1:
+            named = [f"{label} ({', '.join(runs)})" for label, runs in groups.items()]
             yield f"The runs differ in {heading}: {'; '.join(named)}."

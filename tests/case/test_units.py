@@ -35,7 +35,7 @@ def test_a_session_is_one_unit_however_few_there_are():
     units = units_of(rows, None)
     assert (len(units), units.joined_by) == (2, "session")
     assert "With 2 sessions" in warn_if_too_few(rows, None, 1)
-    assert "Record 4 more" in warn_if_too_few(rows, None, 1)
+    assert "record 4 more" in warn_if_too_few(rows, None, 1)
 
 
 @pytest.mark.parametrize(

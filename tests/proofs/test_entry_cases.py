@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cases import arms_of, facts, write_case
+from tests.support.cases import arms_of, facts, summary_of, write_case
 
 # With this band, eight ties are enough for `negligible`.
 SETTINGS = {"items": 8, "band": 0.4}
@@ -262,3 +262,20 @@ def test_three_paths_get_one_joint_arm(halo, server):
     assert results() == dict.fromkeys(names, ("negligible", None)) | {
         "notes+diary+profile": ("matters", None)
     }
+
+
+@pytest.mark.parametrize(
+    ("answer", "level"), [("[dict(role='assistant', content='Noted.')]", "L0"), ("[]", "L2")]
+)
+@pytest.mark.slow
+def test_a_function_that_returns_the_earlier_turns_proves_no_lasting_memory(halo, server, answer, level):
+    agent = f"""
+    from llm import chat
+
+    def recall(item): return [dict(role="user", content=item["fact"]), *{answer}]
+
+    def run(item):
+        return chat([*recall(item), dict(role="user", content=item["question"])])
+    """
+    halo("run", write_case(server, agent, items=6), "--name", "r")
+    assert (results(), summary_of()["level"]) == ({"M->A": ("matters", None)}, level)

@@ -126,12 +126,25 @@ def test_what_no_earlier_conversation_left_proves_no_level(settings):
     assert (row["M->A"], row["level"]) == ("matters", "L0")
 
 
-@pytest.mark.parametrize(("audits", "verdict"), [({"notes": NO_PAST}, "absent"), ({}, "inconclusive")])
+@pytest.mark.parametrize(("audits", "verdict"), [({"notes": NO_PAST}, "absent"), ({}, "negligible")])
 def test_a_history_that_matters_is_no_memory_that_matters(audits, verdict):
-    settings = {"sites": {"profile": {"prompt": "history"}}}
+    settings = {"sites": {"profile": {"prompt": "history"}, "both": {"prompt": "history"}}}
     [row] = cells(save({"notes": TIES, "profile": WINS}, audits=audits, settings=settings))
     assert (row["M->A"], row["level"]) == (verdict, "L0")
     assert "profile matters (+1.00), within a conversation" in row["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("profile", "section", "verdict"),
+    [
+        ({"prompt": {"section": "## Profile"}}, TIES, "negligible"),
+        ({"prompt": {"section": "## Profile"}}, WINS, "matters"),
+        ({"at": "agent:profile"}, TIES, "inconclusive"),
+    ],
+)
+def test_all_that_is_remembered_covers_the_other_parts_of_a_prompt(profile, section, verdict):
+    settings = {"sites": {"notes": {"prompt": "remembered"}, "profile": profile, "both": profile}}
+    assert cells(save({"notes": TIES, "profile": section}, settings=settings))[0]["M->A"] == verdict
 
 
 def test_levels_are_cumulative_and_say_what_is_there_already():
@@ -188,8 +201,8 @@ def test_every_form_has_the_same_cells_and_says_where_the_runs_differ(halo):
     assert (first["M->A"]["effect"], first["S->A"]) == (1, None)
     for form, done in said.items():
         text = words(done.output).replace("\\*", "*").replace(r"$\to$", "->").replace(r"$\times$", "×")
-        assert "differ in backbone: model-1 (demo/a); model-1, but not the same (demo/b)." in text
-        assert "differ in judge: referee (demo/a); referee, but not the same (demo/b)." in text
+        assert "differ in backbone: model-1 (demo/a); model-1, differing in temperature (demo/b)." in text
+        assert "judge: referee (demo/a); referee, differing in context and rubric (demo/b)." in text
         assert "differ in inputs: 24 items × 1 sample (demo/a); 12 items × 1 sample (demo/b)." in text
         assert "demo/a: Cut together: M->A+M->S matters (+1.00)." in text
         assert "demo/b: For M->A: notes matters (+1.00), in part." in text

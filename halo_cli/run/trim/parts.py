@@ -1,6 +1,5 @@
 """Which parts of a case the search may drop, and what the uncut agent shows of them."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -150,10 +149,7 @@ class Parts:
 
 
 def _has_a_value(crossing: TrialCrossing) -> bool:
-    try:
-        return not is_blank(json.loads(crossing.value))
-    except ValueError:
-        return bool(crossing.value.strip())
+    return not is_blank(crossing.content)
 
 
 def where_to_remove(cuts: Sequence[str], sites: Mapping[str, Mapping[str, object]]) -> str:
