@@ -157,12 +157,13 @@ def run(item):
     assert ("`sandbox` is off" in str(summary_of()["warnings"])) == (sandbox == "off")
 
 
-def test_no_key_reaches_a_trial_or_the_disk(halo, server, monkeypatch):
+def test_no_key_reaches_a_trial_or_the_disk(halo, server, monkeypatch, tmp_path):
     key = "sk-real-0123456789abcdef"
     for name in ("MY_PROVIDER", "OPENAI_API_KEY", "HARMLESS_NAME"):
         monkeypatch.setenv(name, key)
     monkeypatch.setenv("TAVILY_API_KEY", "another-secret")
     monkeypatch.setenv("LANGSMITH_TRACING", "true")
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
     agent = f"""{RECALL}
 import json, os
 from llm import ask
@@ -176,6 +177,7 @@ def run(item):
     assert key not in str(seen)
     assert seen["TAVILY_API_KEY"] == "withheld-by-halo"
     assert (seen["LANGSMITH_TRACING"], seen["MODE"]) == ("false", "test")
+    assert "PYTHONPYCACHEPREFIX" not in seen
     assert set(server.keys) == {key}
     stored = [path for top in ("runs", "traces") for path in Path(top).rglob("*")]
     assert not [path for path in stored if path.is_file() and key.encode() in path.read_bytes()]
