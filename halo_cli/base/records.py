@@ -1,6 +1,6 @@
 """The values that pass between the stages of a run."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -288,3 +288,7 @@ class Evidence:
     # The further trials on items that a cut seemed to break. They count for `needed` alone.
     fresh: Mapping[Trial, Outcome] = field(default_factory=dict)
     checks_read_output: bool = False
+
+    def ids_at(self, places: Iterable[int]) -> set[str]:
+        """An audit names items by their places among the inputs, from 1."""
+        return {self.items[place - 1].id for place in places}

@@ -46,11 +46,17 @@ def choose_test(evidence: Evidence) -> Test:
 
 def items_by_arm(evidence: Evidence) -> dict[str, Sequence[Item]]:
     """Return the items that count for each cut arm and for control, in the order in which they are tested."""
+    by_arm: dict[str, Sequence[Item]]
     if evidence.units_used is None:
         own = {arm.name: items_for(arm, evidence.items) for arm in evidence.arms}
-        return {**own, CONTROL: evidence.items}
-    units = in_seeded_order(evidence.items, units_in(evidence), evidence.seed)
-    return items_in_first_units(evidence.arms, units, evidence.units_used)
+        by_arm = {**own, CONTROL: evidence.items}
+    else:
+        units = in_seeded_order(evidence.items, units_in(evidence), evidence.seed)
+        by_arm = items_in_first_units(evidence.arms, units, evidence.units_used)
+    for arm, audit in evidence.audit.arms.items():
+        if foreign := evidence.ids_at(audit.foreign_items):
+            by_arm[arm] = [item for item in by_arm[arm] if item.id not in foreign]
+    return by_arm
 
 
 def units_for(arm: Arm, units: Sequence[Sequence[Item]]) -> list[list[Item]]:

@@ -139,7 +139,7 @@ class ArmResult(JudgedArm):
     prompt_tokens_a_trial: Annotated[int | None, _OMITTED_IF_NONE] = None
     prompt_tokens_a_call: Annotated[int | None, _OMITTED_IF_NONE] = None
     dollars_a_trial: Annotated[float | None, _OMITTED_IF_NONE] = None
-    # With `--stop-early` or `needs:`, the number of items that the verdict rests on.
+    # The number of items that the verdict rests on, where that need not be all of them.
     items_run: Annotated[int | None, _OMITTED_IF_NONE] = None
     fallback: Annotated[Literal["intended"] | None, _OMITTED_IF_NONE] = None
     # Whether the arm's wins went with length, and were lost when padding reversed the lengths.

@@ -77,7 +77,7 @@ def make_summary(
         fields["items_needed"] = None
         if evidence.units_used is None:
             fields["items_needed"] = items_needed(assessed[arm.name], arms=len(arms), band=band)
-        if arm.needs or evidence.units_used is not None:
+        if arm.needs or found.foreign_items or evidence.units_used is not None:
             fields["items_run"] = len(items_run[arm.name])
         if original:
             fields |= breakage_fields(evidence, breakage[arm.name], result.verdict)
@@ -217,9 +217,8 @@ def _with_circumstances(
 ) -> list[Scored]:
     """Add to each of the arm's pairs what a recording lacked, and what the audit found on its item."""
     audit = evidence.audit.arms.get(arm.name, ArmAudit())
-    idle = _items_at([*audit.idle_items, *audit.unrelated_items], evidence)
-    foreign = _items_at(audit.foreign_items, evidence)
-    fell_back = set() if arm.fallback == "intended" else _items_at(audit.fallback_items, evidence)
+    idle = evidence.ids_at([*audit.idle_items, *audit.unrelated_items])
+    fell_back = set() if arm.fallback == "intended" else evidence.ids_at(audit.fallback_items)
     trials = [trial for trial in judged.pairs if trial.arm == arm.name]
     return [
         pair._replace(
@@ -229,12 +228,7 @@ def _with_circumstances(
             never_passes=trial.item in always_failed,
         )
         for trial, pair in zip(trials, scored, strict=True)
-        if trial.item not in foreign
     ]
-
-
-def _items_at(places: Iterable[int], evidence: Evidence) -> set[str]:
-    return {evidence.items[place - 1].id for place in places}
 
 
 def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, int]:
@@ -249,8 +243,7 @@ def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, i
 
 def _judged_arm(arm: str, assessed: Assessment, judged: Judged, evidence: Evidence) -> model.JudgedArm:
     outcomes = evidence.outcomes
-    foreign = _items_at(evidence.audit.arms.get(arm, ArmAudit()).foreign_items, evidence)
-    trials = [trial for trial in judged.pairs if trial.arm == arm and trial.item not in foreign]
+    trials = [trial for trial in judged.pairs if trial.arm == arm]
     verdict_of = {trial: judged.verdicts[trial] for trial in trials if trial in judged.verdicts}
     verdicts = verdict_of.values()
     pairs = [pair for trial in trials if isinstance(pair := judged.pairs[trial], Pair)]

@@ -5,9 +5,11 @@ import tempfile
 from pathlib import Path
 
 from halo_cli.base.files import Journal
-from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Item, Leak, Outcome, Trial
+from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Item, Leak, Outcome
+from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.judged import judge_pairs
-from halo_cli.judge.pairs import Judgement, make_pair
+from halo_cli.judge.pairs import Judgement
+from halo_cli.judge.stage import make_pairs
 from halo_cli.judge.verdicts import was_not_cut
 from halo_cli.results.summary import make_summary
 
@@ -62,25 +64,18 @@ def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, wi
     arms = arms or [Arm(name=name, cuts=tuple(name.split("+"))) for name in letters if name != "control"]
     outcomes = outcomes or outcomes_of(letters)
     audits = {arm.name: cut_at(arm.name) for arm in arms} | (audits or {})
-    pairs = {
-        Trial(arm.name, item.id, sample): make_pair(
-            arm, item, sample, outcomes, rubric="Better.", context=["question"], reference=None
-        )
-        for arm in [*arms, Arm(name="control")]
-        for item in items
-        for sample in range(1, samples + 1)
-    }
+    labels = more.pop("labels", {"notes": ("M->A",)})
+    audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels=labels)
+    evidence = Evidence(items, arms, samples, outcomes, audit)
     judged = judge_pairs(
         judge or LetterJudge(),
-        pairs,
+        make_pairs(JudgeSettings(rubric="Better.", context=["question"]), evidence),
         not_cut=frozenset(name for name in audits if was_not_cut(audits[name])),
         journal=Journal(more.pop("journal", None) or _fresh_path()),
         progress=lambda done, total: None,
     )
-    labels = more.pop("labels", {"notes": ("M->A",)})
-    audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels=labels)
     fixed = {"case_name": "demo", "name": "first", "band": 0.2, "usage": {}, "warnings": [], "notes": []}
-    return make_summary(Evidence(items, arms, samples, outcomes, audit), judged, **fixed | more)
+    return make_summary(evidence, judged, **fixed | more)
 
 
 def _fresh_path():

@@ -1,6 +1,7 @@
 """A handful of the trait benchmark's agents, and the grading that the benchmark rests on."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -17,6 +18,15 @@ def test_no_verdict_is_wrong_on_an_untidy_agent_of_each_route():
         grades = {arm.grade for arm in result.arms}
         assert "right" in grades, (str(result.agent), result.arms)
         assert "wrong" not in grades, (str(result.agent), result.arms)
+
+
+@pytest.mark.slow
+def test_a_judge_of_length_is_found_out_on_an_arm_that_is_about_one_kind_of_call():
+    habits = ("title", "told while recorded")
+    agent = Agent(number=0, route="calls", source="nowhere", habits=habits, obstacle="judge of length")
+    [result] = measure([replace(agent, store="translated")], sys.executable, jobs=1)
+    got = {arm.arm: arm.got for arm in result.arms}
+    assert got["notes_in_you_help_people_find"] == "inconclusive (won_by_length)"
 
 
 def test_any_seed_draws_every_obstacle():

@@ -31,7 +31,11 @@ def pair_data(
     judged = {trial: Judgement.from_record(line) for trial, line in last_verdicts(verdicts).items()}
     fields = {arm.arm: arm.field for arm in summary.arms} | {CONTROL: "output"}
     samples = range(1, summary.samples + 1)
-    trials = [Trial(arm, item, sample) for arm in fields for item in contexts for sample in samples]
+    foreign = {arm.arm: set(arm.foreign_items) for arm in summary.arms}
+    trials = []
+    for arm in fields:
+        items = [item for place, item in enumerate(contexts, 1) if place not in foreign.get(arm, ())]
+        trials += [Trial(arm, item, sample) for item in items for sample in samples]
     # An arm may have items of its own, or have stopped early.
     counted = judged.keys() if summary.stopped_early else judged.keys() | outcomes.keys()
     trials = [trial for trial in trials if trial in counted]
