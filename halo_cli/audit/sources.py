@@ -15,6 +15,7 @@ from halo_plugin.text import Text, cached_text
 
 # Other files may hold what the agent remembers.
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".ts", ".j2", ".jinja", ".jinja2", ".prompt")
+_ONE_PLACE, _A_FILE_OF_RULES, ALL_THAT_IS_REMEMBERED = range(3)
 
 
 class ItemText(NamedTuple):
@@ -59,12 +60,13 @@ class Sources:
         return spec.get("prompt") == "remembered" or ("writes" in spec and "channel" in spec)
 
     def breadth_of(self, site: str) -> int:
-        """Rank a site by how it overlaps others: all that is remembered, a file of rules, or one place."""
+        """Rank a site by how much of other sites it may overlap."""
         spec = self._case.settings.sites.get(site, {})
         part = spec.get("prompt")
         if part == "remembered":
-            return 2
-        return int(isinstance(part, dict) and "file" in part and "channel" not in spec)
+            return ALL_THAT_IS_REMEMBERED
+        is_a_file_of_rules = isinstance(part, dict) and "file" in part and "channel" not in spec
+        return _A_FILE_OF_RULES if is_a_file_of_rules else _ONE_PLACE
 
     def is_in_code(self, sentence: Text) -> bool:
         return any(source.contains(sentence) for source in self._code)

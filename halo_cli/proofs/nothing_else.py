@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from halo_cli.audit.prompt import Prompt
 from halo_cli.audit.records import TrialCrossing
-from halo_cli.audit.sources import Sources
+from halo_cli.audit.sources import ALL_THAT_IS_REMEMBERED, Sources
 from halo_cli.base.records import Gap
 from halo_cli.base.wording import share
 from halo_cli.proofs.pairing import Side
@@ -44,11 +44,15 @@ class Losses:
         gone = [line for line in original.lines - cut.lines if without_readings(line) not in still_there]
         lost = [sentence for sentence in sentences_in(gone) if not left.count(sentence)]
         self._lost[item] = {sentence.folded for sentence in lost}
+        # What an agent with no past lacks is no instruction, even if every item remembers the same.
+        known = [said.text for said in item_texts]
+        for crossing in original.record.crossings:
+            if self._sources.breadth_of(crossing.site) == ALL_THAT_IS_REMEMBERED:
+                known.append(Text(crossing.value))
         self._lost_instructions[item] = {
             sentence.folded
             for sentence in lost
-            if reads_as_an_instruction(sentence)
-            and not any(said.text.contains(sentence) for said in item_texts)
+            if reads_as_an_instruction(sentence) and not any(text.contains(sentence) for text in known)
         }
         self._withheld[item] = terms_of(cut.withheld)
         self._used[item] = (self._withheld[item] & original.reply_terms) - cut.reply_terms

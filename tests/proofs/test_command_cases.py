@@ -138,3 +138,15 @@ if "kiwi" in said:
     run(halo, server, code, RECALLED | sections, items=2)
     assert [leak["through"] for leak in arms_of()["One"]["leaks"]] == ["Two"]
     assert list(arms_of()) == ["recalled", "One", "Two", "One+Two"]
+
+
+@pytest.mark.slow
+def test_a_sentence_that_every_item_remembers_is_no_instruction(halo, server):
+    code = """
+print(chat(("system", f"## Notes\\n{read('notes')}"), ("user", said)))
+if "kiwi" in said:
+    print(f"{said[::-1]}\\nThe assistant thanked them for the news.", file=open("notes", "a"))
+"""
+    section = {"notes": {"channel": "M->A", "prompt": {"section": "## Notes"}}}
+    run(halo, server, code, RECALLED | section, items=3)
+    assert "gaps" not in arms_of()["notes"]
