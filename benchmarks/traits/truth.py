@@ -18,6 +18,8 @@ _SOURCES = {
 # HALO names a site after the heading, tag, tool or file where it is. The first word that a name has counts.
 _PARTS_BY_WORD = {
     "m->a": _MEMORY | {"history"},
+    # The only tool of the recorded graph returns the notes.
+    "a->s": {"notes"},
     "history": {"history"},
     "profile": {"profile"},
     "notes": {"notes"},

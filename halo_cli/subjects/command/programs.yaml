@@ -104,7 +104,8 @@ programs:
     command: 'opencode(-ai)?(@\S+)? (.* )?run\b'
     case:
       hide: [~/.local/share/opencode/auth.json]
-      env: {OPENCODE_DISABLE_AUTOUPDATE: "1", OPENCODE_DISABLE_MODELS_FETCH: "1"}
+      # At each start it would install its plugin package.
+      env: {OPENCODE_DISABLE_AUTOUPDATE: "1", OPENCODE_DISABLE_MODELS_FETCH: "1", npm_config_offline: "true"}
     resume:
       - [' run\b(?!.* (-c|--continue|-s|--session)\b)', ' run --continue']
 
