@@ -193,7 +193,7 @@ class _TrialSearch:
         latest_call = max(call_times, default=0)
         latest = [carrier for carrier in carriers if carrier.start_ns > latest_call]
         # One place in a prompt may lie in several sites. It is one path, and the narrowest site names it.
-        narrowest = min(self._sources.breadth_of(carrier.site) for carrier in latest)
+        narrowest = min((self._sources.breadth_of(carrier.site) for carrier in latest), default=0)
         return [carrier for carrier in latest if self._sources.breadth_of(carrier.site) == narrowest]
 
     def _may_leak(self, cut: TrialCrossing, carrier: TrialCrossing | None, call: TrialCall) -> bool:
