@@ -3,6 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from halo_cli.audit.records import RunSpans, TrialCall, TrialRecord
@@ -20,6 +21,8 @@ _CALLS = "SELECT session_id, prompt_tokens, other_tokens FROM run_spans WHERE di
 # A part's size varies little, and reading prompts is slow.
 _PAIRS_FOR_A_SIZE = 50
 _CALLS_COMPARED = 4
+_LARGEST_BATCH = 16
+_OPENING_WORDS = 5
 
 
 class _Spent(NamedTuple):
@@ -105,13 +108,26 @@ def _size_in(original: TrialRecord, cut: TrialRecord) -> float | None:
 
     An agent may make several at once, so their order must not decide which of them counts.
     """
-    changed = _lacking_in(original, cut.calls)[:_CALLS_COMPARED]
-    candidates = {call: _words(call) for call in _lacking_in(cut, original.calls)[: 2 * _CALLS_COMPARED]}
+    changed = _first_calls(_lacking_in(original, cut.calls), _CALLS_COMPARED)
+    originals = _first_calls(_lacking_in(cut, original.calls), len(changed) + _CALLS_COMPARED)
+    candidates = {call: _words(call) for call in originals}
     if not (changed and candidates):
         return None
     # A call that goes on from another changed call may differ in more than the part.
     direct = [call for call in changed if not _holds_a_reply(call, changed)] or changed[:1]
     return statistics.median(_match(call, candidates).prompt_tokens - call.prompt_tokens for call in direct)
+
+
+def _first_calls(calls: list[TrialCall], count: int) -> list[TrialCall]:
+    """Take so many, and the rest of a batch that they end in. The calls of a batch come in any order."""
+    first, later = calls[:count], calls[count : count + _LARGEST_BATCH]
+    return [*first, *takewhile(lambda call: _shape(call) == _shape(first[-1]), later)]
+
+
+def _shape(call: TrialCall) -> tuple[int, list[str]]:
+    """The calls of a batch have as many messages, and begin with the same words."""
+    opening = readable_text(call.prompt[0]) if call.prompt else ""
+    return len(call.prompt), opening.split(maxsplit=_OPENING_WORDS)[:_OPENING_WORDS]
 
 
 def _holds_a_reply(call: TrialCall, others: list[TrialCall]) -> bool:

@@ -40,3 +40,14 @@ def test_a_call_that_holds_a_changed_reply_is_left_out():
     original = trial_of(("What is the code? Notes: kiwi", long), (f"Write a title for: {long}", "Codes"))
     cut = trial_of(("What is the code? Notes:", short), (f"Write a title for: {short}", "Codes"))
     assert _size_in(original, cut) == 1
+
+
+def test_a_large_batch_of_calls_counts_whole_in_any_order():
+    tasks = {
+        f"You revise one prompt of the agent: {name}": "note " * size for size, name in enumerate("abcde", 1)
+    }
+    original = trial_of(*((f"{task} {notes}", "Done.") for task, notes in tasks.items()))
+    sizes = {
+        _size_in(original, trial_of(*((task, "Done.") for task in order))) for order in permutations(tasks)
+    }
+    assert sizes == {3}
