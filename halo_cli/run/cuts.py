@@ -143,12 +143,14 @@ def choose_joint_arms(arms: Sequence[Arm], audit: Audit, *, every_leak: bool) ->
     singles = [arm for arm in arms if len(arm.cuts) == 1]
     added: list[Arm] = []
 
+    def exists(like: Arm, cuts: Sequence[str]) -> bool:
+        return any(set(arm.cuts) == set(cuts) and are_judged_alike(arm, like) for arm in (*arms, *added))
+
     def add(like: Arm, *parts: Arm) -> None:
         cuts = tuple(dict.fromkeys(cut for part in parts for cut in part.cuts))
-        taken = [*arms, *added]
-        if not any(set(arm.cuts) == set(cuts) and are_judged_alike(arm, like) for arm in taken):
+        if not exists(like, cuts):
             name = "+".join(cuts)
-            while any(arm.name == name for arm in taken):
+            while any(arm.name == name for arm in (*arms, *added)):
                 name += "'"
             added.append(replace(like, name=name, cuts=cuts, added=True, fallback=None))
 
@@ -169,7 +171,7 @@ def choose_joint_arms(arms: Sequence[Arm], audit: Audit, *, every_leak: bool) ->
         if every_leak:
             for other in others:
                 add(arm, arm, other)
-        elif others:
+        elif not all(exists(arm, (*arm.cuts, *other.cuts)) for other in others):
             # Of three paths, any two would leak through the third.
             add(arm, arm, *others)
     return added

@@ -35,7 +35,11 @@ def leaks_in(*trials, question="Hello"):
             (record.calls if isinstance(made, TrialCall) else record.crossings).append(made)
     said = [ItemText(Text(question), is_question=True, is_repeated=False)]
     sources = SimpleNamespace(
-        is_script=False, is_recorded_call=False, item_texts=lambda item: said, is_in_code=lambda text: False
+        breadth_of=lambda site: 0,
+        is_script=False,
+        is_recorded_call=False,
+        item_texts=lambda item: said,
+        is_in_code=lambda text: False,
     )
     leaks = find_leaks(SimpleNamespace(records=lambda arm: records), Arm(name="a", cuts=("notes",)), sources)
     return [(leak.through, leak.trials) for leak in leaks]

@@ -79,13 +79,13 @@ def test_every_kind_of_site_is_cut_alone_and_wins_its_pairs(halo, server):
     assert {name for name in sites if would_matter(arms[name])} == set(lost)
     assert (arms["weather"]["pairs"]["tie"], arms["weather"]["prompts_changed"]) == (3, 3)
     # The note is also in the first conversation's own thread, which the judged reply never sees. Cut there,
-    # it still reaches that reply as a memory.
+    # it still reaches that reply as a memory, in the section that `known` names.
     routes = {
         name: {leak["through"] for leak in arms[name]["leaks"]} for name in sites if arms[name]["leaks"]
     }
-    assert routes == {"thread": {"known", "recalled"}}
+    assert routes == {"thread": {"known"}}
     joint = {name: would_matter(arm) for name, arm in arms.items() if "+" in name}
-    assert joint == {"thread+known": True, "thread+recalled": True}
+    assert joint == {"thread+known": True}
     assert fingerprint(case) == before
 
 
