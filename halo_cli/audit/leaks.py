@@ -128,9 +128,8 @@ class _TrialSearch:
         if crossing.step != "revision":
             return False
         for earlier in self._record.crossings:
-            is_read = earlier.step == "later_use" or earlier.channel.startswith("M->")
             if (
-                is_read
+                earlier.is_read
                 and earlier.start_ns < crossing.start_ns
                 and self._text(earlier.value).contains(sentence)
             ):

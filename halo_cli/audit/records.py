@@ -90,6 +90,10 @@ class TrialCrossing:
     withheld: list[str]
 
     @property
+    def is_read(self) -> bool:
+        return self.channel.startswith("M->") or self.step == "later_use"
+
+    @property
     def content(self) -> Any:
         """The value as plain data, if it was kept as JSON."""
         try:

@@ -15,14 +15,10 @@ from halo_plugin.tracking.placebo import is_blank
 
 
 def may_have_a_memory(side: Side, item_texts: Sequence[ItemText]) -> bool:
-    reads = [crossing for crossing in side.record.crossings if _is_a_read(crossing)]
+    reads = [crossing for crossing in side.record.crossings if crossing.is_read]
     if any(_brought_something(read, side.record) for read in reads):
         return True
     return _count_texts_with_no_site(side, item_texts) > 1
-
-
-def _is_a_read(crossing: TrialCrossing) -> bool:
-    return crossing.channel.startswith("M->") or crossing.step == "later_use"
 
 
 def _brought_something(read: TrialCrossing, record: TrialRecord) -> bool:
@@ -39,8 +35,8 @@ def _count_texts_with_no_site(side: Side, item_texts: Sequence[ItemText]) -> int
     """Count the item's texts in the replying call. One is the user's message. A second may be the memory."""
     prompt = Text("\n".join(side.lines))
     crossings = side.record.crossings
-    sensed = Text("\n".join(crossing.value for crossing in crossings if not _is_a_read(crossing)))
-    history = Text("\n".join(crossing.value for crossing in crossings if _is_a_read(crossing)))
+    sensed = Text("\n".join(crossing.value for crossing in crossings if not crossing.is_read))
+    history = Text("\n".join(crossing.value for crossing in crossings if crossing.is_read))
     prompts = [Prompt(call.prompt) for call in side.record.calls]
 
     def is_an_earlier_turn(text: Text) -> bool:

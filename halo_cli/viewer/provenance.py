@@ -104,7 +104,7 @@ class Provenance:
         if read.span_id in self._said:
             return [[root] if root else [] for root in self._said[read.span_id]]
         if read.run and not sources:
-            return [self._earlier_writes(line, read) for line in lines]
+            return self._earlier_writes(lines, read)
         held = {source: Text(_text_of(source)) for source in sources}
         holders = []
         for line in lines:
@@ -117,12 +117,15 @@ class Provenance:
             origins.append([self._since.get(source, {}).get(line, source) for source in found or unexplained])
         return origins
 
-    def _earlier_writes(self, line: str, read: Span) -> list[Source]:
+    def _earlier_writes(self, lines: list[str], read: Span) -> list[list[Source]]:
         """A declared site links no read to a write. But a trial is small enough to compare their texts."""
         versions = [version for of_span in self._versions.values() for version in of_span]
         earlier = [v for v in versions if v.trace_id == read.trace_id and v.start_time <= read.start_time]
-        text = Text(line)
-        return [version for version in earlier if text.has_words and Text(_text_of(version)).contains(text)]
+        held = {version: Text(_text_of(version)) for version in earlier}
+        return [
+            [version for version in earlier if line.has_words and held[version].contains(line)]
+            for line in map(Text, lines)
+        ]
 
 
 def reach_of_version(read: Span, turn: Turn, version: Version) -> Reach:
