@@ -76,9 +76,9 @@ class Caller:
     def prepare(self) -> None:
         """Load what the first call needs. If that fails, the call says so."""
         if not self._endpoint.is_local:
-            price_of(self._endpoint)
             with contextlib.suppress(Stopped):
                 self._connect_once()
+            price_of(self._endpoint)
 
     def shutdown_date(self) -> str | None:
         return self._upstream.shutdown_date() if self._upstream else None

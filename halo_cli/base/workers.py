@@ -58,6 +58,8 @@ class Workers:
         self.most = fixed or int(max(1, min(MOST, machine.most_open_files() / _FILES_A_WORKER)))
         self.has_worked = count_waiting is None
         self.running = self.peak = 0
+        # How many workers there are, once some have been started ahead of their tasks.
+        self._started_ahead = 0
         # For how long tasks may have been slowed down: by each other, or by a rate limit.
         self.crowded_seconds = 0.0
         self._limit = fixed or 1
@@ -84,7 +86,7 @@ class Workers:
             with self._changed:
                 self.running -= 1
                 self._task_seconds = max(time.monotonic() - began, 0.9 * self._task_seconds)
-                self._changed.notify_all()
+                self._wake()
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
@@ -107,7 +109,37 @@ class Workers:
             with self._changed:
                 if time.monotonic() - self._looked_at > _LOOK_SECONDS / 2:
                     self._look()
-                    self._changed.notify_all()
+                    self._wake()
+
+    def _wake(self) -> None:
+        """Wake only as many threads as may start a task. Waking all would cost more than a model call."""
+        if self._waiting_to_be_alone:
+            self._changed.notify_all()
+        else:
+            self._changed.notify(max(0, min(self._limit, self.most) - self.running))
+
+    def add_spares(self, add_worker: Callable[[], None], tasks: int, done: threading.Event) -> None:
+        """While the first tasks wait for a model, use an idle core to start the workers for later tasks.
+
+        Several threads may do so.
+        """
+        # A worker that got only one task would not repay its start.
+        most = min(self.most, tasks // 2, FIRST * FIRST)
+        while not (self.has_worked or self._is_fixed or done.is_set()):
+            if self._reserve_spare(most):
+                add_worker()
+            else:
+                done.wait(_LOOK_SECONDS)
+
+    def _reserve_spare(self, most: int) -> bool:
+        with self._changed:
+            started = max(self.peak, self._started_ahead)
+            fitting = min(space.tasks_that_fit(started) for space in self._spaces)
+            are_all_waiting = self._count_waiting is not None and self._count_waiting() >= FIRST
+            if not (are_all_waiting and started < min(most, fitting)):
+                return False
+            self._started_ahead = started + 1
+            return True
 
     def _look(self) -> None:
         now, running, models = time.monotonic(), self.running, self._models()
@@ -156,7 +188,7 @@ class Workers:
             if used[model]:
                 yield model.capacity * used[_TASKS] / used[model]
         for space in self._spaces:
-            yield space.tasks_that_fit(self.peak)
+            yield space.tasks_that_fit(max(self.peak, self._started_ahead))
         if not self.has_worked:
             yield min(FIRST, self._spaces[0].free_at_start / _ASSUMED_BYTES)
 

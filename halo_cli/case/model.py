@@ -87,7 +87,7 @@ Words = Annotated[list[str], _as_words]
 class YamlMap(BaseModel):
     """A mapping in case.yaml."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class JudgeSettings(Endpoint):

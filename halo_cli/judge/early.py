@@ -2,13 +2,14 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from halo_cli.judge.pairs import Pair, Side
-from halo_cli.judge.pairwise import SIDES, Answer, PairwiseJudge
+from halo_cli.judge.pairwise import SIDES, Answer, PairwiseJudge, judgement_of
+from halo_cli.judge.proof import JudgedPair, likely_first_test
 
 
 @dataclass
@@ -23,6 +24,17 @@ class EarlyJudge(PairwiseJudge):
             answer = Future[Answer]()
             if self._answers.setdefault((pair.digest, first), answer) is answer:
                 self._offered.put((pair, first, answer))
+
+    def offer_first_test(self, arm: Iterable[Pair]) -> None:
+        """Begin the test of the judge too, if the answers that have come give one side a clear lead."""
+        judged = []
+        for pair in arm:
+            answers = [self._answers.get((pair.digest, first)) for first in SIDES]
+            come = [answer.result() for answer in answers if answer and _has_come(answer)]
+            if len(come) == len(SIDES):
+                judged.append(JudgedPair(pair, judgement_of(come)))
+        for pair in likely_first_test(judged):
+            self.offer(pair)
 
     @contextlib.contextmanager
     def taking_offers(self) -> Iterator[None]:
@@ -54,3 +66,7 @@ class EarlyJudge(PairwiseJudge):
         if answer is None or answer.cancel():
             return super()._ask(pair, first)
         return answer.result()
+
+
+def _has_come(answer: Future[Answer]) -> bool:
+    return answer.done() and not (answer.cancelled() or answer.exception())

@@ -59,7 +59,7 @@ class PairwiseJudge:
             answers[index][first] = answer
             if len(answers[index]) == len(SIDES):
                 both = answers.pop(index)
-                done(index, _judgement([both[side] for side in SIDES]))
+                done(index, judgement_of([both[side] for side in SIDES]))
 
         tasks = [(index, pair, first) for index, pair in enumerate(pairs) for first in SIDES]
         # When one call stops the run, the calls in flight are already paid for, so they get time to arrive.
@@ -125,7 +125,7 @@ def _why_unreadable(reply: ModelAnswer) -> str:
     return f"No readable answer in {ATTEMPTS} attempts.{advice} The last was: {text_of(reply.body)}"
 
 
-def _judgement(answers: list[Answer]) -> Judgement:
+def judgement_of(answers: list[Answer]) -> Judgement:
     """Combine the answers for both orders. A side wins only if it wins in both."""
     orders = tuple(order for order, _ in answers)
     models = tuple(sorted({model for _, model in answers if model}))

@@ -25,6 +25,8 @@ Fault = Literal["position", "length", "blind"]
 CHECK_PAIRS = 5
 _FIRST_PAIRS = 2
 _OTHER_ITEM_PAIRS = 6
+# A lead that chance gives this seldom nearly always becomes a finding.
+_CLEAR_LEAD_P = 0.002
 _PADDING = " That is what there is to say about this, all things considered and taken as a whole."
 _OTHER_SIDE: dict[Side, Side] = {"original": "cut", "cut": "original"}
 
@@ -91,17 +93,14 @@ class _Examiner:
 
     def is_won_by_length(self, arm: Sequence[JudgedPair], winner: Side) -> bool:
         """Whether the winner's wins go with length, and are lost when the lengths are reversed."""
-        decided = [judged for judged in arm if judged.judgement.result in _OTHER_SIDE]
-        longer_won = [judged for judged in decided if _length_lead(judged) > 0]
-        shorter_won = [judged for judged in decided if _length_lead(judged) < 0]
-        suspects = max(longer_won, shorter_won, key=len)
-        wins = [judged.pair for judged in suspects if judged.judgement.result == winner]
-        if not wins or len(suspects) * 3 < len(decided) * 2:
+        wins = _wins_that_go_with_length(arm, winner)
+        if not wins:
             return False
-        results = self._results([_with_lengths_reversed(pair) for pair in _spread(wins)])
+
+        results = self._results(_length_test(wins))
         lead = results[winner] - results[_OTHER_SIDE[winner]] - results["failed"]
         # A sound judge may hold the padding against a winner that was the shorter, so a tie then passes.
-        return lead <= 0 if suspects is longer_won else lead < 0
+        return lead <= 0 if _length_lead(wins[0]) > 0 else lead < 0
 
     def find_fault(
         self, tied_arms: Sequence[Sequence[JudgedPair]], same_rubric: Sequence[JudgedPair]
@@ -162,6 +161,33 @@ class _Examiner:
         return [judgements[index] for index in range(len(pairs))]
 
 
+def likely_first_test(arm: Sequence[JudgedPair]) -> list[Pair]:
+    """Return the pairs with which `prove_judge` will begin, if an arm ends as its first pairs suggest."""
+    results = Counter(judged.judgement.result for judged in arm)
+    winner = max(_OTHER_SIDE, key=results.__getitem__)
+    if sign_test_p(results[winner], results[_OTHER_SIDE[winner]]) > _CLEAR_LEAD_P:
+        return []
+    replies = [judged for judged in arm if _has_two_replies(judged.pair)]
+    return _length_test(_wins_that_go_with_length(replies, winner))[:_FIRST_PAIRS]
+
+
+def _wins_that_go_with_length(arm: Sequence[JudgedPair], winner: Side) -> list[JudgedPair]:
+    """Return none unless the longer reply, or the shorter, won two thirds of the decided pairs."""
+    decided = [judged for judged in arm if judged.judgement.result in _OTHER_SIDE]
+    longer_won = [judged for judged in decided if _length_lead(judged) > 0]
+    shorter_won = [judged for judged in decided if _length_lead(judged) < 0]
+    suspects = max(longer_won, shorter_won, key=len)
+    if len(suspects) * 3 < len(decided) * 2:
+        return []
+    return [judged for judged in suspects if judged.judgement.result == winner]
+
+
+def _length_test(wins: Sequence[JudgedPair]) -> list[Pair]:
+    """It begins with the first items, so that it can be asked before the last ones have been judged."""
+    pairs = _one_for_each_item(judged.pair for judged in wins)
+    return [_with_lengths_reversed(pair) for pair in (*pairs[:_FIRST_PAIRS], *_spread(pairs[_FIRST_PAIRS:]))]
+
+
 def tells_apart(results: Iterable[Result]) -> bool:
     """Whether one side leads by more than half of the pairs, which random picks seldom give."""
     return _leader(Counter(results)) is not None
@@ -213,11 +239,16 @@ def _length_lead(judged: JudgedPair) -> int:
 
 def _spread(pairs: Iterable[Pair]) -> list[Pair]:
     """Return a few pairs of different items, from all over the run."""
+    distinct = _one_for_each_item(pairs)
+    stride = max(len(distinct) // _OTHER_ITEM_PAIRS, 1)
+    return distinct[::stride][:_OTHER_ITEM_PAIRS]
+
+
+def _one_for_each_item(pairs: Iterable[Pair]) -> list[Pair]:
     by_item: dict[str, Pair] = {}
     for pair in pairs:
         by_item.setdefault(pair.item, pair)
-    stride = max(len(by_item) // _OTHER_ITEM_PAIRS, 1)
-    return list(by_item.values())[::stride][:_OTHER_ITEM_PAIRS]
+    return list(by_item.values())
 
 
 def _with_lengths_reversed(pair: Pair) -> Pair:

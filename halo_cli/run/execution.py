@@ -3,14 +3,19 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
-from halo_cli.base.pool import run_parallel
+from halo_cli.base import machine
+from halo_cli.base.errors import Stopped
+from halo_cli.base.pool import alongside, run_parallel
 from halo_cli.base.records import Outcome, Trial, TrialRequest, TrialResult
 from halo_cli.base.workers import Workers
 from halo_cli.run.crowding import CrowdGuard
 from halo_cli.subjects.base.subject import Batch, RunContext, Subject, TrialAbandoned
 from halo_plugin.language.vocabulary import ORIGINAL
+
+_MOST_THREADS_FOR_SPARES = 4
 
 
 class Schedule(Protocol):
@@ -61,14 +66,15 @@ class ThreadExecutor:
                     guard.workers.has_worked = self._has_worked(request, result)
                 batch.after_trial(result)
 
-        run_parallel(
-            batch.requests,
-            run_trial,
-            workers=guard.workers,
-            policy=batch.policy,
-            use_calling_thread=batch.use_calling_thread,
-            series_of=batch.series_of,
-        )
+        with _adding_spare_workers(batch, guard.workers):
+            run_parallel(
+                batch.requests,
+                run_trial,
+                workers=guard.workers,
+                policy=batch.policy,
+                use_calling_thread=batch.use_calling_thread,
+                series_of=batch.series_of,
+            )
 
     def _new_guard(self, batch: Batch) -> CrowdGuard:
         throttles = self._context.meter.throttles.of_trials
@@ -86,3 +92,19 @@ class ThreadExecutor:
             self._original_failed |= failed
             self._original_worked |= not failed
         return self._original_worked or not (failed or self._original_failed)
+
+
+@contextlib.contextmanager
+def _adding_spare_workers(batch: Batch, workers: Workers) -> Iterator[None]:
+    done = threading.Event()
+
+    def add_spares(add_worker: Callable[[], None]) -> None:
+        # The first trial that needs another worker meets the same error, and reports it.
+        with contextlib.suppress(Stopped, OSError):
+            workers.add_spares(add_worker, len(batch.requests), done)
+
+    with contextlib.ExitStack() as threads:
+        if batch.add_spare_worker:
+            for _ in range(min(machine.cores(), _MOST_THREADS_FOR_SPARES)):
+                threads.enter_context(alongside(partial(add_spares, batch.add_spare_worker), done))
+        yield

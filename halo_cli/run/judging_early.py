@@ -19,6 +19,7 @@ class EarlyPairs:
         self._arms, self._items = all_arms(case), {item.id: item for item in case.items}
         # An arm that cut nothing, or whose trials keep failing, is never judged.
         self._working_arms, self._failing_arms = {CONTROL}, set[str]()
+        self._offered: dict[Trial, Pair] = {}
 
     def take(self, result: TrialResult, outcomes: Mapping[Trial, Outcome]) -> None:
         """Call it for each result, once `outcomes` has it."""
@@ -37,6 +38,13 @@ class EarlyPairs:
             if trial.arm in (arm, ORIGINAL):
                 self._offer(trial._replace(arm=arm), outcomes)
 
+    def offer_tests(self) -> None:
+        """Call it once the trials have ended. The judge is then tested while it answers the last pairs."""
+        samples = range(1, self._case.settings.samples + 1)
+        for arm in self._working_arms - self._failing_arms - {CONTROL}:
+            trials = [Trial(arm, item, sample) for item in self._items for sample in samples]
+            self.judge.offer_first_test(self._offered[trial] for trial in trials if trial in self._offered)
+
     def _offer(self, trial: Trial, outcomes: Mapping[Trial, Outcome]) -> None:
         settings = self._case.settings.judge
         assert settings
@@ -51,6 +59,7 @@ class EarlyPairs:
             reference=None,
         )
         if isinstance(pair, Pair) and not pair.by_checks and pair.original != pair.cut:
+            self._offered[trial] = pair
             self.judge.offer(pair)
 
 

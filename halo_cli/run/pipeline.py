@@ -6,6 +6,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.progress import Progress
 from halo_cli.case.model import BaseCase
 from halo_cli.report.files import save_reports
+from halo_cli.report.html.pages import load_run_page
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
 from halo_cli.run.cuts import choose_joint_arms, has_room_for, with_rehearsed_joint_arms
@@ -42,6 +43,8 @@ def _run_stages(run: Run, options: RunOptions) -> Summary:
         run.plan(subject, stop_early=False)
         with executor_for(run, subject, options.dask) as executor:
             run.run_trials(executor, plan_requests(run.case))
+            if run.early_pairs:
+                run.early_pairs.offer_tests()
             evidence = run.audit(subject)
             joint = choose_joint_arms(run.case.arms, evidence.audit, every_leak=options.pairs)
             adds_arms = bool(joint) and (options.pairs or has_room_for(joint, run.case))
@@ -53,6 +56,7 @@ def _run_stages(run: Run, options: RunOptions) -> Summary:
     if options.pairs and not any(arm.added for arm in run.case.arms):
         run.progress.say("--pairs finds no joint cut to add: no leak calls for one.")
     evidence = run.prove(evidence)
+    load_run_page()  # The judge may still be answering its last early pairs.
     judged = run.judge(evidence)
     return run.summarise(evidence, judged, options.expected)
 

@@ -7,7 +7,7 @@ import pytest
 
 from halo_cli.base.records import Arm, Item
 from halo_cli.judge.pairs import Order
-from halo_cli.judge.pairwise import _judgement
+from halo_cli.judge.pairwise import judgement_of
 from halo_cli.report.findings import findings
 from tests.judge.runs import outcome, summary_of
 
@@ -33,7 +33,7 @@ class ScriptedJudge:
             shown = {"original": (pair.original, pair.cut), "cut": (pair.cut, pair.original)}
             winners = {first: self.choose(pair.context["question"], *texts) for first, texts in shown.items()}
             orders = [Order(first=first, winner=winner, reason="") for first, winner in winners.items()]
-            done(index, _judgement([(order, "referee") for order in orders]))
+            done(index, judgement_of([(order, "referee") for order in orders]))
 
 
 def by(score, when_equal="tie"):

@@ -60,6 +60,28 @@ def test_the_scarcest_resource_sets_the_limit(monkeypatch, readings, expected):
 
 
 @pytest.mark.parametrize(
+    ("tasks", "waiting", "bytes_each", "spares"),
+    [(40, FIRST, 0, 12), (1000, FIRST, 0, 56), (1000, FIRST, GB, 6), (1000, FIRST - 1, 0, 0)],
+)
+def test_spare_workers_start_while_the_first_tasks_wait_if_they_fit_and_will_be_used(
+    monkeypatch, tasks, waiting, bytes_each, spares
+):
+    added = []
+    monkeypatch.setattr(machine, "most_open_files", lambda: 10**6)
+    monkeypatch.setattr(machine, "free_memory", lambda: 20 * GB)
+    workers = Workers(None, count_waiting=lambda: waiting)
+    workers.peak = FIRST
+    workers._spaces[0]._free_bytes = lambda: 20 * GB - bytes_each * (FIRST + len(added))
+    del workers._spaces[1]
+    done = threading.Event()
+    done.wait = lambda seconds: done.set()
+
+    workers.add_spares(lambda: added.append(1), tasks, done)
+
+    assert len(added) == spares
+
+
+@pytest.mark.parametrize(
     ("own", "files"),
     [
         ("0::/job/step", {"job/cpu.max": "50000 100000", "job/step/cpu.max": "max 100000",

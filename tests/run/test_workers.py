@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.cases import ONE_PATH, outcomes_of, outputs_in, recalling, summary_of, write_case
+from tests.support.cases import ONE_PATH, facts, outcomes_of, outputs_in, recalling, summary_of, write_case
 from tests.support.model_server import Fault, ModelServer, prompt_of
 
 # Each trial takes what two at once could not share: a port, and files whose paths the import has kept.
@@ -118,3 +118,33 @@ def test_a_trial_whose_time_went_on_a_rate_limit_runs_again(halo):
     with ModelServer(lambda request: refusals.pop() if refusals else recalling(request)) as server:
         halo("run", write_case(server, ONE_PATH, items=1, timeout=2), "--name", "r", "--workers", 1)
     assert [outcome["status"] for outcome in outcomes_of()] == ["ok"] * 3, json.dumps(outcomes_of())
+
+
+@pytest.mark.slow
+def test_the_judge_is_tested_while_it_answers_the_last_pair_and_is_asked_nothing_twice(halo):
+    test_began, most_are_judged, judged = threading.Event(), threading.Event(), []
+
+    def reply(request):
+        prompt = prompt_of(request)
+        time.sleep(0.15)
+        if "all things considered" in prompt:
+            test_began.set()
+        elif "locker 14" in prompt:
+            awaited = test_began if outputs_in(prompt) else most_are_judged
+            if not awaited.wait(60):
+                return Fault(400)
+            time.sleep(0.5)
+        elif outputs_in(prompt):
+            judged.append(prompt)
+            if len(judged) >= 2 * 13:
+                most_are_judged.set()
+        return recalling(request)
+
+    with ModelServer(reply) as server:
+        # The reply that has the code is the longer one, so the judge must be tested for going by length.
+        items = [{**item, "fact": item["fact"].replace("kiwi", "kiwi1000")} for item in facts(14)]
+        halo("run", write_case(server, items=items), "--name", "r")
+    summary = summary_of()
+    assert (summary["arms"][0]["verdict"], summary["arms"][0]["failures"]) == ("matters", {})
+    usage = summary["usage"]["judge"]
+    assert (usage["calls"], usage["cached"]) == (2 * 14 + 4, 0)

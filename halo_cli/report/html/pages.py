@@ -43,6 +43,12 @@ def notebook_table(summary: Summary) -> str:
     )
 
 
+def load_run_page() -> None:
+    """Compile the templates of a run's page, which takes longer than to fill them in."""
+    for template in ("run.html", "base.html", "figures.html", "pairs.html"):
+        _environment().get_template(template)
+
+
 def render(template: str, /, **values: Any) -> str:
     return valid_text(_environment().get_template(template).render(values))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from halo_cli.sandbox import linux
 from halo_cli.sandbox.namespaces.mounts import Bind, Kernel, Mount, Overlay
 
+_DEVICE = re.compile("|".join(map(fnmatch.translate, linux.DEVICES)))
 _DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",
@@ -38,9 +39,8 @@ class Machine:
             Overlay("/dev/shm", shows_real=os.path.isdir("/dev/shm")),
         ]
         self.links = dict(_DEVICE_LINKS)
-        for name in os.listdir("/dev"):
-            if any(fnmatch.fnmatch(name, pattern) for pattern in linux.DEVICES):
-                self.mounts.append(Bind(f"/dev/{name}", f"/dev/{name}", read_only=True))
+        for name in filter(_DEVICE.match, os.listdir("/dev")):
+            self.mounts.append(Bind(f"/dev/{name}", f"/dev/{name}", read_only=True))
         self._above_mounts = {str(folder) for point in mount_points for folder in Path(point).parents}
         for path in self._entries("/") - {"/proc", "/sys", "/dev"}:
             self._add(path)

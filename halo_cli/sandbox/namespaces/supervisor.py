@@ -1,11 +1,13 @@
 """The first process in the namespaces. When it ends, the kernel ends all others and drops the mounts."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
@@ -72,21 +74,21 @@ class NamespaceSupervisor(Supervisor):
         self._files.renew(forget_imported=True)
         self._drop_listener()
         with socket.socket(fileno=recv_handle(self._halo)) as worker:
-            if not (guide := os.fork()):
-                self._send_namespaces(worker)
-            if os.waitpid(guide, 0)[1] == 0:
+            # A thread can have mounts of its own, and costs far less than a process.
+            with ThreadPoolExecutor(1) as thread:
+                sending = thread.submit(self._send_namespaces, worker)
+            if not sending.exception():
                 with contextlib.suppress(ConnectionError):
                     self._take_listener(worker)
 
-    def _send_namespaces(self, worker: socket.socket) -> NoReturn:
-        try:
-            self._view.enter()
-            namespaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in kernel.NAMESPACES]
+    def _send_namespaces(self, worker: socket.socket) -> None:
+        self._view.enter()
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(open(f"/proc/thread-self/ns/{name}")) for name in kernel.NAMESPACES]
             call, steps = seccomp.compile_filter(seccomp.unix_connections())
-            socket.send_fds(worker, [json.dumps([call, steps.hex()]).encode()], namespaces)
-            os._exit(0)
-        finally:
-            os._exit(1)
+            socket.send_fds(
+                worker, [json.dumps([call, steps.hex()]).encode()], [file.fileno() for file in files]
+            )
 
     def exceeded_limit(self, disk_used: int) -> str | None:
         self._refusals.collect()
@@ -138,6 +140,7 @@ def _supervise(halo: Connection, layout: Layout) -> bool:
 
 
 def main() -> NoReturn:
+    gc.freeze()  # A fork that looked for garbage would copy every page.
     halo, layout = connect_to_halo()
     if _supervise(halo, layout):
         with contextlib.suppress(OSError):

@@ -52,7 +52,7 @@ class View:
             self._mounts[path].mount()
 
     def enter(self) -> None:
-        """Make the view all that this process can see. Call it in a new process."""
+        """Make the view all that the caller can see. Call it in a new process or thread."""
         linux.unshare(linux.NEW_MOUNTS)
         linux.set_propagation("/", linux.SLAVE | linux.RECURSIVE)
         linux.make_read_only(ROOT)

@@ -16,13 +16,16 @@ CREATE MACRO is_read(channel, step, operation) AS coalesce(
 );
 
 -- The spans of a table as they count. A write that raised stored nothing, so it is no crossing.
+-- The spans that did not raise are selected separately, so that a filter on their labels reaches the scan.
 CREATE MACRO store.as_counted(spans) AS TABLE
+FROM query_table(spans) WHERE status IS DISTINCT FROM 'error'
+UNION ALL
 SELECT * EXCLUDE (failed) REPLACE (
     if(failed, NULL, site) AS site, if(failed, NULL, channel) AS channel, if(failed, NULL, step) AS step
 )
 FROM (
-    SELECT *, status = 'error' AND (is_write(channel, step, operation) OR step = 'record') AS failed
-    FROM query_table(spans)
+    SELECT *, is_write(channel, step, operation) OR step = 'record' AS failed
+    FROM query_table(spans) WHERE status = 'error'
 );
 
 -- An empty table with the columns of a Parquet part.

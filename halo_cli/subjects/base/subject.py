@@ -54,6 +54,8 @@ class Batch:
     workers: int | None
     # Says how many running trials wait for a model. By default, that is one for each call in flight.
     count_waiting: Callable[[], int] | None = None
+    # Starts a worker that a later trial can use. None if that would save no time.
+    add_spare_worker: Callable[[], None] | None = None
     # Whether a trial that fails may be run a second time.
     may_repeat: bool = False
     policy: StopPolicy = field(default_factory=StopPolicy)

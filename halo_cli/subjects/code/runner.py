@@ -54,6 +54,10 @@ class Runner:
         if failure := self._start():
             raise self._start_up_error(failure.end)
 
+    def prepare(self) -> None:
+        """Start the worker ahead of its first trial. If that fails, the trial tries again and says why."""
+        self._start()
+
     def check_start_up(self, request: TrialRequest, clock: float | None) -> None:
         """Run a trial that only starts the agent, and keep nothing of it. Raises BadInput or Stopped."""
         self._spans.begin(request.trial)

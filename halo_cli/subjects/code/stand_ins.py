@@ -43,6 +43,8 @@ def stand_in_for(name: str) -> str | None:
 def variables_behind(texts: Iterable[str]) -> list[str]:
     """Name the variables whose stand-in address occurs in these texts, such as errors or refused hosts."""
     found = "\n".join(text for text in texts if _DOMAIN in text)
+    if not found:
+        return []
     return [name for name in os.environ if re.search(rf"(?<![\w-]){re.escape(_host_for(name))}", found)]
 
 

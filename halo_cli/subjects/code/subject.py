@@ -1,7 +1,7 @@
 """An agent whose code HALO runs, in worker processes whose model calls go to the gateway."""
 
 import contextlib
-import glob
+import itertools
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from typing import Any
 
 from halo_cli.audit.stage import audit_run
 from halo_cli.backbone.client import Call, GatewayClient
+from halo_cli.base import machine
 from halo_cli.base.errors import BadInput
 from halo_cli.base.pool import StopPolicy, alongside
 from halo_cli.base.records import Audit, Item, Outcome, Provenance, Trial, TrialRequest, TrialResult
@@ -78,7 +79,10 @@ class CodeSubject:
         self._runners: list[Runner] = []
         self._protection_warnings: list[str] = []
         self._idle = _IdleRunners()
-        self._adding_runner = threading.Lock()
+        self._runner_numbers = itertools.count()
+        # Making a sandbox takes a core, so more at once would be no quicker.
+        self._cores = machine.cores()
+        self._adding_runners = threading.Semaphore(self._cores)
         self._has_ended = False
         self._has_told_workers = False
         self._template: Runner | None = None
@@ -127,7 +131,9 @@ class CodeSubject:
 
     def __exit__(self, *error: Any) -> None:
         self._has_ended = True
-        with self._adding_runner:
+        with contextlib.ExitStack() as no_runner_is_added:
+            for _ in range(self._cores):
+                no_runner_is_added.enter_context(self._adding_runners)
             if self._template:
                 self._template.worker.kill()  # This ends all its forks at once.
             self._stack.__exit__(*error)
@@ -150,6 +156,7 @@ class CodeSubject:
             requests=requests,
             workers=self.workers(),
             count_waiting=self._count_waiting,
+            add_spare_worker=self._add_spare_runner if self._template else None,
             may_repeat=True,
             policy=StopPolicy(kill=self._kill),
         )
@@ -185,9 +192,8 @@ class CodeSubject:
         settings = self._case.settings
         gateway = self._stack.enter_context(gateway_for(self._case, self._context, placeholders=placeholders))
         self._gateway = self._stack.enter_context(gateway)
-        # A case's first run will surely call the model, whose client can load while the worker starts.
-        if len(list(self._context.runs.glob(f"{glob.escape(self._case.name)}/*"))) == 1:
-            self._stack.enter_context(alongside(gateway.prepare_backbone, threading.Event()))
+        # The model's client loads while the worker starts.
+        self._stack.enter_context(alongside(gateway.prepare_backbone, threading.Event()))
         self._run_folder = Path(tempfile.mkdtemp(prefix="halo-")).resolve()
         self._stack.callback(remove, self._run_folder)
         self._prepare_state()
@@ -231,11 +237,17 @@ class CodeSubject:
         """Runners are added as trials need them, so that the first trials do not wait for all of them."""
         if idle := self._idle.take():
             return idle
-        with self._adding_runner:
+        with self._adding_runners:
             runner = None if self._has_ended else self._idle.take() or self._add_runner()
         if runner is None or self._has_ended:
             raise TrialAbandoned
         return runner
+
+    def _add_spare_runner(self) -> None:
+        with self._adding_runners:
+            runner = self._add_runner()
+        runner.prepare()
+        self._idle.put(runner)
 
     @property
     def _shares_something_real(self) -> bool:
@@ -252,7 +264,7 @@ class CodeSubject:
         return sum(trial.count_in_progress() > 0 for trial in trials if trial)
 
     def _add_runner(self) -> Runner:
-        scratch, launcher, client = self._new_sandbox(str(len(self._runners)))
+        scratch, launcher, client = self._new_sandbox(str(next(self._runner_numbers)))
         variables = environment.trial_variables(self._case, self._inherited(), client.env, scratch.temporary)
         if self._has_private_home():
             variables = scratch.tree.variables(variables)
