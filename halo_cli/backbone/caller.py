@@ -60,9 +60,7 @@ class Caller:
         self._warn = warn
         self.throttle = meter.throttles.get(endpoint, role)
         # The judge has its own way to do without a schema.
-        self._adapter = Adapter(
-            endpoint.native_api or endpoint.api, keep=("response_format",) if role == "judge" else ()
-        )
+        self._adapter = Adapter(endpoint.spoken_api, keep=("response_format",) if role == "judge" else ())
         self._start_lock = threading.Lock()
         self._resources = contextlib.ExitStack()
         self._start_error: str | None = None

@@ -94,6 +94,11 @@ class Endpoint(BaseModel):
         return None
 
     @property
+    def spoken_api(self) -> Api | None:
+        """None if the endpoint's refusals decide between chat completions and Responses."""
+        return self.native_api or self.api
+
+    @property
     def has_embedders(self) -> bool:
         """Whether an embedding model may be asked for at the same place."""
         return not self.is_local and self.native_api != "anthropic"

@@ -11,7 +11,7 @@ from typing import Self
 from halo_cli.backbone import rehearsal
 from halo_cli.backbone.client import Call, CallAttempt, ChatEditor, GatewayClient, Received, TrialCalls
 from halo_cli.backbone.completions import CREATED, Json, estimate_tokens
-from halo_cli.backbone.dialects import dialect_for
+from halo_cli.backbone.dialects import as_http, dialect_for
 from halo_cli.backbone.dialects.base import (
     Dialect,
     HttpRequest,
@@ -52,7 +52,7 @@ class Gateway:
         passthrough: Passthrough | None = None,
     ) -> None:
         """Give `passthrough` where the backbone is not open here: in a rehearsal, or on a cluster."""
-        self._passthrough = passthrough or Passthrough(backbone.endpoint.native_api if backbone else None)
+        self._passthrough = passthrough or Passthrough(backbone.endpoint.spoken_api if backbone else None)
         self._script = script
         self._backbone, self._embedder = backbone, embedder
         self._default_embedders: dict[str, Model] = {}
@@ -89,10 +89,9 @@ class Gateway:
         return client
 
     def ask(self, request: Json, scope: Json, editor: ChatEditor) -> Call:
-        """Answer a chat request of HALO's own, as the only call of a trial. This needs no server."""
-        http = HttpRequest(path="/chat/completions", body=json.dumps(request).encode())
+        """Answer the request of a recorded call, as the only call of a trial. This needs no server."""
         trial = TrialCalls(scope, editor, None)
-        _serve_call(http, self.answer, trial, self._passthrough)
+        _serve_call(as_http(request), self.answer, trial, self._passthrough)
         return trial.calls()[0]
 
     def handle(self, http: HttpRequest) -> Response:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from halo_cli.backbone.dialects import translate
+from halo_cli.backbone.dialects import read_recorded
 from halo_cli.backbone.dialects.base import Untranslatable
 from halo_cli.backbone.spans import call_attributes
 from halo_cli.store.unreadable import Unreadable
@@ -60,7 +60,7 @@ def test_the_gateway_the_plugin_and_the_proxy_read_every_api_alike(trial, server
     for counted, span, sent in zip(at_gateway, observed, server.requests, strict=True):
         for name in ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"):
             assert span[name] == counted[name] > 0
-        assert translate(**json.loads(span["halo.recorded.call"]))["messages"] == sent["messages"]
+        assert read_recorded(**json.loads(span["halo.recorded.call"]))["messages"] == sent["messages"]
 
 
 def test_message_reply_and_request_each_name_one_class():
@@ -261,9 +261,9 @@ def test_an_observer_keeps_an_unknown_part_and_the_gateway_refuses_it(trial, ser
 
 
 def test_a_recorded_call_is_sent_again_without_its_way_of_delivery():
-    assert translate(RESPONSES, {"input": "a", "background": True}) == {"messages": [user("a")]}
+    assert read_recorded(RESPONSES, {"input": "a", "background": True}) == {"messages": [user("a")]}
     with pytest.raises(Untranslatable, match="conversation"):
-        translate(RESPONSES, {"input": "a", "conversation": "c"})
+        read_recorded(RESPONSES, {"input": "a", "conversation": "c"})
 
 
 @pytest.mark.parametrize(
@@ -271,6 +271,7 @@ def test_a_recorded_call_is_sent_again_without_its_way_of_delivery():
     [
         ({"input": "a", "previous_response_id": "r"}, "kept by the provider"),
         ({"input": "a", "tools": [{"type": "mcp"}]}, "with the built-in tool `mcp`"),
+        ({"input": "a", "tools": [{"type": "code_interpreter", "container": "c1"}]}, "`code_interpreter`"),
         ({"input": [{}]}, "in a form that HALO cannot read"),
     ],
 )
@@ -284,7 +285,7 @@ def test_deferred_tools_need_no_loading():
     reference = {"type": "tool_reference", "tool_name": "weather"}
     result = {"type": "tool_result", "tool_use_id": "c1", "content": [reference]}
     turns = [assistant([given.tool_use("c1")]), user([result, {"type": "tool_addition", "tool": reference}])]
-    last = translate(ANTHROPIC, {"messages": turns})["messages"][-1]
+    last = read_recorded(ANTHROPIC, {"messages": turns})["messages"][-1]
     assert last == {"role": "tool", "tool_call_id": "c1", "content": "The tool weather is now available."}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from halo_cli.backbone.dialects import translate
+from halo_cli.backbone.dialects import read_recorded
 from tests.support.any_provider import any_provider
 from tests.support.cases import CLIENT
 from tests.support.model_server import ModelServer, tool_call
@@ -69,7 +69,7 @@ def test_each_client_gives_its_prompts_replies_and_tokens(by_proxy):
     assert set(calls.column("gen_ai.provider.name")) == providers
     for call, sent in zip(calls, server.requests, strict=True):
         assert (call["gen_ai.request.model"], call["gen_ai.usage.output_tokens"] > 0) == ("m", True)
-        assert translate(**json.loads(call["halo.recorded.call"]))["messages"] == sent["messages"]
+        assert read_recorded(**json.loads(call["halo.recorded.call"]))["messages"] == sent["messages"]
         [part] = json.loads(call["gen_ai.output.messages"])[0]["parts"]
         assert part.get("content", part.get("name")) == (
             "Kiwi it is." if model(sent) == "Kiwi it is." else "recall"

@@ -138,8 +138,9 @@ class OpenAI(Provider):
         refuse_if(request.get("store", True), "This test's organisation stores nothing.")
         chat = {"model": request["model"], "messages": self.messages_in(request["input"]), "sent": request}
         if "tools" in request:
-            refuse_if(not all("name" in tool for tool in request["tools"]), "Missing 'tools[0].name'.")
-            chat["tools"] = [{"type": "function", "function": tool} for tool in request["tools"]]
+            own = [tool for tool in request["tools"] if "vector_store_ids" not in tool]
+            refuse_if(not all("name" in tool for tool in own), "Missing 'tools[0].name'.")
+            chat["tools"] = [{"type": "function", "function": tool} for tool in own]
         answer = ModelServer.answer(self, "/v1/chat/completions", chat)
         return self.response_for(answer, request) if isinstance(answer, dict) else answer
 

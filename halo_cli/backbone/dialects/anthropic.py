@@ -41,6 +41,7 @@ _FINISH_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 class Anthropic(Dialect):
     name = "Anthropic Messages"
     api = anthropic
+    backbone_api = "anthropic"
 
     def read(self) -> Json:
         # HALO keeps a thread itself, so that cuts can see its earlier turns.

@@ -25,7 +25,7 @@ _BOOKKEEPING = ("metadata", "labels")
 
 @dataclass(frozen=True)
 class Passthrough:
-    """The API whose requests reach the backbone whole, and the servers under the case's `allow:`."""
+    """The backbone's API, and the servers under the case's `allow:`."""
 
     api: str | None = None
     allowed: Collection[tuple[str, int | None]] = ()
@@ -71,6 +71,8 @@ class Dialect:
     name: ClassVar[str]
     operation: ClassVar[Literal["chat", "embeddings"]] = "chat"
     api: ApiReader
+    # The `api:` of a backbone that speaks it, if that takes more than a translated request.
+    backbone_api: ClassVar[str | None] = None
     # What the API calls a model's reasoning. The gateway writes none, so any in a request is another model's.
     reasoning_name = "thinking"
     # The kinds of unknown parts that a call can do without, each with its name in the warning.
@@ -81,9 +83,9 @@ class Dialect:
     ) -> None:
         self.http = http
         self._allowed = passthrough.allowed
-        native = NATIVE_APIS.get(passthrough.api or "")
-        # The backbone's API, if this is a chat request in it.
-        self.native = native if native and (native.blocks, "chat") == (self.api, self.operation) else None
+        self.is_backbones_api = self.backbone_api is not None and self.backbone_api == passthrough.api
+        # What passes the request on whole, if the backbone speaks Anthropic's or Gemini's API too.
+        self.native = NATIVE_APIS.get(passthrough.api or "") if self.is_backbones_api else None
         self.conversations = conversations
         self.left_out: list[str] = []
         try:

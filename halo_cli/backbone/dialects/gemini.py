@@ -32,6 +32,7 @@ _WRAPPER_KEY = "value"
 class Gemini(Dialect):
     name = "Gemini"
     api = gemini
+    backbone_api = "gemini"
     reasoning_name = "thought"
 
     def read(self) -> Json:
@@ -46,10 +47,13 @@ class Gemini(Dialect):
             settings["top_k"] = int(settings["top_k"])
         form = self._format(config)
         settings |= {"response_format": form, **self._tools(body)}
+        # A recorded call's reply goes straight to the judge, which reads only text.
+        needs_text = self.http.is_recorded or not self.native
+        kinds = config.get("responseModalities", ["IMAGE"] if "imageConfig" in config else [])
+        if needs_text and any(kind not in ("TEXT", "Text", 1) for kind in kinds):
+            raise self.cannot("`responseModalities` other than text")
         if self.native:
             return self.keep_whole(settings, streams=self.http.path.endswith(":streamGenerateContent"))
-        if any(kind not in ("TEXT", "Text", 1) for kind in config.get("responseModalities", ())):
-            raise self.cannot("`responseModalities` other than text")
         messages = self.chat_messages(with_call_ids(gemini.read_prompt(body)))
         if form == {"type": "json_object"}:
             messages = base.mentioning_json(messages)

@@ -43,8 +43,11 @@ _UNFINISHED = {"length": "max_output_tokens", "content_filter": "content_filter"
 class Responses(Dialect):
     name = "OpenAI Responses"
     api = openai_responses
+    backbone_api = "responses"
     reasoning_name = "input.reasoning"
-    optional_parts: ClassVar[Mapping[str, str]] = {"web_search_call": "input.web_search_call"}
+    optional_parts: ClassVar[Mapping[str, str]] = {
+        kind: f"input.{kind}" for kind in ("web_search_call", "file_search_call", "code_interpreter_call")
+    }
 
     def read(self) -> Json:
         body = self.body

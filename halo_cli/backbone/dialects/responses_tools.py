@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
+from halo_cli.backbone.completions import without
 from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json
 from halo_cli.base.files import digest
@@ -32,7 +33,9 @@ class Toolbox:
         self._dialect = dialect
         self._functions: dict[str, Json] = {}
         self._originals: dict[str, _Original] = {}
-        self._web_search: str | None = None
+        self._web_search: Json | None = None
+        # The tools that the provider runs itself, in the chat form.
+        self._hosted: list[Json] = []
 
     def add(self, tools: list[Json], namespace: str | None = None) -> None:
         for tool in tools:
@@ -49,9 +52,19 @@ class Toolbox:
             elif kind == TOOL_SEARCH:
                 pass  # There is nothing to search for, since deferred tools are offered from the start.
             elif kind.startswith("web_search"):
-                self._web_search = kind
+                self._web_search = tool
             else:
-                raise self._dialect.cannot(f"the built-in tool `{kind}`")
+                self._add_hosted(tool)
+
+    def _add_hosted(self, tool: Json) -> None:
+        """Keep a tool whose whole effect is on the reply's text, if the backbone can run it."""
+        kind = tool["type"]
+        # A container that is named by its id is one of daily use, which a trial must not change.
+        runs_in_new_container = kind == "code_interpreter" and isinstance(tool.get("container"), dict)
+        only_reads = kind == "file_search" or kind.startswith("web_search")
+        if not (self._dialect.is_backbones_api and (only_reads or runs_in_new_container)):
+            raise self._dialect.cannot(f"the built-in tool `{kind}`")
+        self._hosted.append({"type": kind, kind: without("type", tool)})
 
     def _add(
         self, original: _Original, description: str | None, schema: Json | None, strict: bool | None = None
@@ -63,11 +76,11 @@ class Toolbox:
 
     def request_fields(self, choice: str | Json | None, parallel: bool | None) -> Json:
         """Return the fields of the chat request that are about tools."""
-        if self._web_search:
-            # Coding agents offer a search with every call. A call with no other tool is made for the search.
-            if not self._functions:
-                raise self._dialect.cannot(f"the built-in tool `{self._web_search}`")
-            self._dialect.left_out.append(self._web_search)
+        # Coding agents offer a search with every call. A call with no function is made for the search.
+        if self._web_search and self._functions:
+            self._dialect.left_out.append(self._web_search["type"])
+        elif self._web_search:
+            self._add_hosted(self._web_search)
         functions = self._functions
         if isinstance(choice, dict):
             if choice["type"] == "allowed_tools":
@@ -78,9 +91,8 @@ class Toolbox:
                 choice = base.forced_tool(_name_of(choice))
             else:
                 raise self._dialect.cannot(f"a `tool_choice` of type `{choice['type']}`")
-        if not functions:
-            return {}
-        return {"tools": list(functions.values()), "tool_choice": choice, "parallel_tool_calls": parallel}
+        tools = [*functions.values(), *self._hosted]
+        return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel} if tools else {}
 
     def item_for(self, call: Json) -> Json:
         """Turn the backbone's call of a function into an output item."""

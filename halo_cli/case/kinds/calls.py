@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
+from halo_cli.backbone.dialects import OWN_API, as_http
 from halo_cli.backbone.dialects.base import check_shape
 from halo_cli.base.records import Item
 from halo_cli.case.kinds.agent import AgentReader
@@ -47,6 +48,8 @@ class CallsReader(AgentReader[CallsSettings]):
         for place, item in rows:
             try:
                 check_shape(item.fields[REQUEST])
+                if OWN_API in item.fields[REQUEST]:
+                    as_http(item.fields[REQUEST])
             except (LookupError, TypeError, ValueError, AttributeError):
                 problem = f'item "{item.id}" needs a chat request in OpenAI\'s form, such as {example}.'
                 self.mistakes.add(place, problem)

@@ -28,8 +28,8 @@ def gateway_for(case: Case, context: RunContext, *, placeholders: bool = False) 
             return stack.enter_context(model)
 
         script = [entry.model_dump() for entry in settings.rehearsal]
-        native_api = settings.backbone.native_api if settings.backbone else None
-        passthrough = Passthrough(native_api, permissions(case).hosts)
+        api = settings.backbone.spoken_api if settings.backbone else None
+        passthrough = Passthrough(api, permissions(case).hosts)
         gateway = Gateway(
             opened(settings.backbone, "backbone"), opened(settings.embedder, "embedder"), script, passthrough
         )

@@ -8,6 +8,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.backbone.dialects import OWN_API
+from halo_cli.backbone.endpoint import Endpoint
 from halo_cli.base.errors import BadInput
 from halo_cli.base.wording import count, excerpt, listed
 from halo_cli.case.items import MAX_JSON_LINES_BYTES
@@ -61,6 +63,7 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
         if label and not db.execute("FROM spans LIMIT 1").fetchall():
             raise BadInput(f'No daily use is labelled "{label}". To see the labels: halo sessions')
     source = "That session" if session else f'Daily use labelled "{label}"' if label else "Daily use"
+    calls = _that_the_backbone_takes(calls, left_out)
     _refuse_if_none(calls, source, left_out)
     kinds = defaultdict(list)
     for call in sorted(calls, key=lambda call: call.start_time):
@@ -88,6 +91,21 @@ def _that_fit(calls: Iterable[RecordedCall], left_out: Counter[str]) -> list[Rec
             kept.popleft()
             left_out["that would make the case too large"] += 1
     return [call for call, _ in kept]
+
+
+def _that_the_backbone_takes(calls: list[RecordedCall], left_out: Counter[str]) -> list[RecordedCall]:
+    """If none would be left, keep them all. The user must then name a backbone with their API."""
+    backbone = _backbone(calls)
+    api = Endpoint(**backbone).spoken_api if backbone else None
+    taken = [call for call in calls if call.request.get(OWN_API) in (None, api)] or calls
+    left_out["that only another model's own API takes"] += len(calls) - len(taken)
+    return taken
+
+
+def _backbone(calls: Sequence[RecordedCall]) -> dict[str, Any]:
+    model = usual_model((call.model, call.host) for call in calls)
+    needs_responses = any(call.model == model and call.request.get(OWN_API) == "responses" for call in calls)
+    return at_usual_url(model) | ({"api": "responses"} if model and needs_responses else {})
 
 
 def _refuse_if_none(calls: Sequence[RecordedCall], source: str, left_out: Counter[str]) -> None:
@@ -124,8 +142,7 @@ def _default_arms(parts: dict[str, CallPart], sessions: int) -> list[str]:
 
 
 def _settings(calls: Sequence[RecordedCall], parts: Parts) -> dict[str, Any]:
-    backbone = at_usual_url(usual_model((call.model, call.host) for call in calls))
-    return {"kind": "calls", "backbone": backbone or None, **COMMON_SETTINGS, "sites": parts.sites()}
+    return {"kind": "calls", "backbone": _backbone(calls) or None, **COMMON_SETTINGS, "sites": parts.sites()}
 
 
 def replay_call(

@@ -10,7 +10,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from halo_cli.backbone.dialects import translate
+from halo_cli.backbone.dialects import read_recorded
 from halo_cli.backbone.dialects.base import Json, UnknownConversation, Untranslatable, check_shape
 from halo_cli.backbone.dialects.gemini import json_schema
 from halo_cli.store.conversations import read_traces
@@ -102,9 +102,8 @@ def request_of(call: ModelCall) -> Json:
         raise Unreadable(TOO_LONG)
     try:
         if CALL in attributes:
-            # HALO's own spans hold the request in its provider's format, which the gateway can translate.
-            sent = json.loads(attributes[CALL])
-            request = translate(sent["path"], sent["body"])
+            # HALO's own spans hold the request in its provider's format.
+            request = read_recorded(**json.loads(attributes[CALL]))
         else:
             request = call.as_chat_request()
             _convert_gemini_schemas(request)
@@ -112,9 +111,7 @@ def request_of(call: ModelCall) -> Json:
     except UnknownConversation:
         raise Unreadable(KEPT_BY_PROVIDER) from None
     except Untranslatable as error:
-        reason = (
-            f"with {error.what}, which only the provider's own API takes" if error.what else MALFORMED_CALL
-        )
+        reason = f"with {error.what}, which HALO cannot send in a test" if error.what else MALFORMED_CALL
         raise Unreadable(reason) from None
     except MALFORMED:
         raise Unreadable(MALFORMED_CALL) from None
