@@ -66,6 +66,13 @@ print(chat([system, {"role": "user", "content": sys.argv[1]}]))
 with notes.open("a") as file:
     print(sys.argv[1], file=file)
 """
+# The same program on OpenAI's SDK. As in most real agents, starting is most of a turn.
+PROGRAM_ON_OPENAI = PROGRAM.replace(
+    "from llm import chat",
+    """from openai import OpenAI
+def chat(messages):
+    return OpenAI().chat.completions.create(model="any", messages=messages).choices[0].message.content""",
+)
 
 # The peers and floors.
 INSPECT_TASK = """

@@ -82,11 +82,16 @@ def check(bench):
 
 
 @row("run-command", OWN_TURNS)
-def run_command(bench):
-    folder = _command_case(bench)
+def run_command(bench, program=agents.PROGRAM):
+    folder = _command_case(bench, program)
     # The original, control and two cuts.
     arms = 4
     return bench.halo(folder, "run", "case"), bench.python(folder / "case", agents.OWN_TURNS, arms, *_PROGRAM)
+
+
+@row("run-command-openai", OWN_TURNS)
+def run_command_on_openai(bench):
+    return run_command(bench, agents.PROGRAM_ON_OPENAI)
 
 
 @row("run-node", OWN_TURNS)
@@ -120,13 +125,13 @@ def run_node(bench):
     return cost, bench.python(folder / "case", agents.OWN_TURNS, arms, *command)
 
 
-def _command_case(bench):
+def _command_case(bench, program=agents.PROGRAM):
     scripts = [
         {"conversations": [[item["fact"]], [item["chat"]], [item["question"]]]} for item in bench.items(2)
     ]
     return bench.case(
         items=scripts,
-        files={"program.py": agents.PROGRAM, "notes.txt": ""},
+        files={"program.py": program, "notes.txt": ""},
         kind="command",
         entry=None,
         command=_PROGRAM,
