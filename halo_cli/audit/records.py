@@ -21,6 +21,7 @@ from halo_cli.base.wording import Json
 from halo_cli.store.query import connect_to_run
 from halo_cli.store.spool import spooled
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.text import parsed
 from halo_plugin.messages import MALFORMED, Message, TextPart
 from halo_plugin.messages.stored import read_stored
 
@@ -96,10 +97,7 @@ class TrialCrossing:
     @property
     def content(self) -> Any:
         """The value as plain data, if it was kept as JSON."""
-        try:
-            return json.loads(self.value)
-        except ValueError:
-            return self.value.strip()
+        return parsed(self.value.strip())
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from halo_plugin.language.vocabulary import CONTROL
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class ShownPair:
     """One comparison of two outputs. The browser is sent nothing else about them."""
 
     id: str
@@ -82,11 +82,11 @@ class HumanJudge:
                 return False
         return bool(self._checks)
 
-    def _question(self, pair: Pair) -> Question:
+    def _question(self, pair: Pair) -> ShownPair:
         texts = sorted([pair.original, pair.cut])
         name = digest([self._person, pair.item, pair.rubric, texts])
         a, b = texts if int(name[-1], 16) % 2 else reversed(texts)
-        return Question(
+        return ShownPair(
             id=name[:32], rubric=pair.rubric, context=pair.context, reference=pair.reference, a=a, b=b
         )
 

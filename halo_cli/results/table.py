@@ -19,7 +19,7 @@ from halo_cli.results.saved import SavedRun, find_run, naming_damage, open_run
 _ACCESS = {"model", "url", "api_key_env", "api", "headers", "price", "timeout"}
 
 
-class Condition(NamedTuple):
+class RunCondition(NamedTuple):
     """Something that a run's verdicts hold for, such as its backbone."""
 
     name: str
@@ -31,7 +31,7 @@ class Row:
     run: str
     loop: CutLoop
     # By the heading of each: "backbone", "judge" and "inputs".
-    conditions: dict[str, Condition]
+    conditions: dict[str, RunCondition]
     # The cells of each later judging, by its number. One that has no current result is left out.
     later: dict[int, dict[str, Cell]]
 
@@ -62,7 +62,7 @@ def read_row(folder: RunFolder) -> Row:
         return Row(run.title, CutLoop(run.summary, settings), _conditions(run), later)
 
 
-def _conditions(run: SavedRun) -> dict[str, Condition]:
+def _conditions(run: SavedRun) -> dict[str, RunCondition]:
     settings, summary = run.manifest["settings"], run.summary
     inputs = f"{count(summary.items, 'item')} × {count(summary.samples, 'sample')}"
     rubrics = sorted({arm.rubric for arm in run.evidence.arms if arm.rubric})
@@ -70,15 +70,15 @@ def _conditions(run: SavedRun) -> dict[str, Condition]:
     return {
         "backbone": _model(settings["backbone"] or {}, summary.backbone.models),
         "judge": _model(settings["judge"] | rules, summary.judge.models),
-        "inputs": Condition(inputs, {"content": run.manifest["inputs"]}),
+        "inputs": RunCondition(inputs, {"content": run.manifest["inputs"]}),
     }
 
 
-def _model(settings: dict[str, Any], answered: list[str]) -> Condition:
+def _model(settings: dict[str, Any], answered: list[str]) -> RunCondition:
     """One name can stand for several versions, so those that answered count."""
     name = listed(answered or [settings.get("model") or "none"])
     given = {key: value for key, value in settings.items() if value not in (None, {}, [])}
-    return Condition(name, {key: given[key] for key in given.keys() - _ACCESS})
+    return RunCondition(name, {key: given[key] for key in given.keys() - _ACCESS})
 
 
 def differences(rows: Sequence[Row]) -> Iterator[str]:

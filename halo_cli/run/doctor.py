@@ -31,7 +31,7 @@ _LONGEST_PROMPT_TOKENS = 30_000
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     """A `note` is a shortfall that is not known to matter to the case."""
 
     status: Literal["ok", "note", "FAIL"]
@@ -52,7 +52,7 @@ class Needs:
     dimensions: int | None = None
 
 
-def examine_case(case: BaseCase, context: RunContext) -> Iterator[Finding]:
+def examine_case(case: BaseCase, context: RunContext) -> Iterator[Diagnosis]:
     """Rehearse one trial to see what the agent asks for, and try that."""
     if isinstance(case, Case):
         result, calls = make_code_subject(case, context).try_first_item(placeholders=True)
@@ -62,14 +62,14 @@ def examine_case(case: BaseCase, context: RunContext) -> Iterator[Finding]:
         is_complete = result.outcome.status == "ok" and has_every_site
         if not is_complete:
             text = "The rehearsed trial ended early or missed a site, so every check is made."
-            yield Finding("note", "case", text, "Give the case a `rehearsal:`, or see `halo case check`.")
+            yield Diagnosis("note", "case", text, "Give the case a `rehearsal:`, or see `halo case check`.")
         needs = _needs_of(calls, is_complete)
         yield from examine_backbone(case.settings.backbone, case.settings.embedder, needs, context)
     if case.has_judge or not case.has_checks:
         yield from examine_judge(case.settings.judge, context)
 
 
-def examine_flags(flags: Overrides, context: RunContext) -> Iterator[Finding]:
+def examine_flags(flags: Overrides, context: RunContext) -> Iterator[Diagnosis]:
     """With no case, nothing says what an agent needs, so try everything."""
     if not (flags.backbone or flags.judge):
         raise BadInput("Name a case, or a model to try: halo doctor --backbone MODEL.")
@@ -81,9 +81,9 @@ def examine_flags(flags: Overrides, context: RunContext) -> Iterator[Finding]:
 
 def examine_backbone(
     backbone: Endpoint | None, embedder: Endpoint | None, needs: Needs, context: RunContext
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     if backbone is None:
-        yield Finding("FAIL", "backbone", "None is named.", "Pass --backbone MODEL, or set `backbone:`.")
+        yield Diagnosis("FAIL", "backbone", "None is named.", "Pass --backbone MODEL, or set `backbone:`.")
         return
     with _open(backbone, "backbone", context) as model, contextlib.ExitStack() as stack:
         probes = BackboneProbes(model, needs.settings, needs.prompt_tokens).all()
@@ -107,10 +107,10 @@ def examine_backbone(
         yield from _remarks_on(model)
 
 
-def examine_judge(settings: JudgeSettings | None, context: RunContext) -> Iterator[Finding]:
+def examine_judge(settings: JudgeSettings | None, context: RunContext) -> Iterator[Diagnosis]:
     endpoint = settings.endpoint if settings else None
     if not (settings and endpoint):
-        yield Finding("FAIL", "judge", "None is named.", "Pass --judge MODEL, or set `judge:`.")
+        yield Diagnosis("FAIL", "judge", "None is named.", "Pass --judge MODEL, or set `judge:`.")
         return
     with _open(endpoint, "judge", context) as model:
         judge: Judge = PairwiseJudge(model, context.cache, seed=0, workers=1, origins=())
@@ -164,22 +164,22 @@ def _open(endpoint: Endpoint, role: Role, context: RunContext) -> Model:
     return Model(endpoint, role=role, cache=context.cache, meter=context.meter, seed=0)
 
 
-def _run(probe: ModelProbe, is_needed: bool) -> Finding:
+def _run(probe: ModelProbe, is_needed: bool) -> Diagnosis:
     status: Literal["FAIL", "note"] = "FAIL" if is_needed else "note"
     try:
-        return Finding("ok", probe.name, probe.run())
+        return Diagnosis("ok", probe.name, probe.run())
     except Shortfall as shortfall:
-        return Finding(status, probe.name, str(shortfall), shortfall.fix or probe.fix)
+        return Diagnosis(status, probe.name, str(shortfall), shortfall.fix or probe.fix)
     except ModelError as error:
-        return Finding(status, probe.name, str(error), probe.fix)
+        return Diagnosis(status, probe.name, str(error), probe.fix)
     except Stopped as error:
         # It says what to do. But an embedder that is not found is more often absent than misspelt.
-        return Finding(status, probe.name, str(error), probe.fix if probe.name == "embeddings" else "")
+        return Diagnosis(status, probe.name, str(error), probe.fix if probe.name == "embeddings" else "")
 
 
-def _remarks_on(model: Model) -> Iterator[Finding]:
+def _remarks_on(model: Model) -> Iterator[Diagnosis]:
     for warning in model.warnings:
-        yield Finding("note", model.role, warning)
+        yield Diagnosis("note", model.role, warning)
     if date := model.shutdown_date():
         text = f'"{model.endpoint.model}" closes on {date}.'
-        yield Finding("note", model.role, text, "Choose a newer model for runs that you want to repeat.")
+        yield Diagnosis("note", model.role, text, "Choose a newer model for runs that you want to repeat.")

@@ -8,8 +8,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from halo_cli.store.foreign_messages import first_of, is_tool_definition, parsed, read_prompt, read_reply
+from halo_cli.store.foreign_messages import first_of, is_tool_definition, read_prompt, read_reply
 from halo_cli.store.unreadable import KEPT_BY_PROVIDER, MALFORMED_CALL, NO_FILE, NO_TEXT, PARTIAL, Unreadable
+from halo_plugin.language.text import parsed
 from halo_plugin.language.values import texts_of
 from halo_plugin.messages import MALFORMED, Media, Message
 from halo_plugin.messages.apis.common import listed

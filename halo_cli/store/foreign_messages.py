@@ -5,11 +5,11 @@ OpenInference and the like, which vary OpenAI's.
 """
 
 import contextlib
-import json
 import re
 from typing import Any
 
 from halo_cli.store.unreadable import NOT_MESSAGES, PARTIAL, Unreadable
+from halo_plugin.language.text import parsed
 from halo_plugin.messages import (
     MALFORMED,
     Media,
@@ -29,14 +29,6 @@ from halo_plugin.messages.stored import read_stored_part
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant"}
 _ROLE_LABEL = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.MULTILINE | re.IGNORECASE)
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
-
-
-def parsed(value: Any) -> Any:
-    """The data in a text that is JSON. Any other value is returned as it is."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
 
 
 def first_of(holder: Json, *names: str) -> Any:

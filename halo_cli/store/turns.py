@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from halo_cli.store import foreign
-from halo_cli.store.foreign_messages import parsed
 from halo_cli.store.spans import Span
 from halo_cli.store.unreadable import Unreadable
 from halo_plugin.language import span_names as names
+from halo_plugin.language.text import parsed
 from halo_plugin.language.values import texts_of
 from halo_plugin.messages import Message, TextPart
 from halo_plugin.messages.model import Json, text_in

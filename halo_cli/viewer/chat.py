@@ -10,7 +10,7 @@ from halo_cli.store.spans import Span
 from halo_cli.store.turns import Turn
 from halo_cli.viewer.commands import Commands
 from halo_cli.viewer.marks import Piece, mark_remembered
-from halo_cli.viewer.provenance import Provenance, Recalled
+from halo_cli.viewer.provenance import MemoryProvenance, Recalled
 from halo_plugin.language.span_names import keeps_something
 from halo_plugin.language.vocabulary import CHANNEL, STEP
 from halo_plugin.messages.stored import readable_text
@@ -30,7 +30,7 @@ class Said(NamedTuple):
     hindered: list[Span]
 
 
-class Prompt(NamedTuple):
+class ShownPrompt(NamedTuple):
     call: Span
     # Each message's role, and its text in pieces.
     messages: list[tuple[str, list[Piece]]]
@@ -39,7 +39,7 @@ class Prompt(NamedTuple):
 
 def chat_of(db: DuckDBPyConnection, turns: Sequence[Turn], commands: Commands) -> list[Said]:
     all_reads = [read for turn in turns for read in turn.reads]
-    provenance = Provenance(db, all_reads, [span for turn in turns for span in turn.spans])
+    provenance = MemoryProvenance(db, all_reads, [span for turn in turns for span in turn.spans])
     chat = []
     for turn in turns:
         reads = []
@@ -55,7 +55,7 @@ def _tried_to_write(span: Span) -> bool:
     return span.is_write or keeps_something(span.attributes.get(CHANNEL), span.attributes.get(STEP))
 
 
-def prompts_of(turn: Turn) -> list[Prompt]:
+def prompts_of(turn: Turn) -> list[ShownPrompt]:
     prompts = []
     for call in turn.calls:
         remembered = [read.text for read in turn.reads if read.text and call.may_hold(read) and not read.cut]
@@ -69,5 +69,5 @@ def prompts_of(turn: Turn) -> list[Prompt]:
                     mark_remembered(readable_text(message), [] if message is asked else remembered),
                 )
             )
-        prompts.append(Prompt(call.span, marked, [readable_text(message) for message in call.reply]))
+        prompts.append(ShownPrompt(call.span, marked, [readable_text(message) for message in call.reply]))
     return prompts

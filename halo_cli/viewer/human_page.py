@@ -18,7 +18,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.base.progress import say
 from halo_cli.base.records import Item
 from halo_cli.case.scripts import CONVERSATIONS
-from halo_cli.judge.human import HumanJudge, Question
+from halo_cli.judge.human import HumanJudge, ShownPair
 from halo_cli.judge.pairs import Winner
 from halo_cli.report.findings import findings
 from halo_cli.report.html.run_pairs import script_of
@@ -49,7 +49,7 @@ def collect_answers(
     return handlers.summary
 
 
-def _script(question: Question) -> list[list[tuple[str, str]]]:
+def _script(question: ShownPair) -> list[list[tuple[str, str]]]:
     """A judge is given an item's conversations as JSON."""
     with contextlib.suppress(KeyError, ValueError):
         return script_of(Item("", {CONVERSATIONS: json.loads(question.context[CONVERSATIONS])}), sys.maxsize)

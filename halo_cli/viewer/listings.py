@@ -37,7 +37,7 @@ ORDER BY latest DESC, session_label LIMIT {limit} OFFSET {start}"""
 _OF_SESSION = "trace_id IN (SELECT trace_id FROM store.visible WHERE session_id = {session})"
 
 
-class Row(NamedTuple):
+class ListingRow(NamedTuple):
     link: str
     cells: tuple[Any, ...]
     # For a run that has a result, its name in the table of agents.
@@ -49,7 +49,7 @@ class Listing(NamedTuple):
 
     title: str
     columns: tuple[str, ...]
-    rows: list[Row]
+    rows: list[ListingRow]
     total: int
 
 
@@ -68,7 +68,7 @@ def list_traces(
     during = f"start_time BETWEEN {moment(found[-1][1])} AND {moment(max(row[2] for row in found))}"
     query = _TRACES.format(spans=f"{during} AND {among('trace_id', (row[0] for row in found))}")
     rows = [
-        Row(f"/{scope}/traces/{quote(trace)}", (f"{name} · {trace[:8]}", *rest))
+        ListingRow(f"/{scope}/traces/{quote(trace)}", (f"{name} · {trace[:8]}", *rest))
         for trace, name, *rest in db.execute(query).fetchall()
     ]
     return Listing(title, columns, rows, found[0][3])
@@ -84,7 +84,7 @@ def list_crossings(db: DuckDBPyConnection, label: str, filters: Filters, start: 
     for span in reversed(select_few_spans(db, among("span_id", (span_id for span_id, _ in found)))):
         text = " ".join((span.text or "").split())
         cells = (span.site or span.name or "", text, span.session_label, span.agent, span.start_time)
-        rows.append(Row(to_span(span), cells))
+        rows.append(ListingRow(to_span(span), cells))
     columns = ("Crossing", "Text", "Label", "Agent", "Time")
     return Listing(f"Crossings of {label}", columns, rows, found[0][1] if found else 0)
 
@@ -103,7 +103,7 @@ def list_runs(runs: Path, filters: Filters, start: int) -> Listing:
         if _passes(filters, f"{title} {claims} {claims.replace('->', '→')}", began):
             cells = (title, claims, 1 + len(later_judgings(folder)), began)
             link = f"/test/runs/{quote(case)}/{quote(name)}"
-            rows.append(Row(link, cells, f"{case}/{name}" if has_result else None))
+            rows.append(ListingRow(link, cells, f"{case}/{name}" if has_result else None))
     rows.sort(key=lambda row: str(row.cells[-1] or ""), reverse=True)
     columns = ("Run", "Findings", "Judgings", "Began")
     return Listing("Runs", columns, rows[start : start + PER_PAGE], len(rows))

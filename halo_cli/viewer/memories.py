@@ -14,7 +14,7 @@ from halo_cli.store.memories import Version, keep_versions, read_histories
 from halo_cli.store.spans import Span
 from halo_cli.viewer.filters import Filters
 from halo_cli.viewer.marks import Piece, quote_around
-from halo_cli.viewer.provenance import Provenance, Reach, reach_of_version
+from halo_cli.viewer.provenance import MemoryProvenance, Reach, reach_of_version
 from halo_plugin.language.vocabulary import INFERRED
 
 PER_PAGE = 50
@@ -55,7 +55,7 @@ class Reading(NamedTuple):
     reach: Reach
 
 
-class Memory(NamedTuple):
+class MemoryHistory(NamedTuple):
     """`changes` are some of the versions up to the `latest`, and `readings` one page of all `reads`."""
 
     latest: Version
@@ -84,7 +84,7 @@ def list_memories(
     return listed, rows[0][2] if rows else 0
 
 
-def read_memory(db: DuckDBPyConnection, memory_id: str, up_to: str, start: int) -> Memory:
+def read_memory(db: DuckDBPyConnection, memory_id: str, up_to: str, start: int) -> MemoryHistory:
     """`up_to` is the number of the last version to show. Raises BadInput."""
     keep_versions(db)
     history = read_histories(db, [memory_id]).get(memory_id)
@@ -97,13 +97,13 @@ def read_memory(db: DuckDBPyConnection, memory_id: str, up_to: str, start: int) 
     rows = db.execute(_READS.format(memory=literal(memory_id), limit=PER_PAGE, start=start)).fetchall()
     turns = read_turns(db, [[Trace(trace_id, time, time)] for trace_id, _, time, *_ in rows])
     reads = [turn.by_id[span_id] for (_, span_id, *_), turn in zip(rows, turns, strict=True)]
-    provenance = Provenance(db, reads)
+    provenance = MemoryProvenance(db, reads)
     readings = []
     for (*_, number, _), read, turn in zip(rows, reads, turns, strict=True):
         written_in = provenance.written_in(read, turn, memory_id)
         reach = reach_of_version(read, turn, history[number - 1])
         readings.append(Reading(read, number, written_in, turn.question, reach))
-    return Memory(history[-1], changes, readings, rows[0][4] if rows else 0)
+    return MemoryHistory(history[-1], changes, readings, rows[0][4] if rows else 0)
 
 
 def _changed_lines(earlier: Version | None, version: Version) -> Iterator[tuple[str, str]]:

@@ -38,7 +38,7 @@ class Recalled(NamedTuple):
     reach: Reach
 
 
-class Provenance:
+class MemoryProvenance:
     """What some reads returned, and what some spans changed in memory. It knows only their own scope."""
 
     def __init__(self, db: DuckDBPyConnection, reads: Sequence[Span], spans: Sequence[Span] = ()) -> None:

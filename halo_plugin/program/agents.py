@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from halo_plugin.language.paths import find_field
 from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill, fill_fields, fill_text
+from halo_plugin.language.text import parsed
 from halo_plugin.program.play import Play
 from halo_plugin.program.process import Process, Surroundings
 
@@ -110,6 +111,4 @@ class AskServer:
             raise self._server.failure(f"gave no answer: {error}") from None
         if not 200 <= response.status < 300:
             raise self._server.failure(f"answered {response.status}: {text[:300]}")
-        with contextlib.suppress(ValueError):
-            return json.loads(text)
-        return text
+        return parsed(text)

@@ -1,7 +1,5 @@
 """Cut what crossed inside a tool or a memory call, which a replay answers without running it."""
 
-import contextlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +7,7 @@ from halo_plugin.integrations.mem0 import memories_in
 from halo_plugin.language import span_names as names
 from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import BUILT_IN_PREFIXES, Site, build_site
+from halo_plugin.language.text import parsed
 from halo_plugin.language.values import plain
 from halo_plugin.replay.rewriting import Rewriting
 from halo_plugin.tracking.intercepted import InterceptedCall
@@ -57,6 +56,5 @@ def _value(entry: dict[str, Any]) -> Any:
     if found and family.startswith("mem0."):
         return memories_in(found, family.removeprefix("mem0."))
     if entry["text"].startswith(("[", "{")) or entry["text"] == "null":
-        with contextlib.suppress(ValueError):
-            return json.loads(entry["text"])
+        return parsed(entry["text"])
     return entry["text"]

@@ -29,7 +29,7 @@ from halo_plugin.tracking.intercepted import InterceptedCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.recording import NotRecorded, revive
 from halo_plugin.tracking.turns import TurnCall
-from halo_plugin.trial.agent import Mistakes, agents_traceback, load_agent
+from halo_plugin.trial.agent import CaseMismatch, agents_traceback, load_agent
 from halo_plugin.trial.checks import begin_checks
 from halo_plugin.trial.execute import Report
 from halo_plugin.trial.messages import WorkerSettings
@@ -88,7 +88,7 @@ class Replay:
         ending = ""
         try:
             self._start()
-        except Mistakes as wrong:
+        except CaseMismatch as wrong:
             self._take_over_if_built()
             self._report.end("mistaken", mistakes=wrong.mistakes)
         except BaseException as error:

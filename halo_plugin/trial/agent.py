@@ -18,7 +18,7 @@ from halo_plugin.language.sites import SiteError, parse_site
 from halo_plugin.language.suggest import suggest
 
 
-class Mistakes(Exception):
+class CaseMismatch(Exception):
     """The case does not fit the code. Each mistake has the keys that lead to it in case.yaml."""
 
     def __init__(self, mistakes: list[tuple[tuple[str, ...], str]]) -> None:
@@ -26,14 +26,14 @@ class Mistakes(Exception):
 
 
 def load_agent(entry: str, sites: dict[str, Any], *, takes_an_item: bool = True) -> Callable[..., Any]:
-    """Attach the sites and return the entry function. Raises Mistakes."""
+    """Attach the sites and return the entry function. Raises CaseMismatch."""
     try:
         # A replay's entry may also be a graph.
         function = load_function(entry) if takes_an_item else getattr(*find_member(_module(entry), entry))
         if takes_an_item:
             _check_takes_an_item(entry, function)
     except LookupError as error:
-        raise Mistakes([(("entry",), f"entry: {error}")]) from None
+        raise CaseMismatch([(("entry",), f"entry: {error}")]) from None
     mistakes = []
     for name, spec in sites.items():
         try:
@@ -41,7 +41,7 @@ def load_agent(entry: str, sites: dict[str, Any], *, takes_an_item: bool = True)
         except SiteError as error:
             mistakes.append((("sites", name, *error.keys), f'site "{name}": {error}'))
     if mistakes:
-        raise Mistakes(mistakes)
+        raise CaseMismatch(mistakes)
     return function
 
 

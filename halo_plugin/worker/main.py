@@ -21,7 +21,7 @@ from halo_plugin.language.sites import parse_site
 from halo_plugin.replay.trial import Replay
 from halo_plugin.spans.tracing import Recorder
 from halo_plugin.trial import messages
-from halo_plugin.trial.agent import ImportWatch, Mistakes, load_agent
+from halo_plugin.trial.agent import CaseMismatch, ImportWatch, load_agent
 from halo_plugin.trial.execute import Report, execute
 from halo_plugin.trial.variables import watch_variables
 from halo_plugin.worker.template import fork_workers, shared_resources
@@ -129,7 +129,7 @@ def _import_agent(
 def _load_entry(settings: messages.WorkerSettings, report: Report) -> Callable[..., Any]:
     try:
         return load_agent(settings.entry, settings.sites)
-    except Mistakes as wrong:
+    except CaseMismatch as wrong:
         report.end("mistaken", mistakes=wrong.mistakes)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from halo_plugin.trial.agent import Mistakes, load_agent
+from halo_plugin.trial.agent import CaseMismatch, load_agent
 
 
 def reply(question, note): ...
@@ -13,7 +13,7 @@ def run(item, verbose=False): ...
 
 def test_an_entry_must_take_one_item():
     assert load_agent(f"{__name__}:run", {}) is run
-    with pytest.raises(Mistakes) as wrong:
+    with pytest.raises(CaseMismatch) as wrong:
         load_agent(f"{__name__}:reply", {})
     [(keys, message)] = wrong.value.mistakes
     assert keys == ("entry",)

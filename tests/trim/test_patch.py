@@ -11,7 +11,7 @@ from halo_cli.base.files import file_digest
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.results.trim import Trim, TrimPart
-from halo_cli.run.trim.parts import Parts
+from halo_cli.run.trim.parts import TrimParts
 from halo_cli.run.trim.patch import write_patch
 from halo_cli.subjects.prompts.expanding import with_file_parts
 from tests.support.cases import summary_of
@@ -44,7 +44,7 @@ def patch_for(sites, digests=()):
     case = with_file_parts(load_case(Path("case"), Overrides()))
     parts = [TrimPart(name=name, reason="dropped", characters=1) for name in sites]
     trim = Trim.model_construct(dropped=list(sites), parts=parts)
-    warnings = write_patch(Path.cwd(), case, Parts(case, from_flags=False), trim, dict(digests))
+    warnings = write_patch(Path.cwd(), case, TrimParts(case, from_flags=False), trim, dict(digests))
     assert trim.has_patch == Path("trim.patch").exists()
     return {part.name: part.by_hand for part in parts if part.by_hand}, warnings
 

@@ -1,22 +1,17 @@
 """What every local model needs: the `local` extra, no telemetry, and a share of the processor."""
 
 import os
-from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 
 from halo_cli.base.errors import BadInput
+from halo_cli.base.machine import cores
 
 _PACKAGES = ("ctranslate2", "gguf", "huggingface_hub", "onnxruntime", "tokenizers", "xllamacpp")
 
 
 def thread_count() -> int:
     """Use half of the cores, because these runtimes slow down sharply when they compete with trials."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # a container's quota, where there is one
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, int(quota) // int(period))
-    return min(max(cores // 2, 1), 8)
+    return min(max(cores() // 2, 1), 8)
 
 
 def missing() -> str | None:

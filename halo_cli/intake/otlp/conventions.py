@@ -5,8 +5,8 @@ import itertools
 from typing import Any
 
 from halo_cli.intake.otlp.rows import Row
-from halo_cli.store.foreign_messages import parsed
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.text import parsed
 
 _OPERATION = "gen_ai.operation.name"
 _INPUT_TOKENS = "gen_ai.usage.input_tokens"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from halo_cli.intake.otlp.wire import NotOtlp
-from halo_cli.store.foreign_messages import parsed
+from halo_plugin.language.text import parsed
 from halo_plugin.messages.model import Json, without_nulls
 
 _OTLP_ERROR = 2

@@ -12,7 +12,7 @@ from typing import Any
 
 from halo_cli.base.errors import BadInput
 from halo_cli.intake.reported import steps
-from halo_cli.intake.reported.search import Search, find
+from halo_cli.intake.reported.search import StepQuery, find
 from halo_cli.intake.reported.steps import Label, Reference, Step
 from halo_cli.intake.reported.tools import FindSteps, LogStep
 from halo_cli.store.marks import read_marks
@@ -87,7 +87,7 @@ class Log:
     def find(self, reporter: Reporter, wanted: FindSteps) -> str:
         reporter, conversation = self._current(reporter, wanted.user)
         keywords = self._digests(wanted.keywords)
-        found = self._search(reporter, Search(kind=wanted.kind, keywords=keywords))
+        found = self._search(reporter, StepQuery(kind=wanted.kind, keywords=keywords))
         if not found:
             return "No such step was logged. Log yours without naming one."
         matching = [(step, matches) for step, matches in found if matches]
@@ -119,7 +119,7 @@ class Log:
         ids = list(dict.fromkeys(given.lower() for given in report.used))
         known = {given: step for given in ids if (step := conversation.known.get(given))}
         unknown = [given for given in ids if given not in known and _ID.fullmatch(given)]
-        stored = self._search(reporter, Search(ids=unknown)) if unknown else []
+        stored = self._search(reporter, StepQuery(ids=unknown)) if unknown else []
         used, faults = [], []
         for given in ids:
             started = [step for step, _ in stored if given in unknown and step.span_id.startswith(given)]
@@ -144,7 +144,7 @@ class Log:
             )
         return used
 
-    def _search(self, reporter: Reporter, search: Search) -> list[tuple[Step, int]]:
+    def _search(self, reporter: Reporter, search: StepQuery) -> list[tuple[Step, int]]:
         is_test = reporter.test or reporter.user in read_marks(self._traces).identities
         return find(self._traces, v.TEST if is_test else v.DAILY, reporter.name, reporter.user, search)
 

@@ -29,7 +29,7 @@ ORDER BY score DESC, start_time DESC LIMIT $limit
 """
 
 
-class Search(NamedTuple):
+class StepQuery(NamedTuple):
     """What to look for. The best matches come first, and then the latest steps."""
 
     kind: str | None = None
@@ -37,7 +37,7 @@ class Search(NamedTuple):
     keywords: Sequence[str] = ()
 
 
-def find(traces: Path, scope: str, agent: str, user: str | None, search: Search) -> list[tuple[Step, int]]:
+def find(traces: Path, scope: str, agent: str, user: str | None, search: StepQuery) -> list[tuple[Step, int]]:
     """Return one agent's and user's steps, each with its number of matches. Raises Stopped."""
     # -P keeps the user's own modules, in the working folder, off the import path.
     command = [sys.executable, "-P", "-m", __name__, str(traces), scope]

@@ -12,7 +12,7 @@ from halo_cli.run.preview import COSTS_ASSUME, describe_judging
 from halo_cli.run.stages import RunOptions
 from halo_cli.run.subjects import make_subject
 from halo_cli.run.trim.budget import ASSUMED_NEEDED, Budget
-from halo_cli.run.trim.parts import Parts
+from halo_cli.run.trim.parts import TrimParts
 from halo_cli.run.trim.pipeline import trim_case
 
 _ONLY_FOR_A_RUN = ("pairs", "stop_early", "expect", "junit")
@@ -51,7 +51,7 @@ def trim(path: Path, flags: Flags, progress: Progress) -> Summary:
     return Summary(**dict(trim_case(*_prepare(path, flags, progress), progress)))
 
 
-def _prepare(path: Path, flags: Flags, progress: Progress) -> tuple[Case, Parts, RunOptions]:
+def _prepare(path: Path, flags: Flags, progress: Progress) -> tuple[Case, TrimParts, RunOptions]:
     if given := [name for name in _ONLY_FOR_A_RUN if getattr(flags, name)]:
         raise BadInput(f'A trim has no option "{given[0]}". Leave it out.')
     case, options = prepare(path, flags, progress)
@@ -62,4 +62,4 @@ def _prepare(path: Path, flags: Flags, progress: Progress) -> tuple[Case, Parts,
         )
     if "samples" not in case.settings.model_fields_set:
         case = replace(case, settings=case.settings.changed(samples=_SAMPLES))
-    return case, Parts(case, from_flags=bool(flags.cut)), options
+    return case, TrimParts(case, from_flags=bool(flags.cut)), options

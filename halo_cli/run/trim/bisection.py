@@ -21,7 +21,7 @@ _PRIOR_QUESTIONS = 3
 _LEARNING_STEPS = 5
 
 
-class Tally(NamedTuple):
+class PassCount(NamedTuple):
     passes: int
     fails: int
 
@@ -30,15 +30,15 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PassRates:
+class RateMixture:
     """The rates at which items may pass, each with the share of items that have it."""
 
     shares: Mapping[float, float]
 
-    def likelihood(self, tally: Tally) -> float:
+    def likelihood(self, tally: PassCount) -> float:
         return sum(share * tally.likelihood(rate) for rate, share in self.shares.items())
 
-    def learned_from(self, tallies: Iterable[Tally]) -> "PassRates":
+    def learned_from(self, tallies: Iterable[PassCount]) -> "RateMixture":
         """Estimate the shares by expectation-maximisation, with these as the prior."""
         seen = Counter(tally for tally in tallies if tally.passes or tally.fails)
         learned = self
@@ -48,21 +48,21 @@ class PassRates:
                 counts[rate] += (
                     times * learned.shares[rate] * tally.likelihood(rate) / learned.likelihood(tally)
                 )
-            learned = PassRates({rate: count / sum(counts.values()) for rate, count in counts.items()})
+            learned = RateMixture({rate: count / sum(counts.values()) for rate, count in counts.items()})
         return learned
 
 
 class Noise(NamedTuple):
     """How often an item passes when it has all that it needs, and when it lacks something."""
 
-    served: PassRates
-    lacking: PassRates
+    served: RateMixture
+    lacking: RateMixture
 
 
-_SERVED = PassRates({0.99: 0.4, 0.85: 0.45, 0.55: 0.12, 0.3: 0.03})
+_SERVED = RateMixture({0.99: 0.4, 0.85: 0.45, 0.55: 0.12, 0.3: 0.03})
 # What the search expects at first. A check is seldom passed by luck, but a judge often calls a loss a tie.
-OF_CHECKS = Noise(_SERVED, lacking=PassRates({0.003: 0.75, 0.15: 0.15, 0.35: 0.1}))
-OF_A_JUDGE = Noise(_SERVED, lacking=PassRates({0.003: 0.15, 0.2: 0.45, 0.4: 0.4}))
+OF_CHECKS = Noise(_SERVED, lacking=RateMixture({0.003: 0.75, 0.15: 0.15, 0.35: 0.1}))
+OF_A_JUDGE = Noise(_SERVED, lacking=RateMixture({0.003: 0.15, 0.2: 0.45, 0.4: 0.4}))
 
 
 class Result(NamedTuple):
@@ -125,11 +125,13 @@ class Question:
         return None
 
 
-def tallies(results: Sequence[Result], answer: int) -> tuple[Tally, Tally]:
+def tallies(results: Sequence[Result], answer: int) -> tuple[PassCount, PassCount]:
     """Count the trials that had enough parts if this answer is right, and those that did not."""
     served = [passed for length, passed in results if length >= answer]
     lacking = [passed for length, passed in results if length < answer]
-    return Tally(served.count(True), served.count(False)), Tally(lacking.count(True), lacking.count(False))
+    return PassCount(served.count(True), served.count(False)), PassCount(
+        lacking.count(True), lacking.count(False)
+    )
 
 
 def learn_noise(prior: Noise, answers: Mapping[Question, int]) -> Noise:

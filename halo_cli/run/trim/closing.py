@@ -15,7 +15,7 @@ from halo_cli.proofs.whole_part import is_frequent
 from halo_cli.results.model import Summary
 from halo_cli.results.summary import assess_run
 from halo_cli.results.trim import TRIMMED
-from halo_cli.run.trim.parts import Parts
+from halo_cli.run.trim.parts import TrimParts
 from halo_cli.run.trim.trials import Stage
 from halo_cli.subjects.base.plan import plan_requests
 from halo_plugin.language.vocabulary import ORIGINAL
@@ -25,7 +25,7 @@ _ABOUT_A_CUT = ("path", "missed", "scripts", "unrecorded", "fallback")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class ClosingComparison:
     dropped: frozenset[str]
     stage: Stage
     summary: Summary
@@ -48,8 +48,8 @@ class Comparison:
 
 
 def compare(
-    stage: Stage, parts: Parts, dropped: frozenset[str], used: set[str], dask: str | None
-) -> Comparison:
+    stage: Stage, parts: TrimParts, dropped: frozenset[str], used: set[str], dask: str | None
+) -> ClosingComparison:
     """`used` are the parts that some original had a value from, loaded or called."""
     with stage.started(dask) as (subject, executor):
         stage.run_trials(executor, plan_requests(stage.case))
@@ -81,7 +81,7 @@ def compare(
     if apart_from_width.doubt in _ABOUT_A_CUT and not doubtful_parts:
         # Such as a tool that the model calls even when it is not offered.
         doubtful_parts = parts.inexact(dropped & used) or parts.inexact(dropped)
-    return Comparison(
+    return ClosingComparison(
         dropped=dropped,
         stage=stage,
         summary=summary,
@@ -98,7 +98,7 @@ def _with_audit(evidence: Evidence, **changes: tuple[object, ...]) -> Evidence:
     return replace(evidence, audit=replace(evidence.audit, arms={TRIMMED: audit}))
 
 
-def _left_uncut(stage: Stage, parts: Parts, evidence: Evidence) -> set[str]:
+def _left_uncut(stage: Stage, parts: TrimParts, evidence: Evidence) -> set[str]:
     """Return the sites at which a value passed and the cut withheld nothing.
 
     A site may instead have had nothing left to withhold, since another cut took what leads to it.

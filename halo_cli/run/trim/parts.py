@@ -30,7 +30,7 @@ class Survey:
     overlapping: set[str] = field(default_factory=set)
 
 
-class Parts:
+class TrimParts:
     """A part is a site, or with `--cut` whatever that names. Raises BadInput."""
 
     def __init__(self, case: Case, *, from_flags: bool) -> None:

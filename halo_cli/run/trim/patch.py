@@ -11,7 +11,7 @@ from halo_cli.base.files import file_digest
 from halo_cli.base.wording import listed
 from halo_cli.case.model import Case, in_case
 from halo_cli.results.trim import Trim
-from halo_cli.run.trim.parts import Parts, where_to_remove
+from halo_cli.run.trim.parts import TrimParts, where_to_remove
 from halo_cli.subjects.prompts.file_parts import FileEdits
 
 PATCH = "trim.patch"
@@ -29,7 +29,9 @@ def workdir_of(case: Case) -> Path:
     return in_case(case.folder, case.settings.workdir or ".").resolve()
 
 
-def write_patch(folder: Path, case: Case, parts: Parts, trim: Trim, digests: Mapping[str, str]) -> list[str]:
+def write_patch(
+    folder: Path, case: Case, parts: TrimParts, trim: Trim, digests: Mapping[str, str]
+) -> list[str]:
     """Write the patch, and note in `trim` what it leaves to the user. Return any warnings.
 
     `digests` are those of the files that the trials had, as the manifest names them.

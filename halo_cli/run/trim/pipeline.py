@@ -20,11 +20,11 @@ from halo_cli.results.trim import TRIMMED, Ending, Reason
 from halo_cli.run.stages import Run, RunOptions, open_run
 from halo_cli.run.trim.bisection import OF_A_JUDGE, OF_CHECKS
 from halo_cli.run.trim.budget import MOST_COMPARISONS, Budget, Exhausted
-from halo_cli.run.trim.closing import Comparison, compare
-from halo_cli.run.trim.parts import Parts, Survey
+from halo_cli.run.trim.closing import ClosingComparison, compare
+from halo_cli.run.trim.parts import Survey, TrimParts
 from halo_cli.run.trim.patch import PATCH, workdir_of, write_patch
 from halo_cli.run.trim.result import describe_trim, summary_without_comparison
-from halo_cli.run.trim.search import Probe, Search
+from halo_cli.run.trim.search import Search, SubsetTrial
 from halo_cli.run.trim.trials import NOTHING_PASSES, SearchTrials, Stage, originals_an_item
 from halo_plugin.language.vocabulary import CONTROL
 
@@ -36,7 +36,7 @@ class _Unfinished(Stopped):
     """It leaves the run as any stop does, so that all is kept that a resumed run needs."""
 
 
-def trim_case(case: Case, parts: Parts, options: RunOptions, progress: Progress) -> Summary:
+def trim_case(case: Case, parts: TrimParts, options: RunOptions, progress: Progress) -> Summary:
     """Run or resume the trim, and save its results in `runs/<case>/<name>`."""
     with contextlib.suppress(_Unfinished), open_run(case, options, progress) as run:
         summary = _Trim(run, case, parts, options.dask).run()
@@ -46,7 +46,7 @@ def trim_case(case: Case, parts: Parts, options: RunOptions, progress: Progress)
 
 
 class _Trim:
-    def __init__(self, run: Run, case: Case, parts: Parts, dask: str | None) -> None:
+    def __init__(self, run: Run, case: Case, parts: TrimParts, dask: str | None) -> None:
         self._run, self._case, self._parts, self._dask = run, case, parts, dask
         self._budget = Budget(case, len(parts.searched), run.context.meter)
         self._said: set[str] = set()
@@ -55,7 +55,7 @@ class _Trim:
         self._search = Search([], {}, self._try_all, seed=0)
         # The searched parts that stay for another reason than that an item needs them.
         self._staying: dict[str, Reason] = dict.fromkeys(parts.searched, "undecided")
-        self._comparisons: list[Comparison] = []
+        self._comparisons: list[ClosingComparison] = []
         self._show_trials: Callable[[int], None] = lambda done: None
         everything = replace(case, arms=(parts.arm_without(parts.searched),))
         searching = self._new_stage("search", everything, samples=originals_an_item(case))
@@ -139,7 +139,7 @@ class _Trim:
         )
         self._search.hopeless.update(units.keys() - uncut.keys())
 
-    def _search_on(self, comparison: Comparison) -> None:
+    def _search_on(self, comparison: ClosingComparison) -> None:
         if self._budget.stopped_by:
             return
         if comparison.has_lost:
@@ -155,13 +155,13 @@ class _Trim:
         staying = self._search.kept | self._search.undecided() | self._staying.keys()
         return frozenset(self._search.parts) - staying
 
-    def _try_all(self, probes: list[Probe]) -> list[bool]:
+    def _try_all(self, probes: list[SubsetTrial]) -> list[bool]:
         self._budget.check_search(len(probes), could_close=bool(self._droppable()))
         # A part that was put back is in every further trial, as it is in the trimmed agent.
         searched = [part for part in self._search.parts if part not in self._staying]
         return self._trials.try_all(probes, searched)
 
-    def _compare(self, dropped: frozenset[str]) -> Comparison:
+    def _compare(self, dropped: frozenset[str]) -> ClosingComparison:
         self._budget.check_limit(self._budget.in_comparison)
         self._say(f"Comparing the original with the agent that lacks {count(len(dropped), 'part')}.")
         case = replace(self._case, arms=(self._parts.arm_without(dropped),))

@@ -20,7 +20,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from halo_cli.run.trim.bisection import OF_CHECKS, Noise, PassRates, Question, Result, learn_noise
+from halo_cli.run.trim.bisection import OF_CHECKS, Noise, Question, RateMixture, Result, learn_noise
 
 # A round has this many trials if the open questions can use them, however many workers there are.
 ROUND = 16
@@ -34,7 +34,7 @@ _MOST_STAND_INS = 3
 _LATEST = 24
 
 
-class Probe(NamedTuple):
+class SubsetTrial(NamedTuple):
     """A new trial of an item that has only these of the searched parts."""
 
     item: str
@@ -53,7 +53,7 @@ class Search:
         self,
         parts: Sequence[str],
         units: Mapping[str, str],
-        try_all: Callable[[list[Probe]], list[bool]],
+        try_all: Callable[[list[SubsetTrial]], list[bool]],
         *,
         seed: int,
         noise: Noise = OF_CHECKS,
@@ -112,7 +112,7 @@ class Search:
         items = self._shuffled(self._served, "together")
         if not items or served_rate <= lacking_rate:
             return
-        noise = Noise(PassRates({served_rate: 1}), PassRates({lacking_rate: 1}))
+        noise = Noise(RateMixture({served_rate: 1}), RateMixture({lacking_rate: 1}))
         question = self._question(items[0], self.kept, base_is_enough=0.1)
         question = replace(question, items=items, most_trials=15 * ROUND)
         while (answer := question.answer(noise)) is None:
@@ -277,7 +277,7 @@ class Search:
             if (length := next(suggestions[question], None)) is not None:
                 item = question.items[(len(question.results) + turn) % len(question.items)]
                 chosen.append((question, length))
-                probes.append(Probe(item, question.parts_at(length)))
+                probes.append(SubsetTrial(item, question.parts_at(length)))
         passes = self._try_all(probes) if probes else []
         for (question, length), passed in zip(chosen, passes, strict=True):
             question.results.append(Result(length, passed))

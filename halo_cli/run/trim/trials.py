@@ -18,8 +18,8 @@ from halo_cli.run.execution import Executor
 from halo_cli.run.stages import OUTAGES, Run, executor_for
 from halo_cli.run.subjects import make_subject
 from halo_cli.run.trim.budget import Budget
-from halo_cli.run.trim.parts import Parts, Survey
-from halo_cli.run.trim.search import Probe
+from halo_cli.run.trim.parts import Survey, TrimParts
+from halo_cli.run.trim.search import SubsetTrial
 from halo_cli.subjects.base.subject import Subject
 from halo_cli.subjects.base.trouble import describe_failure
 from halo_plugin.language.vocabulary import ORIGINAL
@@ -75,7 +75,7 @@ def originals_an_item(case: Case) -> int:
 class SearchTrials:
     """Each trial of an item is a new sample, so none repeats another's replies from the cache."""
 
-    def __init__(self, stage: Stage, case: Case, parts: Parts, dask: str | None) -> None:
+    def __init__(self, stage: Stage, case: Case, parts: TrimParts, dask: str | None) -> None:
         self._stage, self._case, self._parts, self._dask = stage, case, parts, dask
         self._items = {item.id: item for item in case.items}
         self._samples = Counter(dict.fromkeys(self._items, originals_an_item(case)))
@@ -119,7 +119,7 @@ class SearchTrials:
     def can_try(self, item: str) -> bool:
         return item in self._references or not self._case.has_judge
 
-    def try_all(self, probes: Sequence[Probe], searched: Sequence[str]) -> list[bool]:
+    def try_all(self, probes: Sequence[SubsetTrial], searched: Sequence[str]) -> list[bool]:
         """A trial that fails, as by a crash, has not passed. So a part stays if its cut crashes."""
         requests = []
         for item, parts in probes:

@@ -48,7 +48,7 @@ class NewCase:
         replace_file(folder / "case.yaml", text)
 
 
-class Replay(NamedTuple):
+class ReplayPlan(NamedTuple):
     """What `halo replay` runs and shows."""
 
     case: Case

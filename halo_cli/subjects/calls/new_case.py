@@ -23,7 +23,7 @@ from halo_cli.store.output import table_lines
 from halo_cli.store.query import connect
 from halo_cli.store.spans import among
 from halo_cli.store.unreadable import NO_TEXT
-from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase, Replay, case_of_one_item, with_cuts
+from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase, ReplayPlan, case_of_one_item, with_cuts
 from halo_cli.subjects.calls.choosing import choose_calls
 from halo_cli.subjects.calls.memories import site_for
 from halo_cli.subjects.calls.parts import CallPart, Parts
@@ -147,7 +147,7 @@ def _settings(calls: Sequence[RecordedCall], parts: Parts) -> dict[str, Any]:
 
 def replay_call(
     db: DuckDBPyConnection, given: str, cuts: tuple[str, ...], flags: Overrides, runs: Path
-) -> Replay:
+) -> ReplayPlan:
     """With no `cuts`, each part of the call gets an arm. Raises BadInput."""
     call = _find_call(db, given)
     parts = Parts({"": [call]})
@@ -157,7 +157,7 @@ def replay_call(
     every_part = tuple(name for name, part in parts.by_name.items() if not part.holds_the_question)
     case = with_cuts(case, cuts or every_part, lambda cut: _site_of(cut, call, parts, db))
     texts = {name: ("", part.texts[call]) for name, part in parts.by_name.items()}
-    return Replay(case, where_text_goes(case.settings), texts)
+    return ReplayPlan(case, where_text_goes(case.settings), texts)
 
 
 def _find_call(db: DuckDBPyConnection, given: str) -> RecordedCall:

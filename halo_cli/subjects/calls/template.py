@@ -48,7 +48,7 @@ class Clause(NamedTuple):
 Line = list[Clause]
 
 
-class Layout(NamedTuple):
+class RequestLayout(NamedTuple):
     """How one request is made up."""
 
     chat: Chat
@@ -92,7 +92,7 @@ class Template:
     def varying(self, call: RecordedCall) -> list[Clause]:
         return [clause for clause in self.clauses(call) if not (self.is_fixed(clause) or clause.is_tag)]
 
-    def _lay_out(self, call: RecordedCall, chat: Chat) -> Layout:
+    def _lay_out(self, call: RecordedCall, chat: Chat) -> RequestLayout:
         history = chat.earlier_turns()
         added: list[Line] = []
         # The lines of the user's messages in each earlier turn, and then in the present one.
@@ -116,7 +116,7 @@ class Template:
                 added += extra
         is_wrapped = any(self._is_the_agents(clause) for line in around for clause in line)
         message = "\n".join(map(text_of_line, said)) if is_wrapped and not call.known_words else call.question
-        return Layout(chat, message, _numbered([*added, *around]))
+        return RequestLayout(chat, message, _numbered([*added, *around]))
 
     def _lines(self, passage: Passage, now: datetime) -> list[Line]:
         """Split a passage into lines, and leave out the clock. A tag or a fixed label starts one."""

@@ -1,6 +1,5 @@
 """The texts of a chat request, and a changed copy of it that providers still accept."""
 
-import contextlib
 import copy
 import json
 import zlib
@@ -11,6 +10,7 @@ from typing import Any
 
 from halo_cli.backbone.completions import Json
 from halo_cli.case.document import Keys, texts_in
+from halo_plugin.language.text import parsed
 from halo_plugin.messages.chat_form import FROM_TOOL_CALL, without_tool_marks
 from halo_plugin.text import Range, Text, cached_text, replace_ranges
 
@@ -179,10 +179,8 @@ def _attachments_of(message: Json) -> Iterator[tuple[Keys, str]]:
 def _arguments(call: Json) -> Any:
     """Parse a call's arguments, so that a cut changes only their strings and leaves valid JSON."""
     arguments = call["function"].get("arguments")
-    with contextlib.suppress(TypeError, ValueError):
-        if isinstance(parsed := json.loads(arguments), dict):
-            return parsed
-    return arguments
+    data = parsed(arguments)
+    return data if isinstance(data, dict) else arguments
 
 
 def _with_texts(message: Json, texts: dict[Keys, str]) -> Json:

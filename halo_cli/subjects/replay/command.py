@@ -15,13 +15,13 @@ _WITH_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _USE_ENTRY = "Or name a function that returns the graph: --entry module:function, or `entry:` in a case."
 
 
-class Program(NamedTuple):
+class RecordedProgram(NamedTuple):
     python: Path
     # A script, or -m or -c, and what follows.
     arguments: list[str]
 
 
-def find_program(words: Sequence[str], folder: Path) -> Program:
+def find_program(words: Sequence[str], folder: Path) -> RecordedProgram:
     """Find what the command would run if it were started in `folder`. Raises ValueError."""
     path = _which(words[0], folder)
     if _PYTHON.fullmatch(path.name):
@@ -30,9 +30,9 @@ def find_program(words: Sequence[str], folder: Path) -> Program:
             raise ValueError(f'"{shlex.join(words)}" names no script or module. Add it. {_USE_ENTRY}')
         if arguments[0] not in ("-m", "-c") and not (folder / arguments[0]).is_file():
             raise ValueError(f"there is no script {folder / arguments[0]}. {_USE_ENTRY}")
-        return Program(path, arguments)
+        return RecordedProgram(path, arguments)
     if python := _interpreter_of(path, folder):
-        return Program(python, [str(path), *words[1:]])
+        return RecordedProgram(python, [str(path), *words[1:]])
     raise ValueError(
         f'"{words[0]}" is not Python or a Python script, so HALO cannot follow it to the graph. '
         f"Give what it runs, such as: .venv/bin/python agent.py. {_USE_ENTRY}"

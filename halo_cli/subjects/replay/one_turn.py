@@ -18,7 +18,7 @@ from halo_cli.case.recorded import HOW_IT_RUNS, where_text_goes
 from halo_cli.results.folder import RunFolder, check_name
 from halo_cli.store.ids import find_crossing
 from halo_cli.store.output import table_lines
-from halo_cli.subjects.base.new_case import COMMON_SETTINGS, Replay, case_of_one_item, with_cuts
+from halo_cli.subjects.base.new_case import COMMON_SETTINGS, ReplayPlan, case_of_one_item, with_cuts
 from halo_cli.subjects.replay.recording import Recording, recorded_model
 from halo_cli.subjects.replay.starting import how_it_starts
 from halo_plugin.language.selectors import parse_selectors
@@ -35,7 +35,7 @@ def replay_turn(
     words: Sequence[str],
     entry: str | None,
     sites: Path | None,
-) -> Replay:
+) -> ReplayPlan:
     """With no `cuts`, each crossing that could change the reply gets an arm. Raises BadInput."""
     settings = _settings(turn, words, entry, sites)
     case = _as_begun(case_of_one_item(settings, turn.item(), flags, runs, sites), run)
@@ -51,7 +51,7 @@ def replay_turn(
         notices += [f"{crossing.selector} is left uncut: {crossing.why_not_cut}." for crossing in uncut]
     notices += [*_undeclared(turn, settings.sites), HOW_IT_RUNS, *where_text_goes(case.settings)]
     texts = {crossing.selector: (crossing.span.span_id[:8], crossing.text) for crossing in turn.crossings}
-    return Replay(case, notices, texts)
+    return ReplayPlan(case, notices, texts)
 
 
 def _settings(turn: Recording, words: Sequence[str], entry: str | None, sites: Path | None) -> Settings:

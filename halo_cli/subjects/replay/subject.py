@@ -15,7 +15,7 @@ from halo_cli.subjects.code.environment import find_python, harmless_variables
 from halo_cli.subjects.code.needs import missing_checkout
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.subject import CodeSubject
-from halo_cli.subjects.replay.command import Program, find_program
+from halo_cli.subjects.replay.command import RecordedProgram, find_program
 from halo_cli.subjects.replay.missed import missed_by
 from halo_cli.subjects.replay.uncovered import Origins
 from halo_plugin.language.selectors import parse_selectors
@@ -105,7 +105,7 @@ class ReplaySubject(CodeSubject):
     def _workdir(self) -> Path:
         return Path(os.path.realpath(in_case(self._case.folder, self._case.settings.workdir or ".")))
 
-    def _program(self) -> Program | None:
+    def _program(self) -> RecordedProgram | None:
         """Return what the case's command runs, or None if only its entry can be used. Raises BadInput."""
         case, workdir = self._case, self._workdir()
         if not workdir.is_dir():

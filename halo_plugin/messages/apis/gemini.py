@@ -1,11 +1,10 @@
 """Gemini's generateContent."""
 
 import base64
-import contextlib
-import json
 import re
 from typing import Any
 
+from halo_plugin.language.text import parsed
 from halo_plugin.messages.apis import common
 from halo_plugin.messages.model import (
     Json,
@@ -108,10 +107,8 @@ def write_block(part: Part) -> Json:
 
 
 def _as_object(result: str) -> Json:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(result), dict):
-            return parsed
-    return {"output": result}
+    data = parsed(result)
+    return data if isinstance(data, dict) else {"output": result}
 
 
 def inline_part(media_type: str, data: str) -> Part:
