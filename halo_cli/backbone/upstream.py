@@ -184,8 +184,10 @@ class Upstream:
         headers: Json | None = None,
         query: Json | None = None,
     ) -> bytes:
+        all_headers = (headers or {}) | self._headers
         options: openai.RequestOptions = {
-            "headers": (headers or {}) | self._headers,
+            # Older versions of the SDK replace their own "Authorization" only if the case is the same.
+            "headers": {name.title(): value for name, value in all_headers.items()},
             "params": query or {},
             "timeout": timeout,
         }
