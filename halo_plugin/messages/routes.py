@@ -20,6 +20,8 @@ from halo_plugin.messages.model import Json, Message, Reply, part_of
 _SSE_FIELD = re.compile(r"^data: ?", re.MULTILINE)
 # Each event starts a line. In a JSON array that is cut short, a bracket or a comma may come first.
 _EVENT_START = re.compile(r"^[\[,]?(?=\{)", re.MULTILINE)
+# Some servers give no reason why a reply has ended, and only mark the end of their stream.
+_STREAM_END = re.compile(rb'^data: ?\[DONE]|"message_stop"|"done": ?true', re.MULTILINE)
 
 
 class ApiReader(Protocol):
@@ -148,3 +150,11 @@ def events_in(answer: bytes) -> list[Json]:
                 event, end = decoder.raw_decode(text, start.end())
                 events.append(event)
     return events
+
+
+def broke_off(answer: bytes, reply: Reply) -> bool:
+    """Whether a stream has begun a reply, and has no end."""
+    has_no_reason = all(message.finish_reason in (None, "in_progress") for message in reply.messages)
+    if not (reply.messages and has_no_reason) or _STREAM_END.search(answer):
+        return False
+    return answer.lstrip().startswith((b"data:", b"event:")) or len(events_in(answer)) > 1

@@ -75,7 +75,7 @@ class ModelCallHook(InterceptedCall):
         for span in self.spans:
             span.attributes |= reply_attributes(reply, bounded_json if self.keeps_text else None)
             if reply.error:
-                span.set_error()
+                span.set_error(reply.error)
             span.end()
 
 

@@ -16,7 +16,7 @@ from halo_cli.backbone.spans import call_attributes
 from halo_cli.store.unreadable import Unreadable
 from halo_cli.subjects.calls.recorded import request_of
 from halo_plugin.messages import Message, TextPart, TokenUsage, ToolCall, ToolResult, Unknown
-from halo_plugin.messages.routes import is_model_call, read_request, route_of
+from halo_plugin.messages.routes import broke_off, is_model_call, read_request, route_of
 from halo_plugin.messages.span import bounded_json
 from halo_plugin.messages.stored import read_stored
 from halo_plugin.replay.transcripts import transcript, transcripts_if_recorded
@@ -240,6 +240,30 @@ def test_a_stream_gives_its_reply_and_its_tokens(path, events, usage):
 )
 def test_an_error_after_status_200_is_named_by_its_code(path, event, code):
     assert streamed(path, event).error == code
+
+
+HALF = 'data: {"choices": [{"delta": {"content": "Here is my advi"}}]}\n\n'
+CLAUDES_HALF = 'data: {"type": "content_block_delta", "index": 0, "delta": {"text": "Here"}}\n\n'
+OLLAMAS_HALF = '{"message": {"content": "Here"}, "done": false}\n' * 2
+
+
+@pytest.mark.parametrize(
+    ("path", "answer", "expected"),
+    [
+        (CHAT, HALF, True),
+        (CHAT, HALF + "data: [DONE]\n\n", False),
+        (CHAT, HALF + 'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\n', False),
+        (CHAT, '{"choices": [{"message": {"content": "No stream, and no reason."}}]}', False),
+        (ANTHROPIC, CLAUDES_HALF, True),
+        (ANTHROPIC, CLAUDES_HALF + 'data: {"type": "message_stop"}\n\n', False),
+        (RESPONSES, 'data: {"type": "response.output_text.delta", "delta": "Here"}\n\n', True),
+        (GENERATE, 'data: {"candidates": [{"content": {"parts": [{"text": "Here"}]}}]}\n\n', True),
+        (OLLAMA, OLLAMAS_HALF, True),
+        (OLLAMA, OLLAMAS_HALF + '{"done": true}\n', False),
+    ],
+)
+def test_a_stream_without_an_end_is_told_from_one_that_gives_no_reason(path, answer, expected):
+    assert broke_off(answer.encode(), route_of(path).read_reply(answer.encode())) == expected
 
 
 def test_a_stream_that_breaks_off_keeps_what_came():

@@ -31,7 +31,7 @@ from halo_cli.intake.proxy.targets import (
     unrecorded,
 )
 from tests.support.cases import CLIENT
-from tests.support.model_server import ModelServer
+from tests.support.model_server import Fault, ModelServer
 from tests.support.observing import clean_environment, observe, observe_command, recorded, script, wait_for
 
 if sys.version_info >= (3, 14):
@@ -319,3 +319,16 @@ def test_the_proxy_serves_the_command_if_halo_observe_is_killed():
         halo.stdout.readline()
         halo.kill()
         assert halo.communicate(b"\n")[0] == b"ok\n"
+
+
+def test_a_stream_that_the_provider_ends_early_is_a_failed_call():
+    half = b'data: {"choices": [{"delta": {"content": "Here is my advi"}}]}\n\n'
+    code = """
+        import os, urllib.request
+        body = b'{"model": "m", "stream": true, "messages": [{"role": "user", "content": "Hello"}]}'
+        urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).read()
+    """
+    with ModelServer(lambda request: Fault(200, half)) as server:
+        observe(sys.executable, "-S", script(code), flags=["--proxy"], env={"OPENAI_BASE_URL": server.url})
+    [call] = recorded()
+    assert (call["status"], call["status_message"]) == ("error", "unfinished_stream")

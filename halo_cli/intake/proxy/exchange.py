@@ -44,5 +44,7 @@ class Exchange:
     answer: Body = field(default_factory=Body)
     start_ns: int = field(default_factory=time_ns)
     end_ns: int = 0
+    # Whether the provider ended its answer. The program may have left before that.
+    is_read_to_end: bool = False
     # The HTTP status, or the name of the exception, if the call failed.
     error: str | None = None

@@ -146,6 +146,7 @@ class Forwarder:
             async for piece in response.aiter_raw():
                 exchange.answer.add(piece)
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
+            exchange.is_read_to_end = True
             await send({"type": "http.response.body", "body": b""})
         finally:
             with anyio.CancelScope(shield=True):

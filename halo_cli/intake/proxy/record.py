@@ -14,7 +14,7 @@ from halo_plugin.language import vocabulary as v
 from halo_plugin.language.sites import Site
 from halo_plugin.language.withholding import Withhold
 from halo_plugin.messages import Message
-from halo_plugin.messages.routes import Request, read_request, route_of
+from halo_plugin.messages.routes import Request, broke_off, read_request, route_of
 from halo_plugin.messages.span import bounded_json, reply_attributes, request_attributes, span_name
 from halo_plugin.observing.delivery import key_of_store
 from halo_plugin.spans.boundary_messages import conversation_of
@@ -65,8 +65,11 @@ class ProxyRecorder:
         request = read_request(exchange.path, body, exchange.host)
         if request is None or request.route is None:
             return
-        prompt, reply = request.messages, request.route.read_reply(exchange.answer.decoded())
+        answer = exchange.answer.decoded()
+        prompt, reply = request.messages, request.route.read_reply(answer)
         reply.error = exchange.error or reply.error
+        if exchange.is_read_to_end and not reply.error and broke_off(answer, reply):
+            reply.error = "unfinished_stream"
         session = self._session_of(exchange, request)
         write = bounded_json if self._gate.keeps_text(session) else None
         attributes = (
@@ -77,7 +80,7 @@ class ProxyRecorder:
         )
         self._join_turn(span, session, prompt)
         if reply.error:
-            span.set_error()
+            span.set_error(reply.error)
         span.end(exchange.end_ns)
         if prompt and not reply.error:
             self._add_recalled(span, session, prompt)
