@@ -220,7 +220,7 @@ class _TrialSearch:
             # The model asked a tool to store the text, and its next call in that turn repeats the request.
             return True
         for said in self._places_of(withheld.sentence).item_texts:
-            if self._is_the_memory(said, withheld, prompt):
+            if self._is_the_memory(said, withheld, prompt) or self._may_be_the_agents(said, withheld):
                 continue
             # An item also has what the agent remembers. The user's message is its question, or ends the turn.
             typed = prompt.find_typed(said.text, anywhere=said.is_question)
@@ -236,6 +236,14 @@ class _TrialSearch:
         if cut.channel.startswith("M->") and said.is_question and prompt.newest_message_is(said.text):
             return False
         return self._was_withheld_whole(said.text, cut.site)
+
+    def _may_be_the_agents(self, said: ItemText, withheld: _Withheld) -> bool:
+        """A recorded call does not show who wrote each sentence of the user's message.
+
+        If the site has all of that message, the agent has stored it. A part may be what the agent added.
+        """
+        is_stored = self._was_withheld_whole(said.text, withheld.crossing.site)
+        return self._sources.is_recorded_call and not is_stored
 
     def _is_in_one_cut(self, text: Text, site: str) -> bool:
         at_site = [crossing for crossing in self._record.crossings if crossing.site == site]

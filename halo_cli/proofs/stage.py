@@ -93,9 +93,10 @@ class _Prover:
         audit = self._evidence.audit.arms[arm.name]
         comparison = self._compare(arm, audit)
         # A leak and a survivor are often the same path, seen in two ways.
+        leaks = list(gaps_from_leaks(arm, self._evidence.arms, self._evidence.audit.arms))
         paths = [
-            *self._about_survivors(arm, audit, comparison),
-            *gaps_from_leaks(arm, self._evidence.arms, self._evidence.audit.arms),
+            *self._about_survivors(arm, audit, comparison, leaks),
+            *leaks,
             *comparison.early_ends.gaps(),
         ]
         gaps = [
@@ -182,13 +183,16 @@ class _Prover:
             cut = shlex.quote(" + ".join(arm.cuts))
             yield Gap(doubt="scripts", text=_ITEMS_OF_ANOTHER_ARM.format(" or ".join(arm.needs), cut))
 
-    def _about_survivors(self, arm: Arm, audit: ArmAudit, comparison: "_Comparison") -> Iterator[Gap]:
+    def _about_survivors(
+        self, arm: Arm, audit: ArmAudit, comparison: "_Comparison", leaks: list[Gap]
+    ) -> Iterator[Gap]:
         outcomes, labels = self._outcomes(arm.name), self._labels(audit)
         has_no_past = any(outcome.recalled is not None for outcome in outcomes)
         # The agent with no past has the earlier turns of the last conversation too.
         cuts_history = any(self._prompt_part(site) == "history" for site in audit.sites)
         if cuts_history or not has_no_past:
-            gap = comparison.survivors.gap()
+            # A leak is the very text, where a survivor only may be.
+            gap = None if leaks else comparison.survivors.gap()
         elif any("M" in label for label in labels):
             cuts_writes = not any(label.startswith("M->") for label in labels)
             gap = gap_from_no_past(outcomes, cuts_writes=cuts_writes)

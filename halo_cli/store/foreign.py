@@ -88,7 +88,7 @@ def chat_request(prompt: list[Message], reply: list[Message], spans: Sequence[Js
             raise Unreadable(NO_FILE)
     try:
         request = {
-            "messages": results_after_calls(to_chat(with_call_ids(prompt))),
+            "messages": results_after_calls(to_chat(with_call_ids(prompt), is_recorded=True)),
             **_settings(parameters, spans),
         }
     except ValueError:

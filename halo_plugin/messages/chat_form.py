@@ -28,16 +28,19 @@ class NoChatForm(Exception):
     """A part cannot be written in the chat form. The message names it, as in "the `fileData` part"."""
 
 
-def to_chat(messages: list[Message]) -> list[Json]:
+def to_chat(messages: list[Message], *, is_recorded: bool = False) -> list[Json]:
     """Write messages, without their reasoning. Raises NoChatForm.
+
+    In a recorded call each text part stays a paragraph, which tells a document from the question beside it.
 
     >>> to_chat([Message("user", [TextPart("Hello"), TextPart("there")])])
     [{'role': 'user', 'content': 'Hello\\nthere'}]
     """
-    return [written for message in messages for written in _chat_messages(message)]
+    between_parts = "\n\n" if is_recorded else "\n"
+    return [written for message in messages for written in _chat_messages(message, between_parts)]
 
 
-def _chat_messages(message: Message) -> list[Json]:
+def _chat_messages(message: Message, between_parts: str) -> list[Json]:
     results, calls = [], []
     content: list[Json] = []
     has_several_results = sum(isinstance(part, ToolResult) for part in message.parts) > 1
@@ -60,7 +63,7 @@ def _chat_messages(message: Message) -> list[Json]:
     written: Json = {"role": "user" if message.role == "tool" else message.role, "content": content or None}
     # Plain text is the form that every server takes.
     if content and all("text" in part for part in content):
-        written["content"] = "\n".join(part["text"] for part in content)
+        written["content"] = between_parts.join(part["text"] for part in content)
     if calls:
         written["tool_calls"] = calls
     return [*results, written]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.cases import arms_of, outcomes_of, outputs_in, summary_of, verdict, write_case
+from tests.support.cases import arms_of, outcomes_of, outputs_in, recalling, summary_of, verdict, write_case
 from tests.support.model_server import prompt_of, tool_call
 
 
@@ -194,3 +194,65 @@ def test_a_tool_that_few_turns_use_has_a_site_and_is_an_arm_if_it_could_be_a_fin
     assert {"find", "weigh"} <= set(case["sites"])
     assert {"find", "weigh"} & set(case["arms"]) == {"find"}
     assert "pass it to --cut: weigh" in said
+
+
+def import_calls(halo, calls_of):
+    """Import sixteen turns. `calls_of(n)` gives the fields of each model call in a turn."""
+    rows = []
+    for n in range(16):
+        for second, fields in enumerate(calls_of(n)):
+            ids = {"id": f"call-{n}-{second}", "traceId": f"trace-{n}", "sessionId": f"day-{n}"}
+            start = f"2026-03-01T09:{n:02}:{second:02}Z"
+            rows.append({**ids, "startTime": start, "type": "GENERATION", "model": "m", **fields})
+    Path("export.json").write_text(json.dumps(rows))
+    halo("import", "--content", "export.json")
+
+
+def as_document(fact, question):
+    source = {"type": "text", "media_type": "text/plain", "data": fact}
+    return [{"type": "document", "source": source}, {"type": "text", "text": question}]
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (as_document, {"notes": "negligible", "notes+varying_in_message": "matters"}),
+        ("{}\n{}".format, {"notes": "inconclusive"}),
+        ("{} {}".format, {"notes": "inconclusive"}),
+    ],
+)
+def test_a_copy_of_the_memory_beside_the_question_is_a_leak(halo, server, monkeypatch, message, expected):
+    def calls_of(n):
+        fact = f"The code is kiwi{n}x."
+        system = {"role": "system", "content": f"You are a porter.\n<notes>{fact}</notes>"}
+        asked = {"role": "user", "content": message(fact, f"What opens locker number{n}x?")}
+        return [{"input": {"messages": [system, asked]}}]
+
+    server.reply = recalling
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    import_calls(halo, calls_of)
+    halo("case", "init", "case", "--calls")
+    said = halo("run", "case", "--name", "r", "--samples", 1).output
+
+    verdicts = {name.replace(" ", ""): arm["verdict"] for name, arm in arms_of().items()}
+    assert expected.items() <= verdicts.items()
+    assert [leak["trials"] for leak in arms_of()["notes"]["leaks"]] == [16]
+    assert "Text withheld at notes still reached the model" in " ".join(said.split())
+
+
+def test_a_turn_whose_answer_failed_gives_no_item(halo):
+    def calls_of(n):
+        opening = [{"role": "user", "content": f"What opens locker {n}?"}]
+        asking = {"role": "assistant", **tool_call("look_up")}
+        result = {"role": "tool", "tool_call_id": asking["tool_calls"][0]["id"], "content": f"kiwi{n}"}
+        ending = {"level": "ERROR"} if n == 0 else {"output": {"role": "assistant", "content": f"kiwi{n}"}}
+        return [
+            {"input": {"messages": opening}, "output": asking},
+            {"input": {"messages": [*opening, asking, result]}, **ending},
+        ]
+
+    import_calls(halo, calls_of)
+    said = halo("case", "init", "case", "--calls").output
+
+    assert "15 items" in said
+    assert "Left out: 1 call whose tool loop ended in a failed call." in said

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support import makers, providers
-from tests.support.cases import arms_of, outcomes_of, recalling
+from tests.support.cases import arms_of, recalling
 
 SEND = """
 import json, os, sys, urllib.request
@@ -79,7 +80,20 @@ def test_a_backbone_with_another_api_gets_no_such_call(halo, monkeypatch, server
     provider, *recording, _ = GEMINI
     with provider(recalling) as maker:
         record_and_init(halo, monkeypatch, maker, *recording)
-    halo("run", "case", "--name", "r", "--backbone", "other", "--backbone-url", server.url, status=1)
+    settings = yaml.safe_load(Path("case/case.yaml").read_text())
+    Path("case/case.yaml").write_text(yaml.safe_dump(settings | {"backbone": {"model": "other"}}))
+    refused = halo("run", "case", status=2).stderr
 
     assert server.requests == []
-    assert all("cannot translate the `fileData` part" in outcome["error"] for outcome in outcomes_of())
+    assert "`api: gemini` under `backbone:`" in refused
+
+
+@pytest.mark.slow
+def test_the_backbone_is_where_the_calls_went_whatever_openais_address(halo, monkeypatch, server):
+    provider, *recording, _ = ANTHROPIC
+    with provider(recalling) as maker:
+        record_and_init(halo, monkeypatch, maker, *recording)
+        halo("run", "case", "--name", "r", "--samples", 1)
+
+    assert server.requests == []
+    assert arms_of()["notes"]["verdict"] == "matters"

@@ -137,7 +137,8 @@ class Dialect:
 
     def chat_messages(self, messages: list[Message]) -> list[Json]:
         """Write messages for the backbone. An unknown part is refused, unless it is optional."""
-        return to_chat([self.without_optional_parts(message) for message in messages])
+        kept = [self.without_optional_parts(message) for message in messages]
+        return to_chat(kept, is_recorded=self.http.is_recorded)
 
     def without_optional_parts(self, message: Message) -> Message:
         kept = []

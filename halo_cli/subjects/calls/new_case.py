@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from duckdb import DuckDBPyConnection
 
@@ -56,7 +57,7 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
     with connect(traces, DAILY if session is None else "all", label) as db:
         session_id = None if session is None else resolve(db, "session", session)
         recorded = read_calls(db, "$1::TEXT IS NULL OR session_id = $1", [session_id], left_out)
-        chosen = choose_calls(recorded, left_out)
+        chosen = choose_calls(_that_could_answer(recorded, left_out), left_out)
         kept = latest_of_many_sessions([(span, call.session) for span, call in chosen.items()], _MOST_ITEMS)
         left_out[f"older than the latest {_MOST_ITEMS}"] = len(chosen) - len(kept)
         calls = _that_fit(read_calls(db, among("span_id", kept), [], left_out), left_out)
@@ -82,6 +83,14 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
     return NewCase("one request to a model", settings, list(map(parts.item, calls)))
 
 
+def _that_could_answer(calls: Iterable[RecordedCall], left_out: Counter[str]) -> Iterator[RecordedCall]:
+    for call in calls:
+        if call.is_in_failed_loop:
+            left_out["whose tool loop ended in a failed call"] += 1
+        else:
+            yield call
+
+
 def _that_fit(calls: Iterable[RecordedCall], left_out: Counter[str]) -> list[RecordedCall]:
     """Keep the latest calls that make a file which `halo run` can read."""
     kept: deque[tuple[RecordedCall, int]] = deque()
@@ -98,14 +107,22 @@ def _that_the_backbone_takes(calls: list[RecordedCall], left_out: Counter[str]) 
     backbone = _backbone(calls)
     api = Endpoint(**backbone).spoken_api if backbone else None
     taken = [call for call in calls if call.request.get(OWN_API) in (None, api)] or calls
-    left_out["that only another model's own API takes"] += len(calls) - len(taken)
+    left_out["that need another API than the backbone's"] += len(calls) - len(taken)
     return taken
 
 
 def _backbone(calls: Sequence[RecordedCall]) -> dict[str, Any]:
+    """If a call needs its own API, and went to that API's usual address, the backbone is there too."""
     model = usual_model((call.model, call.host) for call in calls)
-    needs_responses = any(call.model == model and call.request.get(OWN_API) == "responses" for call in calls)
-    return at_usual_url(model) | ({"api": "responses"} if model and needs_responses else {})
+    for call in calls:
+        api = call.request.get(OWN_API)
+        if not (model and api and call.model == model):
+            continue
+        if api == "responses":
+            return {**at_usual_url(model), "api": api}
+        if call.host == urlsplit(Endpoint(model=model, api=api).base_url).hostname:
+            return {"model": model, "api": api}
+    return at_usual_url(model)
 
 
 def _refuse_if_none(calls: Sequence[RecordedCall], source: str, left_out: Counter[str]) -> None:

@@ -19,7 +19,7 @@ from halo_cli.store.spans import Span, select_spans
 from halo_cli.store.turns import ModelCall, Turn, last_message_of
 from halo_cli.store.unreadable import KEPT_BY_PROVIDER, MALFORMED_CALL, TOO_LONG, Unreadable
 from halo_plugin.language.span_names import CALL
-from halo_plugin.messages import MALFORMED
+from halo_plugin.messages import MALFORMED, ToolResult
 from halo_plugin.spans.lines import TRUNCATED
 from halo_plugin.text import Text, sentences_in
 
@@ -75,6 +75,8 @@ class RecordedCall:
     # The span of the framework's turn that it is in.
     root_id: str | None
     memories: list[Memory]
+    # Whether it asked for a tool, and the call that should have ended that loop failed.
+    is_in_failed_loop: bool = False
 
 
 def read_calls(
@@ -90,7 +92,7 @@ def read_calls(
         for call in turn.all_calls:
             if (call.span.trace_id, call.span.span_id) in chosen:
                 try:
-                    yield _recorded(call, _memories_for(call, turn, outside))
+                    yield _recorded(call, turn, _memories_for(call, turn, outside))
                 except Unreadable as why:
                     left_out[str(why)] += 1
 
@@ -126,7 +128,7 @@ def _convert_gemini_schemas(request: Json) -> None:
             function["parameters"] = json_schema(function["parameters"])
 
 
-def _recorded(call: ModelCall, memories: list[Memory]) -> RecordedCall:
+def _recorded(call: ModelCall, turn: Turn, memories: list[Memory]) -> RecordedCall:
     """Raises Unreadable."""
     span, question = call.span, call.question
     if span.failed:
@@ -149,7 +151,17 @@ def _recorded(call: ModelCall, memories: list[Memory]) -> RecordedCall:
         is_turns_output=bool(call.reply_text) and call.reply_text == last_message_of(call.root),
         root_id=call.root.span_id if call.root else None,
         memories=memories,
+        is_in_failed_loop=any(message.tool_calls for message in call.reply) and _loop_failed(turn),
     )
+
+
+def _loop_failed(turn: Turn) -> bool:
+    """Whether the last call that brought a tool's result failed."""
+    for call in reversed(turn.all_calls):
+        last_parts = call.prompt[-1].parts if call.prompt and not call.callers else ()
+        if any(isinstance(part, ToolResult) for part in last_parts):
+            return call.span.failed
+    return False
 
 
 def _memories_outside_turns(db: DuckDBPyConnection, since: datetime) -> list[Memory]:

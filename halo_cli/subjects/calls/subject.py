@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from halo_cli.audit.stage import audit_run
 from halo_cli.backbone.client import Call
 from halo_cli.backbone.completions import Json, text_of
+from halo_cli.backbone.dialects import OWN_API
 from halo_cli.base.records import (
     Arm,
     ArmAudit,
@@ -22,9 +24,10 @@ from halo_cli.base.records import (
     TrialRequest,
     TrialResult,
 )
-from halo_cli.base.wording import listed
+from halo_cli.base.wording import listed, share
 from halo_cli.case.kinds.calls import REQUEST
 from halo_cli.case.model import Case
+from halo_cli.judge.verdicts import too_many_failed
 from halo_cli.subjects.base.models import gateway_for
 from halo_cli.subjects.base.plan import first_request
 from halo_cli.subjects.base.subject import Batch, RunContext
@@ -43,6 +46,10 @@ _ONE_CALL = (
     "Each verdict is about one model call, and not about the whole agent. None of its code ran, so a cut "
     "could not change what the agent read, called or wrote before that call."
 )
+_NEEDS_ITS_API = (
+    "In {items}, the call cannot be translated to another API, as with video or a provider's web search.\n"
+    "  Name a backbone that speaks it, with `api: {api}` under `backbone:` in case.yaml."
+)
 _SEVERAL_KINDS = (
     "It cuts calls of several kinds, and the ties of a side call could hide an effect on the reply. "
     "Keep only the reply's `kind` in inputs.jsonl."
@@ -58,7 +65,17 @@ class CallsSubject:
         self._stack = contextlib.ExitStack()
 
     def needs(self) -> list[str]:
-        return missing_models(self._case)
+        return missing_models(self._case) or self._missing_api()
+
+    def _missing_api(self) -> list[str]:
+        """Say so before a run, if too many calls would fail for it to give a verdict."""
+        backbone, items = self._case.settings.backbone, self._case.items
+        apis = (item.fields[REQUEST].get(OWN_API) for item in items)
+        lacking = Counter(api for api in apis if api and backbone and api != backbone.spoken_api)
+        if not too_many_failed(lacking.total(), len(items)):
+            return []
+        [(api, number)] = lacking.most_common(1)
+        return [_NEEDS_ITS_API.format(items=share(number, len(items), "item"), api=api)]
 
     def site_names(self) -> list[str]:
         return list(self._case.settings.sites)
