@@ -9,19 +9,17 @@ from duckdb import DuckDBPyConnection
 
 from halo_cli.store.engine import literal, moment
 from halo_cli.store.spans import among, select_spans
-from halo_cli.store.turns import STARTS_A_TURN, Turn
-from halo_plugin.language.span_names import WRITES
+from halo_cli.store.turns import MEMORY_CALLS, STARTS_A_TURN, Turn
 from halo_plugin.spans.batches import batches
 
 # As `halo report` names an agent that has no name.
 UNNAMED_AGENT = "unknown_service"
 AGENT = f"coalesce(agent, '{UNNAMED_AGENT}')"
-_MEMORY_CALLS = ("search_memory", *WRITES)
 # The columns of a `Trace`, for a query that groups by trace_id.
 # A model call inside a call of memory, as when mem0 extracts facts, makes no turn.
 TRACE_COLUMNS = f"""trace_id, min(start_time) AS began, max(coalesce(end_time, start_time)),
     coalesce(min(start_time) FILTER ({among("operation", STARTS_A_TURN)}) < coalesce(
-        min(start_time) FILTER ({among("operation", _MEMORY_CALLS)} AND parent_id IS NULL), 'infinity'
+        min(start_time) FILTER ({among("operation", MEMORY_CALLS)} AND parent_id IS NULL), 'infinity'
     ), false),
     coalesce(bool_or(operation = 'search_memory' OR channel LIKE 'M->%' OR channel = 'S->A'), false)"""
 _TRACES = "SELECT {columns} FROM store.visible WHERE {condition} GROUP BY trace_id ORDER BY began, trace_id"

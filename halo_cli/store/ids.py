@@ -133,7 +133,7 @@ def resolve_trace(db: DuckDBPyConnection, given: str) -> tuple[str, str, str]:
 
 
 def short_ids(db: DuckDBPyConnection, ids: Iterable[str]) -> dict[str, str]:
-    """Map name id to a prefix that starts no other span, trace or session id in the connection's scope."""
+    """Map each id to a prefix that starts no other span, trace or session id in the connection's scope."""
     lengths = dict.fromkeys(ids, _SHORT)
     prefixes = " ".join(name[:_SHORT] for name in lengths)
     similar = {stored for (stored,) in db.execute(_SIMILAR_IDS, [prefixes]).fetchall()}

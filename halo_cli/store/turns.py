@@ -22,7 +22,7 @@ from halo_plugin.tracking.recording import untagged
 CHATS = ("chat", "text_completion", "generate_content")
 # A trace is a turn if it runs an agent or asks a model.
 STARTS_A_TURN = ("invoke_workflow", "invoke_agent", *CHATS)
-_MEMORY_CALLS = ("search_memory", *names.WRITES)
+MEMORY_CALLS = ("search_memory", *names.WRITES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +185,7 @@ class Turn:
         return [
             call
             for call in self.all_calls
-            if not any(span.operation in _MEMORY_CALLS for span in call.callers)
+            if not any(span.operation in MEMORY_CALLS for span in call.callers)
         ]
 
     @property
