@@ -66,8 +66,8 @@ def trace_command(given: str | None, full: bool, traces: Path) -> None:
 def sql_command(query: str, scope: str, label: str | None, form: str, traces: Path) -> None:
     """Query the traces with DuckDB's SQL.
 
-    The views are spans, crossings, sessions, model_calls and links. "DESCRIBE spans" lists a view's
-    columns. With - as QUERY, the query is read from standard input.
+    The views are spans, crossings, sessions, model_calls, links, memories and memory_versions.
+    "DESCRIBE spans" lists a view's columns. With - as QUERY, the query is read from standard input.
     """
     from halo_cli.store import layout, output, user_sql
 
