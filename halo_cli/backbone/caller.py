@@ -79,6 +79,7 @@ class Caller:
             price_of(self._endpoint)
 
     def shutdown_date(self) -> str | None:
+        """Ask the endpoint, if it has been called, when this model closes."""
         return self._upstream.shutdown_date() if self._upstream else None
 
     def embed(self, request: Json, connected: Connected) -> tuple[Json, list[Workaround]]:

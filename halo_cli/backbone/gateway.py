@@ -80,7 +80,7 @@ class Gateway:
 
     def prepare_backbone(self) -> None:
         if self._backbone:
-            self._backbone.prepare()
+            self._backbone.caller.prepare()
 
     def new_client(self, token: str = "", entrance: str = "") -> GatewayClient:
         """A worker that is forked from a template has its token, and is known by its `entrance`."""

@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.caller import Caller, missing
@@ -36,37 +36,32 @@ class ModelAnswer:
     at_own_limit: bool = False
 
 
+@dataclass(eq=False, repr=False)
 class Model:
     """Thread-safe. Raises Stopped if the run cannot go on, and ModelError if one call failed."""
 
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        *,
-        role: Role,
-        cache: ReplyCache,
-        meter: Meter,
-        seed: int,
-        origins: tuple[str, ...] = (),
-    ) -> None:
-        meter.check_price(role, endpoint)
-        self.endpoint = endpoint
-        self.role = role
-        self._cache = cache
-        self._meter = meter
-        self._seed = seed
-        self._origins = origins
+    endpoint: Endpoint
+    _: KW_ONLY
+    role: Role
+    cache: ReplyCache
+    meter: Meter
+    seed: int
+    origins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        endpoint = self.endpoint
+        self.meter.check_price(self.role, endpoint)
         self._identity: list[object] = [endpoint.model, _location(endpoint)]
         if endpoint.api == "responses":
             self._identity.append(endpoint.api)
         if endpoint.native_api or endpoint.headers:
             self._identity.append([endpoint.native_api, endpoint.headers, endpoint.options])
         self._warnings: set[str] = set()
-        self._replies = Replies(partial(cache.get, origins=origins))
-        self._caller = Caller(endpoint, role, meter, self._warn_of)
-        self.throttle = self._caller.throttle
+        self._replies = Replies(partial(self.cache.get, origins=self.origins))
+        self.caller = Caller(endpoint, self.role, self.meter, self._warn_of)
+        self.throttle = self.caller.throttle
         self._resources = contextlib.ExitStack()
-        self._resources.callback(self._caller.close)
+        self._resources.callback(self.caller.close)
 
     def __enter__(self) -> Self:
         return self
@@ -82,19 +77,11 @@ class Model:
     def warn(self, sentence: str) -> None:
         self._warnings.add(sentence)
 
-    def prepare(self) -> None:
-        self._caller.prepare()
-
-    def shutdown_date(self) -> str | None:
-        """Ask the endpoint, if it has been called, when this model closes."""
-        return self._caller.shutdown_date()
-
     def embedder_at_same_url(self, name: str) -> "Model":
         """Make the embedding model `name` at this model's URL. It is closed with this model."""
         place = self.endpoint.model_dump(include={"url", "api_key_env", "headers", "timeout"})
         endpoint = Endpoint(model=name, api=self.endpoint.native_api, **place)
-        shared: dict[str, Any] = {"cache": self._cache, "meter": self._meter, "origins": self._origins}
-        return self._resources.enter_context(Model(endpoint, role="embedder", seed=self._seed, **shared))
+        return self._resources.enter_context(replace(self, endpoint=endpoint, role="embedder"))
 
     def chat(
         self,
@@ -111,7 +98,7 @@ class Model:
         """
         agents_limit = request.get("max_tokens")
         keyed_request = self._with_settings(keyed_as or request)
-        key = digest([self._identity, self._seed, scope, request_digest(keyed_request)])
+        key = digest([self._identity, self.seed, scope, request_digest(keyed_request)])
         if NATIVE not in request:
             request = without(BOOKKEEPING, request) | request.get(BOOKKEEPING, {})
         request = self._with_settings(request)
@@ -120,7 +107,7 @@ class Model:
             request["seed"] = int(key[:7], 16)
 
         def call_model() -> Json:
-            body, workarounds = self._caller.chat(
+            body, workarounds = self.caller.chat(
                 request, partial(self._replies.recall, scope), client_connected
             )
             return _entry(normalise_reply(body, key), workarounds)
@@ -144,7 +131,7 @@ class Model:
         sent = without_nulls(sent)
 
         def call_model() -> Json:
-            body, workarounds = self._caller.embed(sent, client_connected)
+            body, workarounds = self.caller.embed(sent, client_connected)
             return _entry({name: body[name] for name in ("model", "data", "usage")}, workarounds)
 
         entry, cached = self._answer(digest([self._identity, sent]), call_model, None)
@@ -176,15 +163,15 @@ class Model:
 
     def _answer(self, key: str, call_model: Callable[[], Json], accept: Accept) -> tuple[Json, bool]:
         """Return the cache's entry for `key`, and whether it was there already."""
-        with self._cache.lock(key):
-            entry = self._cache.get(key, self._origins)
+        with self.cache.lock(key):
+            entry = self.cache.get(key, self.origins)
             cached = entry is not None
             if entry is None:
                 entry = call_model()
                 if accept is None or accept(entry["body"]):
-                    entry = self._cache.put(key, entry, self._origins)
+                    entry = self.cache.put(key, entry, self.origins)
             else:
-                self._meter.count_cached(self.role)
+                self.meter.count_cached(self.role)
         # Older entries name only the fields that were refused.
         for warning in [*entry.get("warnings", ()), *map(warning_for, entry.get("refused", ()))]:
             self._warn_of(warning)

@@ -180,6 +180,6 @@ def _run(probe: ModelProbe, is_needed: bool) -> Diagnosis:
 def _remarks_on(model: Model) -> Iterator[Diagnosis]:
     for warning in model.warnings:
         yield Diagnosis("note", model.role, warning)
-    if date := model.shutdown_date():
+    if date := model.caller.shutdown_date():
         text = f'"{model.endpoint.model}" closes on {date}.'
         yield Diagnosis("note", model.role, text, "Choose a newer model for runs that you want to repeat.")
