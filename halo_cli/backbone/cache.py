@@ -27,27 +27,22 @@ class ReplyCache:
         self._key_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._check_format()
 
-    @contextlib.contextmanager
-    def lock(self, key: str) -> Iterator[None]:
-        """Lock one key, so that threads with the same request wait for the first one's reply."""
+    def lock(self, key: str) -> threading.Lock:
+        """Return one key's lock, so that threads with the same request wait for the first one's reply."""
         with self._key_locks_guard:
-            lock = self._key_locks.setdefault(key, threading.Lock())
-        with lock:
-            yield
+            return self._key_locks.setdefault(key, threading.Lock())
 
     def get(self, key: str, origins: tuple[str, ...] = ()) -> dict[str, Any] | None:
         """Return the entry, or None if it is absent or damaged. `origins` are the sessions being replayed."""
-        try:
+        with self._stop_if_cannot("read"):
             entry = _read(self._path(key, origins))
-        except OSError as error:
-            raise self._unusable("read", error) from error
         is_valid = isinstance(entry, dict) and isinstance(entry.get("body"), dict)
         return entry if is_valid else None
 
     def put(self, key: str, entry: dict[str, Any], origins: tuple[str, ...] = ()) -> dict[str, Any]:
         """Store `entry`, and return what the key now holds: another run may have come first."""
         path = self._path(key, origins)
-        try:
+        with self._stop_if_cannot("write to"):
             if not path.parent.is_dir():
                 self._create_folders(origins)
                 private_folder(path.parent)
@@ -63,8 +58,6 @@ class ReplyCache:
                     os.replace(temporary, path)
             finally:
                 Path(temporary).unlink(missing_ok=True)
-        except OSError as error:
-            raise self._unusable("write to", error) from error
         return entry
 
     def forget(self, origin: str) -> int:
@@ -94,12 +87,10 @@ class ReplyCache:
 
     def _check_format(self) -> None:
         path = self.folder / "format.json"
-        try:
+        with self._stop_if_cannot("read"):
             if not path.exists():
                 return
             stored = _read(path)
-        except OSError as error:
-            raise self._unusable("read", error) from error
         found = stored.get("format") if isinstance(stored, dict) else None
         if not isinstance(found, int):
             raise BadInput(f"{path}: this file is damaged. Delete it; the cached replies are kept.")
@@ -109,11 +100,15 @@ class ReplyCache:
                 "Upgrade HALO, or choose another folder with --runs."
             )
 
-    def _unusable(self, verb: str, error: OSError) -> Stopped:
-        return Stopped(
-            f"Cannot {verb} the reply cache {self.folder}: {error.strerror}. "
-            "The replies in it are kept; fix that and run again."
-        )
+    @contextlib.contextmanager
+    def _stop_if_cannot(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Stopped(
+                f"Cannot {verb} the reply cache {self.folder}: {error.strerror}. "
+                "The replies in it are kept; fix that and run again."
+            ) from error
 
 
 def _read(path: Path) -> Any:
