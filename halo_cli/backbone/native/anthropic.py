@@ -39,13 +39,11 @@ class AnthropicApi(NativeApi):
         return body
 
     def write_content(self, turn: Message) -> str | list[Json]:
-        return (
-            turn.text
-            if len(turn.parts) == 1 and is_plain_text(turn.parts[0])
-            else super().write_content(turn)
-        )
+        if is_plain_text(turn.parts):
+            return turn.text
+        return super().write_content(turn)
 
-    def write_setting(self, name: str, value: Any) -> dict[Path, Any] | None:
+    def write_setting(self, name: str, value: Any) -> dict[Path, Any]:
         match name, value:
             case "seed" | "n", _:
                 return {}
@@ -68,7 +66,7 @@ class AnthropicApi(NativeApi):
                 }
             case "parallel_tool_calls", _:
                 return {("tool_choice", "disable_parallel_tool_use"): True if value is False else None}
-        return None
+        return super().write_setting(name, value)
 
     def write_tools(self, functions: list[Json]) -> list[Json]:
         tools = []

@@ -5,7 +5,6 @@ they were read: only those that a cut, the case or a workaround has changed are 
 """
 
 import re
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, NATIVE_USAGE, Json
@@ -40,9 +39,11 @@ class NativeApi:
         """Return the path and the headers with which a request is sent."""
         raise NotImplementedError
 
-    def write_setting(self, name: str, value: Any) -> dict[Path, Any] | None:
-        """Say where a chat setting goes, and as what. None leaves its name and its value as they are."""
-        raise NotImplementedError
+    def write_setting(self, name: str, value: Any) -> dict[Path, Any]:
+        """Say where a chat setting goes, and as what. One that the API does not rename stays as it is."""
+        if name in _GROUPS and isinstance(value, dict):
+            return {(name, inner): value[inner] for inner in value}
+        return {(name,): value}
 
     def write_tools(self, functions: list[Json]) -> list[Json]:
         raise NotImplementedError
@@ -88,16 +89,9 @@ class NativeApi:
         for name in {**kept["settings"], **request}:
             is_as_read = name in kept["settings"] and kept["settings"][name] == request.get(name)
             if not (is_as_read or name in _NO_SETTINGS):
-                for path, value in self._places(name, request.get(name)):
+                for path, value in self.write_setting(name, request.get(name)).items():
                     body = put(body, path, value)
         return body
-
-    def _places(self, name: str, value: Any) -> Iterator[tuple[Path, Any]]:
-        if name in _GROUPS and isinstance(value, dict):
-            yield from (((name, inner), value[inner]) for inner in value)
-        else:
-            places = self.write_setting(name, value)
-            yield from ({(name,): value} if places is None else places).items()
 
     def _with_messages(self, body: Json, request: Json) -> Json:
         system, turns = Message("system", []), []

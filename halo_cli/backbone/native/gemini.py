@@ -44,7 +44,7 @@ class GeminiApi(NativeApi):
         method = "streamGenerateContent" if request.get(NATIVE, {}).get("streams") else "generateContent"
         return f"/{_model_path(request)}:{method}", {}
 
-    def write_setting(self, name: str, value: Any) -> dict[Path, Any] | None:
+    def write_setting(self, name: str, value: Any) -> dict[Path, Any]:
         match name, value:
             case "stop", str():
                 return {_PLACES[name]: [value]}
@@ -62,7 +62,7 @@ class GeminiApi(NativeApi):
                 return {_CHOICE: value and {"mode": value.replace("required", "any").upper()}}
             case "parallel_tool_calls", _:
                 raise ValueError("parallel_tool_calls is not supported")
-        return {_PLACES[name]: value} if name in _PLACES else None
+        return {_PLACES[name]: value} if name in _PLACES else super().write_setting(name, value)
 
     def write_tools(self, functions: list[Json]) -> list[Json]:
         declarations = []

@@ -74,14 +74,14 @@ def _rest(emptied: Part, blocks: Blocks) -> Json:
 
 
 def _content(parts: list[Part], written: list[Json]) -> str | list[Json] | None:
-    if len(parts) == 1 and is_plain_text(parts[0]):
+    if is_plain_text(parts):
         return str(written[0]["text"])
     return written or None
 
 
-def is_plain_text(part: Part) -> bool:
-    """Whether a part came as a string, and not as a block."""
-    return isinstance(part, TextPart) and part.source is None
+def is_plain_text(parts: list[Part]) -> bool:
+    """Whether content came as one string, and not as blocks."""
+    return len(parts) == 1 and isinstance(parts[0], TextPart) and parts[0].source is None
 
 
 def read_turns(chat: list[Json], blocks: Blocks) -> list[tuple[Message, Json | None]]:
