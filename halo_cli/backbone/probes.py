@@ -1,12 +1,12 @@
 """Small requests that show what a model can do. None of them holds a user's text."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from halo_cli.backbone.completions import Json
 from halo_cli.backbone.model import Model, ModelAnswer
 from halo_cli.backbone.soundness import has_reasoned
+from halo_plugin.language.text import parsed
 
 # A red square of 32 by 32 pixels.
 _RED = (
@@ -112,12 +112,9 @@ class BackboneProbes:
 
     def _schema(self) -> str:
         form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": _CITY}}
-        text = _text(self._ask([_user("What is the capital of Norway?")], response_format=form))
-        try:
-            fits = isinstance(json.loads(text)["capital"], str)
-        except (ValueError, LookupError, TypeError):
-            fits = False
-        if not fits:
+        reply = self._ask([_user("What is the capital of Norway?")], response_format=form)
+        answer = parsed(_text(reply))
+        if not (isinstance(answer, dict) and isinstance(answer.get("capital"), str)):
             raise Shortfall("The reply does not fit the schema.")
         return "The reply fits the schema."
 

@@ -16,6 +16,7 @@ from halo_plugin.messages.model import (
     ToolCall,
     ToolResult,
     Unknown,
+    without_nulls,
 )
 
 _SOUNDS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
@@ -155,7 +156,4 @@ def function_tool(
     """Declare a tool, for the `tools` of a chat request."""
     parameters = schema or {"type": "object", "properties": {}}
     function = {"name": name, "description": description, "parameters": parameters, "strict": strict}
-    return {
-        "type": "function",
-        "function": {key: value for key, value in function.items() if value is not None},
-    }
+    return {"type": "function", "function": without_nulls(function)}

@@ -9,6 +9,7 @@ from halo_cli.backbone.completions import BOOKKEEPING, NATIVE, is_json
 from halo_cli.backbone.faults import ModelError
 from halo_cli.backbone.native import NATIVE_APIS
 from halo_cli.base.hosts import origin_of
+from halo_plugin.language.text import parsed
 from halo_plugin.messages import MALFORMED, Message, Reasoning, ToolCall, Unknown
 from halo_plugin.messages.chat_form import NoChatForm, to_chat
 from halo_plugin.messages.model import Json as Json
@@ -215,9 +216,9 @@ def schema_format(schema: Json) -> Json:
     return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
 
 
-def mentioning_json(messages: list[Json]) -> list[Json]:
-    """OpenAI refuses JSON mode unless the prompt says the word."""
-    if "json" in str(messages).lower():
+def mentioning_json(messages: list[Json], form: Json | None) -> list[Json]:
+    """OpenAI refuses JSON mode unless the prompt says the word. `form` is the `response_format`."""
+    if form != {"type": "json_object"} or "json" in str(messages).lower():
         return messages
     return [{"role": "system", "content": "Reply in JSON."}, *messages]
 
@@ -232,10 +233,7 @@ def text_and_calls(choice: Json) -> tuple[str, list[ToolCall]]:
 
 def arguments_of(call: Json) -> Json:
     function = call["function"]
-    try:
-        arguments = json.loads(function["arguments"])
-    except ValueError:
-        arguments = None
+    arguments = parsed(function["arguments"])
     if not isinstance(arguments, dict):
         raise ModelError(f'The backbone called "{function["name"]}" with arguments that are no JSON object.')
     return arguments

@@ -55,9 +55,7 @@ class Gemini(Dialect):
         if self.native:
             return self.keep_whole(settings, streams=self.http.path.endswith(":streamGenerateContent"))
         messages = self.chat_messages(with_call_ids(gemini.read_prompt(body)))
-        if form == {"type": "json_object"}:
-            messages = base.mentioning_json(messages)
-        return {"messages": messages, **settings}
+        return {"messages": base.mentioning_json(messages, form), **settings}
 
     def _format(self, config: Json) -> Json | None:
         self._mime_type = config.get("responseMimeType") or "text/plain"

@@ -7,6 +7,7 @@ from halo_cli.backbone.dialects import base
 from halo_cli.backbone.dialects.base import Dialect, Json, Response
 from halo_cli.backbone.dialects.gemini import unwrap, wrap_in_object
 from halo_plugin.messages.apis import gemini_interactions
+from halo_plugin.messages.apis.common import listed
 from halo_plugin.messages.chat_form import function_tool
 
 _TRANSLATED = (
@@ -46,7 +47,7 @@ class Interactions(Dialect):
         messages += self._conversation
         form = self._format(body)
         return {
-            "messages": base.mentioning_json(messages) if form == {"type": "json_object"} else messages,
+            "messages": base.mentioning_json(messages, form),
             **{ours: config.get(theirs) for theirs, ours in _SETTINGS.items()},
             "response_format": form,
             **self._tools(body.get("tools", []), config.get("tool_choice")),
@@ -57,8 +58,7 @@ class Interactions(Dialect):
         return self.chat_messages(gemini_interactions.joined_by_side(messages))
 
     def _format(self, body: Json) -> Json | None:
-        forms = body.get("response_format", [])
-        forms = forms if isinstance(forms, list) else [forms]
+        forms = listed(body.get("response_format"))
         kinds = [*(form.get("type") for form in forms), *body.get("response_modalities", ())]
         if media := next((kind for kind in kinds if kind in ("image", "audio", "video")), None):
             raise self.cannot(f"a reply in {media}")

@@ -27,16 +27,13 @@ class Ollama(Dialect):
         self.check_fields(options, (*_PASSED_ON, *_LOADING, "num_predict"))
         limit = options.get("num_predict", -1)
         messages = self.chat_messages(with_call_ids(ollama.read_prompt({"messages": body["messages"]})))
-        form = body.get("format")
-        if form == "json":
-            messages = base.mentioning_json(messages)
+        asked_for = body.get("format")
+        form = {"type": "json_object"} if asked_for == "json" else asked_for and base.schema_format(asked_for)
         return {
-            "messages": messages,
+            "messages": base.mentioning_json(messages, form),
             **{name: options.get(name) for name in _PASSED_ON},
             "max_tokens": limit if limit > 0 else None,
-            "response_format": {"type": "json_object"}
-            if form == "json"
-            else form and base.schema_format(form),
+            "response_format": form,
             "tools": [_tool(tool["function"]) for tool in body.get("tools", ())] or None,
         }
 

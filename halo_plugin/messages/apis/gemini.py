@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import defaultdict
 from typing import Any
 
 from halo_plugin.language.text import parsed
@@ -128,12 +129,10 @@ def inline_part(media_type: str, data: str) -> Part:
 
 def read_reply(events: list[Json]) -> Reply:
     events = [camel_case(event) for event in events]
-    pieces_by_candidate: dict[int, list[Json]] = {}
+    pieces_by_candidate: dict[int, list[Json]] = defaultdict(list)
     for event in events:
         for position, candidate in enumerate(event.get("candidates", ())):
-            pieces_by_candidate.setdefault(candidate.get("index") or position, []).append(
-                camel_case(candidate)
-            )
+            pieces_by_candidate[candidate.get("index") or position].append(camel_case(candidate))
     messages = []
     for _, pieces in sorted(pieces_by_candidate.items()):
         parts = [part for piece in pieces for part in _parts(piece.get("content", {}))]
