@@ -74,10 +74,6 @@ def workaround_for(reason: str, request: Json, recall: Recall) -> Workaround:
     return Workaround(field="messages", change=change, warning=warning)
 
 
-def without_items(messages: list[Json]) -> list[Json]:
-    return [without(ITEMS, message) if ITEMS in message else message for message in messages]
-
-
 def _restored(request: Json, replies: dict[int, Json]) -> Json:
     messages = list(request["messages"])
     for position, reply in replies.items():

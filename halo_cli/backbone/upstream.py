@@ -16,12 +16,12 @@ import httpx2
 import openai
 
 from halo_cli.backbone import responses_api
-from halo_cli.backbone.completions import NATIVE, Json, is_json
+from halo_cli.backbone.completions import NATIVE, Json, is_json, without
 from halo_cli.backbone.endpoint import Api, Endpoint
 from halo_cli.backbone.faults import Fault, MalformedReply, ModelError, Refused, fault_of, read_reply
 from halo_cli.backbone.native import NATIVE_APIS, gemini
 from halo_cli.backbone.native.base import NativeApi
-from halo_cli.backbone.reasoning import without_items
+from halo_cli.backbone.reasoning import ITEMS
 from halo_cli.backbone.throttle import Attempt, Throttle
 from halo_cli.base.errors import Stopped
 from halo_cli.base.hosts import is_loopback
@@ -153,8 +153,8 @@ class Upstream:
         if api == "responses":
             data = post("/responses", responses_api.to_request(request))
             return read_reply(data, request, responses_api.to_completion)
-        sent = {**request, "messages": without_items(request["messages"])}
-        return read_reply(post("/chat/completions", sent), request)
+        messages = [without(ITEMS, message) for message in request["messages"]]
+        return read_reply(post("/chat/completions", {**request, "messages": messages}), request)
 
     def _ask_natively(self, api: NativeApi, request: Json, post: Callable[..., bytes]) -> Json:
         removed = {name: None for name, value in self._endpoint.options.items() if value is None}

@@ -23,7 +23,6 @@ class _Family:
     pre_tokenizer_steps: list[str]
     pre_tokenizer_name: str
     matrix_type: gguf.GGMLQuantizationType
-    file_type: gguf.LlamaFileType
     # A chat template to use in place of the model's own.
     template: Path | None = None
 
@@ -34,13 +33,11 @@ _FAMILIES = {
         pre_tokenizer_steps=["Digits", "ByteLevel"],
         pre_tokenizer_name="smollm",
         matrix_type=gguf.GGMLQuantizationType.Q8_0,
-        file_type=gguf.LlamaFileType.MOSTLY_Q8_0,
     ),
     "smollm3": _Family(
         pre_tokenizer_steps=["Split", "ByteLevel"],
         pre_tokenizer_name="smaug-bpe",
         matrix_type=gguf.GGMLQuantizationType.Q4_0,
-        file_type=gguf.LlamaFileType.MOSTLY_Q4_0,
         template=Path(__file__).with_name("smollm3_chat.jinja"),
     ),
     "granite": _Family(
@@ -48,7 +45,6 @@ _FAMILIES = {
         pre_tokenizer_name="refact",
         # llama.cpp has its fastest CPU code for this type.
         matrix_type=gguf.GGMLQuantizationType.Q4_0,
-        file_type=gguf.LlamaFileType.MOSTLY_Q4_0,
         template=Path(__file__).with_name("granite_chat.jinja"),
     ),
 }
@@ -70,7 +66,7 @@ def convert(source: ModelFiles, folder: Path) -> None:
     writer = gguf.GGUFWriter(folder / FILE, architecture)
     try:
         writer.add_name(source.name)
-        writer.add_file_type(family.file_type)
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{family.matrix_type.name}"])
         _add_shape(writer, config)
         if architecture == "granite":
             _add_granite_scales(writer, config)

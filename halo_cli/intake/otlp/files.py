@@ -1,6 +1,5 @@
 """Import files of OTLP JSON, or another tool's export: one request, a list of them, or one on each line."""
 
-import contextlib
 import gzip
 import io
 import itertools
@@ -11,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from halo_cli.intake.otlp.exports import as_otlp
 from halo_cli.intake.otlp.intake import Intake, SpanBatch
@@ -100,7 +99,9 @@ def _signals_in(document: Any) -> list[Signal]:
 def _documents(name: str) -> Iterator[tuple[int, Any]]:
     """Yield each JSON value with its line number. A `NotOtlp` takes the place of an unreadable one."""
     try:
-        with _opened(name) as file:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as raw:
+            plain = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            file = io.TextIOWrapper(plain, encoding=json.detect_encoding(plain.peek(4)))
             head = list(itertools.islice(file, 20))
             if _is_json_lines(head):
                 for number, line in enumerate(itertools.chain(head, file), 1):
@@ -111,13 +112,6 @@ def _documents(name: str) -> Iterator[tuple[int, Any]]:
         yield 0, NotOtlp("This is not UTF-8 text. Export the spans as OTLP JSON, or save it as UTF-8.")
     except (OSError, EOFError, zlib.error) as error:
         yield 0, NotOtlp(f"It cannot be read: {getattr(error, 'strerror', None) or error}.")
-
-
-@contextlib.contextmanager
-def _opened(name: str) -> Iterator[TextIO]:
-    with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        yield io.TextIOWrapper(file, encoding=json.detect_encoding(file.peek(4)))
 
 
 def _is_json_lines(head: list[str]) -> bool:
