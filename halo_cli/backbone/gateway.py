@@ -63,7 +63,9 @@ class Gateway:
     @property
     def warnings(self) -> list[str]:
         """Say how requests have had to be adapted to the models so far."""
-        return [warning for model in (self._backbone, self._embedder) if model for warning in model.warnings]
+        with self._lock:
+            models = [self._backbone, self._embedder, *self._default_embedders.values()]
+        return [warning for model in models if model for warning in model.warnings]
 
     def __enter__(self) -> Self:
         # Imported here, so that commands which run no trial do not load uvicorn.

@@ -279,6 +279,20 @@ def test_the_cases_embedder_answers_in_the_size_that_the_agent_expects(model, se
         assert "tea" in call_attributes(worker.close()[0])["gen_ai.input.messages"]
 
 
+def test_the_warnings_of_an_embedder_beside_the_backbone_reach_the_run(trial, server):
+    answer = server.answer
+
+    def refuse_dimensions(path, request):
+        if "dimensions" in request:
+            return Fault(400, {"error": {"message": "This model does not support `dimensions`."}})
+        return answer(path, request)
+
+    server.answer = refuse_dimensions
+    openai.OpenAI().embeddings.create(model="embed", input="tea", dimensions=100)
+    [warning] = trial.gateway.warnings
+    assert warning.startswith('The embedder "embed" refuses `dimensions`')
+
+
 def test_a_local_backbone_with_no_embedder_stops_the_run(model):
     with Gateway(model(model="local:any/model"), None) as gateway:
         worker = gateway.new_client()
