@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from types import FrameType
-from typing import Any
+from typing import Any, Literal
 
 from halo_plugin.language.paths import Missing, ValuePath, parse_path
 from halo_plugin.language.suggest import suggest
@@ -44,18 +44,21 @@ class Condition:
 def parse_condition(subject: str, wanted: Any) -> Condition:
     """Read one entry of a site's `when:`. Raises ValueError."""
     if subject in _NAMED:
-        return Condition(subject, None, parse_test(wanted, glob=True))
+        return Condition(subject, None, parse_test(wanted, bare="glob"))
     if not subject.startswith("args"):
         raise ValueError(f'`when` cannot test "{subject}". {suggest(subject, (*_NAMED, "args.NAME"))}')
-    return Condition(subject, parse_path(subject), parse_test(wanted, glob=False))
+    return Condition(subject, parse_path(subject), parse_test(wanted, bare="equals"))
 
 
-def parse_test(wanted: Any, *, glob: bool) -> Test:
+def parse_test(wanted: Any, *, bare: Literal["equals", "glob", "contains"]) -> Test:
+    """Read a test. `bare` is the test that a value alone stands for. Raises ValueError."""
     if isinstance(wanted, list):
-        tests = [parse_test(option, glob=glob) for option in wanted]
+        tests = [parse_test(option, bare=bare) for option in wanted]
         return lambda found: any(test(found) for test in tests)
     if not isinstance(wanted, Mapping):
-        if glob:
+        if bare == "contains":
+            return parse_test({"contains": wanted}, bare=bare)
+        if bare == "glob":
             return lambda found: any(fnmatchcase(name, str(wanted)) for name in found)
         return lambda found: any(plain(value) == wanted for value in found)
     if len(wanted) != 1 or next(iter(wanted)) not in _TESTS:
@@ -63,7 +66,7 @@ def parse_test(wanted: Any, *, glob: bool) -> Test:
         raise ValueError(f'"{named}" is not one test. {suggest(named, _TESTS)}')
     [(name, operand)] = wanted.items()
     if name == "not":
-        inner = parse_test(operand, glob=glob)
+        inner = parse_test(operand, bare=bare)
         return lambda found: not inner(found)
     pattern = parse_pattern(str(operand) if name == "matches" else re.escape(str(operand)))
     return lambda found: any(pattern.search(text_of(value)) for value in found)

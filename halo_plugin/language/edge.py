@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from halo_plugin.language.conditions import Test, parse_pattern, parse_test
+from halo_plugin.language.conditions import parse_pattern
 from halo_plugin.language.suggest import suggest
 
 HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
@@ -80,17 +80,3 @@ def parse_operand(kind: str, operand: Any) -> str:
             "For any other part, use {matches: REGEX}."
         )
     return text
-
-
-def parse_request_test(spec: Any) -> Test:
-    """Read the `when:` of a `prompt:` site, which tests a request's text. Raises ValueError."""
-    return parse_test(_spelled_out(spec), glob=False)
-
-
-def _spelled_out(spec: Any) -> Any:
-    """A bare text means that the request contains it."""
-    if isinstance(spec, list):
-        return [_spelled_out(option) for option in spec]
-    if not isinstance(spec, Mapping):
-        return {"contains": spec}
-    return {name: _spelled_out(test) if name == "not" else test for name, test in spec.items()}

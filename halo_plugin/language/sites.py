@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from halo_plugin.language.conditions import Condition, Test, parse_condition
-from halo_plugin.language.edge import PromptPart, is_at_edge, parse_operand, parse_prompt, parse_request_test
+from halo_plugin.language.conditions import Condition, Test, parse_condition, parse_test
+from halo_plugin.language.edge import PromptPart, is_at_edge, parse_operand, parse_prompt
 from halo_plugin.language.paths import ValuePath, parse_path
 from halo_plugin.language.selectors import SITE_NAME
 from halo_plugin.language.suggest import suggest
@@ -125,7 +125,7 @@ def _edge_site(name: str, spec: Mapping[str, Any]) -> Site:
     with _at("prompt"):
         part = parse_prompt(spec["prompt"])
     with _at("when"):
-        in_request = parse_request_test(spec["when"]) if spec.get("when") else None
+        in_request = parse_test(spec["when"], bare="contains") if spec.get("when") else None
     with _at("withhold"):
         withhold = parse_withhold(spec.get("withhold"), None if part.kind == "offer" else site.step)
         if part.kind == "offer" and withhold.how != "empty":
