@@ -9,7 +9,7 @@ from typing import Any
 import wrapt
 
 from halo_plugin.gate.calls import call_through, signature_of
-from halo_plugin.gate.patches import intercept
+from halo_plugin.gate.patches import Wrapper, intercept
 from halo_plugin.language.sites import Site, SiteError
 from halo_plugin.language.suggest import suggest
 
@@ -27,16 +27,16 @@ def attach(site: Site, module: ModuleType) -> Callable[[], None]:
         raise SiteError(("at",), f"{dotted} is a {type(member).__name__}, not a function.")
     signature = signature_of(function)
     check_parameters(site, signature, dotted)
-    if not isinstance(function, FunctionType):
-        return _rebind(site, owner, name, signature)
-    receives = _receiver_test(owner, name, member)
+    receives = _receiver_test(owner, name, member) if isinstance(function, FunctionType) else None
 
-    def wrapper(original: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def wrapper(original: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if receives and not (args and receives(args[0])):
             return original(*args, **kwargs)
         return call_through(site, signature, original, args, kwargs)
 
-    return intercept(function, wrapper)
+    if isinstance(function, FunctionType):
+        return intercept(function, wrapper)
+    return _rebind(owner, name, wrapper, dotted)
 
 
 def find_member(module: ModuleType, reference: str) -> tuple[Any, str]:
@@ -97,16 +97,11 @@ def _receiver_test(owner: Any, name: str, member: Any) -> Callable[[Any], bool] 
     return None
 
 
-def _rebind(site: Site, owner: Any, name: str, signature: inspect.Signature) -> Callable[[], None]:
+def _rebind(owner: Any, name: str, wrapper: Wrapper, dotted: str) -> Callable[[], None]:
     """Wrap native code under this one name, since its code cannot be swapped."""
     native = getattr(owner, name)
-
-    def wrapper(wrapped: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return call_through(site, signature, wrapped, args, kwargs)
-
     try:
         setattr(owner, name, wrapt.FunctionWrapper(native, wrapper))
     except (TypeError, AttributeError):
-        message = f"{site.at.replace(':', '.')} is native code. Name a Python function beside it."
-        raise SiteError(("at",), message) from None
+        raise SiteError(("at",), f"{dotted} is native code. Name a Python function beside it.") from None
     return functools.partial(setattr, owner, name, native)

@@ -35,14 +35,12 @@ class OtherValues(Protocol):
     def substitute(self, site: str, occurrence: int, parts: list[Any]) -> list[Any]: ...
 
 
+@dataclass(eq=False)
 class Cuts:
-    def __init__(
-        self, selectors: Sequence[Selector], item: Mapping[str, Any], others: OtherValues | None = None
-    ) -> None:
-        self.others = others
-        self.selectors = selectors
-        self.item = item
-        self._remembered: dict[str, list[Any]] = {}
+    selectors: Sequence[Selector]
+    item: Mapping[str, Any]
+    others: OtherValues | None = None
+    _remembered: dict[str, list[Any]] = field(default_factory=dict, init=False)
 
     def matching(self, site: Site, occurrence: int) -> list[str]:
         return [
