@@ -5,8 +5,9 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from halo_plugin.gate import driver
 from halo_plugin.gate.carrying import carry_back
-from halo_plugin.gate.driver import UNANSWERED, CallHandler, enter, follow_stream, run_call, run_coroutine
+from halo_plugin.gate.driver import UNANSWERED, CallHandler, FunctionCall, follow_stream, run_coroutine
 from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
 from halo_plugin.language.paths import Missing
 from halo_plugin.language.sites import Site
@@ -28,8 +29,8 @@ def call_through(
     gate = active_gate()
     if gate is None:
         return function(*args, **kwargs)
-    call = _SiteCall(gate, site, signature, function, args, kwargs)
-    return run_call(call, enter(call))
+    call = FunctionCall(function, args, kwargs)
+    return driver.run_call(call, driver.enter(_SiteCall(gate, site, signature, call)))
 
 
 @dataclass
@@ -37,9 +38,7 @@ class _SiteCall(CallHandler):
     _gate: Gate
     _site: Site
     _signature: inspect.Signature
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    _call: FunctionCall
     _cross_result: bool = False
     # Set if an argument is withheld. It copies what the function wrote there to the real argument.
     _carry: Callable[[], None] | None = None
@@ -53,7 +52,7 @@ class _SiteCall(CallHandler):
 
     def enter(self) -> None:
         try:
-            bound = self._signature.bind(*self.args, **self.kwargs)
+            bound = self._signature.bind(*self._call.args, **self._call.kwargs)
         except TypeError:
             return  # The real call will raise this, in the agent's own words.
         bound.apply_defaults()
@@ -116,13 +115,13 @@ class _SiteCall(CallHandler):
         if not is_cut:
             return
         if self._site.withhold.how == "skip":
-            self.answer = _skipped_result(self.function)
+            self.answer = _skipped_result(self._call.function)
             return
         for name, value in handed.items():
             if value is not arguments[name]:
                 holder = bound.arguments if name in bound.arguments else bound.arguments[rest]
                 holder[name] = value
-        self.args, self.kwargs = bound.args, bound.kwargs
+        self._call.args, self._call.kwargs = bound.args, bound.kwargs
         self._carry = carry_back([(arguments[name], value) for name, value in handed.items()])
 
     def _cross(self, root: Any) -> tuple[Any, bool]:

@@ -1,8 +1,10 @@
 """Run an intercepted call between its handler's hooks, whether it returns, is awaited or streams."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from typing import Any, Protocol
+import inspect
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import wrapt
 
@@ -12,12 +14,41 @@ from halo_plugin.spans.scope import Context, restore, switch
 UNANSWERED: Any = object()
 
 
-class PendingCall(Protocol):
+@dataclass(slots=True)
+class FunctionCall:
     """A function with its arguments. A handler may change them when it is entered."""
 
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    instance: Any = None
+    method: str = ""
+    # The names of the positional parameters.
+    positional: Sequence[str] = ()
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+    def get(self, name: str) -> Any:
+        """An argument by name, however it was passed. None if it was not."""
+        if name in self.positional[: len(self.args)]:
+            return self.args[self.positional.index(name)]
+        return self.kwargs.get(name)
+
+    def arguments(self) -> dict[str, Any]:
+        return {**dict(zip(self.positional, self.args, strict=False)), **self.kwargs}
+
+    def replace(self, name: str, value: Any) -> None:
+        if name in self.positional[: len(self.args)]:
+            index = self.positional.index(name)
+            self.args = (*self.args[:index], value, *self.args[index + 1 :])
+        else:
+            self.kwargs = {**self.kwargs, name: value}
+
+
+def positional_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
 
 
 class CallHandler:
@@ -65,7 +96,7 @@ def enter(handler: CallHandler, on_enter: Callable[[Any], None] | None = None) -
     return handler
 
 
-def run_call(call: PendingCall, handler: CallHandler | None) -> Any:
+def run_call(call: FunctionCall, handler: CallHandler | None) -> Any:
     """For a function that returns its result. `handler` has been entered."""
     with _Driver(lambda: handler, suspends=False) as driver:
         result = call.function(*call.args, **call.kwargs) if driver.answer is UNANSWERED else driver.answer

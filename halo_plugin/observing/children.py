@@ -8,11 +8,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from halo_plugin.gate.driver import FunctionCall, positional_names
 from halo_plugin.gate.gate import Gate
 from halo_plugin.gate.patches import Patches
 from halo_plugin.language import vocabulary as v
 from halo_plugin.observing.settings import RESOURCE_VARIABLE, as_test, says_test
-from halo_plugin.tracking.intercepted import FunctionCall, positional_names
 
 # A child of `multiprocessing` runs this before it has the agent's import path, so it cannot import HALO.
 _BECOME_A_TEST = """
@@ -25,8 +25,8 @@ if "halo_plugin.observing.start" in sys.modules:
 
 def mark_children_of_tests(patches: Patches, gate: Gate) -> None:
     def watch(owner: Any, name: str, positional: list[str], mark: Callable[[FunctionCall], None]) -> None:
-        def wrapper(real: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            call = FunctionCall(real, instance, name, positional, args, kwargs)
+        def wrapper(real: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            call = FunctionCall(real, args, kwargs, positional=positional)
             if patches.active and gate.current_session().kind == v.TEST:
                 # A bad argument is left for the real function to refuse.
                 with contextlib.suppress(Exception):

@@ -1,11 +1,10 @@
 """One intercepted call of a library: a turn, a node, a model call, a tool run, a read or a write."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from halo_plugin.gate.driver import CallHandler, enter, follow_stream, run_call, run_context, run_coroutine
+from halo_plugin.gate import driver
+from halo_plugin.gate.driver import CallHandler, FunctionCall, positional_names
 from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
 from halo_plugin.gate.patches import intercept
 from halo_plugin.language import span_names as names
@@ -20,42 +19,6 @@ from halo_plugin.tracking.observer import Observer
 
 # An interrupt, a handoff to a parent graph, a cancelled task and a stream left early are no errors.
 _CONTROL_FLOW = {"GraphBubbleUp", "CancelledError", "GeneratorExit"}
-
-
-@dataclass(slots=True)
-class FunctionCall:
-    """A function with its arguments. `positional` has the names of the positional parameters."""
-
-    function: Any
-    instance: Any
-    method: str
-    positional: list[str]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    def run(self) -> Any:
-        return self.function(*self.args, **self.kwargs)
-
-    def get(self, name: str) -> Any:
-        """An argument by name, however it was passed. None if it was not."""
-        if name in self.positional[: len(self.args)]:
-            return self.args[self.positional.index(name)]
-        return self.kwargs.get(name)
-
-    def arguments(self) -> dict[str, Any]:
-        return {**dict(zip(self.positional, self.args, strict=False)), **self.kwargs}
-
-    def replace(self, name: str, value: Any) -> None:
-        if name in self.positional[: len(self.args)]:
-            index = self.positional.index(name)
-            self.args = (*self.args[:index], value, *self.args[index + 1 :])
-        else:
-            self.kwargs = {**self.kwargs, name: value}
-
-
-def positional_names(function: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
 
 
 class InterceptedCall(CallHandler):
@@ -175,32 +138,36 @@ def _wrapper(observer: Observer, kind: type[InterceptedCall], function: Any, met
     positional = positional_names(function)[skip:]
     is_coroutine = inspect.iscoroutinefunction(function)
     is_stream = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-    is_plain = not (is_coroutine or is_stream or kind.is_context_manager)
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         gate = active_gate()
         subject = args[0] if instance is None and args else instance
         if not (gate and observer.patches.active and kind.applies(context()[0], subject)):
             return wrapped(*args, **kwargs)
-        call = FunctionCall(wrapped, instance, method, positional, args, kwargs)
-        if is_plain:
-            return run_call(call, enter(kind(observer, gate, call), observer.on_enter))
-        return run_later(gate, call)
+        call = FunctionCall(wrapped, args, kwargs, instance, method, positional)
 
-    def run_later(gate: Gate, call: FunctionCall) -> Any:
-        """The call really starts when it is awaited, entered or read, so its handler is made then."""
-        if kind.is_context_manager or is_coroutine:
-            run = run_context if kind.is_context_manager else run_coroutine
-            return run(call.run, lambda: enter(kind(observer, gate, call), observer.on_enter))
+        def start() -> CallHandler | None:
+            """A call may really start only when it is entered or awaited, so its handler is made then."""
+            return driver.enter(kind(observer, gate, call), observer.on_enter)
+
+        if kind.is_context_manager:
+            return driver.run_context(call.run, start)
+        if is_coroutine:
+            return driver.run_coroutine(call.run, start)
+        if is_stream:
+            return run_stream(gate, call)
+        return driver.run_call(call, start())
+
+    def run_stream(gate: Gate, call: FunctionCall) -> Any:
         created_in = current_claim().for_call()
 
-        def start_stream() -> CallHandler | None:
+        def start() -> CallHandler | None:
             # A web framework reads a stream after the code that created it has left its session.
             scope, read_in = context()
             claim = created_in if created_in.session else read_in
             handler = with_context(kind, (scope, claim))(observer, gate, call)
-            return enter(handler, observer.on_enter)
+            return driver.enter(handler, observer.on_enter)
 
-        return follow_stream(call.run(), start_stream)
+        return driver.follow_stream(call.run(), start)
 
     return wrapper
