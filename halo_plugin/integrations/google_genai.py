@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from halo_plugin.gate.driver import follow_stream
-from halo_plugin.tracking.client_calls import ClientCallHook
 from halo_plugin.tracking.intercepted import watch
+from halo_plugin.tracking.models import ClientCallHook
 from halo_plugin.tracking.observer import Observer
 
 _METHODS = ("request", "request_streamed", "async_request", "async_request_streamed")

@@ -5,8 +5,8 @@ import functools
 from typing import Any
 
 from halo_plugin.gate.driver import CallHandler, follow_stream
-from halo_plugin.tracking.client_calls import ClientCallHook, as_data
 from halo_plugin.tracking.intercepted import watch
+from halo_plugin.tracking.models import ClientCallHook, as_data
 from halo_plugin.tracking.observer import Observer
 
 _BODY_METHODS = ("iter_bytes", "aiter_bytes", "close", "aclose")

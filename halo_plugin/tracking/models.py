@@ -1,15 +1,21 @@
 """A model call that the plugin observes: its span, and what it tells of the memories that were read."""
 
-import contextlib
-import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from halo_plugin.language import vocabulary as v
+from halo_plugin.language.span_names import CALL
+from halo_plugin.language.text import parsed
 from halo_plugin.language.values import texts_of
 from halo_plugin.messages import Message, Reply
-from halo_plugin.messages.routes import Request
-from halo_plugin.messages.span import bounded_json, reply_attributes, request_attributes, span_name
+from halo_plugin.messages.routes import Request, Route, read_request, route_of
+from halo_plugin.messages.span import (
+    bounded_json,
+    recorded_call,
+    reply_attributes,
+    request_attributes,
+    span_name,
+)
 from halo_plugin.spans.boundary_messages import announced, conversation_of
 from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking import texts
@@ -69,9 +75,8 @@ class ModelCallHook(InterceptedCall):
             for message in reply.messages:
                 self.observer.uttered(self.scope.turn, texts.SAID, said_in(message))
             if self.spans:
-                self.observer.lineage.keep(
-                    self.spans, [latest_key(self.session, "model call")], lasting=False
-                )
+                latest = latest_key(self.session, "model call")
+                self.observer.lineage.keep(self.spans, [latest], lasting=False)
         for span in self.spans:
             span.attributes |= reply_attributes(reply, bounded_json if self.keeps_text else None)
             if reply.error:
@@ -79,21 +84,54 @@ class ModelCallHook(InterceptedCall):
             span.end()
 
 
+class ClientCallHook(ModelCallHook):
+    """A model call as a provider's client sends it."""
+
+    # None if the request is no model call, or if a framework's call around it has the span.
+    route: Route | None = None
+
+    @classmethod
+    def applies(cls, scope: Scope, subject: Any) -> bool:
+        return not isinstance(scope.call, ModelCallHook) or scope.call.keeps_text
+
+    def record_http_request(self, url: str, body: Any, host: str | None) -> None:
+        request = read_request(url, as_data(body), host) if route_of(url) else None
+        if request is None:
+            return
+        outer = self.scope.call
+        if not isinstance(outer, ModelCallHook):
+            self.route = request.route
+            self.record_request(request)
+        elif self.keeps_text and request.operation == "chat":
+            for span in outer.spans:
+                span.attributes[CALL] = recorded_call(request)
+
+
+def as_data(value: Any) -> Any:
+    """Turn a client's objects into JSON data. Agents put them back into requests, too.
+
+    `model_dump` is not used, since it warns the agent of every field that a provider fills in untidily.
+    """
+    if isinstance(value, dict):
+        return {name: as_data(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        is_vector = bool(value) and isinstance(value[0], int | float)
+        return value if is_vector else [as_data(element) for element in value]
+    if hasattr(value, "model_fields_set"):
+        given = value.model_fields_set
+        return {name: as_data(inner) for name, inner in value if inner is not None or name in given}
+    return value
+
+
 def said_in(message: Message) -> list[str]:
     """The texts of a reply, with each field of a structured one, since agents store single fields."""
-    said = texts_of(message.text)
-    if "{" in message.text or "[" in message.text:
-        said += _fields_in(message.text)
+    said = texts_of(message.text) + _fields_in(message.text)
     for call in message.tool_calls:
         said += texts_of(call.arguments) if call.free_text else _fields_in(call.arguments)
     return said
 
 
 def _fields_in(data: Any) -> list[str]:
-    """The texts in a mapping, or in a text that holds JSON."""
-    if not isinstance(data, str):
-        return texts_of(data) if isinstance(data, Mapping) else []
-    if data.lstrip().startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            return texts_of(json.loads(data))
-    return []
+    """The texts in a JSON object or list, whether it is given as data or as text."""
+    fields = parsed(data)
+    return texts_of(fields) if isinstance(fields, Mapping | list) else []
