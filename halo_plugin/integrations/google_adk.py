@@ -8,7 +8,6 @@ from halo_plugin.messages.model import part_of
 from halo_plugin.spans.scope import Scope
 from halo_plugin.tracking.frameworks import AgentTurn, Read, Write, watch_class_of
 from halo_plugin.tracking.intercepted import watch
-from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.observer import Observer
 
 
@@ -87,7 +86,7 @@ class AddSession(AddEvents):
         """An agent saves the whole session after each turn. An event belongs to the first such write."""
         lineage, service = self.observer.lineage, id(self.call.instance)
         events = self.call.get(self.argument).events
-        by_key = {key_of(self.session, "adk event", service, event.id): event for event in events}
+        by_key = {self.session.key("adk event", service, event.id): event for event in events}
         new = [key for key in by_key if not lineage.sources(key)]
         lineage.keep(self.spans, new, lasting=False)
         return texts_of([_texts_in(by_key[key].content) for key in new])

@@ -14,7 +14,6 @@ from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.instructions import split_history
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_function, watch_methods
-from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import MemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
@@ -114,7 +113,7 @@ class ThreadHistory(MemoryCall):
 
 
 def _checkpoint_key(session: Session, loop: Any) -> Key:
-    return key_of(session, "checkpoint", loop.checkpoint["id"])
+    return session.key("checkpoint", loop.checkpoint["id"])
 
 
 def _is_resuming(loop: Any) -> bool:
@@ -153,7 +152,7 @@ class Interrupt(InterceptedCall):
         settings = sys.modules["langgraph.config"].get_config()["configurable"]
         index = self.scope.node.interrupts
         self.scope.node.interrupts += 1
-        self._pause = key_of(self.session, "interrupt", settings["checkpoint_ns"], index)
+        self._pause = self.session.key("interrupt", settings["checkpoint_ns"], index)
         self._repeated = index < _answers_given_before(settings)
 
     def leave(self, result: Any) -> Any:

@@ -12,7 +12,6 @@ from halo_plugin.language import span_names as names
 from halo_plugin.language.values import texts_of, with_fields
 from halo_plugin.spans.tracing import Key, SpanRecord
 from halo_plugin.tracking.intercepted import watch_methods
-from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
 
@@ -145,7 +144,7 @@ class StoreCall(MemoryCall):
 
     def _key(self, entry: Any, held: list[str]) -> Key:
         """The key includes the text, so a value that an unobserved process wrote links to nothing."""
-        return key_of(self.session, "store", tuple(entry.namespace), str(entry.key), *sorted(held))
+        return self.session.key("store", tuple(entry.namespace), str(entry.key), *sorted(held))
 
 
 def _is_own_queue(task: Any) -> bool:

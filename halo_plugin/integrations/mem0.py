@@ -11,7 +11,6 @@ from halo_plugin.spans.scope import Scope
 from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking import texts
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
-from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import SKIPPED, MemoryCall
 from halo_plugin.tracking.observer import Observer
 
@@ -40,7 +39,7 @@ class Mem0Call(MemoryCall):
         self.start(self.name, "delete_memory")
 
     def key(self, memory_id: Any, text: Any) -> Key:
-        return key_of(self.session, "mem0", str(memory_id), str(text))
+        return self.session.key("mem0", str(memory_id), str(text))
 
 
 def _entries(result: Any) -> list[dict[str, Any]]:

@@ -18,9 +18,6 @@ class Recent(Generic[Key, Value]):
     def get(self, key: Key) -> Value | None:
         return self._entries.get(key)
 
-    def pop(self, key: Key) -> Value | None:
-        return self._entries.pop(key, None)
-
     def put(self, key: Key, value: Value) -> None:
         self._entries.pop(key, None)
         self._entries[key] = value

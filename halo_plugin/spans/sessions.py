@@ -3,12 +3,13 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.recent import Recent
+from halo_plugin.spans.tracing import Key
 
 UNCERTAIN = "halo.session.uncertain"
 
@@ -53,6 +54,10 @@ class Session:
     def person(self) -> tuple[str, str]:
         """Equal for one user's sessions of one kind. A session with no user may be anybody's."""
         return self.kind, self.user or self.id
+
+    def key(self, *identity: Hashable) -> Key:
+        """Test and daily spans have different keys for one thing, so that no link joins the two."""
+        return self.kind, *identity
 
     def perhaps_a_test(self, *, is_over: bool) -> "Session":
         """Where this daily session's work goes if a test may have handed it over."""

@@ -3,6 +3,7 @@
 import os
 import random
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from time import time_ns
 from typing import Any
 
@@ -38,35 +39,32 @@ class Recorder:
         start_ns: int | None = None,
     ) -> "SpanRecord":
         """Start a span, which takes over `attributes`. Without a parent, it is the root of a new trace."""
-        span = SpanRecord(self, name, attributes, parent)
-        span.kind, span.start_ns = kind, start_ns or span.start_ns
-        return span
+        trace_id, parent_id = parent or (_new_id(16), None)
+        context = (trace_id, _new_id(8))
+        return SpanRecord(self, name, attributes, context, parent_id, kind, start_ns or time_ns())
 
 
+@dataclass(eq=False)
 class SpanRecord:
-    """One span, which starts now. It can be changed until `end` hands it to its recorder."""
+    """One span. It can be changed until `end` hands it to its recorder."""
 
-    def __init__(
-        self, recorder: Recorder, name: str, attributes: dict[str, Any], parent: SpanContext | None
-    ) -> None:
-        self.recorder = recorder
-        self.name = name
-        self.attributes = attributes
-        self.parent_id: str | None
-        trace_id, self.parent_id = parent or (_new_id(16), None)
-        self.context: SpanContext = (trace_id, _new_id(8))
-        self.kind = "internal"
-        self.start_ns = time_ns()
-        self.end_ns: int | None = None
-        self.status = "unset"
-        self.status_message: str | None = None
-        # The earlier spans that its value came from, each with the basis of the link.
-        self.links: Sequence[tuple[SpanContext, str]] = ()
-        # For links between processes: the keys that lead to this span, and since when.
-        self.kept_keys: Sequence[Key] = ()
-        self.kept_ns = 0
-        # The keys whose spans this process does not know, each with the basis of its link.
-        self.wanted_keys: Sequence[tuple[Key, str]] = ()
+    recorder: Recorder
+    name: str
+    attributes: dict[str, Any]
+    context: SpanContext
+    parent_id: str | None
+    kind: str
+    start_ns: int
+    end_ns: int | None = None
+    status: str = "unset"
+    status_message: str | None = None
+    # The earlier spans that its value came from, each with the basis of the link.
+    links: Sequence[tuple[SpanContext, str]] = ()
+    # For links between processes: the keys that lead to this span, and since when.
+    kept_keys: Sequence[Key] = ()
+    kept_ns: int = 0
+    # The keys whose spans this process does not know, each with the basis of its link.
+    wanted_keys: Sequence[tuple[Key, str]] = ()
 
     def set_error(self, message: str | None = None) -> None:
         self.status = "error"

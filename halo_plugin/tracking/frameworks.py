@@ -10,7 +10,6 @@ from halo_plugin.language.values import texts_of
 from halo_plugin.spans.tracing import Key
 from halo_plugin.tracking.instructions import split_history
 from halo_plugin.tracking.intercepted import InterceptedCall, watch_methods
-from halo_plugin.tracking.lineage import key_of
 from halo_plugin.tracking.memory import SKIPPED, OutermostMemoryCall
 from halo_plugin.tracking.observer import Observer
 from halo_plugin.tracking.turns import TurnCall
@@ -27,7 +26,7 @@ class _Owned(InterceptedCall):
     def _keys(self, owner: str | None, texts: list[str]) -> list[Key]:
         """A read links to the span of the same library and owner that last held its text."""
         library = self.family.partition(".")[0]
-        return [key_of(self.session, library, owner, text) for text in texts[-_MOST_LINKS:]]
+        return [self.session.key(library, owner, text) for text in texts[-_MOST_LINKS:]]
 
 
 class AgentTurn(TurnCall, _Owned):

@@ -77,7 +77,7 @@ class InterceptedCall(CallHandler):
             attributes[names.OPERATION] = operation
         if scope.node:
             attributes[names.NODE] = scope.node.name
-        span = SpanRecord(gate.recorder, name, attributes, scope.parent or gate.parent)
+        span = gate.recorder.start(name, attributes, parent=scope.parent or gate.parent)
         self.spans.append(span)
         return span
 

@@ -1,6 +1,6 @@
 """Links from a span to the earlier spans that its value came from."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from time import time_ns
 from typing import Any
 
@@ -13,11 +13,6 @@ from halo_plugin.text import split_sentences
 from halo_plugin.tracking.texts import without_labels
 
 _SIZE = 40_000
-
-
-def key_of(session: Session, *identity: Hashable) -> Key:
-    """Test and daily spans have different keys for one thing, so that no link joins the two."""
-    return session.kind, *identity
 
 
 class Lineage:
@@ -95,8 +90,8 @@ def chain(lineage: Lineage, crossing: Crossing, parts: list[Any], *, linked: boo
 
 
 def _keys(session: Session, kind: str, texts: list[str]) -> list[Key]:
-    return [key_of(session, kind, text) for text in list(dict.fromkeys(texts))[:_MAX_KEYS]]
+    return [session.key(kind, text) for text in list(dict.fromkeys(texts))[:_MAX_KEYS]]
 
 
 def latest_key(session: Session, kind: str) -> Key:
-    return key_of(session, "latest", kind, session.id)
+    return session.key("latest", kind, session.id)
