@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from halo_plugin.gate import driver
-from halo_plugin.gate.carrying import carry_back
+from halo_plugin.gate.carrying import WithheldArguments
 from halo_plugin.gate.driver import UNANSWERED, CallHandler, FunctionCall, follow_stream, run_coroutine
 from halo_plugin.gate.gate import Crossing, Gate, active_gate, shortened
 from halo_plugin.language.paths import Missing
@@ -40,8 +40,7 @@ class _SiteCall(CallHandler):
     _signature: inspect.Signature
     _call: FunctionCall
     _cross_result: bool = False
-    # Set if an argument is withheld. It copies what the function wrote there to the real argument.
-    _carry: Callable[[], None] | None = None
+    _withheld: WithheldArguments | None = None
 
     # Set once the call has returned a stream. `leave` or `fail` then runs again at the stream's end.
     _streaming: bool = False
@@ -71,13 +70,13 @@ class _SiteCall(CallHandler):
         if self._write and self.answer is UNANSWERED and inspect.iscoroutine(result):
             return run_coroutine(lambda: result, lambda: self)
         self._end_write(None)
-        if self._streaming or not (self._cross_result or self._carry):
+        if self._streaming or not (self._cross_result or self._withheld):
             return result
         # The body of a coroutine or a generator has yet to run, so its end is followed too.
         if inspect.iscoroutine(result):
             return run_coroutine(lambda: result, lambda: self)
         self._streaming = inspect.isgenerator(result) or inspect.isasyncgen(result)
-        if self._carry:
+        if self._withheld:
             return follow_stream(result, lambda: self) if self._streaming else result
         if not self._streaming:
             return self._cross(result)[0]
@@ -99,8 +98,8 @@ class _SiteCall(CallHandler):
         write.span.end()
 
     def _finish(self) -> None:
-        if self._carry:
-            self._carry()
+        if self._withheld:
+            self._withheld.carry_back()
         elif self._streaming:
             self._cross(self.elements)
 
@@ -122,7 +121,7 @@ class _SiteCall(CallHandler):
                 holder = bound.arguments if name in bound.arguments else bound.arguments[rest]
                 holder[name] = value
         self._call.args, self._call.kwargs = bound.args, bound.kwargs
-        self._carry = carry_back([(arguments[name], value) for name, value in handed.items()])
+        self._withheld = WithheldArguments([(arguments[name], value) for name, value in handed.items()])
 
     def _cross(self, root: Any) -> tuple[Any, bool]:
         """Return `root` as it should be handed on, and whether it was cut."""

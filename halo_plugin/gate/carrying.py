@@ -4,7 +4,7 @@ Without this, cutting `args.self.history` would also lose `self.history.append(r
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from halo_plugin.language.values import fields_of
@@ -13,42 +13,36 @@ _ABSENT = object()
 _MAX_DEPTH = 12
 
 
-def carry_back(pairs: list[tuple[Any, Any]]) -> Callable[[], None]:
-    """Watch pairs of a real value and its withheld copy. Call the result after the function has run."""
-    watched: dict[int, _WatchedCopy] = {}
+class WithheldArguments:
+    """Watches pairs of a real value and its withheld copy, and such pairs inside them."""
 
-    def watch(real: Any, handed: Any, depth: int) -> None:
-        if real is handed or id(handed) in watched or depth > _MAX_DEPTH or not _alike(real, handed):
+    def __init__(self, pairs: list[tuple[Any, Any]]) -> None:
+        # By the id of each copy: its pair, and what the copy held when it was last looked at.
+        self._pairs: dict[int, tuple[Any, Any]] = {}
+        self._seen: dict[int, Any] = {}
+        for real, handed in pairs:
+            self._watch(real, handed, 0)
+
+    def carry_back(self) -> None:
+        """Call this after the function has run."""
+        for real, handed in reversed(self._pairs.values()):
+            before, after = self._seen[id(handed)], _content(handed)
+            self._seen[id(handed)] = after
+            _merge(real, before, after)
+
+    def _watch(self, real: Any, handed: Any, depth: int) -> None:
+        if real is handed or id(handed) in self._pairs or depth > _MAX_DEPTH or not _alike(real, handed):
             return
-        watched[id(handed)] = found = _WatchedCopy(real, handed)
-        for inner in found.parts():
-            watch(*inner, depth + 1)
-
-    for pair in pairs:
-        watch(*pair, 0)
-
-    def carry() -> None:
-        for copy in reversed(watched.values()):
-            copy.carry()
-
-    return carry
-
-
-class _WatchedCopy:
-    def __init__(self, real: Any, handed: Any) -> None:
-        self._real, self._handed = real, handed
-        self._before = _content(handed)
-
-    def parts(self) -> list[tuple[Any, Any]]:
-        """The real values inside, each with its withheld copy."""
-        real, before = _content(self._real), self._before
-        if isinstance(before, dict):
-            return [(real[name], held) for name, held in before.items() if name in real]
-        return list(zip(real, before, strict=True)) if len(real) == len(before) else []
-
-    def carry(self) -> None:
-        before, self._before = self._before, _content(self._handed)
-        _merge(self._real, before, self._before)
+        own, seen = _content(real), _content(handed)
+        self._pairs[id(handed)] = (real, handed)
+        self._seen[id(handed)] = seen
+        if isinstance(seen, dict):
+            for name, held in seen.items():
+                if name in own:
+                    self._watch(own[name], held, depth + 1)
+        elif len(own) == len(seen):
+            for element, held in zip(own, seen, strict=True):
+                self._watch(element, held, depth + 1)
 
 
 def _merge(real: Any, before: Any, after: Any) -> None:
