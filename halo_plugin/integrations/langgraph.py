@@ -1,6 +1,5 @@
 """LangGraph's graphs, nodes, checkpointed history and interrupts."""
 
-import functools
 import sys
 from types import ModuleType
 from typing import Any
@@ -37,7 +36,7 @@ class Graph(TurnCall):
     def enter(self) -> None:
         graph = self.call.instance
         span = self.begin(graph.name, self.call.get("input"), self.configurable())
-        span.attributes[names.NODES] = _own_nodes(*graph.nodes)
+        span.attributes[names.NODES] = tuple(name for name in graph.nodes if not name.startswith("__"))
 
     def end_turn(self) -> None:
         loop, self.loop = self.loop, None
@@ -46,11 +45,6 @@ class Graph(TurnCall):
         if loop and loop.checkpointer:
             self.observer.lineage.keep(self.spans, [_checkpoint_key(self.session, loop)])
         super().end_turn()
-
-
-@functools.lru_cache(maxsize=256)
-def _own_nodes(*nodes: str) -> tuple[str, ...]:
-    return tuple(name for name in nodes if not name.startswith("__"))
 
 
 class NodeRun(InterceptedCall):

@@ -92,7 +92,7 @@ class StoreCall(MemoryCall):
                 handed = SKIPPED if value is SKIPPED else operation._replace(value=value)
         if handed is not SKIPPED:
             operation = handed
-        if spans and self.keeps_text:
+        if spans:
             self.record(spans[0], names.REQUEST, operation)
         self.operations.append((operation, spans))
         return handed
@@ -131,8 +131,7 @@ class StoreCall(MemoryCall):
         if not spans:
             self.pass_up(sources)
             return found
-        if self.keeps_text:
-            self.record(spans[0], names.RESULT, found)
+        self.record(spans[0], names.RESULT, found)
         value = values if method == "search" else next(iter(values), None)
         handed = self.read(spans[0], f"{self.family}.{method}", value, memories, sources)
         if handed is value or found is None:

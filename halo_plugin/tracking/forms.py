@@ -116,7 +116,6 @@ def _write_sparse(matrix: Any) -> list[Any]:
 
 
 _AS_TEXT = _made_from(str)
-_SINGLETON = Codec(lambda value: None, lambda kind, part: kind())
 _FORMS = {
     "builtins.complex": _arguments("real", "imag"),
     "builtins.range": _arguments("start", "stop", "step"),
@@ -161,7 +160,7 @@ _FORMS = {
     ),
     "pandas.Timedelta": _arguments("value"),
     "pandas.NaTType": Codec(lambda value: None, lambda kind, part: importlib.import_module("pandas").NaT),
-    "pandas.NAType": _SINGLETON,
+    "pandas.NAType": Codec(lambda value: None, lambda kind, part: kind()),
     "scipy._spbase": Codec(_write_sparse, lambda kind, parts: kind(parts[0], shape=parts[1])),
     "torch.Tensor": Codec(_write_tensor, _read_tensor),
 }

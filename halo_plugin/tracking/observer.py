@@ -58,7 +58,7 @@ class Observer:
         self.watched: set[tuple[type, str]] = set()
         # Called with each InterceptedCall once it has been entered. A replay answers it there.
         self.on_enter: Callable[[Any], None] | None = None
-        # Called with each prompt as JSON. It returns the function that takes the reply. A replay checks them.
+        # Called with each prompt. It returns the function that takes the reply. A replay checks them.
         self.on_prompt: Callable[[list[Message]], Callable[[list[Message]], None]] | None = None
         # In daily use, the trace store in which boundary tests announce their messages.
         self.traces: str | None = None

@@ -44,8 +44,7 @@ class TurnCall(InterceptedCall):
         heard, said = _by_speaker(given)
         self.turn = OpenTurn("\n".join(heard), work)
         self.observer.uttered(self.turn, texts.HEARD, heard)
-        if said:
-            self.observer.uttered(self.turn, texts.SAID, said)
+        self.observer.uttered(self.turn, texts.SAID, said)
         span.attributes[names.TURN] = self.family
         if self.keeps_text:
             own = {key: held for key, held in configurable.items() if not str(key).startswith("__")}
