@@ -18,7 +18,7 @@ TO_THE_GATEWAY = "That is a model's server. Have the agent take its address from
 
 def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
     """Say why the trial must fail, or return None. It may change files under `tolerated`, in private."""
-    changed = [path for path in findings.changed if not any(is_within(path, place) for place in tolerated)]
+    changed = [path for path in findings.changed if not is_within(path, *tolerated)]
     if changed:
         is_one = len(changed) == 1
         return (

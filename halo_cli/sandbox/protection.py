@@ -191,7 +191,7 @@ def _own_files(scratch: Scratch) -> list[Path]:
 
 def _shareable(path: str, copies: dict[str, str]) -> Iterator[str]:
     """Yield the real paths that stand for an allowed one. State is never among them."""
-    if any(is_within(path, real) for real in copies):
+    if is_within(path, *copies):
         return
     if not os.path.isdir(path):
         yield from with_side_files(path) if os.path.isfile(path) else [path]

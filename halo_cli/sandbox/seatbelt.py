@@ -88,7 +88,7 @@ class SeatbeltLauncher(DirectLauncher):
                     os.symlink(target, place)
 
     def _is_state(self, real: str) -> bool:
-        return any(is_within(real, path) for path in self._layout.copies)
+        return is_within(real, *self._layout.copies)
 
     def _written(self) -> Iterator[str]:
         for folder, _, names in os.walk(self._tree.root):

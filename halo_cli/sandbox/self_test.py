@@ -53,6 +53,6 @@ def _protected_folder(layout: Layout) -> str:
     """Find a folder that HALO can write to, and that `allow:` does not open to trials."""
     for candidate in (tempfile.gettempdir(), "/var/tmp", "/tmp", str(Path.home())):
         folder = os.path.realpath(candidate)
-        if os.access(folder, os.W_OK) and not any(is_within(folder, path) for path in layout.shared):
+        if os.access(folder, os.W_OK) and not is_within(folder, *layout.shared):
             return folder
     raise NoSandbox("`allow:` opens every folder in which its self-test could run")

@@ -96,8 +96,9 @@ def like_built_in(wrapper: Callable[..., Any], built_in: Any) -> Any:
     return functools.update_wrapper(functools.partial(wrapper), built_in)
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+def is_within(path: str, *folders: str) -> bool:
+    """Whether the path is one of the folders, or lies in one."""
+    return any(path == folder or path.startswith(folder.rstrip(os.sep) + os.sep) for folder in folders)
 
 
 def database_file(database: Any) -> str | None:

@@ -194,7 +194,7 @@ class Guard:
                 supported.add(os.stat)
 
     def _check_path(self, path: str, action: str) -> None:
-        if any(is_within(path, allowed) for allowed in self._paths):
+        if is_within(path, *self._paths):
             return
         if "__pycache__" in path.split(os.sep):
             # Python goes on without a bytecode file, so the user's checkout can stay as it is.
@@ -296,7 +296,7 @@ class GuardInSandbox(Guard):
 
 def _is_installed(path: str) -> bool:
     """Whether `path` belongs to Python, an installed package or the plugin."""
-    return f"-packages{os.sep}" in path or any(is_within(path, folder) for folder in _INSTALLED)
+    return f"-packages{os.sep}" in path or is_within(path, *_INSTALLED)
 
 
 def _folder_of(descriptor: int | None) -> str:

@@ -91,7 +91,7 @@ class Mirror(PathPolicy):
         connection.set_authorizer(self._authorise)
 
     def _decide(self, location: _Location, access: Access) -> str | None:
-        if any(is_within(location.real, folder) for folder in self._untouched):
+        if is_within(location.real, *self._untouched):
             return location.real if location.in_mirror else None
         if access == "inspect" and location.in_mirror and os.path.lexists(location.copy):
             return None  # A folder of the mirror is a folder, even where the real one is a link.

@@ -48,7 +48,7 @@ class Checker:
         self._folder = folder
         # Anything but the trial's own copies may be changed by daily use meanwhile.
         copies = self._plan.copies
-        is_a_copy = any(is_within(folder, path) for path in copies)
+        is_a_copy = is_within(folder, *copies)
         shown = [folder] if is_a_copy else [path for path in copies if is_within(path, folder)]
         self._shown = Baseline([glob.escape(path) for path in shown])
         self._guarded: dict[str, Baseline] = {}

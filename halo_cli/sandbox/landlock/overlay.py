@@ -61,13 +61,13 @@ class Overlay:
         raise OSError(errno.ELOOP, path)
 
     def is_writable(self, resolved: str) -> bool:
-        return any(is_within(resolved, path) for path in self._layout.shared)
+        return is_within(resolved, *self._layout.shared)
 
     def needs_supervisor(self, resolved: str) -> bool:
         """Landlock cannot let a trial make or replace an allowed path, but only use one that exists."""
         if is_within(resolved, self._layout.private):
             return False
-        return not any(is_within(resolved, folder) for folder in self._shared_folders)
+        return not is_within(resolved, *self._shared_folders)
 
     def to_read(self, resolved: str, *, lists: bool) -> str:
         """A real folder with a private entry is shown as its place in the tree."""

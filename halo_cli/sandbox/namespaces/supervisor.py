@@ -101,10 +101,10 @@ class NamespaceSupervisor(Supervisor):
 
     def _was_refused(self, path: str) -> bool:
         """Whether it is a socket of the real machine's. Through an overlay, no connection reaches one."""
-        if path.startswith(SYSTEM_SOCKETS) or any(is_within(path, shared) for shared in self._layout.shared):
+        if path.startswith(SYSTEM_SOCKETS) or is_within(path, *self._layout.shared):
             return False
         # The trial may have started a server of its own in its copy of the state.
-        is_own = any(is_within(path, state) for state in self._layout.copies) and is_socket(ROOT + path)
+        is_own = is_within(path, *self._layout.copies) and is_socket(ROOT + path)
         return is_socket(path) and not (is_own or is_within(path, self._layout.folder))
 
     def _decide(self, call: seccomp.SystemCall) -> None:

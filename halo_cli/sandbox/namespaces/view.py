@@ -19,6 +19,7 @@ from halo_cli.sandbox.namespaces.mounts import (
     copy_permissions,
 )
 from halo_cli.sandbox.namespaces.writes import keep_bytecode, writes_in
+from halo_plugin.isolation.files import is_within
 
 # An overlay copies a whole file when a trial opens it to write. So a larger one is linked to its copy.
 _LARGEST_FILE_IN_A_LAYER = 8 * 10**6
@@ -63,9 +64,9 @@ class View:
         """Return the real files that were changed or deleted, and the files that were made."""
         changed: list[str] = []
         new: list[str] = []
-        for overlay in self._written_overlays():
+        for overlay in filter(Overlay.is_written, self._overlays()):
             for path, is_new in writes_in(overlay):
-                if not self._is_replaced(path) and not _within_any(path, self._awaited):
+                if not self._is_replaced(path) and not is_within(path, *self._awaited):
                     (new if is_new else changed).append(path)
         return sorted(changed), sorted(new)
 
@@ -76,15 +77,13 @@ class View:
         """Drop what has been written. Only the mounts that were written to are made again."""
         stale = {path for path, bind in self._mounts.items() if isinstance(bind, Bind) and bind.is_stale()}
         stale |= self._share_awaited_paths()
-        for overlay in self._written_overlays():
-            stale.add(overlay.path)
         for overlay in self._overlays():
-            if overlay.imported and forget_imported:
+            if overlay.is_written() or (overlay.imported and forget_imported):
                 stale.add(overlay.path)
-        outermost = [path for path in stale if not _within_any(path, list(stale - {path}))]
+        outermost = [path for path in stale if not is_within(path, *(stale - {path}))]
         for path in outermost:
             linux.unmount(ROOT + path)
-        for path in sorted(path for path in self._mounts if _within_any(path, outermost)):
+        for path in sorted(path for path in self._mounts if is_within(path, *outermost)):
             mount = self._mounts[path]
             if isinstance(mount, Overlay):
                 keep_bytecode(mount)
@@ -109,7 +108,7 @@ class View:
 
     def _is_replaced(self, path: str) -> bool:
         """Whether the case's state, or a path that it allows, replaces the machine's."""
-        return _within_any(path, [*self._layout.copies, *self._layout.shared])
+        return is_within(path, *self._layout.copies, *self._layout.shared)
 
     def _add_hosts_file(self, text: str) -> None:
         source, path = os.path.join(self._base, FIXED, "hosts"), os.path.realpath("/etc/hosts")
@@ -151,7 +150,7 @@ class View:
                 os.mknod(place, stat.S_IFCHR, 0)  # To an overlay, this device means "no such file".
             return
         # A file of the case's folder is also in the working folder, and both names must lead to one file.
-        has_two_names = _within_any(copy, [self._layout.work])
+        has_two_names = is_within(copy, self._layout.work)
         if holder is None or has_two_names or os.path.getsize(copy) > _LARGEST_FILE_IN_A_LAYER:
             os.symlink(copy, place)
         else:
@@ -191,10 +190,3 @@ class View:
 
     def _overlays(self) -> Iterator[Overlay]:
         return (mount for mount in self._mounts.values() if isinstance(mount, Overlay))
-
-    def _written_overlays(self) -> Iterator[Overlay]:
-        return filter(Overlay.is_written, self._overlays())
-
-
-def _within_any(path: str, folders: list[str]) -> bool:
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
