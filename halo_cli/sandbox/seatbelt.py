@@ -18,8 +18,9 @@ from halo_cli.case.model import Limits
 from halo_cli.sandbox.launcher import DirectLauncher, NoSandbox
 from halo_cli.sandbox.messages import ANY_PORT, Findings, Layout
 from halo_cli.sandbox.scratch import Scratch
-from halo_cli.sandbox.servers import free_port, paths_in
+from halo_cli.sandbox.servers import paths_in
 from halo_plugin.isolation.files import is_within
+from halo_plugin.isolation.ports import free_port
 from halo_plugin.trial.messages import PORT_VARIABLE
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"

@@ -31,12 +31,6 @@ def runs_here(port: int) -> bool:
     return False
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 def paths_in(text: str) -> list[str]:
     return re.findall(r"""/+[^/\s;&?'"][^\s;&?'",:)]*""", text)
 

@@ -5,7 +5,6 @@ for its exact messages.
 """
 
 import contextlib
-import ipaddress
 import os
 import socket
 import sys
@@ -19,6 +18,7 @@ import wrapt
 from halo_plugin.isolation import sandboxed
 from halo_plugin.isolation.drivers import may_be_driver
 from halo_plugin.isolation.files import WRITING, database_file, is_within, like_built_in
+from halo_plugin.isolation.ports import is_address
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", os.devnull)
 # For each event: where its arguments hold a path that changes, and the folder that the path is relative to.
@@ -235,7 +235,7 @@ class Guard:
         """Refuse a host name before it is looked up, so that the message has the name and not an address."""
         host = _host(args[0] or "localhost")
         known = {"localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts)}
-        if host not in known and not _is_address(host):
+        if host not in known and not is_address(host):
             self._refuse(host, args[1] if len(args) > 1 else None)
 
     def _is_agents_own_port(self, port: int) -> bool:
@@ -312,11 +312,3 @@ def _folder_of(descriptor: int | None) -> str:
 def _host(host: str | bytes) -> str:
     name = os.fsdecode(host).lower()
     return "localhost" if name in ("127.0.0.1", "::1", "0.0.0.0", "") else name
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True

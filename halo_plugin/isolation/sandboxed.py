@@ -9,8 +9,7 @@ from collections.abc import Collection
 from typing import Any
 
 from halo_plugin.isolation.files import like_built_in
-
-_LISTENING = "0A"
+from halo_plugin.isolation.ports import servers_at
 
 
 def is_real_data(path: str, began_ns: int) -> bool:
@@ -29,12 +28,7 @@ def is_real_data(path: str, began_ns: int) -> bool:
 
 def is_served_in_namespace(port: int) -> bool:
     """Whether some process listens on that port, such as a server that the agent has started."""
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with contextlib.suppress(OSError), open(table) as lines:
-            for _, address, _, state, *_ in map(str.split, lines):
-                if state == _LISTENING and address.endswith(f":{port:04X}"):
-                    return True
-    return False
+    return bool(servers_at(port, "tcp", "tcp6"))
 
 
 def is_served_by_trial(port: int) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from halo_plugin.gate.gate import Gate, active_gate
+from halo_plugin.isolation.ports import free_port
 from halo_plugin.language.edge import TurnStart
 from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill_text
 from halo_plugin.language.sites import parse_site
@@ -39,7 +39,7 @@ def run(item: dict[str, Any]) -> dict[str, Any]:
         "gateway": os.environ["OPENAI_BASE_URL"].removesuffix("/v1"),
         "key": os.environ["HALO_GATEWAY_TOKEN"],
         "case": play.case,
-        "port": int(os.environ.get(PORT_VARIABLE) or _free_port()),
+        "port": int(os.environ.get(PORT_VARIABLE) or free_port()),
     }
     os.environ.update({name: _fill_known(text, values) for name, text in play.env.items()})
     for path, text in play.files.items():
@@ -166,9 +166,3 @@ def _absolute(path: str) -> str:
 def _fill_known(text: str, values: Mapping[str, Any]) -> str:
     """Fill in the placeholders that have a value. Any other braces are the file's own."""
     return PLACEHOLDER.sub(lambda found: as_text(values.get(found["name"], found[0])), text)
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])

@@ -10,7 +10,6 @@ import os
 import socket
 import stat
 import struct
-from pathlib import Path
 
 from halo_cli.sandbox.landlock.files import absolute
 from halo_cli.sandbox.landlock.overlay import Overlay
@@ -20,15 +19,14 @@ from halo_cli.sandbox.seccomp import SystemCall
 from halo_cli.sandbox.servers import (
     DNS_PORT,
     SYSTEM_SOCKETS,
-    free_port,
     name_in_query,
     plain_host,
     without_search_domains,
 )
+from halo_plugin.isolation.ports import free_port, servers_at, socket_rows
 
 _LONGEST_ADDRESS, _LONGEST_QUERY = 128, 512
 _BATCH_ENTRY_BYTES = 64
-_LISTENING = "0A"
 
 
 class Network:
@@ -139,7 +137,7 @@ class Network:
         if {port, 0}.isdisjoint(map(self._bound.get, own)):
             return False
         if not _are_among(self._servers.get(port, []), own):
-            self._servers[port] = _servers_at(port)
+            self._servers[port] = servers_at(port, "tcp", "tcp6", "udp", "udp6")
         return _are_among(self._servers[port], own)
 
     def _own_sockets(self) -> set[int]:
@@ -149,7 +147,7 @@ class Network:
         if name.startswith("\0") or not name:
             # An abstract socket, which has a name but no file.
             name = name.replace("\0", "@")
-            inodes = [int(row[6]) for row in _rows("unix") if row[7:] == [name] and row[6] != "0"]
+            inodes = [int(row[6]) for row in socket_rows("unix") if row[7:] == [name] and row[6] != "0"]
             if call.name != "bind" and not _are_among(inodes, self._own_sockets()):
                 self._refuse_socket(name)
             return
@@ -180,21 +178,3 @@ def _server_in(family: int, address: bytes) -> Server:
 
 def _are_among(sockets: list[int], own: set[int]) -> bool:
     return bool(sockets) and own.issuperset(sockets)
-
-
-def _servers_at(port: int) -> list[int]:
-    inodes = []
-    for table in ("tcp", "tcp6", "udp", "udp6"):
-        for _, address, _, state, *_, inode in (row[:10] for row in _rows(table)):
-            is_server = table.startswith("udp") or state == _LISTENING
-            if is_server and address.endswith(f":{port:04X}"):
-                inodes.append(int(inode))
-    return inodes
-
-
-def _rows(table: str) -> list[list[str]]:
-    """Read one of the kernel's tables of sockets. A machine without IPv6 lacks some."""
-    with contextlib.suppress(FileNotFoundError):
-        lines = Path("/proc/net", table).read_text(errors="replace").splitlines()
-        return [line.split() for line in lines[1:]]
-    return []

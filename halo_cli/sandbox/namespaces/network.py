@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 
 from halo_cli.sandbox.messages import Server
+from halo_plugin.isolation.ports import is_address
 
 _SET_INTERFACE_FLAGS, _INTERFACE_UP = 0x8914, 1
 _FREE_BIND = 15
@@ -24,7 +25,7 @@ class Network:
             fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _INTERFACE_UP))
         for family in (socket.AF_INET, socket.AF_INET6):
             _treat_every_address_as_local(family)
-        names = sorted({server.host for server in servers if _is_a_remote_name(server.host)})
+        names = sorted({host for host, _ in servers if host != "localhost" and not is_address(host)})
         self._addresses = {name: str(_FIRST_MADE_UP_ADDRESS + index) for index, name in enumerate(names)}
         self.listeners: list[tuple[Server, socket.socket]] = []
         for server in servers:
@@ -44,13 +45,6 @@ class Network:
                 lines.append(" ".join(word for word in line.split() if word.lower() not in self._addresses))
         lines.append(f"127.0.0.1 localhost {socket.gethostname()}")
         return "\n".join(lines) + "\n"
-
-
-def _is_a_remote_name(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        ipaddress.ip_address(host)
-        return False
-    return host != "localhost"
 
 
 def _listen(address: str, port: int) -> socket.socket:
