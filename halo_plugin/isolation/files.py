@@ -39,7 +39,7 @@ class PathPolicy(abc.ABC):
 
     def install(self) -> None:
         """Apply this policy for the rest of the process's life."""
-        import wrapt  # It loads asyncio, which would slow the start of each sandbox's supervisor.
+        import sqlite3  # At the top, it would slow the start of each sandbox's supervisor.
 
         builtins.open = io.open = self._wrap(io.open, _access_by_mode)
         # In this private class, Python 3.10's pathlib keeps its own references to `os` functions.
@@ -51,7 +51,7 @@ class PathPolicy(abc.ABC):
                     if function := getattr(owner, name, None):
                         setattr(owner, name, self._wrap(function, access, 2 if name in _TWO_PATHS else 1))
         os.open = self._wrap(os.open, _access_by_flags)
-        wrapt.register_post_import_hook(self._wrap_sqlite, "sqlite3")
+        sqlite3.connect = sqlite3.dbapi2.connect = self._wrap_connect(sqlite3.connect)
 
     def _wrap(self, function: Any, access: Access | Callable[..., Access], path_count: int = 1) -> Any:
         def redirected(*args: Any, **kwargs: Any) -> Any:
@@ -66,9 +66,7 @@ class PathPolicy(abc.ABC):
 
         return like_built_in(redirected, function)
 
-    def _wrap_sqlite(self, sqlite3: Any) -> None:
-        connect = sqlite3.connect
-
+    def _wrap_connect(self, connect: Any) -> Any:
         def redirected(database: Any, *args: Any, **kwargs: Any) -> Any:
             file = database_file(database)
             if file and (target := self._path_for(file, "database")) != file:
@@ -77,7 +75,7 @@ class PathPolicy(abc.ABC):
             self.on_connect(connection)
             return connection
 
-        sqlite3.connect = sqlite3.dbapi2.connect = like_built_in(redirected, connect)
+        return like_built_in(redirected, connect)
 
     def _path_for(self, path: Any, access: Access, has_dir_fd: bool = False) -> Any:
         if not isinstance(path, str | bytes | os.PathLike) or not path:

@@ -7,13 +7,12 @@ for its exact messages.
 import contextlib
 import os
 import socket
+import sqlite3
 import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
-
-import wrapt
 
 from halo_plugin.isolation import sandboxed
 from halo_plugin.isolation.drivers import may_be_driver
@@ -106,7 +105,7 @@ class Guard:
                 self._stop_unseen(f"load the native code {os.path.basename(args[0])}")
 
         sys.addaudithook(hook)
-        wrapt.register_post_import_hook(self._stop_attachments, "sqlite3")
+        self._stop_attachments()
 
     def _stop_unseen(self, what: str) -> NoReturn:
         self.stop(
@@ -115,7 +114,7 @@ class Guard:
             "`sandbox: off`."
         )
 
-    def _stop_attachments(self, sqlite3: Any) -> None:
+    def _stop_attachments(self) -> None:
         """With ATTACH and VACUUM INTO, SQLite opens a file by itself."""
         connect = sqlite3.connect
 
@@ -123,7 +122,7 @@ class Guard:
             # The name is None if it is a bound parameter.
             if action == sqlite3.SQLITE_ATTACH and (name is None or database_file(name)):
                 self._stop_unseen("attach a file to a SQLite database")
-            return int(sqlite3.SQLITE_OK)
+            return sqlite3.SQLITE_OK
 
         def watching(*args: Any, **kwargs: Any) -> Any:
             connection = connect(*args, **kwargs)
@@ -265,18 +264,16 @@ class Guard:
         socket.getaddrinfo = learning
 
 
+@dataclass(kw_only=True, eq=False)
 class GuardInSandbox(Guard):
     """Stops the agent only where that is surely right. The sandbox reports the rest after the trial."""
 
-    def __init__(self, *, began_ns: int, has_own_network: bool, **rules: Any) -> None:
-        super().__init__(**rules)
-        self._began_ns = began_ns
-        self._is_served = (
-            sandboxed.is_served_in_namespace if has_own_network else sandboxed.is_served_by_trial
-        )
+    began_ns: int
+    has_own_network: bool
 
     def permits(self, host: str, port: int) -> bool:
-        return super().permits(host, port) or (_host(host) == "localhost" and self._is_served(port))
+        is_served = sandboxed.is_served_in_namespace if self.has_own_network else sandboxed.is_served_by_trial
+        return super().permits(host, port) or (_host(host) == "localhost" and is_served(port))
 
     def _check_database(self, path: str) -> None:
         """Opening it may be only to read."""
@@ -287,7 +284,7 @@ class GuardInSandbox(Guard):
         return absolute if is_within(absolute, self._paths[0]) else os.path.realpath(path)
 
     def _must_protect(self, path: str) -> bool:
-        return sandboxed.is_real_data(path, self._began_ns)
+        return sandboxed.is_real_data(path, self.began_ns)
 
     def _may_connect(self, host: str, port: int) -> bool:
         # The agent may be waiting for a server of its own to start.
