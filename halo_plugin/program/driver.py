@@ -14,7 +14,6 @@ from halo_plugin.language.edge import TurnStart
 from halo_plugin.language.placeholders import PLACEHOLDER, as_text, fill_text
 from halo_plugin.language.sites import parse_site
 from halo_plugin.program.agents import AskServer, RunEachTurn
-from halo_plugin.program.asking import ask_halo
 from halo_plugin.program.play import FIELD, OUTLIVED, REPLY_ROUTE, SETTLE, Play
 from halo_plugin.program.process import Process, Surroundings
 from halo_plugin.program.quiet import Waiter
@@ -23,6 +22,7 @@ from halo_plugin.program.writes import crossing_writes
 from halo_plugin.spans.tracing import SpanRecord
 from halo_plugin.trial.checks import CHECKED_OUTPUT, begin_checks
 from halo_plugin.trial.messages import PORT_VARIABLE
+from halo_plugin.trial.questions import ask_halo
 
 # The attributes of a turn's span.
 MESSAGE = "halo.turn.message"

@@ -13,8 +13,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from halo_plugin.program.asking import ask_halo
 from halo_plugin.program.process import Surroundings
+from halo_plugin.trial.questions import ask_halo
 
 # The gateway answers with the number of this trial's model calls that are in progress.
 ROUTE = "/halo/calls"

@@ -7,8 +7,8 @@ import contextlib
 import sys
 from collections.abc import Sequence
 
-from halo_plugin.program.asking import ask_halo
 from halo_plugin.program.file_changes import FileWatch, apply_changes
+from halo_plugin.trial.questions import ask_halo
 
 NEW_PATHS = "/halo/turns/new-paths"
 KEEP = "/halo/turns/keep"

@@ -1,12 +1,14 @@
 """Run one trial in this process, report its result, and exit."""
 
 import asyncio
+import base64
 import contextlib
 import copy
 import inspect
 import json
 import math
 import os
+import stat
 import sys
 import threading
 import traceback
@@ -14,6 +16,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from halo_plugin.gate.gate import Cuts, Gate, activate, active_gate
+from halo_plugin.isolation.folders import remove
 from halo_plugin.isolation.guard import Seen
 from halo_plugin.language.edge import TurnStart
 from halo_plugin.language.secrets import held_secrets
@@ -26,7 +29,6 @@ from halo_plugin.spans.tracing import Recorder
 from halo_plugin.tracking.placebo import Placebo, TooEarly
 from halo_plugin.trial.agent import agents_frames, agents_traceback
 from halo_plugin.trial.checks import CheckError, finish_checks, mistakes_in_functions, prepare_checks
-from halo_plugin.trial.file_edits import apply_edits
 from halo_plugin.trial.limits import too_much
 from halo_plugin.trial.messages import RunTrial, TrialEnd
 from halo_plugin.trial.questions import answer_questions
@@ -131,7 +133,7 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
         answer_questions(gate, trial.case_folder)
     process = os.getpid()
     try:
-        apply_edits(trial.file_edits)
+        _apply_edits(trial.file_edits)
         if trial.checks:
             prepare_checks(trial.checks, trial.item)
         returned = entry(trial.item)
@@ -149,6 +151,19 @@ def execute(entry: Callable[..., Any], trial: RunTrial, recorder: Recorder, repo
     if os.getpid() != process:
         os._exit(0)  # A process that the agent forked has come back here.
     report.end(**ending)
+
+
+def _apply_edits(edits: Mapping[str, str | None]) -> None:
+    """Change the trial's copy of the files before its agent starts, as a cut of a `reads:` site does."""
+    for path, content in edits.items():
+        if content is None:
+            remove(path)
+            continue
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if os.path.exists(path):
+            os.chmod(path, os.stat(path).st_mode | stat.S_IWUSR)
+        with open(path, "wb") as file:
+            file.write(base64.b64decode(content))
 
 
 def _size_of(value: Any) -> int:

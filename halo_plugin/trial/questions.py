@@ -1,7 +1,7 @@
-"""Answer what HALO asks a running trial, so that it can find the text of a file in a model request.
+"""A running trial's questions to HALO, and HALO's to it. Both use the gateway, which is all it can reach.
 
-Only the trial sees its own copies of the files, and it can reach only the gateway. So a thread keeps a
-request open there. Each response is a list of paths, and the next request carries the answer.
+HALO asks for the text of files, to find it in a model request, since only the trial sees its own copies. So a
+thread keeps a request open. Each response is a list of paths, and the next request carries the answer.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import http.client
 import json
 import os
 import threading
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,19 +20,26 @@ ROUTE = "/halo/questions"
 UNREADABLE = "`file: {}` cannot be read."
 
 
+def ask_halo(route: str, question: Any = None, variables: Mapping[str, str] = os.environ) -> Any:
+    """Send the question as JSON, and return the answer. `variables` say where the gateway is."""
+    gateway = urlsplit(variables["HALO_GATEWAY_URL"]).netloc
+    with contextlib.closing(http.client.HTTPConnection(gateway, timeout=None)) as connection:
+        connection.request(
+            "POST", f"/{variables['HALO_GATEWAY_TOKEN']}{route}", json.dumps(question).encode()
+        )
+        return json.load(connection.getresponse())
+
+
 def answer_questions(gate: Gate, case_folder: str) -> None:
     """Start the thread. It ends with the trial."""
-    gateway = urlsplit(os.environ["HALO_GATEWAY_URL"]).netloc
-    path = f"/{os.environ['HALO_GATEWAY_TOKEN']}{ROUTE}"
+    variables = os.environ.copy()  # The agent may change its own.
     gate.folder = os.getcwd()
 
     def serve() -> None:
         answer = None
         with contextlib.suppress(OSError, http.client.HTTPException):
             while True:
-                with contextlib.closing(http.client.HTTPConnection(gateway, timeout=None)) as connection:
-                    connection.request("POST", path, json.dumps(answer).encode())
-                    question = json.load(connection.getresponse())
+                question = ask_halo(ROUTE, answer, variables)
                 if not isinstance(question, list):
                     return
                 answer = _answer(gate.folder, case_folder, question)
