@@ -10,8 +10,7 @@ from typing import IO, Protocol
 
 import psutil
 
-from halo_cli.case.model import Limits
-from halo_cli.sandbox.messages import Findings
+from halo_cli.sandbox.messages import Findings, Layout
 
 _POSIX = os.name == "posix"
 
@@ -61,8 +60,8 @@ class Launcher(Protocol):
 class DirectLauncher(Launcher):
     """Uses process groups, and sees nothing. The guard lets Python write to the scratch folder only."""
 
-    def __init__(self, work: Path, limits: Limits) -> None:
-        self._work, self._limits = work, limits
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._process: subprocess.Popen[bytes] | None = None
         self._exit_status = 0
         self._pipe = os.pipe()
@@ -77,7 +76,7 @@ class DirectLauncher(Launcher):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                cwd=self._work,
+                cwd=self._layout.work,
                 env=variables,
                 pass_fds=[self.lifeline] if self.lifeline else [],
                 start_new_session=True,
@@ -107,14 +106,14 @@ class DirectLauncher(Launcher):
             _kill_group(process.pid)
 
     def exceeded_limit(self, disk_used: int) -> str | None:
-        if disk_used > self._limits.disk:
+        if disk_used > self._layout.disk_limit:
             return "disk"
         with contextlib.suppress(psutil.Error):
             if process := self._process:
                 worker = psutil.Process(process.pid)
                 # Forks share their pages, so a sum would count those several times.
                 largest = max(fork.memory_info().rss for fork in (worker, *worker.children(recursive=True)))
-                return "memory" if largest > self._limits.memory else None
+                return "memory" if largest > self._layout.memory_limit else None
         return None
 
     def close(self) -> None:

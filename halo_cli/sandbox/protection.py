@@ -84,8 +84,7 @@ class Protection:
     def launcher_inside(self, outer: Launcher, scratch: Scratch, shared: list[Path]) -> NamespaceClient:
         """Make the sandbox of a worker that is forked from the one in `outer`. Raises NoSandbox."""
         assert isinstance(outer, NamespaceClient)
-        own_files = {scratch.as_seen(path): str(path) for path in _own_files(scratch)}
-        layout = replace(self._layout(scratch, shared), own_files=own_files)
+        layout = replace(self._layout(scratch, shared), own_files=scratch.own_files)
         launcher = NamespaceClient(layout, partial(self._serve, entrance=str(scratch.own)), outer)
         self._stack.callback(launcher.close)
         return launcher
@@ -122,7 +121,6 @@ class Protection:
         return self._make(GUARD, layout, scratch)
 
     def _make(self, name: str, layout: Layout, scratch: Scratch) -> Launcher:
-        limits = self._case.settings.limits
         if name == NAMESPACES:
             if any(server.port == ANY_PORT for server in layout.servers):
                 raise NoSandbox("namespaces cannot forward the HOST:* under `allow:`")
@@ -130,8 +128,8 @@ class Protection:
         if name == LANDLOCK:
             return SupervisorClient("halo_cli.sandbox.landlock.supervisor", layout)
         if name == SEATBELT:
-            return SeatbeltLauncher(layout, scratch, limits)
-        return DirectLauncher(scratch.work, limits)
+            return SeatbeltLauncher(layout, scratch)
+        return DirectLauncher(layout)
 
     def _why_missing(self) -> str:
         return "; ".join(self._reasons) or "it needs Linux or macOS"
@@ -148,7 +146,7 @@ class Protection:
         allowed = [
             real for path in self._allowed.paths for real in _shareable(os.path.realpath(path), copies)
         ]
-        own = [*map(scratch.as_seen, _own_files(scratch)), *map(str, shared)]
+        own = [*scratch.own_files, *map(str, shared)]
         workdir = in_case(case.folder, settings.workdir or ".")
         usual = (Path.home(), Path.cwd(), case.folder, workdir, "/var/tmp", "/run/lock")
         likely = [*map(str, usual), *self.tolerated]
@@ -183,10 +181,6 @@ class Protection:
             if server.host != "localhost" or not port or sys.platform != "linux" or servers.runs_here(port):
                 found.add(server)
         return sorted(found)
-
-
-def _own_files(scratch: Scratch) -> list[Path]:
-    return [scratch.own_private, scratch.report, scratch.printed]
 
 
 def _shareable(path: str, copies: dict[str, str]) -> Iterator[str]:

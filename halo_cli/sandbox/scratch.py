@@ -29,13 +29,12 @@ class Scratch:
         }
         self.tree = PrivateTree(str(self.private / TREE), self.copies)
         self.own_private = self.own / self.private.name
+        # The worker's own files, by the paths under which it finds them.
+        written = (self.own_private, self.report, self.printed)
+        self.own_files = {str(folder / path.name): str(path) for path in written}
         self._snapshot = self._start = FolderCopy(snapshot, self.own_private)
         self.reset()
         self._size_at_start = _size_of(self.own_private)
-
-    def as_seen(self, path: Path) -> str:
-        """Return the path under which the worker finds one of its own files."""
-        return str(self.folder / path.relative_to(self.own))
 
     def start_from_snapshot(self) -> None:
         self._start = self._snapshot

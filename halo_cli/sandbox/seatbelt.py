@@ -14,7 +14,6 @@ from typing import IO
 
 import psutil
 
-from halo_cli.case.model import Limits
 from halo_cli.sandbox.launcher import DirectLauncher, NoSandbox
 from halo_cli.sandbox.messages import ANY_PORT, Findings, Layout
 from halo_cli.sandbox.scratch import Scratch
@@ -39,11 +38,11 @@ _REFUSAL = re.compile("operation not permitted|EPERM", re.IGNORECASE)
 class SeatbeltLauncher(DirectLauncher):
     """Implements `Launcher`. Creating it raises NoSandbox."""
 
-    def __init__(self, layout: Layout, scratch: Scratch, limits: Limits) -> None:
+    def __init__(self, layout: Layout, scratch: Scratch) -> None:
         if not os.path.exists(SANDBOX_EXEC):
             raise NoSandbox(f"there is no {SANDBOX_EXEC}")
-        super().__init__(scratch.work, limits)
-        self._layout, self._scratch, self._tree = layout, scratch, scratch.tree
+        super().__init__(layout)
+        self._scratch, self._tree = scratch, scratch.tree
         self._launched = time.time()
 
     def launch(

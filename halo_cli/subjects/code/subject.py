@@ -356,7 +356,7 @@ class CodeSubject:
             folder=str(scratch.folder),
             private=str(scratch.private),
             work=str(scratch.work),
-            report=scratch.as_seen(scratch.report),
+            report=str(scratch.folder / scratch.report.name),
             copies=scratch.copies,
             sandbox=self._protection.sandbox_settings(scratch),
             lacks_sandbox=self._protection.is_missing,
