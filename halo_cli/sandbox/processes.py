@@ -1,6 +1,7 @@
 """The processes in a sandbox, as its supervisor finds them in /proc."""
 
 import contextlib
+import glob
 import os
 import re
 import signal
@@ -39,9 +40,9 @@ class Processes:
 
     def open_files(self) -> Iterator[os.stat_result]:
         for process in self.running():
-            for descriptor in _entries(Path(self.proc, str(process), "fd")):
+            for descriptor in glob.glob(f"{self.proc}/{process}/fd/*"):
                 with contextlib.suppress(OSError):
-                    yield descriptor.stat()
+                    yield os.stat(descriptor)
 
     def _has_ended(self, process: int) -> bool:
         status = self._read(process, "status")
@@ -59,10 +60,3 @@ class Processes:
             return Path(self.proc, str(process), file).read_bytes()
         except OSError:
             return b""
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        return list(folder.iterdir())
-    except OSError:
-        return []

@@ -11,7 +11,6 @@ import struct
 from collections.abc import Callable
 
 from halo_cli.sandbox import system_calls
-from halo_plugin.isolation import kernel
 
 # From <linux/seccomp.h>, <linux/filter.h> and <linux/audit.h>.
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -97,11 +96,6 @@ class Listener:
             answer = (0, -errno.EINVAL, 0)
         with contextlib.suppress(FileNotFoundError):
             fcntl.ioctl(self.descriptor, _SEND, struct.pack("QqiI", call.id, *answer))
-
-
-def install_filter(steps: list[Step]) -> int:
-    """Filter the calling thread and all that it starts. Return the descriptor for a `Listener`."""
-    return kernel.start_filter(*compile_filter(steps))
 
 
 def compile_filter(steps: list[Step]) -> tuple[int, bytes]:

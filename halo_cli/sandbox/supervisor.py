@@ -21,6 +21,7 @@ from typing import NoReturn, Protocol
 from halo_cli.sandbox import seccomp
 from halo_cli.sandbox.messages import Findings, Layout
 from halo_cli.sandbox.processes import Processes
+from halo_plugin.isolation import kernel
 
 
 class PrivateFiles(Protocol):
@@ -132,7 +133,7 @@ class Supervisor(abc.ABC):
         # Sending may be one of the filtered calls, so a thread from before the filter sends the listener.
         with ThreadPoolExecutor(1) as unfiltered:
             unfiltered.submit(os.getpid).result()
-            listener = seccomp.install_filter(steps)
+            listener = kernel.start_filter(*seccomp.compile_filter(steps))
             unfiltered.submit(socket.send_fds, self._workers_end, [b"."], [listener]).result()
 
     def _take_listener(self, worker: socket.socket) -> None:

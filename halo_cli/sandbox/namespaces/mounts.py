@@ -33,9 +33,8 @@ class Bind:
 
     def is_stale(self) -> bool:
         """Whether the source has been replaced, so that the mount shows one that is deleted."""
-        return not self.read_only and os.path.exists(self.source) and self._is_replaced()
-
-    def _is_replaced(self) -> bool:
+        if self.read_only or not os.path.exists(self.source):
+            return False
         return os.stat(self.source).st_ino != self._inode
 
 
