@@ -22,10 +22,10 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share", "/usr/lib", "/
 class CodeFiles:
     """Collects file digests from any thread. A file inside the case is named relative to its folder."""
 
-    def __init__(self, case: Case, snapshot: Path, originals: Path) -> None:
+    def __init__(self, case: Case, snapshot: Path, originals: Path, run_folder: Path) -> None:
         """Trials get some files from the `snapshot` or a replay's `originals`. Daily use may change those."""
         self._folder, self._originals = case.folder, originals
-        self._ignored = [*map(Path, _SYSTEM), *map(Path, permissions(case).paths)]
+        self._ignored = [*map(Path, _SYSTEM), *map(Path, permissions(case).paths), originals, run_folder]
         self._seen: set[str] = set()
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -33,11 +33,7 @@ class CodeFiles:
             self._ignored += [real, real.resolve()]
             for file, copy in copied_files(real, snapshot / place):
                 self._add_digest(file, copy)
-        self._ignored.append(originals)
         self.add(map(str, case_files(case.folder)))
-
-    def ignore(self, folder: Path) -> None:
-        self._ignored.append(folder)
 
     def add(self, paths: Iterable[str]) -> None:
         with self._lock:

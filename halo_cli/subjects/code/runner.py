@@ -51,18 +51,12 @@ class Runner:
 
     def check_import(self) -> None:
         """Import the agent and attach its sites. Raises BadInput or Stopped."""
-        if failure := self._start():
+        if failure := self.start():
             raise self._start_up_error(failure.end)
-
-    def prepare(self) -> None:
-        """Start the worker ahead of its first trial. If that fails, the trial tries again and says why."""
-        self._start()
 
     def check_start_up(self, request: TrialRequest, clock: float | None) -> None:
         """Run a trial that only starts the agent, and keep nothing of it. Raises BadInput or Stopped."""
-        self._spans.begin(request.trial)
-        with self._answering_calls(_IMPORT_SCOPE):
-            end = self.worker.run(self._message(request, {}, clock), _LEAST_IMPORT_SECONDS).end
+        end = self._run_aside(request, clock)
         if end.status != "ok":
             raise self._start_up_error(end)
 
@@ -71,11 +65,8 @@ class Runner:
         places = self._case.check_functions
         if not self.worker.ready:
             self.check_import()
-        self._spans.begin(request.trial)
         plan = CheckPlan(functions_to_try=list(places), case=str(self._case.folder))
-        with self._answering_calls(_IMPORT_SCOPE):
-            message = replace(self._message(request, {}, None), checks=plan)
-            end = self.worker.run(message, _LEAST_IMPORT_SECONDS).end
+        end = self._run_aside(request, None, plan)
         self._note_reads(end.reads)
         if end.status != "ok":
             problems = [f"{places[function]}: {text}" for (_, function), text in end.mistakes]
@@ -93,7 +84,7 @@ class Runner:
     ) -> TrialResult:
         """Run one trial. If it raises Stopped, the trial does not count."""
         trial = request.trial
-        process = None if self.worker.ready else self._start()
+        process = None if self.worker.ready else self.start()
         began = time.monotonic()
         self.calls = []
         self._spans.begin(trial, origin)
@@ -119,6 +110,7 @@ class Runner:
         answered = [call for call in self.calls if call.operation == "chat" and not call.error]
         found = (self.worker.import_findings, process.findings)
         refused = sorted({target for findings in found for target in refusals(findings)})
+        missing_files = self._missing_files(end)
         outcome = Outcome(
             **trial._asdict(),
             status=cast(Status, end.status),
@@ -134,13 +126,9 @@ class Runner:
             printed=process.printed,
             seconds=round(time.monotonic() - began, 3),
             models=sorted({call.model for call in answered if call.model}),
-            warnings=[
-                *self._import_warnings,
-                *cautions(process.findings),
-                *self._warnings(end),
-            ],
+            warnings=[*self._import_warnings, *cautions(process.findings), *_warnings_of(missing_files)],
             refused=[target for target in refused if not is_a_stand_in(target)],
-            missing_files=self._missing_files(end),
+            missing_files=missing_files,
             withheld_variables=sorted({*end.variables, *variables_behind(refused)}),
             recalled=sorted(recall.ways) if recall else None,
             misses={**end.misses, **editor.misses()},
@@ -151,7 +139,8 @@ class Runner:
         written = sorted({path for findings in found for path in (*findings.changed, *findings.new)})
         return TrialResult(outcome=outcome, spans=spans, files=self._files.digests(), written=written)
 
-    def _start(self) -> ProcessExit | None:
+    def start(self) -> ProcessExit | None:
+        """Start the worker. Return how that failed, or None if it went well."""
         with self._answering_calls(_IMPORT_SCOPE):
             failure = self.worker.start(max(self._case.settings.timeout, _LEAST_IMPORT_SECONDS))
         if ready := self.worker.ready:
@@ -161,6 +150,15 @@ class Runner:
                 warning = f"The import {ready.shared}, so under `isolation: fork` trials may share state."
                 self._import_warnings.append(warning)
         return failure
+
+    def _run_aside(
+        self, request: TrialRequest, clock: float | None, plan: CheckPlan | None = None
+    ) -> TrialEnd:
+        """Run a trial that is no part of the run."""
+        self._spans.begin(request.trial)
+        message = replace(self._message(request, {}, clock), checks=plan)
+        with self._answering_calls(_IMPORT_SCOPE):
+            return self.worker.run(message, _LEAST_IMPORT_SECONDS).end
 
     def _note_reads(self, paths: list[str]) -> None:
         self._files.add(map(self.worker.scratch.tree.real_path, paths))
@@ -199,14 +197,6 @@ class Runner:
             others=request.others,
         )
 
-    def _warnings(self, end: TrialEnd) -> Iterator[str]:
-        for file in self._missing_files(end):
-            if not file.startswith(".env"):
-                yield (
-                    f"The agent looked for {file}, and ran without it: trials start in an empty folder. "
-                    "To give each a copy, list it under `state:`."
-                )
-
     def _missing_files(self, end: TrialEnd) -> list[str]:
         """What the agent looked for in its empty folder, and would have found where it is usually started.
 
@@ -220,6 +210,15 @@ class Runner:
                 real = [folder / path.relative_to(work) for folder in (case.folder, *source, Path.cwd())]
                 missing += [os.path.relpath(file, case.folder) for file in real if os.path.exists(file)][:1]
         return missing
+
+
+def _warnings_of(missing_files: list[str]) -> Iterator[str]:
+    for file in missing_files:
+        if not file.startswith(".env"):
+            yield (
+                f"The agent looked for {file}, and ran without it: trials start in an empty folder. "
+                "To give each a copy, list it under `state:`."
+            )
 
 
 def _with_advice_on_stand_ins(error: str | None) -> str | None:

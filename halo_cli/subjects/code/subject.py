@@ -229,8 +229,7 @@ class CodeSubject:
         holder.mkdir(mode=0o700, exist_ok=True)
         self._originals = holder.resolve() / "originals"
         self._originals.mkdir(mode=0o700, exist_ok=True)
-        self._files = CodeFiles(self._case, self._snapshot, self._originals)
-        self._files.ignore(self._run_folder)
+        self._files = CodeFiles(self._case, self._snapshot, self._originals, self._run_folder)
         self._files.add(scripts_of_checks(self._case))
 
     def _take_runner(self) -> Runner:
@@ -246,7 +245,7 @@ class CodeSubject:
     def _add_spare_runner(self) -> None:
         with self._adding_runners:
             runner = self._add_runner()
-        runner.prepare()
+        runner.start()  # If that fails, its first trial tries again and says why.
         self._idle.put(runner)
 
     @property
