@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from halo_plugin.isolation.copying import SIDE_FILES
 from halo_plugin.program.process import Surroundings
 from halo_plugin.trial.questions import ask_halo
 
@@ -87,7 +88,8 @@ class Waiter:
     def _file_versions(self) -> dict[Path, int]:
         versions = {}
         for entry in map(Path, self._state):
-            for path in (entry, *entry.rglob("*"), Path(f"{entry}-wal")):
+            beside = [Path(f"{entry}{suffix}") for suffix in SIDE_FILES]
+            for path in (entry, *entry.rglob("*"), *beside):
                 with contextlib.suppress(OSError):
                     versions[path] = path.stat().st_mtime_ns
         return versions

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from halo_plugin.gate.gate import Gate
+from halo_plugin.isolation.copying import with_side_files
 from halo_plugin.language.sites import Site
 from halo_plugin.language.values import sentences_of
 from halo_plugin.language.vocabulary import CONVERSATION
 from halo_plugin.trial.execute import TrialFailed
 from halo_plugin.trial.file_texts import files_under, texts_in_file
 
-# The files that SQLite keeps beside a database.
-_BESIDE = ("-wal", "-shm", "-journal")
 _NOT_READ_LATER = "change that a later conversation could read. The last conversation's writes do not count."
 
 
@@ -29,7 +28,7 @@ class _Snapshot:
         self.folders = {folder for folder, _, _ in os.walk(path)}
         self.files: dict[str, _File] = {}
         try:
-            names = [name for each in ("", *_BESIDE) for name in files_under(path + each)]
+            names = [name for entry in with_side_files(path) for name in files_under(entry)]
         except ValueError as error:
             raise TrialFailed(str(error)) from None
         for name in names:

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import duckdb
 import pytest
 
 from tests.support.apiary import AGENT, LEDGER, apiary_case, model
@@ -157,6 +158,24 @@ def test_a_cached_reply_that_quotes_another_trials_id_is_not_used(halo, server):
     server.reply = prompt_of
     halo("run", python_case(server, code, sites=KIND), "--name", "r", "--workers", 1, status=1)
     assert [outcome["output"] for outcome in outcomes_of()] == ["True"] * 3
+
+
+@pytest.mark.slow
+def test_a_cut_write_is_also_taken_from_the_log_that_duckdb_leaves_beside_its_file(halo, server):
+    code = """import duckdb
+from llm import ask
+notes = duckdb.connect("home/notes.duckdb")
+print(ask(f"{notes.execute('FROM notes').fetchall()} {sys.argv[1]}"), flush=True)
+notes.execute("INSERT INTO notes VALUES (?)", sys.argv[1:])
+os._exit(0)"""
+    sites = {"saved": {"channel": "S->M", "writes": "home/notes.duckdb"}}
+    command = [sys.executable, "agent.py", "{message}"]
+    case = python_case(server, code, SIMPLE, sites=sites, command=command)
+    with duckdb.connect(case / "home" / "notes.duckdb") as notes:
+        notes.execute("CREATE TABLE notes (text TEXT)")
+    halo("run", case, "--name", "r")
+    remembering = {outcome["arm"] for outcome in outcomes_of() if "kiwi-note" in outcome["output"]}
+    assert remembering == {"original", "control"}
 
 
 @pytest.mark.parametrize("words", [["{message}"], []])
