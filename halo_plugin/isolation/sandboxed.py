@@ -28,7 +28,9 @@ def is_real_data(path: str, began_ns: int) -> bool:
 
 def is_served_in_namespace(port: int) -> bool:
     """Whether some process listens on that port, such as a server that the agent has started."""
-    return bool(servers_at(port, "tcp", "tcp6"))
+    with contextlib.suppress(OSError):
+        return bool(servers_at(port, "tcp", "tcp6"))
+    return False
 
 
 def is_served_by_trial(port: int) -> bool:
