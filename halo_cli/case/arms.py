@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from halo_cli.base.records import Arm
-from halo_cli.case.mistakes import Mistakes, Where
+from halo_cli.case.document import Document
+from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import ArmSettings, Published
 from halo_cli.case.needs import words_of
 from halo_plugin.language.selectors import Selector, arm_name, parse_selectors
@@ -27,21 +28,26 @@ class Cuttable:
     has_built_in: bool = True
 
 
-def choose_arms(
-    declared: list[ArmSettings], cuts: tuple[str, ...], cuttable: Cuttable, where: Where, mistakes: Mistakes
-) -> tuple[Arm, ...]:
-    in_case = [(arm, where("arms", index, "cut")) for index, arm in enumerate(declared)]
-    arms = _parse_arms(in_case, cuttable, mistakes)
-    if not cuts and not declared and not cuttable.labels:
+def arms_of_case(declared: list[ArmSettings], cuttable: Cuttable, document: Document) -> tuple[Arm, ...]:
+    """Return the case's own arms, whatever `--cut` says."""
+    if declared:
+        in_case = [(arm, document.where("arms", index, "cut")) for index, arm in enumerate(declared)]
+        return _parse_arms(in_case, cuttable, document.mistakes)
+    if not cuttable.labels:
         # Parts of a prompt need no channel or step.
-        return tuple(Arm(name=name, cuts=(name,)) for name in cuttable.names if cuttable.noun == "site")
-    if not cuts and not declared:
-        return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
+        return tuple(Arm(name=name, cuts=(name,)) for name in cuttable.names)
+    return tuple(Arm(name=label, cuts=(label,)) for label in CHANNELS + STEPS if label in cuttable.labels)
+
+
+def choose_arms(
+    own: tuple[Arm, ...], cuts: tuple[str, ...], cuttable: Cuttable, mistakes: Mistakes
+) -> tuple[Arm, ...]:
+    """Return the arms that `--cut` names, or else the case's `own`."""
     if not cuts:
-        return arms
+        return own
     in_flags = [(ArmSettings.model_construct(cut=cut), "--cut") for cut in cuts]
-    chosen = _parse_arms(in_flags, cuttable, mistakes, arms)
-    return tuple(_as_declared(arm, arms) for arm in chosen)
+    chosen = _parse_arms(in_flags, cuttable, mistakes, own)
+    return tuple(_as_declared(arm, own) for arm in chosen)
 
 
 def _as_declared(arm: Arm, declared: tuple[Arm, ...]) -> Arm:
@@ -116,12 +122,12 @@ def _check_distinct(arm: Arm, earlier: list[Arm]) -> None:
             raise ValueError(f'two arms are named "{arm.name}". Give one of them another `name`.')
 
 
-def check_tallies(published: Published, arms: Sequence[Arm], where: Where, mistakes: Mistakes) -> None:
+def check_tallies(published: Published, arms: Sequence[Arm], document: Document) -> None:
     """Report each published tally that names none of `arms`: the case's own arms, whatever `--cut` says."""
     for key in published.tallies:
         if not any(names_arm(key, arm.name, arm.cuts) for arm in arms):
             problem = f'published: the case has no arm "{key}". {suggest(key, [arm.name for arm in arms])}'
-            mistakes.add(where("published", "tallies", key), problem)
+            document.add_mistake(("published", "tallies", key), problem)
 
 
 def names_arm(key: str, name: str, cuts: Sequence[str]) -> bool:

@@ -4,7 +4,6 @@ import re
 from urllib.parse import parse_qsl, urlsplit
 
 from halo_cli.case.document import Document, Keys, texts_in
-from halo_cli.case.mistakes import Mistakes
 from halo_plugin.language.secrets import KNOWN_KEY, is_secret_name, words_of
 
 _PROVIDER_KEY = re.compile(rf"(?<![/.])(?:{KNOWN_KEY})", re.ASCII)
@@ -35,11 +34,11 @@ def url_holds_secret(url: str) -> bool:
     return bool(signs_in or has_provider_key) or _query_holds_secret(url)
 
 
-def check_credentials(document: Document, mistakes: Mistakes, advice: str = _NO_KEY_NEEDED) -> None:
+def check_credentials(document: Document, advice: str = _NO_KEY_NEEDED) -> None:
     """Report each value that looks like a key. No message quotes it, since messages end up in logs."""
     for keys, text in texts_in(document.data):
         if problem := _problem(keys, text, advice):
-            mistakes.add(document.where(*keys), f"{'.'.join(map(str, keys))}: {problem}")
+            document.add_mistake(keys, f"{'.'.join(map(str, keys))}: {problem}")
 
 
 def _names_a_key(name: str) -> bool:

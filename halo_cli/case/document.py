@@ -46,7 +46,7 @@ class Document:
 
     def __init__(self, path: Path, root: Node, mistakes: Mistakes) -> None:
         self.path = path
-        self._mistakes = mistakes
+        self.mistakes = mistakes
         self._lines: dict[Keys, int] = {(): _line(root)}
         # The text and the value of each number.
         self._numbers: dict[Keys, tuple[str, float]] = {}
@@ -57,6 +57,13 @@ class Document:
         while keys not in self._lines:
             keys = keys[:-1]
         return f"{self.path}:{self._lines[keys]}"
+
+    def add_mistake(self, keys: Keys, message: str) -> None:
+        self.mistakes.add(self.where(*keys), message)
+
+    def report(self, keys: Keys, problem: str) -> None:
+        """Add a mistake that names its keys, such as `case.yaml:7: http.send: it never sends {message}.`"""
+        self.add_mistake(keys, f"{dotted(keys)}: {problem}")
 
     def keep_as_typed(self, is_text: Callable[[Keys], bool]) -> None:
         """Turn the numbers at some places of `data` back into their text, so that 1.10 is not 1.1."""
@@ -107,7 +114,7 @@ class Document:
                     merged = self._pairs(source) | merged
             elif key.value in own:
                 first_key, _ = own[key.value]
-                self._mistakes.add(where, f'"{key.value}" is already on line {_line(first_key)}. Keep one.')
+                self.mistakes.add(where, f'"{key.value}" is already on line {_line(first_key)}. Keep one.')
             else:
                 own[key.value] = (key, part)
         return merged | own
@@ -116,18 +123,16 @@ class Document:
         try:
             value = _resolve(text, tag)
         except ValueError:
-            self._mistakes.add(
-                self.where(*keys), f"JSON has no such value as {text[:40]!r}. Correct or quote it."
-            )
+            self.add_mistake(keys, f"JSON has no such value as {text[:40]!r}. Correct or quote it.")
             return ""
         if isinstance(value, int | float):
             self._numbers[keys] = (text, value)
         return value
 
 
-def read_document(path: Path, mistakes: Mistakes, warnings: list[str], max_bytes: int = MEGABYTE) -> Document:
+def read_document(path: Path, mistakes: Mistakes, max_bytes: int = MEGABYTE) -> Document:
     """Read a YAML file. Raises `BadInput` if it cannot be read at all; lesser faults go to `mistakes`."""
-    roots = [node for node in _compose(read_text(path, max_bytes, warnings), path) if node.value != ""]
+    roots = [node for node in _compose(read_text(path, max_bytes, mistakes), path) if node.value != ""]
     if not roots:
         raise BadInput(f"{path}: the file is empty.")
     if len(roots) > 1:
@@ -139,6 +144,11 @@ def read_document(path: Path, mistakes: Mistakes, warnings: list[str], max_bytes
         return Document(path, roots[0], mistakes)
     except RecursionError:
         raise BadInput(f"{path}: an anchor contains an alias of itself, or {TOO_DEEP}") from None
+
+
+def dotted(keys: Keys) -> str:
+    """Write keys as a path, such as `judge.context[0]`."""
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 
 def texts_in(data: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:

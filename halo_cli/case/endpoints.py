@@ -9,7 +9,8 @@ from halo_cli.backbone.keys import MAKERS, UserUrl, owner_of
 from halo_cli.base.errors import BadInput
 from halo_cli.base.hosts import origin_of
 from halo_cli.case.credentials import KEY_IN_URL, url_holds_secret
-from halo_cli.case.mistakes import Mistakes, Where
+from halo_cli.case.document import Document
+from halo_cli.case.mistakes import Where
 from halo_cli.case.model import JudgeSettings, Overrides, Settings
 
 Role = TypeVar("Role", bound=Endpoint)
@@ -18,22 +19,20 @@ _HOSTED_ONLY = {"url", "api_key_env", "api", "headers", "options", "price"}
 _HEADER = re.compile(r"[\w-]+: [ -~]*", re.ASCII)
 
 
-def check_endpoint(endpoint: Endpoint | None, role: str, where: Where, mistakes: Mistakes) -> None:
+def check_endpoint(endpoint: Endpoint | None, role: str, document: Document) -> None:
     if endpoint is None:
         return
     if endpoint.model == LOCAL_PREFIX:
-        mistakes.add(where(role, "model"), f'{role}: "{LOCAL_PREFIX}" needs a name after it.')
+        document.add_mistake((role, "model"), f'{role}: "{LOCAL_PREFIX}" needs a name after it.')
     if endpoint.url is not None and (problem := _url_problem(endpoint.url, endpoint)):
-        mistakes.add(where(role, "url"), f"{role}.url: {problem}")
+        document.report((role, "url"), problem)
     for name, value in endpoint.headers.items():
         # At a shared address, `Host` would choose another server than the one that may have the key.
         if name.lower() == "host" or not _HEADER.fullmatch(f"{name}: {value}"):
             problem = "give a header other than Host, and one line of ASCII as its value."
-            mistakes.add(where(role, "headers", name), f"{role}.headers.{name}: {problem}")
+            document.report((role, "headers", name), problem)
     if role == "embedder" and endpoint.api == "anthropic":
-        mistakes.add(
-            where(role, "api"), "embedder.api: Anthropic makes no embeddings. Name another embedder."
-        )
+        document.report((role, "api"), "Anthropic makes no embeddings. Name another embedder.")
 
 
 def resolve_judge(

@@ -14,7 +14,7 @@ from halo_cli.case.mistakes import Mistakes, Where
 from halo_cli.case.model import CommonSettings
 from halo_cli.case.parquet import parquet_rows
 from halo_cli.case.table import table_rows
-from halo_cli.case.text import MEGABYTE, read_lines, read_text
+from halo_cli.case.text import MEGABYTE, InputRow, read_lines, read_text
 from halo_cli.case.validation import described
 from halo_cli.case.workbook import workbook_rows
 from halo_plugin.language.suggest import suggest
@@ -37,12 +37,10 @@ class FieldUse(NamedTuple):
     used_by: str
 
 
-def read_items(
-    path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
-) -> list[tuple[str, Item]]:
+def read_items(path: Path, names: Sequence[str], mistakes: Mistakes) -> list[tuple[str, Item]]:
     """Return each item with its `file:line`. `names` are the fields that the case is known to use."""
     earlier = len(mistakes)
-    rows = list(islice(_rows(path, names, mistakes, warnings), MAX_ITEMS + 1))
+    rows = list(islice(_rows(path, names, mistakes), MAX_ITEMS + 1))
     if len(rows) > MAX_ITEMS:
         raise BadInput(f"{rows[-1][0]}: there are more than {MAX_ITEMS:,} items, which is the limit.")
     if not rows and len(mistakes) == earlier:
@@ -93,26 +91,24 @@ def check_fields(uses: list[FieldUse], items: list[tuple[str, Item]], mistakes: 
             mistakes.add(place, f"{problem} {suggest(name, item.fields)}")
 
 
-def _rows(
-    path: Path, names: Sequence[str], mistakes: Mistakes, warnings: list[str]
-) -> Iterable[tuple[str, Any]]:
+def _rows(path: Path, names: Sequence[str], mistakes: Mistakes) -> Iterable[InputRow]:
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise BadInput(f"{path}: inputs must be saved as one of {', '.join(_SUFFIXES)}.")
     if suffix in (".yaml", ".yml"):
-        return _yaml_rows(path, mistakes, warnings)
+        return _yaml_rows(path, mistakes)
     if suffix == ".xlsx":
-        return workbook_rows(path, ["id", *names], MAX_BYTES, mistakes, warnings)
+        return workbook_rows(path, ["id", *names], MAX_BYTES, mistakes)
     if suffix == ".parquet":
         return parquet_rows(path, MAX_BYTES)
     if suffix in (".csv", ".tsv"):
-        return table_rows(read_text(path, MAX_BYTES, warnings), path, ["id", *names], mistakes, warnings)
+        return table_rows(read_text(path, MAX_BYTES, mistakes), path, ["id", *names], mistakes)
     max_bytes = MAX_BYTES if suffix == ".json" else MAX_JSON_LINES_BYTES
-    return json_rows(read_lines(path, max_bytes, warnings), path, mistakes)
+    return json_rows(read_lines(path, max_bytes, mistakes), path, mistakes)
 
 
-def _yaml_rows(path: Path, mistakes: Mistakes, warnings: list[str]) -> Iterator[tuple[str, Any]]:
-    document = read_document(path, mistakes, warnings, MAX_YAML_BYTES)
+def _yaml_rows(path: Path, mistakes: Mistakes) -> Iterator[InputRow]:
+    document = read_document(path, mistakes, MAX_YAML_BYTES)
     rows = document.data
     keys = (key_of_items(rows, path),) if isinstance(rows, dict) else ()
     if keys:
@@ -124,9 +120,7 @@ def _yaml_rows(path: Path, mistakes: Mistakes, warnings: list[str]) -> Iterator[
         if row is not None:
             yield document.where(*keys, index), row
     for where, typed, number in islice(document.respelled_numbers(), 1):
-        warnings.append(
-            f"{where}: {typed} is read as the number {number}. If it is a text, put it in quotes."
-        )
+        mistakes.warn(where, f"{typed} is read as the number {number}. If it is a text, put it in quotes.")
 
 
 def _item(row: Any, number: int) -> Item:

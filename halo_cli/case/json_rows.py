@@ -12,7 +12,7 @@ from typing import Any
 
 from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
-from halo_cli.case.text import MAX_DEPTH, TOO_DEEP, without_fence
+from halo_cli.case.text import MAX_DEPTH, TOO_DEEP, InputRow, without_fence
 
 _SPACE = re.compile(r"\s*")
 _BETWEEN_ROWS = re.compile(r"\s*,?\s*")
@@ -27,7 +27,7 @@ _ADVICE = {
 }
 
 
-def json_rows(lines: Iterator[str], path: Path, mistakes: Mistakes) -> Iterator[tuple[str, Any]]:
+def json_rows(lines: Iterator[str], path: Path, mistakes: Mistakes) -> Iterator[InputRow]:
     """Yield each row with its `file:line`. Either suffix may hold either layout: people mix them up."""
     blocks = _blocks(lines)
     first = next(blocks)
@@ -100,7 +100,7 @@ class _Reader:
                 return self._skip(_LIST, position)
             position = self._skip(_BETWEEN_ROWS, _DECODER.raw_decode(self._text, position)[1])
 
-    def rows(self, position: int = 0, until: str = "") -> Generator[tuple[str, Any], None, int]:
+    def rows(self, position: int = 0, until: str = "") -> Generator[InputRow, None, int]:
         """Yield the values up to the end of the text, or to the sign `until`. Return where they end."""
         position = self._skip(_SPACE, position)
         while self._text[position : position + 1] not in ("", until):
@@ -109,7 +109,7 @@ class _Reader:
             position = self._skip(_BETWEEN_ROWS, end)
         return position
 
-    def rows_in_list(self, start: int, closing: str) -> Iterator[tuple[str, Any]]:
+    def rows_in_list(self, start: int, closing: str) -> Iterator[InputRow]:
         position = yield from self.rows(start, until="]")
         if position == len(self._text):
             raise BadInput(f"{self._where(position)}: the list has no closing ]. Is the file cut short?")

@@ -32,20 +32,18 @@ class _SitesFile(YamlMap):
 
 def load_any_case(path: Path, overrides: Overrides) -> BaseCase:
     """Read and check the case at `path`, which is its folder or its YAML file. Raises `BadInput`."""
-    mistakes = Mistakes()
-    warnings: list[str] = []
-    document = open_case(path, mistakes, warnings)
-    reader = READERS[kind_of(document)](document, overrides, mistakes, warnings)
+    document = open_case(path)
+    reader = READERS[kind_of(document)](document, overrides)
     reader.check_settings()
     arms = reader.choose_arms()
     rows: Rows = []
     if "inputs" not in reader.broken:
-        with mistakes.caught():
+        with document.mistakes.caught():
             rows = _read_inputs(reader)
     reader.check_items(rows)
     checks = ChecksReader(reader)
     checks.find_mistakes(rows)
-    mistakes.raise_any()
+    document.mistakes.raise_any()
     arms = with_shared_needs(_arms_with_items(arms, rows, reader), [item for _, item in rows])
     case = reader.make_case(_items_of_arms(arms, rows, reader), arms)
     return checks.complete(with_notices(case))
@@ -61,24 +59,23 @@ def load_case(path: Path, overrides: Overrides) -> Case:
 
 def load_sites(path: Path) -> dict[str, dict[str, Any]]:
     """Return the checked `sites:` of a YAML file, which may be a case. Raises `BadInput`."""
-    mistakes = Mistakes()
-    document = open_case(path, mistakes, [])
+    document = open_case(path)
     if "sites" not in document.data:
         raise BadInput(f'{document.where()}: there is no "sites:" in this file. Put the sites under it.')
-    sites = validate(_SitesFile, document, mistakes)[0].sites
-    check_sites(sites, document, mistakes)
-    mistakes.raise_any()
+    sites = validate(_SitesFile, document)[0].sites
+    check_sites(sites, document)
+    document.mistakes.raise_any()
     return sites
 
 
-def open_case(path: Path, mistakes: Mistakes, warnings: list[str]) -> Document:
+def open_case(path: Path) -> Document:
     """Read the YAML file of a case of any kind, and refuse a format that is too new."""
     if os.path.isdir(path):
         usual, short = path / "case.yaml", path / "case.yml"
         path = short if os.path.exists(short) and not os.path.exists(usual) else usual
     elif os.path.isfile(path) and path.suffix.lower() in (".py", ".jsonl", ".csv", ".tsv"):
         raise BadInput(f"{path}: this is not a case. Name a folder that has a case.yaml, or that file.")
-    document = read_document(path, mistakes, warnings)
+    document = read_document(path, Mistakes())
     if not isinstance(document.data, dict):
         found = described(document.data)
         raise BadInput(f'{document.where()}: expected "key: value" lines, but this is {found}.')
@@ -103,7 +100,7 @@ def _read_inputs(reader: CaseReader[Any]) -> Rows:
     required = [*judged, *reader.required_fields]
     names = [use.name for use in required] + reader.optional_fields
     names += [NEEDS] if any(arm.needs for arm in reader.settings.arms) else []
-    rows = read_items(path, names, reader.mistakes, reader.warnings)
+    rows = read_items(path, names, reader.mistakes)
     check_fields(required, rows, reader.mistakes)
     return rows
 
@@ -138,9 +135,7 @@ def _items_of_arms(arms: tuple[Arm, ...], rows: Rows, reader: CaseReader[Any]) -
     chosen = {item.id for arm in arms for item in first_items_for(arm, items, wanted)}
     if len(chosen) < len(items) and not (wanted or reader.overrides.cuts):
         left_out = count(len(items) - len(chosen), "item")
-        reader.warnings.append(
-            f"{reader.where('arms')}: {left_out} will not run, since no arm has their needs."
-        )
+        reader.mistakes.warn(reader.where("arms"), f"{left_out} will not run, since no arm has their needs.")
     return tuple(item for item in items if item.id in chosen)
 
 

@@ -1,7 +1,8 @@
-"""Collect mistakes, so that one run of the command shows them all."""
+"""Collect mistakes and warnings, so that one run of the command shows them all."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from halo_cli.base.errors import BadInput
 
@@ -13,6 +14,7 @@ Where = Callable[..., str]
 class Mistakes:
     def __init__(self) -> None:
         self._messages: dict[str, None] = {}
+        self.warnings: list[str] = []
 
     def __len__(self) -> int:
         return len(self._messages)
@@ -24,6 +26,9 @@ class Mistakes:
 
     def add(self, where: str, message: str) -> None:
         self._messages[f"{where}: {message}"] = None
+
+    def warn(self, where: str | Path, message: str) -> None:
+        self.warnings.append(f"{where}: {message}")
 
     @contextmanager
     def caught(self) -> Iterator[None]:

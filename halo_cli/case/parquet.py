@@ -4,19 +4,18 @@ import glob
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
 from halo_cli.base.errors import BadInput
-from halo_cli.case.text import MEGABYTE
+from halo_cli.case.text import MEGABYTE, InputRow
 
 _ROWS = "SELECT to_json(halo_row) FROM read_parquet(?, hive_partitioning = false) AS halo_row"
 # pandas writes a table's index under this name.
 _INDEX = "__index_level_0__"
 
 
-def parquet_rows(path: Path, max_bytes: int) -> Iterator[tuple[str, Any]]:
+def parquet_rows(path: Path, max_bytes: int) -> Iterator[InputRow]:
     """Yield each row with its `file:row`. A date becomes text, and a missing number becomes null."""
     size = 0
     try:

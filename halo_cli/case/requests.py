@@ -8,6 +8,8 @@ from halo_cli.case.document import texts_in
 from halo_cli.case.model import Seconds, Text, YamlMap
 from halo_plugin.language.placeholders import PLACEHOLDER
 
+NO_MESSAGE = "it never sends {message}. Put that in its `body:`, `form:` or `query:`."
+
 
 class RequestTemplate(YamlMap):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.text import InputRow
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # A delimiter that never occurs, for a table of one column.
@@ -35,13 +36,8 @@ class _Row(NamedTuple):
 
 
 def table_rows(
-    text: str,
-    path: Path,
-    names: Sequence[str],
-    mistakes: Mistakes,
-    warnings: list[str],
-    delimiter: str | None = None,
-) -> Iterator[tuple[str, dict[str, str]]]:
+    text: str, path: Path, names: Sequence[str], mistakes: Mistakes, delimiter: str | None = None
+) -> Iterator[InputRow]:
     """Yield each row with its `file:line`. `names`, the fields that the case uses, identify the header."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     delimiters = [delimiter] if delimiter else list(_DELIMITERS)
@@ -72,10 +68,8 @@ def table_rows(
             no_input.append(line)
         yield f"{path}:{line}", row
     if no_input:
-        warnings.append(
-            f"{path}:{no_input[0]}: this row has nothing under {', '.join(used)}, and is run as an item all "
-            f"the same. Rows like it: {len(no_input)}."
-        )
+        problem = f"this row has nothing under {', '.join(used)}, and is run as an item all the same."
+        mistakes.warn(f"{path}:{no_input[0]}", f"{problem} Rows like it: {len(no_input)}.")
 
 
 def _rows(text: str, delimiter: str, path: Path, first: int = 1) -> Iterator[tuple[int, list[str]]]:

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import chardet
 
 from halo_cli.base.errors import BadInput
+from halo_cli.case.mistakes import Mistakes
 from halo_plugin.language.suggest import suggest
+
+# A row of a file of inputs, after its `file:line`.
+InputRow = tuple[str, Any]
 
 MEGABYTE = 1_000_000
 MAX_DEPTH = 64
@@ -20,19 +25,18 @@ _SAVE_AGAIN = "Save it as UTF-8. If it is a workbook or an archive, export or un
 _FENCED = re.compile(r"(\s*)```\w*(\n.*\n)```\s*", re.DOTALL)
 
 
-def read_text(path: Path, max_bytes: int, warnings: list[str]) -> str:
-    return without_fence("".join(read_lines(path, max_bytes, warnings)))
+def read_text(path: Path, max_bytes: int, mistakes: Mistakes) -> str:
+    return without_fence("".join(read_lines(path, max_bytes, mistakes)))
 
 
-def read_lines(path: Path, max_bytes: int, warnings: list[str]) -> Iterator[str]:
+def read_lines(path: Path, max_bytes: int, mistakes: Mistakes) -> Iterator[str]:
     """Yield each line, with `\\n` at its end and no byte-order mark. Raises BadInput."""
     try:
         _check_size(path, max_bytes)
         encoding = encoding_of(path.read_bytes())
         if encoding not in _UNICODE:
-            warnings.append(
-                f"{path}: not UTF-8, so it was read as {encoding}. If that is wrong, save it as UTF-8."
-            )
+            problem = f"not UTF-8, so it was read as {encoding}. If that is wrong, save it as UTF-8."
+            mistakes.warn(path, problem)
         with path.open(encoding=encoding) as file:
             for number, line in enumerate(file, start=1):
                 if "\0" in line:

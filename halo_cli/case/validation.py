@@ -9,8 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from halo_cli.case.credentials import redacted
-from halo_cli.case.document import Document, Keys
-from halo_cli.case.mistakes import Mistakes
+from halo_cli.case.document import Document, Keys, dotted
 from halo_plugin.language.suggest import nearest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -31,7 +30,7 @@ _EXPECTED = {
 }
 
 
-def validate(model: type[Model], document: Document, mistakes: Mistakes) -> tuple[Model, set[str]]:
+def validate(model: type[Model], document: Document) -> tuple[Model, set[str]]:
     """Return the model made from the document's valid keys, and the keys that had mistakes."""
     known = model.model_fields
     # A key with no value counts as left out.
@@ -45,16 +44,11 @@ def validate(model: type[Model], document: Document, mistakes: Mistakes) -> tupl
     for error in errors:
         # A misspelt key is one mistake, not an unknown key and a missing one.
         if error["type"] != "missing" or error["loc"] not in meant:
-            mistakes.add(document.where(*error["loc"]), _sentence(model, error))
+            document.add_mistake(error["loc"], _sentence(model, error))
     broken = {str(error["loc"][0]) for error in errors} | {str(keys[0]) for keys in meant}
     dummies = {key: _DUMMY_VALUES[key] for key in known if known[key].is_required()}
     valid = {key: document.data[key] for key in given if key not in broken}
     return model.model_validate(dummies | valid), broken
-
-
-def dotted(keys: Keys) -> str:
-    """Write keys as a path, such as `judge.context[0]`."""
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 
 def described(value: Any) -> str:

@@ -15,21 +15,23 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.table import folded, table_rows
-from halo_cli.case.text import MEGABYTE
+from halo_cli.case.text import MEGABYTE, InputRow
 
 # A sheet is loaded as a full grid, up to its last cell that holds something.
 MAX_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 # A number format that shows a code, such as 00000 for a postcode or +0 000 for a phone number.
 _CODE_FORMAT = re.compile(rb'formatCode="(?:\\?\(|&quot;)*(?:00|\\?\+)')
+_SHOWS_CODES = (
+    "a number format adds leading zeros or a plus, and HALO reads the bare number: "
+    "01234 as 1234. If an input is such a code, store it as text."
+)
 # It stands for a line break inside a cell, so that each row keeps its number.
 _LINE_BREAK = "\ufdd0"
 _ROWS_SEARCHED = 30
 
 
-def workbook_rows(
-    path: Path, names: Sequence[str], max_bytes: int, mistakes: Mistakes, warnings: list[str]
-) -> Iterator[tuple[str, dict[str, str]]]:
+def workbook_rows(path: Path, names: Sequence[str], max_bytes: int, mistakes: Mistakes) -> Iterator[InputRow]:
     """Yield each row with its `file:row`, from the sheet that names most of the case's fields."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -45,19 +47,14 @@ def workbook_rows(
         return
     title = _choose_sheet(sheets, set(map(folded, names)), path)
     if len(sheets) > 1:
-        warnings.append(f'{path}: of its {len(sheets)} sheets, only "{title}" was read.')
+        mistakes.warn(path, f'of its {len(sheets)} sheets, only "{title}" was read.')
     if shows_codes:
-        warnings.append(
-            f"{path}: a number format adds leading zeros or a plus, and HALO reads the bare number: "
-            "01234 as 1234. If an input is such a code, store it as text."
-        )
+        mistakes.warn(path, _SHOWS_CODES)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(sheets[title])
-    for where, row in table_rows(text.getvalue(), path, names, mistakes, warnings, delimiter=","):
-        yield (
-            where,
-            {name.replace(_LINE_BREAK, "_"): cell.replace(_LINE_BREAK, "\n") for name, cell in row.items()},
-        )
+    for where, row in table_rows(text.getvalue(), path, names, mistakes, delimiter=","):
+        row = {name.replace(_LINE_BREAK, "_"): cell.replace(_LINE_BREAK, "\n") for name, cell in row.items()}
+        yield where, row
 
 
 def _choose_sheet(sheets: dict[str, list[list[str]]], known: set[str], path: Path) -> str:

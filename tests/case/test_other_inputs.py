@@ -15,10 +15,10 @@ from halo_cli.case.mistakes import Mistakes
 def read(name, text=None, names=("question",)):
     if text is not None:
         Path(name).write_text(text)
-    mistakes, warnings = Mistakes(), []
-    rows = read_items(Path(name), names, mistakes, warnings)
+    mistakes = Mistakes()
+    rows = read_items(Path(name), names, mistakes)
     mistakes.raise_any()
-    return [(where, item.fields) for where, item in rows], warnings
+    return [(where, item.fields) for where, item in rows], mistakes.warnings
 
 
 def workbook(**sheets):

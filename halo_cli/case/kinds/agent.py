@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 from halo_cli.base.records import Arm, Item
-from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
+from halo_cli.case.arms import Cuttable, arms_of_case, check_tallies, choose_arms
 from halo_cli.case.code import Code
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.document import Document
 from halo_cli.case.endpoints import check_endpoint, resolve_endpoints
 from halo_cli.case.items import fields_of_site
 from halo_cli.case.kinds.reader import CaseReader
-from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, Settings, Source, in_case
 from halo_cli.case.text import no_such_file
 from halo_plugin.language.sites import SiteError, parse_site
@@ -44,9 +43,9 @@ class AgentReader(CaseReader[AgentSettings]):
         self.mistakes.add(where, f"state: {no_such_file(in_case(self.folder, entry))}")
 
     def check_settings(self) -> None:
-        check_credentials(self.document, self.mistakes)
+        check_credentials(self.document)
         for role in ("backbone", "embedder", "judge"):
-            check_endpoint(getattr(self.settings, role), role, self.where, self.mistakes)
+            check_endpoint(getattr(self.settings, role), role, self.document)
         self._check_environment()
         self._code = self.read_code()
         self._check_sites()
@@ -60,14 +59,14 @@ class AgentReader(CaseReader[AgentSettings]):
             complete=not (self.broken & {"sites", "parts"} or settings.parts) and self._code.all_named,
             has_built_in=self.has_built_in_sites,
         )
-        arms = choose_arms(settings.arms, cuts, cuttable, self.where, self.mistakes)
+        own = arms_of_case(settings.arms, cuttable, self.document)
+        arms = choose_arms(own, cuts, cuttable, self.mistakes)
         if self.broken & {"sites", "parts", "arms"}:
             return arms
         if not (settings.arms or cuts or settings.sites or settings.parts or arms):
             self.mistakes.add(self.where("arms"), f"there is nothing to cut. {self.how_to_add_a_site}")
         if settings.published:
-            own_arms = choose_arms(settings.arms, (), cuttable, self.where, Mistakes())
-            check_tallies(settings.published, own_arms, self.where, self.mistakes)
+            check_tallies(settings.published, own, self.document)
         return arms
 
     def make_case(self, items: tuple[Item, ...], arms: tuple[Arm, ...]) -> Case:
@@ -88,7 +87,7 @@ class AgentReader(CaseReader[AgentSettings]):
         )
 
     def _check_sites(self) -> None:
-        self._site_labels = check_sites(self.settings.sites, self.document, self.mistakes)
+        self._site_labels = check_sites(self.settings.sites, self.document)
         self.optional_fields += self._code.fields
         self.required_fields += self._code.withheld
         needs = [need for arm in self.settings.arms for need in arm.needs]
@@ -108,8 +107,8 @@ class AgentReader(CaseReader[AgentSettings]):
             if not re.fullmatch(r"[^\s=]+", name):
                 self.mistakes.add(where, "env: a variable's name has no space or =. Write NAME: value.")
             elif re.search(r"\$\{\w+\}|^\$[A-Z_]+\b", value):
-                self.warnings.append(
-                    f"{where}: env.{name} is passed as it is written: HALO expands no variables."
+                self.mistakes.warn(
+                    where, f"env.{name} is passed as it is written: HALO expands no variables."
                 )
         for index, entry in enumerate(self.settings.state):
             if not os.path.exists(in_case(self.folder, entry)):
@@ -130,7 +129,7 @@ class AgentReader(CaseReader[AgentSettings]):
         self.settings = cast(AgentSettings, resolve_endpoints(settings, flags, self.where, self.warnings))
 
 
-def check_sites(sites: dict[str, dict[str, Any]], document: Document, mistakes: Mistakes) -> list[str]:
+def check_sites(sites: dict[str, dict[str, Any]], document: Document) -> list[str]:
     """Check the declared sites, and return the channels and steps of the valid ones."""
     labels = []
     for name, spec in sites.items():
@@ -138,5 +137,5 @@ def check_sites(sites: dict[str, dict[str, Any]], document: Document, mistakes: 
             site = parse_site(name, spec)
             labels += [label for label in (site.channel, site.step) if label]
         except SiteError as error:
-            mistakes.add(document.where("sites", name, *error.keys), f'site "{name}": {error}')
+            document.add_mistake(("sites", name, *error.keys), f'site "{name}": {error}')
     return labels

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from halo_cli.base.records import Arm, Item
-from halo_cli.case.arms import Cuttable, check_tallies, choose_arms
+from halo_cli.case.arms import Cuttable, arms_of_case, check_tallies, choose_arms
 from halo_cli.case.credentials import check_credentials
 from halo_cli.case.endpoints import check_endpoint, resolve_judge
 from halo_cli.case.kinds.boundary import (
@@ -33,8 +33,8 @@ class BoundaryReader(CaseReader[BoundarySettings]):
 
     def check_settings(self) -> None:
         self.optional_fields.append(CONVERSATIONS)
-        check_credentials(self.document, self.mistakes, FROM_ENVIRONMENT)
-        check_endpoint(self.settings.judge, "judge", self.where, self.mistakes)
+        check_credentials(self.document, FROM_ENVIRONMENT)
+        check_endpoint(self.settings.judge, "judge", self.document)
         ways_given = [way for way in _WAYS if getattr(self.settings, way) is not None]
         if len(ways_given) != 1 and self.broken.isdisjoint(_WAYS):
             problem = "say how the product is reached with exactly one of http, python and by_hand."
@@ -53,8 +53,8 @@ class BoundaryReader(CaseReader[BoundarySettings]):
         labels = tuple(label for control in controls.values() for label in control.labels)
         cuttable = Cuttable(tuple(controls), labels, complete=True, noun="control")
         declared = self.settings.arms or [ArmSettings(cut=name) for name in controls]
-        own = choose_arms(declared, (), cuttable, where, mistakes)
-        arms = choose_arms(declared, self.overrides.cuts, cuttable, where, mistakes)
+        own = arms_of_case(declared, cuttable, self.document)
+        arms = choose_arms(own, self.overrides.cuts, cuttable, mistakes)
         for arm in arms:
             place = where("arms", own.index(arm)) if arm in own else "--cut"
             for cut in arm.cuts:
@@ -68,7 +68,7 @@ class BoundaryReader(CaseReader[BoundarySettings]):
                     place, f'a trial has no field "{arm.field}". {suggest(arm.field, _OUTPUT_FIELDS)}'
                 )
         if self.settings.published:
-            check_tallies(self.settings.published, own, where, mistakes)
+            check_tallies(self.settings.published, own, self.document)
         return arms
 
     def check_items(self, rows: Rows) -> None:
@@ -80,7 +80,8 @@ class BoundaryReader(CaseReader[BoundarySettings]):
                 self._scripts[item.id] = _read_script(item, self.settings.controls)
         # The requests need not set a control that leaves out turns, so they are checked after the scripts.
         if http := self.settings.http:
-            self.report(http_problems(self.settings, http, controls_with_turns(self._scripts)), ("http",))
+            for keys, problem in http_problems(self.settings, http, controls_with_turns(self._scripts)):
+                self.document.report(("http", *keys), problem)
 
     def make_case(self, items: tuple[Item, ...], arms: tuple[Arm, ...]) -> BoundaryCase:
         flags = self.overrides

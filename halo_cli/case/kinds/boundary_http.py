@@ -11,10 +11,12 @@ from halo_cli.backbone.endpoint import is_http_url
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import Keys
 from halo_cli.case.kinds.boundary import ENTRY_KINDS, BoundarySettings, Http
-from halo_cli.case.kinds.reader import Problem
-from halo_cli.case.requests import RequestTemplate, placeholders
+from halo_cli.case.requests import NO_MESSAGE, RequestTemplate, placeholders
 from halo_plugin.language.secrets import is_secret_name
 from halo_plugin.language.suggest import suggest
+
+# The keys that lead to a mistake, and what it is.
+Problem = tuple[Keys, str]
 
 FROM_ENVIRONMENT = "Put it in an environment variable, and write {env.NAME} here."
 _CURSOR_PROBLEM = "{cursor} and `next:`, the field that holds the next cursor, go together. Add the other."
@@ -44,7 +46,7 @@ def http_problems(
             if "id" not in _placeholders_sent(http, requests.delete):
                 yield (kind, "delete"), "it must hold {id}: HALO deletes one entry at a time, and never all."
     if "message" not in _placeholders_sent(http, http.send):
-        yield ("send",), "it never sends {message}. Put that in its `body:`, `form:` or `query:`."
+        yield ("send",), NO_MESSAGE
     for name, request in (("send", http.send), ("switch", http.switch)):
         if request and not _names_identity(_placeholders_sent(http, request), settings):
             yield (name,), "it never sends {user}, so it would not act under the test identity. Add that."

@@ -7,7 +7,7 @@ from typing import Any
 
 from halo_cli.base.records import Item
 from halo_cli.case.checks import Check, checks_of, own_checks, parse_check, refuse_bad_syntax, search_path
-from halo_cli.case.kinds.command_checks import words_run_as_code
+from halo_cli.case.kinds.command_checks import RUN_AS_CODE, words_run_as_code
 from halo_cli.case.kinds.reader import CaseReader, Rows
 from halo_cli.case.model import CHECKS, BaseCase, JudgeSettings, in_case
 from halo_plugin.language.checks import ARGUMENT, place_of_shell_line
@@ -92,7 +92,7 @@ class ChecksReader:
         for word in words_run_as_code(check.operands) if check.kind == "run" else ():
             if set(ARGUMENT.findall(word)) - {"case"}:
                 example = """[sh, -c, 'grep -q "$1" out.txt', sh, "{item.answer}"]"""
-                raise ValueError(f"an item's text would be run as code. Pass it as an argument: {example}")
+                raise ValueError(f"{RUN_AS_CODE} {example}")
         if check.kind == "run" and (place := place_of_shell_line(check.operands)):
             refuse_bad_syntax(check.operands[0], check.operands[place])
         # Other files are written for each trial, and only the trial can look for those.

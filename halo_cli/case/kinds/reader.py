@@ -2,22 +2,18 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from halo_cli.base.records import Arm, Item
-from halo_cli.case.document import Document, Keys
+from halo_cli.case.document import Document
 from halo_cli.case.items import FieldUse
-from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import CHECKS, BaseCase, CommonSettings, Overrides
-from halo_cli.case.validation import dotted, validate
+from halo_cli.case.validation import validate
 
 SettingsType = TypeVar("SettingsType", bound=CommonSettings)
 # Each item, after its `file:line`.
 Rows = list[tuple[str, Item]]
-# The keys that lead to a mistake, and what it is.
-Problem = tuple[Keys, str]
 
 
 class CaseReader(ABC, Generic[SettingsType]):
@@ -25,28 +21,21 @@ class CaseReader(ABC, Generic[SettingsType]):
 
     settings_type: type[SettingsType]
 
-    def __init__(
-        self, document: Document, overrides: Overrides, mistakes: Mistakes, warnings: list[str]
-    ) -> None:
+    def __init__(self, document: Document, overrides: Overrides) -> None:
         self.document = document
         self.overrides = overrides
-        self.mistakes = mistakes
-        self.warnings = warnings
+        self.mistakes = document.mistakes
+        self.warnings = document.mistakes.warnings
         self.where = document.where
         self.folder = document.path.parent
         self.name = Path(os.path.abspath(self.folder)).name
         # `equals: 3.10` must not look for 3.1.
         document.keep_as_typed(lambda keys: keys[0] == CHECKS and len(keys) > 1)
         # `broken` has the top-level keys with a mistake. In `settings` they have a default or a dummy value.
-        self.settings, self.broken = validate(self.settings_type, document, mistakes)
+        self.settings, self.broken = validate(self.settings_type, document)
         # The fields that every item must have, and those that it may have. `check_settings` adds to both.
         self.required_fields: list[FieldUse] = []
         self.optional_fields: list[str] = []
-
-    def report(self, problems: Iterable[Problem], within: Keys = ()) -> None:
-        """Add each problem as a mistake, such as `case.yaml:7: http.send: it never sends {message}.`"""
-        for keys, problem in problems:
-            self.mistakes.add(self.where(*within, *keys), f"{dotted((*within, *keys))}: {problem}")
 
     @abstractmethod
     def check_settings(self) -> None:

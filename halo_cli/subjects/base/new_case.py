@@ -83,7 +83,7 @@ def case_of_one_item(
 def with_cuts(case: Case, cuts: tuple[str, ...], resolve: Callable[[str], str]) -> Case:
     """Give the case an arm for each `--cut`. `resolve` says what a selector cuts. Both raise BadInput."""
     mistakes = Mistakes()
-    arms = choose_arms([], cuts, Cuttable((), (), complete=False), case.where, mistakes)
+    arms = choose_arms((), cuts, Cuttable((), (), complete=False), mistakes)
     mistakes.raise_any()
     resolved = {cut: resolve(cut) for arm in arms for cut in arm.cuts}
     return replace(

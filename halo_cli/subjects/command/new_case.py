@@ -19,7 +19,6 @@ from halo_cli.case import needs
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import texts_in
 from halo_cli.case.load import load_case, open_case
-from halo_cli.case.mistakes import Mistakes
 from halo_cli.case.model import Case, Overrides, in_case
 from halo_cli.case.recorded import at_usual_url
 from halo_cli.case.requests import placeholders
@@ -219,7 +218,7 @@ def _start_draft(folder: Path, program: Program) -> Draft:
     draft = Draft.new(folder, program.command, spelled(Path.cwd(), folder))
     file = folder / "case.yaml"
     if file.is_file() and file.read_bytes().startswith(UNFINISHED.encode()):
-        edited = open_case(file, Mistakes(), []).data
+        edited = open_case(file).data
         own = ["command", "workdir", "sites", "parts", "arms"]
         # These were written for the earlier command.
         own += ["resume", "jobs"] if edited.get("command") != program.command else []

@@ -41,8 +41,9 @@ class Tasks:
 
 def read_tasks(path: Path, *, needs_message: bool) -> Tasks:
     """Raises BadInput, with the line of each mistake."""
-    tasks, mistakes = Tasks(), Mistakes()
-    for where, item in read_items(path, _KNOWN_FIELDS, mistakes, tasks.warnings):
+    mistakes = Mistakes()
+    tasks = Tasks(warnings=mistakes.warnings)
+    for where, item in read_items(path, _KNOWN_FIELDS, mistakes):
         try:
             row = _as_row(item, needs_message)
             _add_files(row, path, tasks)
