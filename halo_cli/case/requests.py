@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue
 
 from halo_cli.case.document import texts_in
 from halo_cli.case.model import Seconds, Text, YamlMap
+from halo_plugin.language.paths import find_field
 from halo_plugin.language.placeholders import PLACEHOLDER
 
 NO_MESSAGE = "it never sends {message}. Put that in its `body:`, `form:` or `query:`."
@@ -38,3 +39,10 @@ class ServerSettings(YamlMap):
 
 def placeholders(template: Any) -> set[str]:
     return {name for _, text in texts_in(template) for _, name in PLACEHOLDER.findall(text) if name}
+
+
+def find_or_none(data: Any, path: str | None) -> Any:
+    try:
+        return find_field(data, path) if path else None
+    except LookupError:
+        return None

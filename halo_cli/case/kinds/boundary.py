@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from halo_cli.case.model import BaseCase, CommonSettings, Seconds, Text, Whole, YamlMap, code_name, short_for
-from halo_cli.case.requests import RequestTemplate, ServerSettings
+from halo_cli.case.requests import RequestTemplate, ServerSettings, placeholders
 from halo_plugin.language.suggest import suggest
 from halo_plugin.language.vocabulary import CHANNELS, STEPS, channel_named
 
@@ -88,6 +88,12 @@ class Http(ServerSettings):
     switch: RequestTemplate | None = None
     memories: EntryRequests | None = None
     conversations: EntryRequests | None = None
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that the requests name as `{env.NAME}`."""
+        names = placeholders(self.model_dump())
+        return sorted(name.removeprefix("env.") for name in names if name.startswith("env."))
 
 
 class ByHand(YamlMap):

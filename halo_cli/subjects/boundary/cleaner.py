@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.case.kinds.boundary import ENTRY_KINDS, EntryKind, ProductSettings
 from halo_cli.subjects.boundary.journal import CleanupJournal, IdentityClaim
-from halo_cli.subjects.boundary.placeholders import hide_secrets, variables_used
 from halo_cli.subjects.boundary.product import Entry, Product, TurnFailed
 
 _LISTINGS_PER_SETTLE = 4
@@ -105,7 +104,7 @@ class Cleaner:
                 try:
                     self._product.delete(entry, user)
                 except Stopped as error:
-                    self._delete_errors[entry] = self._hidden(str(error))
+                    self._delete_errors[entry] = self._product.hidden(str(error))
             # Some products take a while to forget.
             if stuck:
                 time.sleep(self.settle)
@@ -136,14 +135,14 @@ class Cleaner:
                 self._journal.release(user, left)
         self._journal.remove_if_done()
         for entry in remains:
-            text = self._hidden(entry.text)[:_MAX_QUOTE_LENGTH]
+            text = self._product.hidden(entry.text)[:_MAX_QUOTE_LENGTH]
             quoted = f" ({text})" if text else ""
             self._say(f"Remains: {self.describe(entry)}{quoted}. {self._why_it_remains(entry)}")
         return remains
 
     def describe(self, entry: Entry) -> str:
         whose = f'of "{entry.owner}"' if entry.owner else "with no owner"
-        return f"the {ENTRY_KINDS[entry.kind]} {self._hidden(str(entry.id))} {whose}"
+        return f"the {ENTRY_KINDS[entry.kind]} {self._product.hidden(str(entry.id))} {whose}"
 
     def _list(self, user: str, kinds: Iterable[EntryKind]) -> list[Entry]:
         return [
@@ -169,9 +168,6 @@ class Cleaner:
         if entry.kind not in self._product.deletes:
             return f"The case has no way to delete {entry.kind}."
         return self._delete_errors.get(entry, "It is still listed after it was deleted.")
-
-    def _hidden(self, text: str) -> str:
-        return hide_secrets(text, variables_used(self._settings))
 
 
 def memory_ids(entries: Iterable[Entry]) -> set[str | int]:

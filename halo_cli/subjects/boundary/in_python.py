@@ -11,7 +11,6 @@ from typing import Any
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.case.kinds.boundary import ENTRY_KINDS, EntryKind
-from halo_cli.subjects.boundary.placeholders import hide_secrets
 from halo_cli.subjects.boundary.product import Entry, Product, ProductMessage, ProductReply, TurnFailed
 from halo_plugin.language.suggest import suggest
 
@@ -53,7 +52,7 @@ class PythonProduct(Product):
                 message.user, message.conversation, message.text, dict(message.controls)
             )
         except (Exception, SystemExit) as error:
-            raise TurnFailed("crashed", _describe_error(error)) from None
+            raise TurnFailed("crashed", self._describe(error)) from None
         text = data.get("reply") if isinstance(data, dict) else data
         if not isinstance(text, str):
             raise TurnFailed("crashed", f'{self._target}.send must return a text, or a dict with "reply".')
@@ -85,7 +84,7 @@ class PythonProduct(Product):
         try:
             module = importlib.import_module(module_name)
         except (Exception, SystemExit) as error:
-            raise BadInput(f"{self._where}: cannot import {module_name}.\n{_describe_error(error)}") from None
+            raise BadInput(f"{self._where}: cannot import {module_name}.\n{self._describe(error)}") from None
         classes = {key: value for key, value in vars(module).items() if inspect.isclass(value)}
         if name not in classes:
             raise BadInput(f'{self._where}: {module_name} has no class "{name}". {suggest(name, classes)}')
@@ -104,11 +103,10 @@ class PythonProduct(Product):
         try:
             yield
         except (Exception, SystemExit) as error:
-            raise Stopped(f"{self._target}.{method} failed.\n{_describe_error(error)}") from None
+            raise Stopped(f"{self._target}.{method} failed.\n{self._describe(error)}") from None
 
-
-def _describe_error(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
-    place = f"{own[0].filename}:{own[0].lineno}: " if own else ""
-    return hide_secrets(place + "".join(traceback.format_exception_only(error)).strip())
+    def _describe(self, error: BaseException) -> str:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
+        place = f"{own[0].filename}:{own[0].lineno}: " if own else ""
+        return self.hidden(place + "".join(traceback.format_exception_only(error)).strip())

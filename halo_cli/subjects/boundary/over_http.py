@@ -15,9 +15,16 @@ from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.hosts import is_loopback, origin_of
 from halo_cli.case.kinds.boundary import ENTRY_KINDS, EntryKind, Http, ListRequest
 from halo_cli.case.kinds.boundary_http import url_problem
-from halo_cli.case.requests import RequestTemplate, placeholders
-from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, variable_value
-from halo_cli.subjects.boundary.product import Entry, ProductMessage, ProductReply, TurnFailed
+from halo_cli.case.requests import RequestTemplate, find_or_none, placeholders
+from halo_cli.subjects.boundary.product import (
+    Entry,
+    Product,
+    ProductMessage,
+    ProductReply,
+    TurnFailed,
+    hide_secrets,
+    variable_value,
+)
 from halo_plugin.language.paths import find_field
 from halo_plugin.language.placeholders import as_text, fill, fill_fields, fill_text
 from halo_plugin.trial.limits import too_much
@@ -30,9 +37,9 @@ _MAX_PAGES = 10_000
 _LISTING_ATTEMPTS = 3
 
 
-class HttpProduct:
+class HttpProduct(Product):
     def __init__(self, settings: Http, variables: list[str], answer_limit: int) -> None:
-        self._settings, self._variables = settings, variables
+        self._settings, self.variables = settings, variables
         self._answer_limit = answer_limit
         self._secrets = {f"env.{name}": variable_value(name) for name in variables}
         requests = {kind: found for kind in ENTRY_KINDS if (found := getattr(settings, kind))}
@@ -45,13 +52,13 @@ class HttpProduct:
     @cached_property
     def _url(self) -> str:
         """The base URL. It is read late, so that `--plan` works without the variables. Raises BadInput."""
-        if unset := [name for name in self._variables if not variable_value(name)]:
+        if unset := [name for name in self.variables if not variable_value(name)]:
             raise BadInput(f"Set {', '.join(unset)} in the environment: the case's `http:` section needs it.")
         url = fill_text(self._settings.url, self._secrets).rstrip("/")
         if problem := url_problem(url):
             raise BadInput(f"http.url, with its variables filled in: {problem}")
         # Any variable may hold a secret, unless it is the address itself.
-        sent = [name for name in self._variables if origin_of(variable_value(name)) != origin_of(url)]
+        sent = [name for name in self.variables if origin_of(variable_value(name)) != origin_of(url)]
         if refusals := [why_not_sent(name, url) for name in sent if not may_send(name, url)]:
             raise BadInput(hide_secrets("\n".join(refusals)))
         return url
@@ -85,7 +92,7 @@ class HttpProduct:
         # A message is never retried, because the product may have received it.
         data = self._request("send", send, values | _control_values(message.controls))
         if send.owner and (owner := as_text(find_or_none(data, send.owner))) != message.user:
-            whose = f'"{hide_secrets(owner, self._variables)}"' if owner else "no user"
+            whose = f'"{self.hidden(owner)}"' if owner else "no user"
             raise Stopped(
                 f"http.send: the product filed a message under {whose}, and not under the test "
                 f'identity "{message.user}". HALO deletes nothing there: remove it yourself. Then check '
@@ -107,7 +114,7 @@ class HttpProduct:
             try:
                 found, total = self._read_pages(kind, self._listings[kind], user)
             except LookupError as error:
-                problem = hide_secrets(str(error), self._variables)
+                problem = self.hidden(str(error))
                 raise Stopped(f"http.{kind}.list: the answer has {problem}") from None
             if len(found) >= total:
                 return found
@@ -249,7 +256,7 @@ class HttpProduct:
 
     def _quoted(self, text: str) -> str:
         # Hide secrets before shortening the text, or half a secret could be left.
-        return " ".join(hide_secrets(text, self._variables).split())[:_MAX_QUOTE_LENGTH]
+        return " ".join(self.hidden(text).split())[:_MAX_QUOTE_LENGTH]
 
 
 def _control_values(controls: Mapping[str, Any]) -> dict[str, Any]:

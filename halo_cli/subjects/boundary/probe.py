@@ -7,14 +7,12 @@ A second probe has every control off. It shows a memory that no control switches
 
 import re
 import time
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from halo_cli.case.kinds.boundary import BoundaryCase
-from halo_cli.subjects.base.subject import TrialAbandoned
-from halo_cli.subjects.boundary.product import ProductMessage, TurnFailed
-from halo_cli.subjects.boundary.shared import BoundaryRun, new_user
+from halo_cli.subjects.boundary.product import TurnFailed
+from halo_cli.subjects.boundary.visitor import BoundaryRun, Visitor
 from halo_plugin.text import Text, split_sentences
 from halo_plugin.volatile import without_readings
 
@@ -51,16 +49,13 @@ class Probed:
         return rest.strip() if rest != reply and rest.strip() else reply
 
 
-class FactProbe:
+class FactProbe(Visitor):
     """Plays one of the case's scripts, with a fact added, under an identity of its own."""
 
     def __init__(self, run: BoundaryRun, *, on: bool) -> None:
-        self._run = run
-        controls = run.case.settings.controls
-        self._values = {name: control.on if on else control.off for name, control in controls.items()}
         self._told, self._question, self._pet = _script(run.case)
-        self.user = new_user(run.case.settings.identity)
-        self.conversations = [str(uuid.uuid4()) for _ in range(1 + len(self._told) + len(_ASKED_AFTER))]
+        off = () if on else run.case.settings.controls
+        super().__init__(run, off, conversations=1 + len(self._told) + len(_ASKED_AFTER))
         self._unused = iter(self.conversations)
         self.replies: list[str] = []
         self.recalled = self.listed_in_time = False
@@ -86,7 +81,7 @@ class FactProbe:
     def play_once(self, wait: float) -> None:
         self._run.product.switch(self.user, self._values)
         self._tell()
-        self._run.wait_for_memory(self.user, wait)
+        self._wait_for_memory(wait)
         self.recalled = self._recalls(self._marks(absent_from=self._question))
 
     def _tell(self) -> float:
@@ -108,12 +103,8 @@ class FactProbe:
         """Send the messages in a new conversation. Return the last reply, or nothing if one failed."""
         conversation = next(self._unused)
         for number, text in enumerate(messages):
-            if self._run.stop.is_set():
-                raise TrialAbandoned
             try:
-                reply = self._run.send(
-                    ProductMessage(self.user, conversation, number == 0, text, self._values)
-                )
+                reply = self._send(text, conversation, first=number == 0)
             except TurnFailed:
                 return ""
             self.replies.append(reply.text)

@@ -1,10 +1,15 @@
-"""What HALO needs from a closed product, however it is reached."""
+"""What HALO needs from a closed product, however it is reached, and how to quote it without secrets."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from halo_cli.base.records import Status
 from halo_cli.case.kinds.boundary import EntryKind
+from halo_plugin.language.secrets import is_secret_variable, printed_forms
+
+# Hiding a value such as "1" would garble every reply.
+_SHORTEST_SECRET = 6
 
 
 class TurnFailed(Exception):
@@ -45,6 +50,12 @@ class Product(Protocol):
     # The kinds of entry that it can list, and those that it can delete.
     lists: frozenset[EntryKind]
     deletes: frozenset[EntryKind]
+    # The environment variables that its requests name as `{env.NAME}`.
+    variables: Sequence[str] = ()
+
+    def hidden(self, text: str) -> str:
+        """Return a text that came from the product, with no secret in it."""
+        return hide_secrets(text, self.variables)
 
     def address(self) -> str:
         """Return a text that identifies this product. It may hold a secret."""
@@ -65,3 +76,20 @@ class Product(Protocol):
 
     def delete(self, entry: Entry, user: str) -> None:
         """Delete an entry. Only a new listing shows whether it worked."""
+
+
+def variable_value(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def hide_secrets(text: str, variables: Iterable[str] = ()) -> str:
+    """Replace each secret by its placeholder, also where the secret was encoded for a URL or JSON."""
+    # A Python class reads its own variables, so HALO can recognise those only by their names.
+    names = {*variables, *filter(is_secret_variable, os.environ)}
+    longest_first = sorted(names, key=lambda name: (-len(variable_value(name)), name))
+    for name in longest_first:
+        value = variable_value(name)
+        if len(value) >= _SHORTEST_SECRET:
+            for form in sorted(printed_forms(value), key=len, reverse=True):
+                text = text.replace(form, f"{{env.{name}}}")
+    return text

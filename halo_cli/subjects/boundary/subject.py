@@ -25,11 +25,10 @@ from halo_cli.subjects.boundary.controls import MEMORIES, ControlActivity, check
 from halo_cli.subjects.boundary.in_python import PythonProduct
 from halo_cli.subjects.boundary.journal import open_product
 from halo_cli.subjects.boundary.over_http import HttpProduct
-from halo_cli.subjects.boundary.placeholders import variables_used
 from halo_cli.subjects.boundary.probe import FactProbe, Probed, conclude
 from halo_cli.subjects.boundary.product import Entry, Product
-from halo_cli.subjects.boundary.shared import BoundaryRun
 from halo_cli.subjects.boundary.trial import BoundaryTrial
+from halo_cli.subjects.boundary.visitor import BoundaryRun, Visitor
 from halo_cli.subjects.code.output_checks import OutputChecks
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL, TEST
 from halo_plugin.spans.boundary_messages import Announcer
@@ -47,7 +46,7 @@ def make_product(settings: ProductSettings, folder: Path, where: str, say: Calla
     if settings.http:
         # A clean-up from its journal has no case, and so has the usual limits.
         limits = settings.limits if isinstance(settings, CommonSettings) else Limits()
-        return HttpProduct(settings.http, variables_used(settings), limits.output)
+        return HttpProduct(settings.http, settings.http.variables, limits.output)
     if settings.python:
         return PythonProduct(settings.python, folder, where)
     assert settings.by_hand
@@ -198,7 +197,7 @@ class BoundarySubject:
             )
         return make_product(case.settings, case.folder, case.where("python"), self._context.say)
 
-    def _mark_as_tests(self, visitors: Iterable[BoundaryTrial | FactProbe]) -> None:
+    def _mark_as_tests(self, visitors: Iterable[Visitor]) -> None:
         # Only a claimed identity is marked: one that was refused is a real user's, and stays daily.
         with changing_marks(self._context.traces) as marks:
             marks.identities.add(self._case.settings.identity.user)

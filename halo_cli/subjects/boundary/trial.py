@@ -1,36 +1,28 @@
 """One trial: send a script to the product with one arm's controls, and record what happens."""
 
 import time
-import uuid
 from typing import Any
 
 from halo_cli.base.records import Outcome, TrialRequest, TrialResult
 from halo_cli.case.kinds.boundary import ScriptedTurn
-from halo_cli.subjects.base.subject import TrialAbandoned
+from halo_cli.case.requests import find_or_none
 from halo_cli.subjects.base.trial_spans import TrialSpans
 from halo_cli.subjects.boundary import controls
 from halo_cli.subjects.boundary.cleaner import memory_ids
-from halo_cli.subjects.boundary.placeholders import find_or_none, hide_secrets, variables_used
 from halo_cli.subjects.boundary.probe import Probed
-from halo_cli.subjects.boundary.product import Entry, ProductMessage, ProductReply, TurnFailed
-from halo_cli.subjects.boundary.shared import BoundaryRun, new_user
+from halo_cli.subjects.boundary.product import Entry, ProductReply, TurnFailed
+from halo_cli.subjects.boundary.visitor import BoundaryRun, Visitor
 from halo_plugin.language import vocabulary as v
 from halo_plugin.spans.tracing import Recorder, SpanRecord
 from halo_plugin.volatile import without_readings
 
 
-class BoundaryTrial:
+class BoundaryTrial(Visitor):
     def __init__(self, run: BoundaryRun, request: TrialRequest) -> None:
-        self._run, self._trial = run, request.trial
-        # The ids under which the trial appears in the product are random, so they tell nothing of the arm.
-        self.conversations = [str(uuid.uuid4()) for _ in run.case.scripts[request.item.id]]
-        self.user = new_user(run.case.settings.identity)
-        self._controls = run.case.settings.controls
-        self._off = controls.switched_off(request.arm, self._controls)
-        self._values = {
-            name: control.off if name in self._off else control.on for name, control in self._controls.items()
-        }
-        self._variables = variables_used(run.case.settings)
+        off = controls.switched_off(request.arm, run.case.settings.controls)
+        super().__init__(run, off, conversations=len(run.case.scripts[request.item.id]))
+        self._trial = request.trial
+        self._hidden = run.product.hidden
         self._spans = TrialSpans(run.case.name, run.name)
         self._recorder = self._spans.recorder
         self._exchanges: list[tuple[ScriptedTurn, ProductReply]] = []
@@ -82,20 +74,17 @@ class BoundaryTrial:
         for conversation, turns in zip(self.conversations, script, strict=True):
             # The next conversation must find what this one gave the product to remember.
             if self._exchanges and not run.case.settings.by_hand:
-                self.memories.append(run.wait_for_memory(self.user, probed.wait))
+                self.memories.append(self._wait_for_memory(probed.wait))
             turns_to_send = [turn for turn in turns if turn.control not in self._off]
             for number, turn in enumerate(turns_to_send):
-                if run.stop.is_set():
-                    raise TrialAbandoned
-                reply = self._send(turn.message, conversation, first=number == 0)
+                reply = self._send_in_span(turn.message, conversation, first=number == 0)
                 self._exchanges.append((turn, reply._replace(text=probed.without_banners(reply.text))))
 
-    def _send(self, text: str, conversation: str, *, first: bool) -> ProductReply:
+    def _send_in_span(self, text: str, conversation: str, *, first: bool) -> ProductReply:
         attributes = {"gen_ai.conversation.id": conversation, "halo.turn.message": self._hidden(text)}
         span = self._start_span("turn", attributes, "client")
-        message = ProductMessage(self.user, conversation, first, text, self._values)
         try:
-            reply = self._run.send(message)
+            reply = self._send(text, conversation, first=first)
             span.attributes["halo.turn.reply"] = self._hidden(reply.text)
             return reply
         except TurnFailed as error:
@@ -128,6 +117,3 @@ class BoundaryTrial:
         spans = self._spans
         attributes = {**spans.session.attributes(), v.USER_ID: self.user, **attributes}
         return self._recorder.start(name, attributes, parent=spans.root.context, kind=kind)
-
-    def _hidden(self, text: str) -> str:
-        return hide_secrets(text, self._variables)
