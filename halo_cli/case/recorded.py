@@ -12,6 +12,7 @@ from halo_cli.base.records import Item
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.mistakes import Where
 from halo_cli.case.model import BaseCase, Case, Settings
+from halo_cli.case.units import recording_of
 from halo_plugin.language.span_names import RECORDING
 
 RECORDING_FORMAT = 1
@@ -25,14 +26,14 @@ HOW_IT_RUNS = (
 def origins_of(items: Sequence[Item], where: Where) -> tuple[str, ...]:
     """Check each item's recording, and return the sessions that they were recorded in. Raises BadInput."""
     for item in items:
-        recording = item.fields.get(RECORDING)
-        stated = recording.get("format") if isinstance(recording, dict) else None
+        recording = recording_of(item)
+        stated = recording.get("format")
         if isinstance(stated, int) and stated > RECORDING_FORMAT:
             raise BadInput(
                 f'{where("inputs")}: item "{item.id}" has a recording of format {stated}, and this HALO '
                 f"reads format {RECORDING_FORMAT}. Upgrade HALO."
             )
-        if not isinstance(recording, dict) or not recording.keys() >= _KEYS:
+        if not recording.keys() >= _KEYS:
             raise BadInput(
                 f'{where("inputs")}: item "{item.id}" has no whole {RECORDING}. A case with `command:`, '
                 "`workdir:` or any recording needs one in every item: see `halo case init --help`. "

@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from halo_cli.base.files import digest
 from halo_cli.base.records import Item
@@ -63,7 +64,7 @@ def content_digest(item: Item) -> str:
 
 def _input_of(item: Item) -> dict[str, object]:
     fields = content_of(item)
-    if isinstance(recording := fields.get(RECORDING), dict):
+    if recording := recording_of(item):
         fields[RECORDING] = {key: value for key, value in recording.items() if key not in _PLACE_OF_RECORDING}
     return fields
 
@@ -88,8 +89,14 @@ def _field(item: Item, name: str) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
+def recording_of(item: Item) -> dict[str, Any]:
+    """Return the item's recording. It is empty if the item was not recorded."""
+    recording = item.fields.get(RECORDING)
+    return recording if isinstance(recording, dict) else {}
+
+
 def are_recorded(items: Sequence[Item]) -> bool:
-    return all(isinstance(found := item.fields.get(RECORDING), dict) and "session" in found for item in items)
+    return all("session" in recording_of(item) for item in items)
 
 
 def _session(item: Item) -> str:

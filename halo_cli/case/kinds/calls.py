@@ -9,7 +9,7 @@ from halo_cli.base.records import Item
 from halo_cli.case.kinds.agent import AgentReader
 from halo_cli.case.kinds.reader import Rows
 from halo_cli.case.model import Settings
-from halo_plugin.language.span_names import RECORDING
+from halo_cli.case.units import recording_of
 
 REQUEST = "request"
 
@@ -57,7 +57,7 @@ class CallsReader(AgentReader[CallsSettings]):
     def find_origins(self, items: Sequence[Item]) -> tuple[str, ...]:
         sessions = set()
         for item in items:
-            recording = item.fields.get(RECORDING)
-            if isinstance(recording, dict) and "session" in recording:
+            recording = recording_of(item)
+            if "session" in recording:
                 sessions.add(str(recording["session"]))
         return tuple(sorted(sessions))

@@ -1,15 +1,14 @@
 """Choose the calls that answered the user: the last of each tool loop, of each kind that may be the reply."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from halo_cli.base.files import digest
 from halo_cli.subjects.calls.recorded import RecordedCall
 from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat
 from halo_cli.subjects.prompts.naming import site_name
+from halo_plugin.language.text import parsed
 from halo_plugin.text import Text, split_sentences
 from halo_plugin.volatile import without_readings
 
@@ -25,31 +24,43 @@ class Chosen(NamedTuple):
     kind: str
 
 
-class _Candidate(NamedTuple):
+class _Candidate:
     """What choosing needs of a call. Its texts are folded."""
 
-    start_time: datetime
-    span_id: str
-    session: str
-    root_id: str | None
-    agent: str | None
-    request_digest: str
-    # Of its session and its user messages, which all calls of a tool loop share.
-    loop_digest: str
-    follows_a_tool: bool
-    # The sentences around the conversation.
-    instructions: tuple[str, ...]
-    message: str
-    previous_answer: str
-    reply: str
-    is_turns_output: bool
-    # Whether the reply is JSON with no sentence for the user, as when a call extracts memories or routes.
-    answers_with_data: bool
+    def __init__(self, call: RecordedCall) -> None:
+        self.start_time = call.start_time
+        self.span_id = call.span_id
+        self.session = call.session
+        self.root_id = call.root_id
+        self.agent = call.agent
+        self.is_turns_output = call.is_turns_output
+        self.request_digest = digest(call.request)
+
+        chat = Chat(call.request)
+        # Some tools give each call a trace of its own, and no session.
+        session = None if call.session == call.trace_id else call.session
+        said = [message.get("content") for message in chat.messages if message["role"] == "user"]
+        # All calls of a tool loop share their session and their user messages.
+        self.loop_digest = digest([session, said])
+        self.follows_a_tool = chat.messages[-1]["role"] == "tool"
+
+        present = chat.passages_outside(["history"])
+        message = "\n".join(passage.text.raw for passage in present if passage.role == "user").strip()
+        instructions = [passage.text.raw for passage in present if passage.role in INSTRUCTING]
+        texts = [text[:_START] for text in instructions or [message.rpartition("\n")[0]]]
+        answers = [p.text.raw for p in chat.passages if p.role == "assistant" and p not in present]
+        # The sentences around the conversation.
+        self.instructions = tuple(map(_folded, split_sentences(without_readings("\n".join(texts)))))
+        self.message = _folded(message)
+        self.previous_answer = _folded(answers[-1]) if answers else ""
+        self.reply = _folded(call.reply)
+        # Whether the reply is JSON with no sentence for the user, as when a call extracts memories or routes.
+        self.answers_with_data = _is_data(call.reply)
 
 
 def choose_calls(recorded: Iterable[RecordedCall], left_out: Counter[str]) -> dict[str, Chosen]:
     """Return the chosen calls by their span ids, oldest first. Count the others in `left_out`."""
-    calls = sorted(map(_candidate, recorded), key=lambda call: (call.start_time, call.span_id))
+    calls = sorted(map(_Candidate, recorded), key=lambda call: (call.start_time, call.span_id))
     last_of_loop = _last_of_each(calls, _loops(calls))
     chosen: dict[_Candidate, str] = {}
     others = len(last_of_loop)
@@ -68,43 +79,12 @@ def choose_calls(recorded: Iterable[RecordedCall], left_out: Counter[str]) -> di
     return {call.span_id: Chosen(call.session, chosen[call]) for call in calls if call in chosen}
 
 
-def _candidate(call: RecordedCall) -> _Candidate:
-    chat = Chat(call.request)
-    # Some tools give each call a trace of its own, and no session.
-    session = None if call.session == call.trace_id else call.session
-    said = [message.get("content") for message in chat.messages if message["role"] == "user"]
-    present = chat.passages_outside(["history"])
-    message = "\n".join(passage.text.raw for passage in present if passage.role == "user").strip()
-    instructions = [passage.text.raw for passage in present if passage.role in INSTRUCTING]
-    texts = [text[:_START] for text in instructions or [message.rpartition("\n")[0]]]
-    answers = [p.text.raw for p in chat.passages if p.role == "assistant" and p not in present]
-    return _Candidate(
-        start_time=call.start_time,
-        span_id=call.span_id,
-        session=call.session,
-        root_id=call.root_id,
-        agent=call.agent,
-        request_digest=digest(call.request),
-        loop_digest=digest([session, said]),
-        follows_a_tool=chat.messages[-1]["role"] == "tool",
-        instructions=tuple(map(_folded, split_sentences(without_readings("\n".join(texts))))),
-        message=_folded(message),
-        previous_answer=_folded(answers[-1]) if answers else "",
-        reply=_folded(call.reply),
-        is_turns_output=call.is_turns_output,
-        answers_with_data=_is_data(call.reply),
-    )
-
-
 def _folded(text: str) -> str:
     return Text(text[:_START]).folded.strip()
 
 
 def _is_data(reply: str) -> bool:
-    try:
-        data = json.loads(reply.strip("`").removeprefix("json"))
-    except (ValueError, RecursionError):
-        return False
+    data = parsed(reply.strip("`").removeprefix("json"))
     if isinstance(data, dict):
         return not any(isinstance(value, str) and Text(value).is_distinctive for value in data.values())
     return isinstance(data, list)

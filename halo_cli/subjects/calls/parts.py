@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from halo_cli.base.records import Item
@@ -30,6 +31,7 @@ KIND = "kind"
 _ABOUT_MEMORY = re.compile(r"memor|remember|notes\b|profile|\bknown?\b|about the user|preference", re.I)
 
 Places = list[tuple[Passage, Range]]
+CallPlaces = dict[RecordedCall, Places]
 
 
 @dataclass(kw_only=True)
@@ -111,12 +113,11 @@ class Parts:
 
 
 def _parts_of(template: Template) -> dict[str, CallPart]:
-    places: dict[str, dict[RecordedCall, Places]] = {}
+    places: dict[str, CallPlaces] = {}
     parts = {}
     for site, clauses in find_memories(template).items():
         places[site] = {call: _places_of(some) for call, some in clauses.items()}
-        parts[site] = _at(places[site])
-        parts[site].channel = "M->A"
+        parts[site] = _at(places[site], channel="M->A")
     if texts := _texts_found(PromptPart("history"), template):
         parts[HISTORY] = CallPart(texts=texts, channel="M->A", prompt="history")
     tools, sections = _tools_and_sections(template)
@@ -179,22 +180,13 @@ def _tools_and_sections(template: Template) -> tuple[list[str], list[str]]:
     ]
 
 
-def _section(
-    name: str, sections: list[str], template: Template
-) -> tuple[CallPart, dict[RecordedCall, Places]]:
+def _section(name: str, sections: list[str], template: Template) -> tuple[CallPart, CallPlaces]:
     bodies = {}
     for call, layout in template.layouts.items():
         found = Finder(layout.chat, Transcript({}), {}).find(PromptPart("section", name))
         if isinstance(found, FoundText):
             bodies[call] = found.places
-    places = {}
-    is_constant = not _varying_in(bodies, template)
-    for call, body in bodies.items():
-        places[call] = body
-        if name.startswith("#"):
-            places[call] = [
-                _with_own_headings(name, *at, sections, is_constant, template, call) for at in body
-            ]
+    places = _with_own_headings(name, bodies, sections, template)
     if _ABOUT_MEMORY.search(name) and (personal := _personal_lines(places, template)):
         places = personal
     part = _at(places)
@@ -207,34 +199,33 @@ def _section(
     return part, places
 
 
-def _with_own_headings(
-    name: str,
-    passage: Passage,
-    body: Range,
-    sections: list[str],
-    is_constant: bool,
-    template: Template,
-    call: RecordedCall,
-) -> tuple[Passage, Range]:
+def _with_own_headings(name: str, bodies: CallPlaces, sections: list[str], template: Template) -> CallPlaces:
     """A memory's own headings end the section that it was put in. Go on for as long as the text varies."""
-    introduces = passage.text.raw[: body.end].endswith(":")
-    only_introduces = is_constant and (introduces or bool(_ABOUT_MEMORY.search(name)))
-    if is_constant and not only_introduces:
-        return passage, body
-    following = [c for c in template.clauses(call) if c.passage is passage and c.place.start >= body.end]
-    starts = [number for number, clause in enumerate(following) if HEADING.match(clause.text)]
-    end = body.end
-    for start, stop in zip(starts, [*starts[1:], len(following)], strict=True) if starts[:1] == [0] else ():
-        heading, clauses = following[start].text, following[start:stop]
-        is_first_inside = start == 0 and introduces and heading.split()[0] != name.split()[0]
-        is_the_memorys = only_introduces or heading not in sections
-        if not (is_first_inside or (is_the_memorys and not all(map(template.is_fixed, clauses)))):
-            break
-        end = clauses[-1].place.end
-    return passage, Range(body.start, end)
+    if not name.startswith("#"):
+        return bodies
+    is_constant = not _varying_in(bodies, template)
+
+    def widened(call: RecordedCall, passage: Passage, body: Range) -> tuple[Passage, Range]:
+        introduces = passage.text.raw[: body.end].endswith(":")
+        if is_constant and not (introduces or _ABOUT_MEMORY.search(name)):
+            return passage, body
+        following = [c for c in template.clauses(call) if c.passage is passage and c.place.start >= body.end]
+        starts = [number for number, clause in enumerate(following) if HEADING.match(clause.text)]
+        end = body.end
+        for start, stop in pairwise([*starts, len(following)]) if starts[:1] == [0] else ():
+            heading, clauses = following[start].text, following[start:stop]
+            is_first_inside = start == 0 and introduces and heading.split()[0] != name.split()[0]
+            # Here a section that never varies only introduces the memory.
+            is_the_memorys = is_constant or heading not in sections
+            if not (is_first_inside or (is_the_memorys and not all(map(template.is_fixed, clauses)))):
+                break
+            end = clauses[-1].place.end
+        return passage, Range(body.start, end)
+
+    return {call: [widened(call, *at) for at in body] for call, body in bodies.items()}
 
 
-def _personal_lines(places: dict[RecordedCall, Places], template: Template) -> dict[RecordedCall, Places]:
+def _personal_lines(places: CallPlaces, template: Template) -> CallPlaces:
     """If each session has its own memory, what they all have beside it is an instruction. Leave that.
 
     Return nothing if there is none, or if sessions share a memory, whose older entries are then in all.
@@ -268,13 +259,13 @@ def _texts_found(prompt: PromptPart, template: Template) -> dict[RecordedCall, s
     return texts
 
 
-def _at(places: dict[RecordedCall, Places]) -> CallPart:
+def _at(places: CallPlaces, channel: str | None = None) -> CallPart:
     texts, patterns = {}, {}
     for call, some in places.items():
         if some:
             texts[call] = "\n".join(passage.text.raw[start:end] for passage, (start, end) in some)
             patterns[call] = [_pattern(*place) for place in some]
-    return CallPart(texts=texts, patterns=patterns)
+    return CallPart(texts=texts, channel=channel, patterns=patterns)
 
 
 def _pattern(passage: Passage, place: Range) -> str:
@@ -292,7 +283,7 @@ def _places_of(clauses: Iterable[Clause]) -> Places:
     return [(passage, at) for passage, some in ranges.items() for at in merge_ranges(passage.text.raw, some)]
 
 
-def _varying_in(places: dict[RecordedCall, Places], template: Template) -> set[Clause]:
+def _varying_in(places: CallPlaces, template: Template) -> set[Clause]:
     return {clause for call, at in places.items() for clause in template.varying(call) if _is_in(clause, at)}
 
 

@@ -13,20 +13,11 @@ from halo_cli.audit.stage import audit_run
 from halo_cli.backbone.client import Call
 from halo_cli.backbone.completions import Json, text_of
 from halo_cli.backbone.dialects import OWN_API
-from halo_cli.base.records import (
-    Arm,
-    ArmAudit,
-    Audit,
-    Gap,
-    Outcome,
-    Provenance,
-    Trial,
-    TrialRequest,
-    TrialResult,
-)
+from halo_cli.base.records import Audit, Gap, Outcome, Provenance, Trial, TrialRequest, TrialResult
 from halo_cli.base.wording import listed, share
 from halo_cli.case.kinds.calls import REQUEST
 from halo_cli.case.model import Case
+from halo_cli.case.units import recording_of
 from halo_cli.judge.verdicts import too_many_failed
 from halo_cli.subjects.base.models import gateway_for
 from halo_cli.subjects.base.plan import first_request
@@ -39,7 +30,6 @@ from halo_cli.subjects.code.needs import missing_models
 from halo_cli.subjects.code.output_checks import OutputChecks
 from halo_cli.subjects.prompts.editor import PromptEditor, prompt_sites
 from halo_plugin.language.secrets import hidden_fields
-from halo_plugin.language.span_names import RECORDING
 from halo_plugin.language.vocabulary import CONTROL
 
 _ONE_CALL = (
@@ -120,15 +110,13 @@ class CallsSubject:
         return replace(result, outcome=replace(result.outcome, warnings=self._gateway.warnings))
 
     def _try(self, request: TrialRequest) -> tuple[TrialResult, list[Call]]:
-        trial, fields = request.trial, request.item.fields
+        trial = request.trial
         began = time.monotonic()
         spans = TrialSpans(self._case.name, self._context.name)
-        spans.begin(
-            trial, fields[RECORDING].get("session") if isinstance(fields.get(RECORDING), dict) else None
-        )
+        spans.begin(trial, recording_of(request.item).get("session"))
         editor = PromptEditor(self._sites, request, spans)
         scope = {"item": trial.item, "sample": trial.sample, "control": trial.arm == CONTROL}
-        call = self._gateway.ask(fields[REQUEST], scope, editor)
+        call = self._gateway.ask(request.item.fields[REQUEST], scope, editor)
         if call.stopped:
             raise call.stopped
         outcome = Outcome(
@@ -147,21 +135,20 @@ class CallsSubject:
 
     def audit(self, outcomes: Mapping[Trial, Outcome]) -> Audit:
         audit = audit_run(self._context.traces, self._case, self._context.name, outcomes)
-        arms = {arm.name: self._with_what_was_recorded(arm, audit.arms[arm.name]) for arm in self._case.arms}
+        recordings = dict(enumerate(map(recording_of, self._case.items), 1))
+        has_no_past = all(recording.get(NO_PAST) for recording in recordings.values())
+        kinds = {place: recording.get(KIND) for place, recording in recordings.items()}
+        arms = {}
+        for arm in self._case.arms:
+            found = audit.arms[arm.name]
+            cuts_memory = set(arm.cuts) <= {RECALLED, "M->A"}
+            no_past = cuts_memory and not found.trials_cut and has_no_past
+            idle = set(found.idle_items)
+            kinds_cut = {kind for place, kind in kinds.items() if place not in idle}
+            foreign = [place for place in sorted(idle) if kinds_cut and kinds[place] not in kinds_cut]
+            gaps = (Gap(doubt="rare", text=_SEVERAL_KINDS),) if len(kinds_cut) > 1 else ()
+            arms[arm.name] = replace(found, no_past=no_past, foreign_items=tuple(foreign), gaps=gaps)
         return replace(audit, arms=arms)
-
-    def _with_what_was_recorded(self, arm: Arm, audit: ArmAudit) -> ArmAudit:
-        recordings = [item.fields.get(RECORDING) for item in self._case.items]
-        facts = [recording if isinstance(recording, dict) else {} for recording in recordings]
-        cuts_memory = set(arm.cuts) <= {RECALLED, "M->A"}
-        no_past = cuts_memory and not audit.trials_cut and all(fact.get(NO_PAST) for fact in facts)
-        idle = set(audit.idle_items)
-        kinds_cut = {fact.get(KIND) for place, fact in enumerate(facts, 1) if place not in idle}
-        foreign = [
-            place for place in sorted(idle) if kinds_cut and facts[place - 1].get(KIND) not in kinds_cut
-        ]
-        gaps = (Gap(doubt="rare", text=_SEVERAL_KINDS),) if len(kinds_cut) > 1 else ()
-        return replace(audit, no_past=no_past, foreign_items=tuple(foreign), gaps=gaps)
 
     def notes(self) -> list[str]:
         return [_ONE_CALL]
