@@ -17,20 +17,13 @@ class Rewriting:
 
     def __init__(self, old: Any, new: Any, recorded: Any) -> None:
         self._old, self._new = plain(old), plain(new)
-        # Whether the recorded result shows all that is to go. If not, the tool may have reworded the rest.
-        self.is_complete = False
-        self._replacements: dict[Text, str] = {}
-        self._plan(_texts_in(recorded))
-
-    def apply(self, result: Any) -> Any:
-        return change_texts(result, self._rewrite, _ENVELOPE)
-
-    def _plan(self, texts: list[str]) -> None:
+        texts = _texts_in(recorded)
         shown = Text("\n".join(texts))
         old, new = _leaves(self._old), _leaves(self._new)
         gone = [leaf for leaf in old if leaf.strip() and leaf not in new]
         found = [leaf for leaf in gone if shown.contains(Text(leaf)) and shown.find_value(Text(leaf))]
         holds_it_whole = any(self._in_json(text) is not None for text in texts)
+        # Whether the recorded result shows all that is to go. If not, the tool may have reworded the rest.
         self.is_complete = holds_it_whole or found == gone
         if len(old) == len(new):
             replacements = {leaf: other for leaf, other in zip(old, new, strict=True) if leaf in found}
@@ -42,6 +35,9 @@ class Rewriting:
         for sentence in sentences_in(leaf for leaf in gone if leaf not in found):
             if sentence.is_distinctive:
                 self._replacements[sentence] = ""
+
+    def apply(self, result: Any) -> Any:
+        return change_texts(result, self._rewrite, _ENVELOPE)
 
     def _rewrite(self, text: str) -> str:
         if (rewritten := self._in_json(text)) is not None:

@@ -72,8 +72,9 @@ class Replay:
 
     def __call__(self, item: dict[str, Any]) -> NoReturn:
         self._item, self._recording = item, item[RECORDING]
-        self._gate = gate = active_gate()
+        gate = active_gate()
         assert gate
+        self._gate = gate
         # What crosses while the agent starts is not recorded, counted or cut.
         unrecorded = Recorder(lambda row: None, agent="")
         idle = dataclasses.replace(gate, recorder=unrecorded, session=Session(kind=TEST), cuts=Cuts([], item))
@@ -174,7 +175,6 @@ class Replay:
             self._waiting.stop()
             if self._item.get(PROBE):
                 self._report.end("ok", output="")
-            assert self._gate
             self._answers = Answers(self._recording["answers"], parse_sites(self._settings.sites))
             self._gate.session.occurrences.update(self._answers.counters())
             activate(self._gate)
@@ -196,7 +196,7 @@ class Replay:
 
     def _check_prompts(self) -> RecordedPrompts | None:
         """An uncut trial ends at the first prompt that is not the recorded one."""
-        cuts = self._gate.cuts if self._gate else None
+        cuts = self._gate.cuts
         if not cuts or cuts.selectors or not self._recording.get(PROMPTS):
             return None
 

@@ -19,7 +19,7 @@ from halo_plugin.messages import Message, TextPart, TokenUsage, ToolCall, ToolRe
 from halo_plugin.messages.routes import broke_off, is_model_call, read_request, route_of
 from halo_plugin.messages.span import bounded_json
 from halo_plugin.messages.stored import read_stored
-from halo_plugin.replay.transcripts import transcript, transcripts_if_recorded
+from halo_plugin.replay.prompts import transcript, transcripts_if_recorded
 from tests.support import api_requests as given
 from tests.support.api_requests import GENERATE, assistant, text, user
 from tests.support.observing import observe, recorded, script
