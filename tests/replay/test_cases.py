@@ -12,7 +12,7 @@ from halo_cli.base.errors import BadInput
 from halo_cli.case.load import load_case
 from halo_cli.case.model import Overrides
 from halo_cli.case.recorded import usual_model
-from halo_cli.subjects.replay.command import find_program
+from halo_cli.subjects.replay.starting import find_program
 from halo_plugin.replay.replies import reply_in
 from tests.replay.test_replay import FIVE_READS, record
 from tests.support.cases import NOTES, arms_of, outcomes_of, write_case

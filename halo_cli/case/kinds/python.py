@@ -1,7 +1,13 @@
-"""`kind: python`, the default: the agent is a function that HALO imports and calls with each item."""
+"""The kinds of case whose agent is Python code.
+
+With `kind: python`, the default, it is a function that HALO imports and calls with each item.
+With `kind: replay`, each item is a recorded turn, which the agent's own code runs again.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated
+
+from pydantic import Field
 
 from halo_cli.base.records import Item
 from halo_cli.case.code import Code, scan_code
@@ -40,3 +46,24 @@ class PythonReader(AgentReader[PythonSettings]):
         if self.settings.kind == "python" and not any(RECORDING in item.fields for item in items):
             return ()
         return origins_of(items, self.where)
+
+
+class ReplayCaseSettings(PythonSettings):
+    kind: str = Field(default="replay", exclude=True)
+    # The agent is started by `entry` or by `command`.
+    entry: Entry = ""
+
+
+class ReplayReader(PythonReader):
+    settings_type = ReplayCaseSettings
+
+    def read_code(self) -> Code:
+        code = super().read_code()
+        # The code of a recorded agent lies elsewhere, and may mark sites of its own.
+        code.all_named = False
+        return code
+
+    def check_own_keys(self) -> None:
+        super().check_own_keys()
+        if not (self.settings.entry or self.settings.command or self.broken & {"entry", "command"}):
+            self.mistakes.add(self.where(), 'say how the agent is started, with "entry" or "command".')

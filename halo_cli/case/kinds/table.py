@@ -7,9 +7,8 @@ from halo_cli.case.document import Document
 from halo_cli.case.kinds.boundary_checks import BoundaryReader
 from halo_cli.case.kinds.calls import CallsReader
 from halo_cli.case.kinds.command_checks import CommandReader
-from halo_cli.case.kinds.python import PythonReader
+from halo_cli.case.kinds.python import PythonReader, ReplayReader
 from halo_cli.case.kinds.reader import CaseReader
-from halo_cli.case.kinds.replay import ReplayReader
 from halo_cli.case.validation import described
 from halo_plugin.language.suggest import nearest, suggest
 

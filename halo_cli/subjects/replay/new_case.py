@@ -16,9 +16,8 @@ from halo_cli.store.conversations import latest_of_many_sessions
 from halo_cli.store.ids import resolve
 from halo_cli.store.query import connect
 from halo_cli.subjects.base.new_case import COMMON_SETTINGS, NewCase
-from halo_cli.subjects.replay.command import find_program
 from halo_cli.subjects.replay.recording import NO_CONTENT, Recording, read_recordings, recorded_model
-from halo_cli.subjects.replay.starting import how_it_starts
+from halo_cli.subjects.replay.starting import find_program, how_it_starts
 from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
 from halo_plugin.language.vocabulary import CHANNELS, DAILY, STEPS

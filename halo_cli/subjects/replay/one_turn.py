@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Arm
 from halo_cli.base.wording import excerpt, listed
-from halo_cli.case.kinds.replay import ReplayCaseSettings
+from halo_cli.case.kinds.python import ReplayCaseSettings
 from halo_cli.case.load import load_sites
 from halo_cli.case.model import Case, Overrides, Settings
 from halo_cli.case.recorded import HOW_IT_RUNS, where_text_goes

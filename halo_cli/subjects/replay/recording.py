@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -18,6 +18,7 @@ from halo_cli.store.spans import Span
 from halo_cli.store.turns import Turn
 from halo_plugin.language import span_names as names
 from halo_plugin.language.sites import BUILT_IN_PREFIXES
+from halo_plugin.language.text import parsed
 from halo_plugin.language.vocabulary import DECLARED
 
 NO_CONTENT = "Record it with its text: halo observe --content -- COMMAND"
@@ -64,7 +65,7 @@ class Recording:
 
     def __init__(self, turn: Turn, root: Span) -> None:
         self.turn, self.root = turn, root
-        self.has_content = _is_json(root.attributes.get(names.REQUEST))
+        self.has_content = bool(_whole_json(root, names.REQUEST))
         self.calls = [call for call in turn.calls if not call.callers and call.span.operation == "chat"]
         self.crossings = _crossings(turn)
 
@@ -96,7 +97,7 @@ class Recording:
     def _is_answered(self, span: Span) -> bool:
         if span.operation not in names.ANSWERED or self.turn.callers_of(span):
             return False
-        return _is_json(span.attributes.get(names.REQUEST))
+        return bool(_whole_json(span, names.REQUEST))
 
     def _answer(self, span: Span) -> Json:
         """What a read or a tool call returned, and what crossed inside it."""
@@ -108,7 +109,7 @@ class Recording:
                 (crossing.occurrence for crossing in self.crossings if crossing.span is span), None
             ),
             "request": span.attributes[names.REQUEST],
-            "result": _result_of(span),
+            "result": _whole_json(span, names.RESULT),
             "error": (span.status_message or "it failed") if failed else None,
             "inside": [self._inside(crossing) for crossing in self.crossings if crossing.caller is span],
         }
@@ -123,7 +124,7 @@ class Recording:
             "operation": span.operation,
             "occurrence": crossing.occurrence,
             "text": crossing.text,
-            "result": _result_of(span),
+            "result": _whole_json(span, names.RESULT),
             # A model inside the tool may have put the value in other words.
             "reworded": any(call.start_time >= span.end_time for call in calls),
         }
@@ -133,19 +134,13 @@ class Recording:
         places: dict[str, int] = {}
         calls = []
         for call in self.calls:
-            prompt = call.span.attributes.get("gen_ai.input.messages", "")
-            reply = call.span.attributes.get("gen_ai.output.messages", "")
-            if not _is_json(prompt):
+            prompt = _whole_json(call.span, "gen_ai.input.messages")
+            reply = _whole_json(call.span, "gen_ai.output.messages")
+            if not prompt:
                 return None
             numbers = [places.setdefault(json.dumps(message), len(places)) for message in json.loads(prompt)]
             awaited = call.span.end_time <= self.root.end_time
-            calls.append(
-                {
-                    "prompt": numbers,
-                    "reply": json.loads(reply) if _is_json(reply) else None,
-                    "awaited": awaited,
-                }
-            )
+            calls.append({"prompt": numbers, "reply": parsed(reply), "awaited": awaited})
         return {"messages": list(map(json.loads, places)), "calls": calls} if calls else None
 
     def _libraries(self) -> list[str]:
@@ -212,15 +207,10 @@ def _crossings(turn: Turn) -> list[RecordedCrossing]:
     return sorted(crossings, key=lambda crossing: crossing.span.start_time)
 
 
-def _result_of(span: Span) -> str | None:
-    result = span.attributes.get(names.RESULT)
-    return result if _is_json(result) else None
-
-
-def _is_json(text: Any) -> bool:
-    """Whether the text is whole JSON. It is not if the store shortened it for being too long."""
+def _whole_json(span: Span, attribute: str) -> str | None:
+    """Return the attribute, if it is whole JSON. It is not if the store shortened it for being too long."""
     try:
-        json.loads(text)
-    except (TypeError, ValueError):
-        return False
-    return True
+        json.loads(span.attributes[attribute])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return str(span.attributes[attribute])

@@ -15,8 +15,8 @@ from halo_cli.subjects.code.environment import find_python, harmless_variables
 from halo_cli.subjects.code.needs import missing_checkout
 from halo_cli.subjects.code.runner import Runner
 from halo_cli.subjects.code.subject import CodeSubject
-from halo_cli.subjects.replay.command import RecordedProgram, find_program
 from halo_cli.subjects.replay.missed import missed_by
+from halo_cli.subjects.replay.starting import RecordedProgram, find_program
 from halo_cli.subjects.replay.uncovered import Origins
 from halo_plugin.language.selectors import parse_selectors
 from halo_plugin.language.span_names import CUT_MISSED, PROBE, RECORDING, is_dropped_write
