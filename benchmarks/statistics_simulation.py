@@ -53,11 +53,11 @@ def scored(scores):
 
 def assessed(arms, control=None):
     """Assess the arms. Without `control`, it never differs, and so stops no finding, true or false."""
+    pairs = {name: scored(scores) for name, scores in arms.items()}
     confounds = {}
     if control is not None:
         [noise] = assess({"control": scored(control)}, band=BAND, judge_works=True).values()
-        confounds = {name: confound(Arm(name=name), ArmAudit(), noise) for name in arms}
-    pairs = {name: scored(scores) for name, scores in arms.items()}
+        confounds = {name: confound(Arm(name=name), ArmAudit(), pairs[name], noise, SAMPLES) for name in arms}
     return assess(pairs, band=BAND, confounds=confounds, judge_works=True)
 
 
