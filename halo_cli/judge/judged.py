@@ -1,4 +1,4 @@
-"""Judge a run's pairs with any kind of judge, resuming from the journal, and test the judge."""
+"""Judge a run's pairs with any kind of judge, resuming from the journal."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
@@ -6,13 +6,9 @@ from dataclasses import asdict, dataclass
 
 from halo_cli.base.files import Journal
 from halo_cli.base.records import Trial
-from halo_cli.judge.pairs import Judge, Judgement, Pair, Side, last_verdicts
-from halo_cli.judge.proof import Fault, JudgedPair, JudgeProof, prove_judge
-from halo_cli.judge.statistics import FIXED, Test
-from halo_cli.judge.verdicts import Scored, assess, too_many_failed
-from halo_plugin.language.vocabulary import CONTROL
-
-_WINNERS: dict[str, Side] = {"matters": "original", "harms": "cut"}
+from halo_cli.judge.pairs import Judge, Judgement, Pair, last_verdicts
+from halo_cli.judge.proof import Fault
+from halo_cli.judge.verdicts import Scored, too_many_failed
 
 # The kind of a judging in which the checks alone decide.
 CHECKS_ALONE = "checks"
@@ -27,7 +23,7 @@ class Judged:
     kind: str
     pairs: Pairs
     verdicts: dict[Trial, Judgement]
-    models: tuple[str, ...]
+    models: tuple[str, ...] = ()
     # What the tests of the judge showed. `JudgeProof` explains these.
     fault: Fault | None = None
     won_by_length: frozenset[str] = frozenset()
@@ -46,15 +42,10 @@ def judge_pairs(
     not_cut: frozenset[str],
     journal: Journal,
     progress: Callable[[int, int], None],
-    units: Mapping[str, str] = {},
-    checked: bool | None = None,
-    test: Test = FIXED,
-    is_final: bool = True,
 ) -> Judged:
-    """Judge the pairs that the journal lacks. `checked` is the result of an earlier check of the judge.
+    """Judge the pairs that the journal lacks. With no judge, the pairs that the checks leave open are ties.
 
-    `units` gives the unit of each item that is not its own.
-    With no judge, the pairs that the checks leave open are ties.
+    An arm's verdict may rest on the result only after `stage.with_judge_tested`.
     """
     saved = last_verdicts(journal)
     verdicts: dict[Trial, Judgement] = {}
@@ -83,7 +74,7 @@ def judge_pairs(
         else:
             waiting.append((trial, pair))
     if judge is None:
-        return Judged(kind=CHECKS_ALONE, pairs=pairs, verdicts=verdicts, models=())
+        return Judged(kind=CHECKS_ALONE, pairs=pairs, verdicts=verdicts)
     total = len(verdicts) + len(waiting)
 
     def done(index: int, judgement: Judgement) -> None:
@@ -92,18 +83,7 @@ def judge_pairs(
 
     progress(len(verdicts), total)
     judge.judge([pair for _, pair in waiting], done)
-    if not is_final:
-        return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts, models=())
-    proof = _prove(judge, pairs, verdicts, not_cut=not_cut, units=units, checked=checked, test=test)
-    models = proof.models.union(*(judgement.models for judgement in verdicts.values()))
-    return Judged(
-        kind=judge.kind,
-        pairs=pairs,
-        verdicts=verdicts,
-        models=tuple(sorted(models)),
-        fault=proof.fault,
-        won_by_length=proof.won_by_length,
-    )
+    return Judged(kind=judge.kind, pairs=pairs, verdicts=verdicts)
 
 
 def scored_pairs(
@@ -123,40 +103,3 @@ def failed_arms(pairs: Pairs) -> set[str]:
     failed = Counter(trial.arm for trial, pair in pairs.items() if isinstance(pair, Judgement))
     sizes = Counter(trial.arm for trial in pairs)
     return {arm for arm in failed if too_many_failed(failed[arm], sizes[arm])}
-
-
-def _prove(
-    judge: Judge,
-    pairs: Pairs,
-    verdicts: Mapping[Trial, Judgement],
-    *,
-    not_cut: frozenset[str],
-    units: Mapping[str, str],
-    checked: bool | None,
-    test: Test,
-) -> JudgeProof:
-    """Find which arms have a finding and which are still open, and test the judge for those."""
-    scored = scored_pairs(pairs, verdicts, units)
-    cut_arms = {arm: scored[arm] for arm in scored if arm != CONTROL}
-    assessed = assess(cut_arms, band=0.0, not_cut=not_cut, judge_works=False, test=test)
-    winners = {name: _WINNERS[arm.verdict] for name, arm in assessed.items() if arm.verdict in _WINNERS}
-    # A finding that the checks make alone neither needs the judge, nor shows that it works.
-    of_checks = {trial: _without_judge(pairs[trial], verdict) for trial, verdict in verdicts.items()}
-    checked_arms = {
-        arm: found for arm, found in scored_pairs(pairs, of_checks, units).items() if arm != CONTROL
-    }
-    for name, arm in assess(checked_arms, band=0.0, not_cut=not_cut, judge_works=False, test=test).items():
-        if arm.verdict == assessed[name].verdict:
-            winners.pop(name, None)
-    if checked is not None:
-        return JudgeProof(fault=None if checked or winners else "blind")
-    judged: dict[str, list[JudgedPair]] = {arm: [] for arm in scored}
-    for trial, pair in pairs.items():
-        if isinstance(pair, Pair) and trial in verdicts and not pair.by_checks:
-            judged[trial.arm].append(JudgedPair(pair, verdicts[trial]))
-    open_arms = [name for name, arm in assessed.items() if arm.verdict == "inconclusive"]
-    return prove_judge(judge, judged, winners, open_arms)
-
-
-def _without_judge(pair: Pair | Judgement, verdict: Judgement) -> Judgement:
-    return Judgement(result=pair.by_checks or "tie") if isinstance(pair, Pair) else verdict

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from halo_cli.base.records import ArmAudit, Evidence, Outcome, Trial
 from halo_cli.judge.betting import evidence_above
 from halo_cli.judge.pairs import Result, result_of_checks
-from halo_cli.judge.stage import arms_not_cut, choose_test, items_by_arm, units_in
+from halo_cli.judge.stage import items_by_arm, plain_verdicts, units_in
 from halo_cli.judge.statistics import ALPHA
-from halo_cli.judge.verdicts import SCORES, UNUSABLE, Scored, assess
+from halo_cli.judge.verdicts import SCORES, UNUSABLE, Scored, Verdict
 from halo_plugin.language.span_names import UNRECORDED_READS, UNRECORDED_TOOL_CALLS
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
@@ -148,7 +148,7 @@ def never_passed(evidence: Evidence) -> set[str]:
     return {item for item, passes in uncut.items() if not any(passes)}
 
 
-def _verdicts_of_checks(evidence: Evidence) -> dict[str, str]:
+def _verdicts_of_checks(evidence: Evidence) -> dict[str, Verdict]:
     """Assess the arms as if there were no judge, so that any later judge finds the same fresh pairs."""
     units, items = units_in(evidence).of_item, items_by_arm(evidence)
     scored = defaultdict(list)
@@ -157,9 +157,7 @@ def _verdicts_of_checks(evidence: Evidence) -> dict[str, str]:
             for sample in range(1, evidence.samples + 1):
                 result = _result(Trial(arm.name, item.id, sample), evidence.outcomes)
                 scored[arm.name].append(Scored(units[item.id], None, result))
-    not_cut = arms_not_cut(evidence.audit)
-    assessed = assess(scored, band=0.0, not_cut=not_cut, judge_works=False, test=choose_test(evidence))
-    return {name: arm.verdict for name, arm in assessed.items()}
+    return plain_verdicts(scored, evidence)
 
 
 def _is_untested(evidence: Evidence, arm: str, item_id: str) -> bool:

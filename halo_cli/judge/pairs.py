@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from halo_cli.base.files import digest
 from halo_cli.base.records import Arm, Item, Outcome, Trial
+from halo_cli.case.model import JudgeSettings
 from halo_plugin.language.span_names import RECORDING
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 
@@ -100,14 +101,7 @@ def result_of_checks(original_passed: bool | None, cut_passed: bool | None) -> R
 
 
 def make_pair(
-    arm: Arm,
-    item: Item,
-    sample: int,
-    outcomes: Mapping[Trial, Outcome],
-    *,
-    rubric: str,
-    context: Sequence[str],
-    reference: str | None,
+    arm: Arm, item: Item, sample: int, outcomes: Mapping[Trial, Outcome], settings: JudgeSettings
 ) -> Pair | Judgement:
     """Return the pair, or a failed judgement if either trial left nothing to judge."""
     if _is_unfaithful(item, outcomes):
@@ -122,11 +116,13 @@ def make_pair(
             return Judgement(result="failed", failure=outcome.failure or NO_FIELD)
         texts.append(text)
         passes.append(outcome.passed)
+    # Only the reference checker, which is local, is given the reference.
+    reference = settings.reference if settings.is_local else None
     return Pair(
         item=item.id,
         sample=sample,
-        rubric=arm.rubric or rubric,
-        context={name: shown_field(item, name) for name in context},
+        rubric=arm.rubric or settings.rubric,
+        context={name: shown_field(item, name) for name in settings.context},
         reference=None if reference is None else shown_field(item, reference),
         original=texts[0],
         cut=texts[1],

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from halo_cli.backbone.cache import ReplyCache
 from halo_cli.backbone.endpoint import Endpoint
@@ -16,16 +16,18 @@ from halo_cli.case.model import JudgeSettings
 from halo_cli.case.needs import items_for
 from halo_cli.case.units import Units, in_seeded_order, units_of
 from halo_cli.judge.betting import Betting
-from halo_cli.judge.judged import Judged, Pairs, judge_pairs
-from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, make_pair
+from halo_cli.judge.judged import Judged, Pairs, judge_pairs, scored_pairs
+from halo_cli.judge.pairs import Judge, Judgement, Pair, Result, Side, make_pair
 from halo_cli.judge.pairwise import PairwiseJudge
+from halo_cli.judge.proof import JudgedPair, JudgeProof, prove_judge
 from halo_cli.judge.statistics import FIXED, Test
-from halo_cli.judge.verdicts import was_not_cut
+from halo_cli.judge.verdicts import Scored, Verdict, assess, was_not_cut
 from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
 from halo_plugin.messages.model import TokenUsage
 
 # The usual calls for a pair whose outputs differ: one for each order, or a checker's for each reply.
 CALLS_PER_PAIR = 2
+_WINNERS: dict[str, Side] = {"matters": "original", "harms": "cut"}
 
 
 def checks_references(settings: JudgeSettings) -> bool:
@@ -88,13 +90,9 @@ def with_units_used(evidence: Evidence, units_used: Mapping[str, int]) -> Eviden
 
 def make_pairs(settings: JudgeSettings, evidence: Evidence) -> Pairs:
     """Pair each output of the cut arms and of control with the original's."""
-    rubric, context = settings.rubric, settings.context
-    reference = settings.reference if checks_references(settings) else None
     items = items_by_arm(evidence)
     return {
-        Trial(arm.name, item.id, sample): make_pair(
-            arm, item, sample, evidence.outcomes, rubric=rubric, context=context, reference=reference
-        )
+        Trial(arm.name, item.id, sample): make_pair(arm, item, sample, evidence.outcomes, settings)
         for arm in [*evidence.arms, Arm(name=CONTROL)]
         for item in items[arm.name]
         for sample in range(1, evidence.samples + 1)
@@ -117,30 +115,57 @@ def judge_run(
 
     `begun` is the judge of these settings, if it is open already.
     """
-    pairs = make_pairs(settings, evidence)
-    not_cut = arms_not_cut(evidence.audit)
-    units = units_in(evidence).of_item
-    use_judge = partial(
-        judge_pairs,
-        pairs=pairs,
-        not_cut=not_cut,
-        units=units,
-        journal=journal,
-        progress=progress,
-        test=choose_test(evidence),
-        is_final=is_final,
-    )
-    if begun:
-        return use_judge(begun)
-    with open_judge(
-        settings, cache, meter, seed=evidence.seed, origins=evidence.origins, workers=workers
-    ) as judge:
-        judged = use_judge(judge)
+    pairs, not_cut = make_pairs(settings, evidence), arms_not_cut(evidence.audit)
+    opened = open_judge(settings, cache, meter, seed=evidence.seed, origins=evidence.origins, workers=workers)
+    with contextlib.nullcontext(begun) if begun else opened as judge:
+        judged = judge_pairs(judge, pairs, not_cut=not_cut, journal=journal, progress=progress)
+        if judge and is_final:
+            judged = with_judge_tested(judged, judge, evidence)
     if isinstance(judge, ReferenceChecker):
         questions = {pair.item: _question(pair) for pair in pairs.values() if isinstance(pair, Pair)}
         clipped = sum(len(question) > checker.QUESTION_LENGTH for question in questions.values())
         return replace(judged, questions_clipped=clipped)
     return judged
+
+
+def with_judge_tested(judged: Judged, judge: Judge, evidence: Evidence, works: bool | None = None) -> Judged:
+    """Test the judge as far as the verdicts depend on it. `works` is the result of an earlier check."""
+    pairs, units = judged.pairs, units_in(evidence).of_item
+    verdicts = plain_verdicts(scored_pairs(pairs, judged.verdicts, units), evidence)
+    # A finding that the checks make alone neither needs the judge, nor shows that it works.
+    of_checks = {trial: _without_judge(pairs[trial], verdict) for trial, verdict in judged.verdicts.items()}
+    verdicts_of_checks = plain_verdicts(scored_pairs(pairs, of_checks, units), evidence)
+    winners = {}
+    for arm, verdict in verdicts.items():
+        if verdict in _WINNERS and verdict != verdicts_of_checks[arm]:
+            winners[arm] = _WINNERS[verdict]
+    if works is None:
+        open_arms = [arm for arm, verdict in verdicts.items() if verdict == "inconclusive"]
+        proof = prove_judge(judge, _decided_by_judge(judged), winners, open_arms)
+    else:
+        proof = JudgeProof(fault=None if works or winners else "blind")
+    models = proof.models.union(*(judgement.models for judgement in judged.verdicts.values()))
+    return replace(judged, models=tuple(sorted(models)), fault=proof.fault, won_by_length=proof.won_by_length)
+
+
+def plain_verdicts(scored: Mapping[str, Sequence[Scored]], evidence: Evidence) -> dict[str, Verdict]:
+    """Return each cut arm's verdict from its scores alone, with no band and no proofs."""
+    cut_arms = {arm: pairs for arm, pairs in scored.items() if arm != CONTROL}
+    not_cut = arms_not_cut(evidence.audit)
+    assessed = assess(cut_arms, band=0.0, not_cut=not_cut, judge_works=False, test=choose_test(evidence))
+    return {name: arm.verdict for name, arm in assessed.items()}
+
+
+def _without_judge(pair: Pair | Judgement, verdict: Judgement) -> Judgement:
+    return Judgement(result=pair.by_checks or "tie") if isinstance(pair, Pair) else verdict
+
+
+def _decided_by_judge(judged: Judged) -> dict[str, list[JudgedPair]]:
+    by_arm: dict[str, list[JudgedPair]] = {trial.arm: [] for trial in judged.pairs}
+    for trial, pair in judged.pairs.items():
+        if isinstance(pair, Pair) and trial in judged.verdicts and not pair.by_checks:
+            by_arm[trial.arm].append(JudgedPair(pair, judged.verdicts[trial]))
+    return by_arm
 
 
 @contextlib.contextmanager

@@ -168,25 +168,22 @@ def assess(
     `other_causes` says what else could have made an effect. `no_past` are arms with no memory to cut.
     `needed` are the arms that were shown to break single items.
     """
-    scores = {name: unit_scores(pairs) for name, pairs in arms.items()}
+    scores, ps, clear = _test_arms(arms, test, not_cut)
     wins = {name: _distinct_wins(pairs) if scores[name] else (0, 0) for name, pairs in arms.items()}
-    ps = _adjusted_ps(scores, test)
     ps_these_inputs = dict(zip(arms, holm([sign_test_p(*wins[name]) for name in arms]), strict=True))
     if test is not FIXED:
         # The sign test is not valid for a number of pairs that depends on how they came out.
         ps_these_inputs = dict.fromkeys(arms, 1.0)
-    shown = _with_an_effect(scores, ps, test)
-    clear = {name: _clear_verdict(arms[name], scores[name], name in shown, name in not_cut) for name in arms}
     artefacts: dict[str, Doubt | None] = {
         **dict.fromkeys(_lost_findings(arms, clear, test, _is_uneven), "unrecorded"),
         **dict.fromkeys(_lost_findings(arms, clear, test, lambda pair: pair.fell_back), "fallback"),
-        **{name: doubt for name, doubt in other_causes.items() if doubt and clear[name] in FINDINGS},
+        **{name: doubt for name, doubt in other_causes.items() if doubt and clear.get(name) in FINDINGS},
     }
 
     assessed = {}
     for name, pairs in arms.items():
         values = list(scores[name].values())
-        verdict = clear[name]
+        verdict = clear.get(name)
         doubt: Doubt | None = None
         if verdict == "not_cut" and name in no_past:
             doubt = blind_spots.get(name) if blind_spots.get(name) in ("original", "path") else None
@@ -217,18 +214,26 @@ def assess(
     return assessed
 
 
-def _adjusted_ps(scores: Mapping[str, Mapping[str, Fraction]], test: Test) -> dict[str, float]:
-    return dict(zip(scores, test.ps([list(by_unit.values()) for by_unit in scores.values()]), strict=True))
-
-
-def _with_an_effect(
-    scores: Mapping[str, Mapping[str, Fraction]], ps: Mapping[str, float], test: Test
-) -> set[str]:
-    """Return the arms for which both the test and the interval show an effect."""
-    if min(ps.values(), default=1) > ALPHA:
-        return set()
-    excluding = test.exclude_zero([list(by_unit.values()) for by_unit in scores.values()])
-    return {name for name, excludes in zip(scores, excluding, strict=True) if excludes and ps[name] <= ALPHA}
+def _test_arms(
+    arms: Mapping[str, Sequence[Scored]], test: Test, not_cut: frozenset[str] = frozenset()
+) -> tuple[dict[str, dict[str, Fraction]], dict[str, float], dict[str, Verdict]]:
+    """Return each arm's scores and p, and its verdict unless that is `negligible` or `inconclusive`."""
+    scores = {name: unit_scores(pairs) for name, pairs in arms.items()}
+    values = [list(by_unit.values()) for by_unit in scores.values()]
+    ps = dict(zip(arms, test.ps(values), strict=True))
+    # Both the test and the interval must show an effect.
+    excludes_zero = {}
+    if min(ps.values(), default=1) <= ALPHA:
+        excludes_zero = dict(zip(arms, test.exclude_zero(values), strict=True))
+    clear: dict[str, Verdict] = {}
+    for name, pairs in arms.items():
+        if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
+            clear[name] = "failed"
+        elif name in not_cut:
+            clear[name] = "not_cut"
+        elif ps[name] <= ALPHA and excludes_zero[name]:
+            clear[name] = "matters" if sum(scores[name].values()) > 0 else "harms"
+    return scores, ps, clear
 
 
 def items_needed(assessment: Assessment, *, arms: int, band: float) -> int | None:
@@ -261,19 +266,6 @@ def _distinct_wins(pairs: Sequence[Scored]) -> tuple[int, int]:
     return sum(lead > 0 for lead in leads.values()), sum(lead < 0 for lead in leads.values())
 
 
-def _clear_verdict(
-    pairs: Sequence[Scored], scores: Mapping[str, Fraction], has_effect: bool, not_cut: bool
-) -> Verdict | None:
-    """Return the arm's verdict, or None if it is either `negligible` or `inconclusive`."""
-    if too_many_failed(sum(pair.result == "failed" for pair in pairs), len(pairs)):
-        return "failed"
-    if not_cut:
-        return "not_cut"
-    if has_effect:
-        return "matters" if sum(scores.values()) > 0 else "harms"
-    return None
-
-
 def _is_uneven(pair: Scored) -> bool:
     """Whether its two sides made unequal numbers of calls that the recording lacked."""
     return pair.unrecorded[0] != pair.unrecorded[1]
@@ -281,7 +273,7 @@ def _is_uneven(pair: Scored) -> bool:
 
 def _lost_findings(
     arms: Mapping[str, Sequence[Scored]],
-    clear: Mapping[str, Verdict | None],
+    clear: Mapping[str, Verdict],
     test: Test,
     is_suspect: Callable[[Scored], bool],
 ) -> set[str]:
@@ -292,10 +284,8 @@ def _lost_findings(
     def evened(pair: Scored) -> Scored:
         return pair._replace(result="tie") if is_suspect(pair) and pair.result in SCORES else pair
 
-    scores = {name: unit_scores([evened(pair) for pair in pairs]) for name, pairs in arms.items()}
-    shown = _with_an_effect(scores, _adjusted_ps(scores, test), test)
-    verdicts = {name: _clear_verdict(arms[name], scores[name], name in shown, False) for name in arms}
-    return {name for name in arms if clear[name] in FINDINGS and verdicts[name] != clear[name]}
+    _, _, verdicts = _test_arms({name: list(map(evened, pairs)) for name, pairs in arms.items()}, test)
+    return {name for name, verdict in clear.items() if verdict in FINDINGS and verdicts.get(name) != verdict}
 
 
 def _doubt(

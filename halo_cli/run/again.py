@@ -15,7 +15,7 @@ from halo_cli.case.endpoints import resolve_endpoints
 from halo_cli.case.model import JudgeSettings, Overrides, Published, Settings
 from halo_cli.judge.human import HumanJudge
 from halo_cli.judge.judged import Judged, judge_pairs
-from halo_cli.judge.stage import arms_not_cut, checks_references, choose_test, judge_run, units_in
+from halo_cli.judge.stage import arms_not_cut, checks_references, judge_run, with_judge_tested
 from halo_cli.report.files import save_reports
 from halo_cli.results.expectations import expectation_notes
 from halo_cli.results.judgings import Judging, list_judgings
@@ -85,16 +85,14 @@ def ask_person(run: SavedRun, judging: Judging, port: int, traces: Path) -> Summ
 
 
 def _judged_by(human: HumanJudge, run: SavedRun, judging: Judging) -> Judged:
-    return judge_pairs(
+    judged = judge_pairs(
         human,
         judging.pairs(run),
         not_cut=arms_not_cut(run.evidence.audit),
         journal=judging.folder.verdicts,
         progress=lambda done, total: None,
-        units=units_in(run.evidence).of_item,
-        checked=human.works(),
-        test=choose_test(run.evidence),
     )
+    return with_judge_tested(judged, human, run.evidence, works=human.works())
 
 
 def conclude(

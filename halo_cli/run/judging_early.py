@@ -49,15 +49,7 @@ class EarlyPairs:
         settings = self._case.settings.judge
         assert settings
         arm, item = self._arms[trial.arm], self._items[trial.item]
-        pair = make_pair(
-            arm,
-            item,
-            trial.sample,
-            outcomes,
-            rubric=settings.rubric,
-            context=settings.context,
-            reference=None,
-        )
+        pair = make_pair(arm, item, trial.sample, outcomes, settings)
         if isinstance(pair, Pair) and not pair.by_checks and pair.original != pair.cut:
             self._offered[trial] = pair
             self.judge.offer(pair)

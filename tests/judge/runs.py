@@ -9,7 +9,7 @@ from halo_cli.base.records import Arm, ArmAudit, Audit, Evidence, Item, Leak, Ou
 from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import Judgement
-from halo_cli.judge.stage import make_pairs
+from halo_cli.judge.stage import make_pairs, with_judge_tested
 from halo_cli.judge.verdicts import was_not_cut
 from halo_cli.results.summary import make_summary
 
@@ -67,13 +67,15 @@ def summary_of(letters, *, audits=None, outcomes=None, judge=None, arms=None, wi
     labels = more.pop("labels", {"notes": ("M->A",)})
     audit = Audit(arms=audits, trials_without_calls=without_calls, site_labels=labels)
     evidence = Evidence(items, arms, samples, outcomes, audit)
+    judge = judge or LetterJudge()
     judged = judge_pairs(
-        judge or LetterJudge(),
+        judge,
         make_pairs(JudgeSettings(rubric="Better.", context=["question"]), evidence),
         not_cut=frozenset(name for name in audits if was_not_cut(audits[name])),
         journal=Journal(more.pop("journal", None) or _fresh_path()),
         progress=lambda done, total: None,
     )
+    judged = with_judge_tested(judged, judge, evidence)
     fixed = {"case_name": "demo", "name": "first", "band": 0.2, "usage": {}, "warnings": [], "notes": []}
     return make_summary(evidence, judged, **fixed | more)
 

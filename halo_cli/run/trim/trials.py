@@ -12,7 +12,7 @@ from halo_cli.base.records import Arm, Outcome, Trial, TrialRequest
 from halo_cli.case.model import Case
 from halo_cli.judge.judged import judge_pairs
 from halo_cli.judge.pairs import NO_ANSWER, Judge, Pair, make_pair
-from halo_cli.judge.stage import checks_references, open_judge
+from halo_cli.judge.stage import open_judge
 from halo_cli.proofs.original import gaps_in
 from halo_cli.run.execution import Executor
 from halo_cli.run.stages import OUTAGES, Run, executor_for
@@ -205,15 +205,8 @@ class SearchTrials:
         arm = self._parts.arm_without([])
         pairs = {}
         for trial, (original, other) in sides.items():
-            pair = make_pair(
-                arm,
-                self._items[trial.item],
-                trial.sample,
-                {trial._replace(arm=ORIGINAL): original, trial._replace(arm=arm.name): other},
-                rubric=settings.rubric,
-                context=settings.context,
-                reference=settings.reference if checks_references(settings) else None,
-            )
+            outcomes = {trial._replace(arm=ORIGINAL): original, trial._replace(arm=arm.name): other}
+            pair = make_pair(arm, self._items[trial.item], trial.sample, outcomes, settings)
             if isinstance(pair, Pair):
                 pairs[trial] = pair
         verdicts = judge_pairs(
@@ -222,7 +215,6 @@ class SearchTrials:
             not_cut=frozenset(),
             journal=stage.folder.verdicts,
             progress=lambda done, total: None,
-            is_final=False,
         ).verdicts
         asked = [verdict for verdict in verdicts.values() if verdict.orders]
         if len(asked) >= _WITNESSES_OF_AN_OUTAGE and all(verdict.failure == NO_ANSWER for verdict in asked):
