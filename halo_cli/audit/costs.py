@@ -2,9 +2,8 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import takewhile
-from typing import NamedTuple
 
 from halo_cli.audit.records import RunSpans, TrialCall, TrialRecord
 from halo_cli.backbone.meter import cost_of, price_of
@@ -25,70 +24,58 @@ _LARGEST_BATCH = 16
 _OPENING_WORDS = 5
 
 
-class _Spent(NamedTuple):
-    prompt_tokens: int = 0
-    tokens: int = 0
-    calls: int = 0
-    dollars: float = 0.0
-
-
 class CostAudit:
     def __init__(self, run: RunSpans, case: Case) -> None:
         self._run = run
         self._unit_of = units_of(case.items, case.settings.group).of_item
         self._price = price_of(case.settings.backbone) if case.settings.backbone else None
-        self._spent: dict[str, _Spent] = defaultdict(_Spent)
+        # What each session took. The names are those of the fields of `Costs`.
+        self._spent: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         for session, read, others in run.db.execute(_CALLS).fetchall():
-            usage, before = TokenUsage(read, *others), self._spent[session]
-            self._spent[session] = _Spent(
-                prompt_tokens=before.prompt_tokens + (read or 0),
-                tokens=before.tokens + (read or 0) + (usage.output_tokens or 0),
-                calls=before.calls + 1,
-                dollars=before.dollars + cost_of(self._price, usage),
-            )
+            usage, spent = TokenUsage(read, *others), self._spent[session]
+            spent["prompt_tokens"] += read or 0
+            spent["tokens"] += (read or 0) + (usage.output_tokens or 0)
+            spent["calls"] += 1
+            spent["dollars"] += cost_of(self._price, usage)
 
     def of_arm(self, arm: str) -> Costs | None:
         """Return None if HALO saw no tokens of the arm's originals."""
         finished = self._run.finished
         trials = sorted(trial for trial in finished if trial.arm == arm and _original(trial) in finished)
-        if not any(self._spent_by(_original(trial)).prompt_tokens for trial in trials):
+        if not any(self._spent_by(_original(trial), "prompt_tokens") for trial in trials):
             return None
-
-        def added(measure: str) -> Estimate:
-            return self._estimate(
-                (
-                    trial,
-                    getattr(self._spent_by(_original(trial)), measure)
-                    - getattr(self._spent_by(trial), measure),
-                )
-                for trial in trials
-            )
 
         return Costs(
             size=self._size(trials),
-            prompt_tokens=added("prompt_tokens"),
-            tokens=added("tokens"),
-            calls=added("calls"),
-            dollars=added("dollars") if self._price else None,
+            prompt_tokens=self._added(trials, "prompt_tokens"),
+            tokens=self._added(trials, "tokens"),
+            calls=self._added(trials, "calls"),
+            dollars=self._added(trials, "dollars") if self._price else None,
         )
 
-    def _spent_by(self, trial: Trial) -> _Spent:
-        return self._spent[self._run.finished[trial].session_id]
+    def _added(self, trials: list[Trial], measure: str) -> Estimate:
+        added = {}
+        for trial in trials:
+            added[trial] = self._spent_by(_original(trial), measure) - self._spent_by(trial, measure)
+        return self._estimate(added)
+
+    def _spent_by(self, trial: Trial, measure: str) -> float:
+        return self._spent[self._run.finished[trial].session_id][measure]
 
     def _size(self, trials: list[Trial]) -> Estimate | None:
-        sizes = []
+        sizes = {}
         for trial in sorted(trials, key=lambda trial: trial.sample):
             size = _size_in(self._run.record(_original(trial)), self._run.record(trial))
             if size is not None:
-                sizes.append((trial, size))
+                sizes[trial] = size
             if len(sizes) == _PAIRS_FOR_A_SIZE:
                 break
         return self._estimate(sizes) if sizes else None
 
-    def _estimate(self, values: Iterable[tuple[Trial, float]]) -> Estimate:
+    def _estimate(self, values: Mapping[Trial, float]) -> Estimate:
         """Return the mean over the units, with its 95% t interval."""
         by_unit = defaultdict(list)
-        for trial, value in values:
+        for trial, value in values.items():
             by_unit[self._unit_of[trial.item]].append(value)
         means = list(map(statistics.fmean, by_unit.values()))
         mean = statistics.fmean(means)

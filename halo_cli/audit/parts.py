@@ -8,7 +8,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -67,9 +67,9 @@ class PartUse(NamedTuple):
 class PartFindings:
     """What an arm's trials show of the parts that it cuts."""
 
-    # In how many of the originals a part was offered to the model, and in how many it was used.
-    offered: int = 0
-    used: int = 0
+    # In how many of the originals a part was offered to the model, and was used. None if none was cut.
+    offered: int | None = None
+    used: int | None = None
     # The sessions in which a removed file reached no prompt, and its absence changed nothing.
     idle_sessions: list[str] = field(default_factory=list)
     leaks: list[Leak] = field(default_factory=list)
@@ -82,9 +82,9 @@ class PartAudit:
         self.sites = {name: spec for name, spec in sites.items() if is_a_part(spec)}
         self._originals: dict[Trial, tuple[object, dict[str, PartUse]]] = {}
 
-    def findings(self, arm: Arm) -> PartFindings | None:
-        """Return None if the arm cut no part."""
-        found, pairs, called = PartFindings(), 0, 0
+    def findings(self, arm: Arm) -> PartFindings:
+        found = PartFindings()
+        pairs = offered = used = called = 0
         leaks, telling = Counter[tuple[str, str | None]](), Counter[tuple[str, str | None]]()
         for record in self._run.records(arm.name) if self.sites else ():
             cut = {crossing.site for crossing in record.crossings if crossing.cut} & self.sites.keys()
@@ -96,8 +96,8 @@ class PartAudit:
             prompts = _Prompts(record)
             is_offered = any(self._was_offered(site, use, prompts) for site, use in uses.items())
             pairs += 1
-            found.offered += is_offered
-            found.used += any(use.is_used for use in uses.values())
+            offered += is_offered
+            used += any(use.is_used for use in uses.values())
             if not is_offered and _behaviour(record) == behaviour:
                 found.idle_sessions.append(record.outcome.session_id)
             called += any(prompts.calls(self._tools_of(site)) for site in cut)
@@ -112,7 +112,7 @@ class PartAudit:
             )
         if called:
             found.gaps.append(Gap(doubt="path", text=_CALLED_ANYWAY.format(share(called, pairs, "trial"))))
-        return found if pairs else None
+        return replace(found, offered=offered, used=used) if pairs else found
 
     def uses_in(self, record: TrialRecord) -> dict[str, PartUse]:
         """Say what an uncut trial shows of each part that it crossed."""

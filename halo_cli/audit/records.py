@@ -110,19 +110,14 @@ class TrialRecord:
     crossings: list[TrialCrossing] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
 class RunSpans:
     """`db` has the tables `trials` and `run_spans`, for the trials in `finished`."""
 
-    def __init__(
-        self,
-        db: DuckDBPyConnection,
-        finished: Mapping[Trial, Outcome],
-        spans_of: Callable[[str], Json],
-        attributes_of: Callable[[str], Json],
-    ) -> None:
-        self.db = db
-        self.finished = finished
-        self._spans_of, self._attributes_of = spans_of, attributes_of
+    db: DuckDBPyConnection
+    finished: Mapping[Trial, Outcome]
+    _spans_of: Callable[[str], Json]
+    _attributes_of: Callable[[str], Json]
 
     def records(self, arm: str) -> Iterator[TrialRecord]:
         """Read an arm's trials one at a time, since all their prompts may not fit in memory."""
