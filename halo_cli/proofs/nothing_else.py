@@ -34,10 +34,7 @@ class Losses:
         self._questions_lost = 0
 
     def add(self, cut: Side, original: Side) -> None:
-        if cut.call is None or original.call is None:
-            return
-        item = cut.record.trial.item
-        item_texts = self._sources.item_texts(item)
+        item = cut.item
         left = Text("\n".join(cut.lines - original.lines))
         # A line with the time or a request's id differs in any two trials, and was not lost.
         still_there = set(map(without_readings, cut.lines - original.lines))
@@ -45,7 +42,7 @@ class Losses:
         lost = [sentence for sentence in sentences_in(gone) if not left.count(sentence)]
         self._lost[item] = {sentence.folded for sentence in lost}
         # What an agent with no past lacks is no instruction, even if every item remembers the same.
-        known = [said.text for said in item_texts]
+        known = [said.text for said in self._sources.item_texts(item)]
         for crossing in original.record.crossings:
             if self._sources.breadth_of(crossing.site) == ALL_THAT_IS_REMEMBERED:
                 known.append(Text(crossing.value))
@@ -81,11 +78,9 @@ class Losses:
         return varying * 2 > len(self._lost) and used * 3 <= len(self._lost)
 
     def _has_lost_the_question(self, cut: Side, original: Side, lost: list[Text]) -> bool:
-        assert cut.call
-        assert original.call
-        before, after = Prompt(original.call.prompt), Prompt(cut.call.prompt)
-        has_earlier_turns = any(message.role == "assistant" for message in original.call.prompt)
-        for said in self._sources.item_texts(cut.record.trial.item):
+        before, after = Prompt(original.messages), Prompt(cut.messages)
+        has_earlier_turns = any(message.role == "assistant" for message in original.messages)
+        for said in self._sources.item_texts(cut.item):
             if not before.find_typed(said.text, anywhere=False) or after.text.contains(said.text):
                 continue
             # If that text is all that the cut took, it is the memory itself.
@@ -108,11 +103,9 @@ class MemoryInHistory:
         self._items_by_site: Counter[str] = Counter()
 
     def add(self, cut: Side, original: Side) -> None:
-        if cut.call is None or original.call is None:
-            return
         self._items += 1
         cut_sites = {crossing.site for crossing in cut.record.crossings if crossing.cut}
-        before, after = Prompt(original.call.prompt).text, Prompt(cut.call.prompt).text
+        before, after = Prompt(original.messages).text, Prompt(cut.messages).text
         sites = set()
         for crossing in original.record.crossings:
             if crossing.channel.startswith("M->") and crossing.site not in cut_sites:

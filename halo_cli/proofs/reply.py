@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from halo_cli.audit.records import TrialCall, TrialRecord
+from halo_cli.audit.records import TrialCall
 from halo_plugin.language.values import texts_of
 from halo_plugin.messages import Message
 from halo_plugin.text import Text, sentences_in
@@ -54,31 +54,6 @@ def is_from(output: str, written: Sequence[str]) -> bool:
 def _runs_of_three(text: Text) -> set[tuple[str, ...]]:
     words = text.words
     return set(zip(words, words[1:], words[2:], strict=False))
-
-
-def is_models_reply(record: TrialRecord, field: str) -> bool:
-    written = [text for call in record.calls for text in written_texts(call.reply)]
-    return is_from(record.outcome.text(field) or "", written)
-
-
-def replying_call(record: TrialRecord, field: str) -> TrialCall | None:
-    """The last call whose reply is in the output, or else the last call."""
-    output = record.outcome.text(field) or ""
-    for call in reversed(record.calls):
-        if is_from(output, list(written_texts(call.reply))):
-            return call
-    return record.calls[-1] if record.calls else None
-
-
-def text_around_reply(record: TrialRecord, field: str) -> Text:
-    """The output without the models' words: "[memory] bees\\nYou keep bees." gives "[memory] bees"."""
-    output = Text(record.outcome.text(field) or "")
-    written = [text for call in record.calls for text in written_texts(call.reply)]
-    rest = output.raw
-    for sentence in sentences_in(written):
-        for start, end in output.find_sentence(sentence):
-            rest = rest[:start] + " " * (end - start) + rest[end:]
-    return Text(rest)
 
 
 def pick_reply(printed: str, calls: Sequence[TrialCall]) -> Picked:

@@ -1,5 +1,7 @@
 """The stage of a run that gives each arm its proofs, or says which of them has a gap."""
 
+import functools
+import itertools
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -17,7 +19,7 @@ from halo_cli.proofs.no_memory import may_have_a_memory
 from halo_cli.proofs.nothing_else import Losses, MemoryInHistory
 from halo_cli.proofs.original import gaps_in
 from halo_cli.proofs.pairing import Side
-from halo_cli.proofs.reply import SEVERAL_REPLIES, is_models_reply, text_around_reply
+from halo_cli.proofs.reply import SEVERAL_REPLIES, is_from
 from halo_cli.proofs.terms import shared_by_most, terms_of
 from halo_cli.proofs.whole_part import EarlyEnds, Survivors, gap_from_no_past, gaps_from_leaks
 from halo_plugin.language.selectors import parse_selectors
@@ -82,7 +84,7 @@ class _Prover:
         self._case, self._evidence, self._spans, self._sources = case, evidence, spans, sources
         self._originals = self._outcomes(ORIGINAL)
         self._job_items = {item.id for item in evidence.items if ends_in_job(item)}
-        self._fixed_lines: dict[str, set[str]] = {}
+        self._fixed_lines = functools.cache(self._lines_of_most_items)
 
     def some_originals(self) -> Iterator[TrialRecord]:
         """A sample of the items shows what is usual, and reading all prompts is slow."""
@@ -92,26 +94,18 @@ class _Prover:
     def prove(self, arm: Arm) -> ArmAudit:
         audit = self._evidence.audit.arms[arm.name]
         comparison = self._compare(arm, audit)
-        # A leak and a survivor are often the same path, seen in two ways.
-        leaks = list(gaps_from_leaks(arm, self._evidence.arms, self._evidence.audit.arms))
-        paths = [
-            *self._about_survivors(arm, audit, comparison, leaks),
-            *leaks,
-            *comparison.early_ends.gaps(),
-        ]
         gaps = [
             *audit.gaps,
             *self._about_the_original(arm),
             *self._about_the_items(arm),
-            *paths[:1],
+            *itertools.islice(self._about_other_paths(arm, audit, comparison), 1),
             *comparison.losses.gaps(),
             *comparison.memory_in_history.gaps(),
             *self._about_the_reply(arm, audit, comparison),
         ]
         no_past = audit.no_past or self._has_no_past(arm)
-        if no_past and sum(outcome.printed_its_past for outcome in self._originals) * 5 > len(
-            self._originals
-        ):
+        printed_their_past = sum(outcome.printed_its_past for outcome in self._originals)
+        if no_past and printed_their_past * 5 > len(self._originals):
             gaps.append(Gap(doubt="path", text=_PRINTED_ITS_PAST))
         fell_back = {trial.item for trial in comparison.fallbacks}
         places = [place for place, item in enumerate(self._evidence.items, 1) if item.id in fell_back]
@@ -125,7 +119,7 @@ class _Prover:
 
     def _compare(self, arm: Arm, audit: ArmAudit) -> "_Comparison":
         """Read each of the arm's trials beside its original. The prompts of one sample are enough."""
-        comparison = _Comparison(self._sources, self._lines_of_most_items(arm.field))
+        comparison = _Comparison(self._sources, self._fixed_lines(arm.field))
         cuts_memory = any("M" in label for label in self._labels(audit))
         may_take_more = cuts_memory and not all(map(self._holds_only_memory, audit.sites))
         cuts_only_history = all(self._prompt_part(site) == "history" for site in audit.sites)
@@ -142,8 +136,11 @@ class _Prover:
             if record.trial.sample > 1 or not (cuts_memory and ways and ways.issubset(_TAKING_AWAY)):
                 continue
             control = self._side(record.trial, CONTROL, arm.field)
-            comparison.survivors.add(cut, [original, control] if control else [original])
+            if cut.call:
+                comparison.survivors.add(cut, [original, control] if control else [original])
             # A call that was never made has no prompt to compare with the original's.
+            if not (cut.call and original.call):
+                continue
             gave_up = record.trial in comparison.fallbacks and _ended_before_the_reply(cut, original)
             if may_take_more and not gave_up:
                 comparison.losses.add(cut, original)
@@ -155,7 +152,7 @@ class _Prover:
 
     def _is_a_silent_job(self, side: Side) -> bool:
         """A job that no user has asked for may say nothing. That is its output, and no fallback."""
-        return side.record.trial.item in self._job_items and not side.record.outcome.output
+        return side.item in self._job_items and not side.record.outcome.output
 
     def _about_the_original(self, arm: Arm) -> Iterator[Gap]:
         # A replay has shown more than this: its original sent the very prompts of the recording.
@@ -183,25 +180,23 @@ class _Prover:
             cut = shlex.quote(" + ".join(arm.cuts))
             yield Gap(doubt="scripts", text=_ITEMS_OF_ANOTHER_ARM.format(" or ".join(arm.needs), cut))
 
-    def _about_survivors(
-        self, arm: Arm, audit: ArmAudit, comparison: "_Comparison", leaks: list[Gap]
-    ) -> Iterator[Gap]:
+    def _about_other_paths(self, arm: Arm, audit: ArmAudit, comparison: "_Comparison") -> Iterator[Gap]:
+        """Yield the surest sign first. A leak and a survivor are often the same path, seen in two ways."""
         outcomes, labels = self._outcomes(arm.name), self._labels(audit)
         has_no_past = any(outcome.recalled is not None for outcome in outcomes)
         # The agent with no past has the earlier turns of the last conversation too.
         cuts_history = any(self._prompt_part(site) == "history" for site in audit.sites)
-        if cuts_history or not has_no_past:
-            # A leak is the very text, where a survivor only may be.
-            gap = None if leaks else comparison.survivors.gap()
-        elif any("M" in label for label in labels):
+        is_measured = has_no_past and not cuts_history
+        if is_measured and any("M" in label for label in labels):
             cuts_writes = not any(label.startswith("M->") for label in labels)
             gap = gap_from_no_past(outcomes, cuts_writes=cuts_writes)
-            if gap and cuts_writes and self._a_wider_arm_leaves_nothing(arm):
-                gap = None
-        else:
-            gap = None
-        if gap:
+            if gap and not (cuts_writes and self._a_wider_arm_leaves_nothing(arm)):
+                yield gap
+        # A leak is the very text, where a survivor only may be.
+        yield from gaps_from_leaks(arm, self._evidence.arms, self._evidence.audit.arms)
+        if not is_measured and (gap := comparison.survivors.gap()):
             yield gap
+        yield from comparison.early_ends.gaps()
 
     def _a_wider_arm_leaves_nothing(self, arm: Arm) -> bool:
         """Whether putting back this arm's files, together with others, leaves an agent with no past."""
@@ -248,7 +243,7 @@ class _Prover:
         audit = self._evidence.audit.arms[arm.name]
         if set(audit.nothing_withheld) != set(arm.cuts):
             return False
-        survivors = Survivors(self._sources, self._lines_of_most_items(arm.field))
+        survivors = Survivors(self._sources, self._fixed_lines(arm.field))
         for record in self._spans.records(arm.name):
             side = Side(record, arm.field)
             are_reads = all(
@@ -281,10 +276,8 @@ class _Prover:
         return {label for site in audit.sites for label in self._evidence.audit.site_labels.get(site, ())}
 
     def _lines_of_most_items(self, field: str) -> set[str]:
-        if field not in self._fixed_lines:
-            lines = {record.trial.item: Side(record, field).lines for record in self.some_originals()}
-            self._fixed_lines[field] = shared_by_most(lines)
-        return self._fixed_lines[field]
+        lines = {record.trial.item: Side(record, field).lines for record in self.some_originals()}
+        return shared_by_most(lines)
 
     def _side(self, trial: Trial, arm: str, field: str) -> Side | None:
         trial = trial._replace(arm=arm)
@@ -314,15 +307,14 @@ class _Comparison:
         self.has_models_reply = False
 
     def add_outputs(self, cut: Side, original: Side) -> None:
-        field = cut.field
-        if cut.record.outcome.text(field) is None or not is_models_reply(original.record, field):
+        if cut.record.outcome.text(cut.field) is None or not is_from(original.output, original.written):
             return
         self.has_models_reply = True
-        if not is_models_reply(cut.record, field):
+        if not is_from(cut.output, cut.written):
             self.fallbacks.append(cut.record.trial)
-        around = text_around_reply(original.record, field)
+        around = original.text_around_reply()
         if not around.has_words:
             return
         shown = [text for text in map(Text, cut.withheld) if text.is_distinctive and around.count(text)]
-        if terms_of(text.raw for text in shown) - terms_of([cut.record.outcome.text(field) or ""]):
+        if terms_of(text.raw for text in shown) - terms_of([cut.output]):
             self.memory_in_outputs += 1

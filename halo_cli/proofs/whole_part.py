@@ -12,7 +12,6 @@ from halo_cli.audit.sources import Sources
 from halo_cli.base.records import Arm, ArmAudit, Gap, Leak, Outcome
 from halo_cli.base.wording import share
 from halo_cli.proofs.pairing import Side
-from halo_cli.proofs.reply import written_texts
 from halo_cli.proofs.terms import may_be_a_clock_reading, shared_by_most, terms_of
 from halo_plugin.messages.stored import readable_text
 from halo_plugin.text import Text
@@ -81,15 +80,13 @@ class EarlyEnds:
         self._early_ends = 0
 
     def add(self, cut: Side, original: Side) -> None:
-        if cut.call is None or original.call is None:
-            return
         self._items += 1
         lost = (original.lines - cut.lines) & self._fixed_lines
         shared = Text("\n".join(lost))
         if not all(shared.contains(Text(sentence)) for sentence in cut.withheld):
             return
         carried = Text("\n".join(crossing.value for crossing in original.record.crossings))
-        for message in original.call.prompt:
+        for message in original.messages:
             following = set(_next_section(readable_text(message), lost)) - self._fixed_lines
             if any(Text(line).is_distinctive and not carried.contains(Text(line)) for line in following):
                 self._early_ends += 1
@@ -125,8 +122,8 @@ class Survivors:
         """`fixed_lines` are those that most items' prompts have."""
         self._sources = sources
         self._fixed_lines = fixed_lines
-        self._unexplained: dict[str, set[str]] = {}
-        self._repeated: dict[str, set[str]] = {}
+        # For each item: the terms that may be of the memory, and all terms of its prompt and reply.
+        self._suspects: dict[str, set[str]] = {}
         self._all_terms: dict[str, set[str]] = {}
 
     def add(self, cut: Side, others: Sequence[Side], *, reads_explain: bool = True) -> None:
@@ -134,9 +131,6 @@ class Survivors:
 
         Without `reads_explain`, text that a read carried needs a source too. A history only hands text on.
         """
-        item = cut.record.trial.item
-        if cut.call is None:
-            return
         withheld = terms_of(cut.withheld)
         carried = terms_of(
             crossing.value
@@ -147,18 +141,15 @@ class Survivors:
         unexplained = self._unexplained_terms(cut, withheld) - carried
         for other in others if unexplained else ():
             unexplained &= terms_of(other.lines - self._fixed_lines)
-        self._unexplained[item] = unexplained
-        self._repeated[item] = self._repeated_terms(cut, withheld - carried)
-        self._all_terms[item] = cut.reply_terms | terms_of(cut.lines)
+        self._suspects[cut.item] = unexplained | self._repeated_terms(cut, withheld - carried)
+        self._all_terms[cut.item] = cut.reply_terms | terms_of(cut.lines)
 
     def gap(self) -> Gap | None:
         usual = shared_by_most(self._all_terms)
-        survived = sum(
-            bool((self._unexplained[item] | self._repeated[item]) - usual) for item in self._unexplained
-        )
-        if survived * 3 <= len(self._unexplained):
+        survived = sum(bool(terms - usual) for terms in self._suspects.values())
+        if survived * 3 <= len(self._suspects):
             return None
-        items = share(survived, len(self._unexplained), "item")
+        items = share(survived, len(self._suspects), "item")
         return Gap(
             doubt="path",
             text=f"On {items}, the cut's prompt still had text that is particular to the item and came "
@@ -166,20 +157,19 @@ class Survivors:
         )
 
     def _unexplained_terms(self, cut: Side, withheld: set[str]) -> set[str]:
-        assert cut.call
         asked: list[str] = []
         returned: list[str] = []
-        for message in cut.call.prompt:
+        for message in cut.messages:
             lines = {line.strip() for line in readable_text(message).splitlines()} - self._fixed_lines
             if message.role in ("tool", "assistant"):
                 returned += lines
             else:
                 asked += lines
         varying = Text("\n".join([*asked, *returned]))
-        item_texts = [said.text for said in self._sources.item_texts(cut.record.trial.item)]
-        item_texts.append(Text(cut.record.trial.item))
+        item_texts = [said.text for said in self._sources.item_texts(cut.item)]
+        item_texts.append(Text(cut.item))
         given = terms_of(text.raw for text in item_texts if varying.contains(text))
-        written = terms_of(text for call in cut.record.calls for text in written_texts(call.reply))
+        written = terms_of(cut.written)
 
         of_the_memory = (terms_of(asked) | (terms_of(returned) - written)) & withheld
         of_no_source = terms_of(asked) - written - terms_of(text.raw for text in item_texts)
@@ -192,12 +182,11 @@ class Survivors:
 
     def _repeated_terms(self, cut: Side, withheld: set[str]) -> set[str]:
         """The withheld terms that the reply has all the same, from its prompt and not from the question."""
-        assert cut.call
         repeated = withheld & cut.reply_terms
         if not repeated:
             return set()
-        prompt = Prompt(cut.call.prompt)
-        for said in self._sources.item_texts(cut.record.trial.item):
+        prompt = Prompt(cut.messages)
+        for said in self._sources.item_texts(cut.item):
             if prompt.find_typed(said.text, anywhere=said.is_question or not self._sources.knows_question):
                 repeated -= terms_of([said.text.raw])
         return repeated & terms_of(cut.lines)
