@@ -56,7 +56,7 @@ def add_steps(ways: Ways, player: Player, uncut: Probe, about_an_action: Item) -
             player.context.say(f"Cutting the step {(_SITES | uses)[sites[0]]['step']}.")
             return play(item, sites)
 
-        _prove_actions(ways, cut, uncut, about_an_action)
+        _prove_actions(ways, cut, uncut, about_an_action, rule)
         _prove_outcome(ways, cut, uncut)
         # Putting these files back has been tried already.
         for site in files:
@@ -107,10 +107,9 @@ def _prove_outcome(ways: Ways, cut: PlayCut, uncut: Probe) -> None:
             ways.add_arm("outcome", FEEDBACK)
 
 
-def _prove_actions(ways: Ways, cut: PlayCut, uncut: Probe, about_an_action: Item) -> None:
+def _prove_actions(ways: Ways, cut: PlayCut, uncut: Probe, about_an_action: Item, rule: list[Text]) -> None:
     """These two steps exist only if a model sees the feedback together with what it is about."""
     request, feedback = map(Text, uncut.item.fields[CONVERSATIONS][0][:2])
-    rule = list(_rule_in(uncut))
     writers = [call for call in _calls_after_feedback(uncut) if _has_any(_sentences_written(call), rule)]
     action = [request, *(sentence for call in uncut.calls_in(0) for sentence in _sentences_written(call))]
     action = [text for text in action if text.is_distinctive]

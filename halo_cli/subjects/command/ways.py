@@ -28,6 +28,8 @@ from halo_cli.subjects.prompts.sections import section_around
 from halo_plugin.text import Text, sentences_in
 from halo_plugin.trial.file_texts import texts_under
 
+# For each site that is tried: its kind, such as "section", and what it names.
+_Parts = dict[str, tuple[str, str]]
 _MOST_PLACES = 4
 _NOTHING_CAME_BACK = "Nothing of an earlier conversation came back in a prompt (arm recalled will show that)."
 _IN_NO_FILE = "No arm S->M: with its files put back, the program still had a past, or failed."
@@ -37,6 +39,8 @@ _IN_NO_FILE = "No arm S->M: with its files put back, the program still had a pas
 class Ways:
     """The sites and arms that are proved so far."""
 
+    # The `needs:` of each arm that cuts the memory. They choose its scripts.
+    memory_needs: list[str]
     sites: Sites = field(default_factory=dict)
     arms: list[dict[str, Any]] = field(default_factory=list)
     # Sentences that tell the user.
@@ -68,16 +72,16 @@ class Ways:
 
 def find_ways(player: Player, probes: dict[str, Probe], places: Sequence[Path]) -> Ways:
     """`probes` has an uncut trial for each need that it tests. `places` are what the program wrote."""
-    ways, say = Ways(), player.context.say
     remembering = {need: probe for need, probe in probes.items() if probe.remembers}
+    ways, say = Ways(_needs_of_memory_arms(probes, remembering)), player.context.say
     files = {f"file_{number}": place for number, place in enumerate(places if remembering else ())}
     parts = {f"part_{number}": part for number, part in enumerate(_parts_with_memory(remembering))}
     sites: Sites = {"recalled": RECALLED, "history": HISTORY}
-    sites |= {name: _writes_site(place, player) for name, place in files.items()}
+    for name, place in files.items():
+        sites[name] = {"channel": "S->M", "writes": spelled(place, player.draft.folder)}
     sites |= {name: {"channel": "M->A", "prompt": {kind: part}} for name, (kind, part) in parts.items()}
-    script_needs = _needs_of_memory_arms(probes, remembering)
     if not remembering:
-        ways.add_arm(ways.add_site("recalled", RECALLED), *script_needs)
+        ways.add_arm(ways.add_site("recalled", RECALLED), *ways.memory_needs)
         ways.lines.append(_NOTHING_CAME_BACK)
     has_history = _has_history(probes)
     if not (remembering or has_history):
@@ -89,9 +93,9 @@ def find_ways(player: Player, probes: dict[str, Probe], places: Sequence[Path]) 
             ways.real_memory = _text_of([files[name] for name in holders or ()])
             first = next(iter(remembering.values()))
             say("Cutting all that came back.")
-            _prove_recalled(ways, play(first.item, ["recalled"]), first, script_needs)
-            _prove_parts(ways, play, first, parts, script_needs, say)
-            _add_holders(ways, holders, sites, script_needs)
+            _prove_recalled(ways, play(first.item, ["recalled"]), first)
+            _prove_parts(ways, play, first, parts, say)
+            _add_holders(ways, holders, sites)
         if has_history:
             say("Cutting the earlier turns.")
             uncut = probes[needs.FEEDBACK]
@@ -105,10 +109,6 @@ def _needs_of_memory_arms(probes: dict[str, Probe], remembering: dict[str, Probe
     if not remembering:
         in_chat = [needs.MEMORY, needs.FEEDBACK]
     return [*in_chat, *([needs.JOB] if needs.JOB in probes else [])] or [needs.MEMORY]
-
-
-def _writes_site(place: Path, player: Player) -> dict[str, Any]:
-    return {"channel": "S->M", "writes": spelled(place, player.draft.folder)}
 
 
 def _text_of(places: Sequence[Path]) -> Text:
@@ -185,7 +185,7 @@ class _FileSearch:
         return self._trials[key]
 
 
-def _add_holders(ways: Ways, holders: dict[str, Text] | None, sites: Sites, script_needs: list[str]) -> None:
+def _add_holders(ways: Ways, holders: dict[str, Text] | None, sites: Sites) -> None:
     if holders is None:
         ways.lines.append(_IN_NO_FILE)
         return
@@ -193,15 +193,15 @@ def _add_holders(ways: Ways, holders: dict[str, Text] | None, sites: Sites, scri
     for name in sorted(holders, key=paths.__getitem__):
         site = ways.add_site(f"saved_{Path(paths[name]).stem}", sites[name])
         ways.written_on_feedback[site] = holders[name]
-    ways.add_arm("S->M", *script_needs)
+    ways.add_arm("S->M", *ways.memory_needs)
     ways.lines.append(
         f"It is saved in {listed(sorted(paths.values()))}: put back, nothing returns (arm S->M)."
     )
 
 
-def _prove_recalled(ways: Ways, cut: Probe, uncut: Probe, script_needs: list[str]) -> None:
+def _prove_recalled(ways: Ways, cut: Probe, uncut: Probe) -> None:
     if ways.took_nothing_else("what comes back of an earlier conversation", cut, uncut, -1):
-        ways.add_arm(ways.add_site("recalled", RECALLED), *script_needs)
+        ways.add_arm(ways.add_site("recalled", RECALLED), *ways.memory_needs)
         ways.lines.append("An earlier conversation comes back in the prompt (arm recalled).")
 
 
@@ -231,14 +231,7 @@ def _parts_with(sentences: list[Text], chat: Chat) -> list[tuple[str, str]]:
     return parts
 
 
-def _prove_parts(
-    ways: Ways,
-    play: PlayCut,
-    uncut: Probe,
-    parts: dict[str, tuple[str, str]],
-    script_needs: list[str],
-    say: Callable[[str], None],
-) -> None:
+def _prove_parts(ways: Ways, play: PlayCut, uncut: Probe, parts: _Parts, say: Callable[[str], None]) -> None:
     kept = {}
     for name, (kind, part) in parts.items():
         what = f"the result of {part}" if kind == "tool" else f'"{part}"'
@@ -250,7 +243,7 @@ def _prove_parts(
     for site, what in kept.items():
         # With one way, cutting `recalled` already tests it.
         if len(kept) > 1:
-            ways.add_arm(site, *script_needs)
+            ways.add_arm(site, *ways.memory_needs)
         ways.lines.append(f"It enters in {what} ({'arm' if len(kept) > 1 else 'site'} {site}).")
 
 

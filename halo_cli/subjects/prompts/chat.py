@@ -53,6 +53,7 @@ class Chat:
             for number, message in enumerate(self.messages)
             for keys, name in _attachments_of(message)
         ]
+        self.all_passages = [*self.passages, *self.attachments]
         self._changes: dict[Passage, list[tuple[Range, str]]] = defaultdict(list)
         self._swaps: dict[int, list[Json]] = {}
 
@@ -91,7 +92,7 @@ class Chat:
     def contents(self) -> list[list[Passage]]:
         """Group the parts of each message's content, in their order. Any other passage is alone."""
         groups = defaultdict(list)
-        for passage in (*self.passages, *self.attachments):
+        for passage in self.all_passages:
             is_content = passage.keys[0] == "content"
             groups[passage.message, None if is_content else passage.keys].append(passage)
         return [sorted(group, key=lambda passage: passage.keys) for group in groups.values()]

@@ -32,7 +32,7 @@ class NoPast:
         self.noise: set[str] = set()
         for number, request in enumerate(requests):
             chat = Chat(request)
-            for passage in _parts_of(chat):
+            for passage in chat.all_passages:
                 self._lines |= {mask(line): line for line, _ in _lines_of(passage)}
                 self._tool_calls.add(_call_answered_by(passage, chat))
             if number == 0:
@@ -44,7 +44,7 @@ class NoPast:
 
     def begins_like(self, chat: Chat, mask: MaskLine) -> bool:
         """Whether the conversation's first request lacks no line. A past can remove one: "You are new." """
-        lines = {mask(line) for passage in _parts_of(chat) for line, _ in _lines_of(passage)}
+        lines = {mask(line) for passage in chat.all_passages for line, _ in _lines_of(passage)}
         return all(_shape(line) in self.noise for line in self._first_lines - lines)
 
     def comparable(self, chat: Chat, question: Passage | None) -> list[Passage]:
@@ -54,7 +54,7 @@ class NoPast:
             (n for n in answers if question and n > question.message), default=len(chat.messages)
         )
         passages = []
-        for passage in _parts_of(chat):
+        for passage in chat.all_passages:
             if chat.tool_of(passage):
                 is_comparable = _call_answered_by(passage, chat) in self._tool_calls
             else:
@@ -70,7 +70,7 @@ class NoPast:
 
     def beyond(self, chat: Chat, passages: Iterable[Passage], mask: MaskLine) -> dict[Passage, list[Range]]:
         """For each of these passages, the ranges that the agent with no past did not send."""
-        sent = {line for passage in _parts_of(chat) for line, _ in _lines_of(passage)}
+        sent = {line for passage in chat.all_passages for line, _ in _lines_of(passage)}
         # Most lines are the same to the letter, and need no masking.
         known = set(self._lines.values())
         masked = {line: mask(line) for line in sent - known}
@@ -93,10 +93,6 @@ def _new_in(line: str, start: int, changed: list[str], text: str) -> list[Range]
         # Taking the line break too leaves the very prompt of the agent with no past, whose reply is cached.
         return [Range(start, min(start + len(line) + 1, len(text)))]
     return [Range(start + place.start, start + place.end) for place in places]
-
-
-def _parts_of(chat: Chat) -> list[Passage]:
-    return [*chat.passages, *chat.attachments]
 
 
 def _lines_of(passage: Passage) -> Iterator[tuple[str, int]]:

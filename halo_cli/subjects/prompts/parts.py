@@ -160,7 +160,7 @@ class Finder:
         """Where there is nothing to compare with, look for the sentences that were said."""
         by_words = self._recalled([], self.transcript.from_other_conversations())
         places = []
-        for passage in (*self.chat.passages, *self.chat.attachments):
+        for passage in self.chat.all_passages:
             found = self.remembered.get(passage, by_words.ranges_in(passage) if by_words else [])
             places += [(passage, place) for place in found]
         return FoundText(places) if places else None
@@ -258,12 +258,12 @@ class Finder:
             is_earlier = passage.message < holder.message and passage.role in ("user", "assistant")
             if is_earlier and _places(passage.text, earlier, sentences):
                 turns = self.chat.turns_between(passage.message, holder.message)
-                return only_what_was_said(self.chat, turns, earlier, holder.message)
+                return _only_what_was_said(self.chat, turns, earlier, holder.message)
         # The agent has written the earlier turns into one prompt.
         return self._recalled([], sentences)
 
 
-def only_what_was_said(chat: Chat, turns: list[int], said: list[Text], question: int) -> FoundMessages:
+def _only_what_was_said(chat: Chat, turns: list[int], said: list[Text], question: int) -> FoundMessages:
     """Take the earlier turns, but leave what the agent has added to the user's messages, such as a memory.
 
     What it adds to every message, such as the time, is in the message numbered `question` too, and goes.
