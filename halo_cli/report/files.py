@@ -26,7 +26,7 @@ def save_reports(folder: RunFolder, summary: Summary, traces: Path, judging: Jud
     target = judging.folder if judging else folder
     # They may quote an error. The terminal and JUnit show this same summary.
     summary.warnings, summary.notes = without_secrets(summary.warnings), without_secrets(summary.notes)
-    add_level(summary, (folder.read("manifest.json") or {})["settings"])
+    add_level(summary, folder.manifest()["settings"])
     target.write("summary.json", summary.model_dump())
     target.write("summary.md", markdown.render(summary.with_item_ids([])))
     target.write("report.html", render("run.html", **run_values(folder, summary, traces, judging)))
@@ -36,8 +36,7 @@ def run_values(
     folder: RunFolder, summary: Summary, traces: Path, judging: Judging | None = None
 ) -> dict[str, Any]:
     """Gather what run.html shows, for the run's own judging or for a later one."""
-    manifest = folder.read("manifest.json")
-    assert manifest, "A run writes its manifest before anything else."
+    manifest = folder.manifest()
     judge = judging.settings.model_dump() if judging else manifest["settings"]["judge"]
     verdicts = judging.folder.verdicts if judging else folder.verdicts
     if summary.level is None:  # An older HALO saved it.

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 from functools import cached_property
@@ -49,20 +49,14 @@ class RunFolder:
         self.verdicts = _Verdicts(path / "verdicts.jsonl", _verdict)
         self._files_recorded: set[str] = set()
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other runs out of the folder. The system releases the lock if this process is killed."""
-        lock = filelock.FileLock(self.path / ".lock", mode=0o600, blocking=False)
+    def locked(self) -> filelock.AcquireReturnProxy:
+        """Keep other runs out during a `with` block. If this process is killed, the system frees the lock."""
         try:
-            lock.acquire()
+            return filelock.FileLock(self.path / ".lock", mode=0o600, blocking=False).acquire()
         except filelock.Timeout:
             raise BadInput(
                 f"{self.path} is in use by another run. Wait for it, or choose another --name."
             ) from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def stage(self, name: str) -> "RunFolder":
         """`halo trim` keeps its search, and each of its comparisons, as a run inside its own folder."""
@@ -93,6 +87,10 @@ class RunFolder:
             raise BadInput(f"{path} has format {found}, and this HALO reads up to {FORMAT}. Upgrade HALO.")
         return self._exact_copies(data).restore(data) if EXACT in data else data
 
+    def manifest(self) -> dict[str, Any]:
+        """It is empty until the run has begun."""
+        return self.read("manifest.json") or {}
+
     def write(self, name: str, content: dict[str, Any] | str) -> None:
         if not isinstance(content, str):
             shown = with_hidden(content, _SETTINGS.get(name, ()))
@@ -104,10 +102,10 @@ class RunFolder:
 
     def begin(self, manifest: dict[str, Any], items: Sequence[Item], case_folder: Path) -> dict[str, Any]:
         """Start the run, or check that it can resume. Return the manifest that applies."""
-        stored = self.read("manifest.json")
-        if stored and "trim" in stored:
+        stored = self.manifest()
+        if "trim" in stored:
             raise BadInput(f"{self.path} holds a trim, which a run cannot resume. Choose another --name.")
-        if stored is None or not any(self.outputs):
+        if not stored or not any(self.outputs):
             # The report and a second judge need the items, whatever becomes of the case.
             replace_file(self.path / "inputs.jsonl", (json.dumps(asdict(item)) + "\n" for item in items))
             self.write("manifest.json", manifest)
@@ -132,15 +130,14 @@ class RunFolder:
         """Add to the manifest the files that trials have read. A file's first digest stays."""
         if digests.keys() <= self._files_recorded:
             return
-        manifest = self.read("manifest.json")
-        assert manifest
+        manifest = self.manifest()
         manifest["code"] = dict(sorted((digests | manifest["code"]).items()))
         self.write("manifest.json", manifest)
         self._files_recorded = set(manifest["code"])
 
     def added_arms(self) -> list[Arm]:
         """The joint arms that HALO added when this run first ran."""
-        arms = (self.read("manifest.json") or {}).get("arms", [])
+        arms = self.manifest().get("arms", [])
         return TypeAdapter(list[Arm]).validate_python([arm for arm in arms if arm["added"]])
 
     def items(self) -> list[Item]:
@@ -152,8 +149,7 @@ class RunFolder:
         line["values"] = {site: without_secrets(values) for site, values in outcome.values.items()}
         exact = {"output": outcome.output, "fields": outcome.fields, "values": outcome.values}
         if line != line | exact:
-            manifest = self.read("manifest.json")
-            assert manifest
+            manifest = self.manifest()
             # A field that no arm judges need not be kept.
             judged = {arm["field"] for arm in manifest["arms"]} & outcome.fields.keys()
             exact["fields"] = line["fields"] | {name: outcome.fields[name] for name in judged}
@@ -175,7 +171,7 @@ class RunFolder:
 
     @cached_property
     def _exact_outputs(self) -> ExactCopies:
-        return self._exact_copies(self.read("manifest.json") or {})
+        return self._exact_copies(self.manifest())
 
     def _exact_copies(self, manifest: Record) -> ExactCopies:
         run = self.path.absolute()

@@ -43,16 +43,17 @@ class SavedRun:
         return digest(sorted((*trial, outcome.trace_id) for trial, outcome in self.evidence.outcomes.items()))
 
 
-def run_folders(runs: Path) -> dict[tuple[str, str], RunFolder]:
+def run_folders(runs: Path) -> dict[str, RunFolder]:
+    """Return each run's folder by its CASE/NAME."""
     paths = (manifest.parent for manifest in sorted(runs.glob("*/*/manifest.json")))
-    return {(path.parent.name, path.name): RunFolder(path) for path in paths}
+    return {f"{path.parent.name}/{path.name}": RunFolder(path) for path in paths}
 
 
 def find_run(given: str, runs: Path) -> RunFolder:
     """Find the run that `given` means: a folder, CASE/NAME, or a name that only one run has."""
     if given and any(Path(given).glob("manifest.json")):
         return RunFolder(Path(given).resolve())
-    known = {"/".join(key): folder for key, folder in run_folders(runs).items()}
+    known = run_folders(runs)
     named = [name for name, folder in known.items() if given.rstrip("/") in (name, folder.path.name)]
     if len(named) == 1:
         return known[named[0]]
@@ -69,10 +70,10 @@ def later_judgings(run: RunFolder) -> dict[int, RunFolder]:
 
 
 def open_run(folder: RunFolder) -> SavedRun:
-    manifest = folder.read("manifest.json")
+    manifest = folder.manifest()
     summary = read_summary(folder)
     with naming_damage(folder.path):
-        if manifest is None or summary is None or not is_finished(manifest, summary):
+        if not manifest or summary is None or not is_finished(manifest, summary):
             raise BadInput(
                 f"{folder.path} is not finished. If it has stopped, run its case again with "
                 f"--name {shlex.quote(folder.path.name)}."
@@ -158,13 +159,13 @@ def _audit(summary: Summary) -> Audit:
 def list_runs(runs: Path, case: str | None) -> list[dict[str, Any]]:
     """List the runs of one case, or of all cases, the oldest first."""
     folders = run_folders(runs)
-    cases = [name for name, _ in folders]
+    cases = [folder.path.parent.name for folder in folders.values()]
     if case is not None and case not in cases:
         raise BadInput(f'{runs} has no run of a case "{case}". {suggest(case, cases)}')
     rows = [
-        dict.fromkeys(COLUMNS) | {"run": "/".join(key), **_describe(folder)}
-        for key, folder in folders.items()
-        if case in (None, key[0])
+        dict.fromkeys(COLUMNS) | {"run": title, **_describe(folder)}
+        for title, folder in folders.items()
+        if case in (None, folder.path.parent.name)
     ]
     return sorted(rows, key=lambda row: row["began"] or "")
 
@@ -172,7 +173,7 @@ def list_runs(runs: Path, case: str | None) -> list[dict[str, Any]]:
 def _describe(folder: RunFolder) -> dict[str, Any]:
     """Describe a run. Damage becomes its state, so that one damaged run does not hide the others."""
     try:
-        manifest = folder.read("manifest.json") or {}
+        manifest = folder.manifest()
         summary = read_summary(folder)
         settings = manifest["settings"]
         items, samples = manifest["inputs"]["items"], settings["samples"]

@@ -13,7 +13,7 @@ def stamp(traces: Path, runs: Path, page: str) -> str:
     """The stamp of the page at this path. A run's page changes only with that run."""
     shows_all_runs = page in ("/test", "/test/table")
     folders = run_folders(runs).items()
-    shown = [folder for key, folder in folders if shows_all_runs or page == "/".join(("/test/runs", *key))]
+    shown = [folder for title, folder in folders if shows_all_runs or page == f"/test/runs/{title}"]
     patterns = ("manifest.json", "summary.json", "judgings/*/summary.json")
     results = [file for folder in shown for pattern in patterns for file in folder.path.glob(pattern)]
     of_runs = [(str(folder.path), str(read_progress(folder))) for folder in shown]

@@ -97,13 +97,12 @@ def list_labels(db: DuckDBPyConnection, start: int) -> tuple[list[tuple[str, int
 
 def list_runs(runs: Path, filters: Filters, start: int) -> Listing:
     rows = []
-    for (case, name), folder in run_folders(runs).items():
+    for name, folder in run_folders(runs).items():
         claims, began, has_result = _about(folder)
-        title = f"{case} / {name}"
+        title = name.replace("/", " / ")
         if _passes(filters, f"{title} {claims} {claims.replace('->', '→')}", began):
             cells = (title, claims, 1 + len(later_judgings(folder)), began)
-            link = f"/test/runs/{quote(case)}/{quote(name)}"
-            rows.append(ListingRow(link, cells, f"{case}/{name}" if has_result else None))
+            rows.append(ListingRow(f"/test/runs/{quote(name)}", cells, name if has_result else None))
     rows.sort(key=lambda row: str(row.cells[-1] or ""), reverse=True)
     columns = ("Run", "Findings", "Judgings", "Began")
     return Listing("Runs", columns, rows[start : start + PER_PAGE], len(rows))
@@ -120,7 +119,7 @@ def _passes(filters: Filters, text: str, began: datetime | None) -> bool:
 def _about(folder: RunFolder) -> tuple[str, datetime | None, bool]:
     """A run's claims, when it began, and whether it has a result. A damaged run gets its error."""
     try:
-        manifest, state, summary = folder.read("manifest.json"), unfinished(folder), read_summary(folder)
+        manifest, state, summary = folder.manifest(), unfinished(folder), read_summary(folder)
         with naming_damage(folder.path):
             found = [claim for claim, _ in trim_findings(summary)[:2] or findings(summary)] if summary else []
             claims = state.sentences if state else found

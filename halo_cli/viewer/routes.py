@@ -96,7 +96,7 @@ class Viewer:
 
     def run(self, request: Request) -> Shown:
         case, name = request.path_params["case"], request.path_params["name"]
-        folder = run_folders(self.runs).get((case, name))
+        folder = run_folders(self.runs).get(f"{case}/{name}")
         if folder is None:
             raise NotFound(f'There is no run "{case}/{name}" in {self.runs}.')
         label = f"{case}/{name}/*"
@@ -111,7 +111,7 @@ class Viewer:
         return Shown("run.html", "Runs", values | {"judgings": judgings, "crossings_link": crossings})
 
     def table(self, request: Request) -> Shown:
-        folders = {"/".join(key): folder for key, folder in run_folders(self.runs).items()}
+        folders = run_folders(self.runs)
         chosen = dict.fromkeys(request.query_params.getlist("run"))
         try:
             rows = [read_row(folders[name]) for name in chosen]

@@ -19,7 +19,7 @@ def unfinished(folder: RunFolder) -> Unfinished | None:
     """Return None if the run's summary is final. Raises BadInput."""
     # Read first: a run writes its summary before it takes its progress away.
     running = read_progress(folder)
-    manifest, summary = folder.read("manifest.json") or {}, read_summary(folder)
+    manifest, summary = folder.manifest(), read_summary(folder)
     with naming_damage(folder.path):
         if not running and summary and is_finished(manifest, summary):
             return None

@@ -77,7 +77,7 @@ class _Trim:
 
     def _begin(self) -> None:
         folder = self._run.folder
-        earlier = folder.read("manifest.json")
+        earlier = folder.manifest()
         if earlier and "trim" not in earlier:
             raise BadInput(f"{folder.path} holds a run that is no trim. Choose another --name.")
         if earlier and earlier["arms"] and earlier["settings"]["samples"] != self._case.settings.samples:
@@ -232,7 +232,7 @@ class _Trim:
             comparisons=len(self._comparisons),
         )
         if dropped:
-            files = (self._search_stage.folder.read("manifest.json") or {})["code"]
+            files = self._search_stage.folder.manifest()["code"]
             summary.warnings += write_patch(folder.path, self._case, self._parts, summary.trim, files)
         if summary.trim.has_patch:
             words = ["git", "-C", str(workdir_of(self._case)), "apply", str(folder.path / PATCH)]
@@ -243,11 +243,11 @@ class _Trim:
 
     def _copy_to_run_folder(self, stage: Stage, *names: str) -> None:
         """Make the trim's own folder that of an ordinary run, with the arm of a stage that compared."""
-        manifest = self._search_stage.folder.read("manifest.json") or {}
+        manifest = self._search_stage.folder.manifest()
         manifest["settings"] |= {"seed": self._case.settings.seed, "samples": self._case.settings.samples}
         manifest["arms"] = []
         if stage is not self._search_stage:
-            manifest = (stage.folder.read("manifest.json") or {}) | {"created": manifest["created"]}
+            manifest = stage.folder.manifest() | {"created": manifest["created"]}
         self._run.folder.write("manifest.json", manifest | {"trim": {"most_trials": self._budget.most}})
         for name in names:
             with (stage.folder.path / name).open(encoding="utf-8") as lines:
