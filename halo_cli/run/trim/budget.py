@@ -1,12 +1,12 @@
 """How many trials a trim takes, and when its search must end so that the closing comparison can still run."""
 
 import math
-from typing import Literal, Protocol
+from typing import Literal
 
 from halo_cli.backbone.meter import Meter
 from halo_cli.base.errors import Stopped
-from halo_cli.base.records import Outcome, Trial
 from halo_cli.case.model import Case
+from halo_cli.run.stages import Run
 
 MOST_COMPARISONS = 4
 # For the likely number of trials. It is fitted to benchmarks/trim.py.
@@ -19,17 +19,13 @@ class Exhausted(Stopped):
     """The search cannot go on. `Budget.stopped_by` says why."""
 
 
-class Counted(Protocol):
-    outcomes: dict[Trial, Outcome]
-    # The trials that this process has run.
-    new_trials: int
-
-
 class Budget:
     def __init__(self, case: Case, parts: int, meter: Meter) -> None:
         items = len(case.items)
         self._meter = meter
-        self.stages: list[Counted] = []
+        self.stages: list[Run] = []
+        # The trials that this process has run.
+        self.new_trials = 0
         self.stopped_by: Literal["budget", "limit"] | None = None
         self.in_comparison = 3 * items * case.settings.samples
         # A judge's answers are noisier than a check's.
@@ -62,4 +58,4 @@ class Budget:
             sum(used.calls for used in usage) / (meter.max_calls or math.inf),
             sum(used.cost or 0 for used in usage) / (meter.max_cost or math.inf),
         )
-        return sum(stage.new_trials for stage in self.stages) * (1 - spent) / spent if spent else math.inf
+        return self.new_trials * (1 - spent) / spent if spent else math.inf

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from halo_cli.audit.records import open_run
-from halo_cli.base.records import ArmAudit, Evidence, Trial
+from halo_cli.base.records import ArmAudit, Audit, Evidence, Trial
+from halo_cli.case.model import Case
 from halo_cli.judge.judged import CHECKS_ALONE, Judged
 from halo_cli.judge.needed import find_breakage, planned_and_fresh
 from halo_cli.judge.pairs import Pair
+from halo_cli.judge.stage import make_pairs
 from halo_cli.judge.statistics import ALPHA, sign_test_p
 from halo_cli.proofs.whole_part import is_frequent
 from halo_cli.results.model import Summary
-from halo_cli.results.summary import assess_run
+from halo_cli.results.summary import assess_run, make_summary
 from halo_cli.results.trim import TRIMMED
 from halo_cli.run.trim.parts import TrimParts
 from halo_cli.run.trim.trials import Stage
@@ -91,6 +93,22 @@ def compare(
         doubtful_parts=doubtful_parts,
         passes=_passes(evidence, judged),
     )
+
+
+def summary_without_comparison(case: Case, search: Stage) -> Summary:
+    """It has no arm, and a control that was not run."""
+    settings = case.settings
+    assert settings.judge
+    evidence = Evidence(case.items, (), settings.samples, {}, Audit(arms={}), group=settings.group)
+    judged = Judged(kind=CHECKS_ALONE, pairs=make_pairs(settings.judge, evidence), verdicts={}, models=())
+    name = search.context.name
+    summary = make_summary(
+        evidence, judged, case_name=case.name, name=name, band=settings.band, usage={}, warnings=[], notes=[]
+    )
+    outcomes = search.outcomes.values()
+    summary.backbone.models = sorted({model for outcome in outcomes for model in outcome.models})
+    summary.warnings = sorted({warning for outcome in outcomes for warning in outcome.warnings})
+    return summary
 
 
 def _with_audit(evidence: Evidence, **changes: tuple[object, ...]) -> Evidence:

@@ -5,7 +5,7 @@ A resumed trim takes the same steps again, on the trials that it has saved.
 
 import contextlib
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from halo_cli.base.errors import BadInput, Stopped
@@ -16,14 +16,13 @@ from halo_cli.case.model import Case
 from halo_cli.case.units import units_of
 from halo_cli.report.files import save_reports
 from halo_cli.results.model import Summary
-from halo_cli.results.trim import TRIMMED, Ending, Reason
+from halo_cli.results.trim import TRIMMED, Ending, Reason, Replacement, Trim, TrimPart
 from halo_cli.run.stages import Run, RunOptions, open_run
 from halo_cli.run.trim.bisection import OF_A_JUDGE, OF_CHECKS
 from halo_cli.run.trim.budget import MOST_COMPARISONS, Budget, Exhausted
-from halo_cli.run.trim.closing import ClosingComparison, compare
+from halo_cli.run.trim.closing import ClosingComparison, compare, summary_without_comparison
 from halo_cli.run.trim.parts import Survey, TrimParts
 from halo_cli.run.trim.patch import PATCH, workdir_of, write_patch
-from halo_cli.run.trim.result import describe_trim, summary_without_comparison
 from halo_cli.run.trim.search import Search, SubsetTrial
 from halo_cli.run.trim.trials import NOTHING_PASSES, SearchTrials, Stage, originals_an_item
 from halo_plugin.language.vocabulary import CONTROL
@@ -49,6 +48,7 @@ class _Trim:
     def __init__(self, run: Run, case: Case, parts: TrimParts, dask: str | None) -> None:
         self._run, self._case, self._parts, self._dask = run, case, parts, dask
         self._budget = Budget(case, len(parts.searched), run.context.meter)
+        self._units = units_of(case.items, case.settings.group).of_item
         self._said: set[str] = set()
         self._is_marked_unfinished = False
         self._survey = Survey()
@@ -56,12 +56,9 @@ class _Trim:
         # The searched parts that stay for another reason than that an item needs them.
         self._staying: dict[str, Reason] = dict.fromkeys(parts.searched, "undecided")
         self._comparisons: list[ClosingComparison] = []
-        self._show_trials: Callable[[int], None] = lambda done: None
         everything = replace(case, arms=(parts.arm_without(parts.searched),))
-        searching = self._new_stage("search", everything, samples=originals_an_item(case))
-        searching.progress = replace(searching.progress, bar=self._shared_bar)
-        self._search_stage = searching
-        self._trials = SearchTrials(searching, case, parts, dask)
+        self._search_stage = self._new_stage("search", everything, samples=originals_an_item(case))
+        self._trials = SearchTrials(self._search_stage, case, parts, dask)
 
     def run(self) -> Summary:
         with contextlib.closing(self._trials):
@@ -127,17 +124,16 @@ class _Trim:
         self._staying = dict.fromkeys(set(self._parts.searched) - survey.reached, "not_reached")
         self._staying |= dict.fromkeys(survey.overlapping - self._parts.set_aside.keys(), "protected")
         searched = [part for part in self._parts.searched if part not in self._staying]
-        units = units_of(self._case.items, self._case.settings.group).of_item
         self._search = Search(
             sorted(searched, key=survey.characters.__getitem__),
-            {item: units[item] for item in uncut if searched},
+            {item: self._units[item] for item in uncut if searched},
             self._try_all,
             seed=self._case.settings.seed,
             noise=OF_A_JUDGE if self._case.has_judge else OF_CHECKS,
             used=survey.used,
             uncut=uncut,
         )
-        self._search.hopeless.update(units.keys() - uncut.keys())
+        self._search.hopeless.update(self._units.keys() - uncut.keys())
 
     def _search_on(self, comparison: ClosingComparison) -> None:
         if self._budget.stopped_by:
@@ -193,17 +189,18 @@ class _Trim:
     @contextlib.contextmanager
     def _searching(self) -> Iterator[None]:
         """Show one bar for all rounds. If the search has to end early, its undecided parts stay."""
+        stage = self._search_stage
         with self._run.progress.bar("Search", True) as show:
-            likely = self._budget.likely_in_search
-            self._show_trials = lambda done: show(done, max(likely, done + 1))
+
+            def show_trials(done: int, total: int) -> None:
+                show(done, max(self._budget.likely_in_search, done + 1))
+
+            shared_bar = contextlib.nullcontext(show_trials)
+            stage.progress = replace(stage.progress, bar=lambda title, live: shared_bar)
             with contextlib.suppress(Exhausted):
                 yield
-            show(len(self._search_stage.outcomes), len(self._search_stage.outcomes))
+            show(len(stage.outcomes), len(stage.outcomes))
         self._trials.close()
-
-    @contextlib.contextmanager
-    def _shared_bar(self, title: str, live: bool) -> Iterator[Callable[[int, int], None]]:
-        yield lambda done, total: self._show_trials(done)
 
     def _say(self, text: str) -> None:
         """Each stage has the same warnings."""
@@ -220,17 +217,7 @@ class _Trim:
         summary = last.summary if last else summary_without_comparison(self._case, self._search_stage)
         summary.usage = dict(sorted(context.meter.usage().items()))
         dropped = self._parts.with_those_inside(last.dropped) if last and ending == "trimmed" else set()
-        summary.trim = describe_trim(
-            self._case,
-            self._parts.cuts,
-            self._search,
-            reasons=self._parts.set_aside | self._staying,
-            dropped=dropped,
-            characters=self._survey.characters,
-            ending=ending,
-            budget=self._budget,
-            comparisons=len(self._comparisons),
-        )
+        summary.trim = self._describe(ending, dropped)
         if dropped:
             files = self._search_stage.folder.manifest()["code"]
             summary.warnings += write_patch(folder.path, self._case, self._parts, summary.trim, files)
@@ -240,6 +227,38 @@ class _Trim:
         summary = summary.with_item_ids([item.id for item in self._case.items])
         save_reports(folder, summary, context.traces)
         return summary
+
+    def _describe(self, ending: Ending, dropped: set[str]) -> Trim:
+        search, names, units = self._search, self._parts.cuts, self._units
+        reasons, characters = self._parts.set_aside | self._staying, self._survey.characters
+        places = {item.id: place for place, item in enumerate(self._case.items, 1)}
+        common, parts, sole_units = search.common(), [], set()
+        for name in names:
+            part = TrimPart(name=name, reason=reasons.get(name, "undecided"), characters=characters[name])
+            if name in dropped:
+                part.reason = "dropped"
+            elif name in search.kept:
+                items = search.needed_by[name]
+                part.reason, part.is_common = "needed", name in common
+                part.needed_by = sorted(places[item] for item in items)
+                for item, others in search.stand_ins[name]:
+                    if search.kept.isdisjoint(others):
+                        part.stand_ins.append(Replacement(item=places[item], parts=list(others)))
+                if len(needing := {units[item] for item in items}) == 1:
+                    sole_units |= needing
+            parts.append(part)
+        return Trim(
+            kept=[name for name in names if name not in dropped],
+            dropped=[name for name in names if name in dropped],
+            parts=parts,
+            ending=ending,
+            stopped_by=self._budget.stopped_by,
+            trials=self._budget.trials,
+            comparisons=len(self._comparisons),
+            never_passed=sorted(places[item] for item in search.hopeless),
+            units=len({unit for item, unit in units.items() if item not in search.hopeless}),
+            sole_units=len(sole_units),
+        )
 
     def _copy_to_run_folder(self, stage: Stage, *names: str) -> None:
         """Make the trim's own folder that of an ordinary run, with the arm of a stage that compared."""

@@ -38,8 +38,6 @@ class Stage(Run):
     # The trim's own run, whose progress other processes see.
     whole: Run
     before_new_trials: Callable[[], None]
-    # The trials that this process has run.
-    new_trials: int = 0
 
     @contextlib.contextmanager
     def started(self, dask: str | None) -> Iterator[tuple[Subject, Executor]]:
@@ -63,7 +61,7 @@ class Stage(Run):
     def run_trials(self, executor: Executor, requests: Sequence[TrialRequest]) -> None:
         if new := sum(request.trial not in self.outcomes for request in requests):
             self.before_new_trials()
-            self.new_trials += new
+            self.budget.new_trials += new
         super().run_trials(executor, requests)
 
 
