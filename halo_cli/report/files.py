@@ -50,7 +50,7 @@ def run_values(
         "manifest": with_hidden(manifest, ["arms"]),
         "rubric": without_secrets(judge["rubric"]) if summary.judge.kind in ("pairwise", "human") else None,
         "title": sentences.title(summary),
-        "trim": trim_values(summary),
+        "say": trim,
         "design": sentences.design(summary),
         "findings": by_importance(summary),
         "background": sentences.background(summary),
@@ -65,16 +65,6 @@ def run_values(
         ],
         "proofs": {arm.arm: proofs_of(arm, summary, boundary=boundary) for arm in summary.arms},
         "data": pair_data(folder, summary, traces, verdicts, judge),
-    }
-
-
-def trim_values(summary: Summary) -> dict[str, Any] | None:
-    if summary.trim is None:
-        return None
-    return {
-        "findings": trim.trim_findings(summary),
-        "parts": [(part, trim.why(part, summary)) for part in trim.by_size(summary.trim)],
-        "legend": trim.trim_legend(summary.trim),
     }
 
 

@@ -1,6 +1,7 @@
 """summary.md, written to be posted as a comment on a pull request."""
 
 import re
+from collections.abc import Iterable
 
 from halo_cli.base.wording import printable
 from halo_cli.report import ordering, sentences
@@ -33,13 +34,12 @@ def render(summary: Summary) -> str:
 
 def _comparison(summary: Summary) -> list[str]:
     verdicts, changes, *published = tables(summary)
-    findings = [each.finding for each in ordering.grouped_findings(summary)]
     costs = cost_table(summary)
     return [
         escape(sentences.design(summary)),
         *map(escape, summary.notes),
         *table_blocks(verdicts),
-        _list(findings),
+        _list(ordering.grouped_findings(summary)),
         *_warnings(summary),
         *(["### Beside the published tallies", *table_blocks(published[0])] if published else []),
         *(["### Costs", *table_blocks(costs)] if costs else []),
@@ -49,7 +49,7 @@ def _comparison(summary: Summary) -> list[str]:
     ]
 
 
-def _list(findings: list[Finding]) -> str:
+def _list(findings: Iterable[Finding]) -> str:
     return "\n".join(f"- **{escape(claim)}** {escape(grounds)}" for claim, grounds in findings)
 
 

@@ -1,7 +1,6 @@
 """The order in which a report gives its arms. In a run of many, those with nothing to say share a finding."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from halo_cli.base.wording import count, listed
 from halo_cli.judge.statistics import ALPHA
@@ -11,12 +10,6 @@ from halo_cli.results.model import ArmResult, Summary
 
 _MANY_ARMS = 6
 _ORDER = ("matters", "harms", "needed", "negligible", "absent", "inconclusive", "not_cut", "failed")
-
-
-class ArmFinding(NamedTuple):
-    finding: Finding
-    # The arms that it is about. There are none if it is about arms that were, or were not, cut together.
-    arms: list[ArmResult]
 
 
 def has_many_arms(summary: Summary) -> bool:
@@ -35,17 +28,18 @@ def arms_in_order(summary: Summary) -> list[ArmResult]:
     return sorted(summary.arms, key=rank) if has_many_arms(summary) else summary.arms
 
 
-def grouped_findings(summary: Summary) -> list[ArmFinding]:
+def grouped_findings(summary: Summary) -> dict[Finding, list[ArmResult]]:
+    """Each finding with the arms that it is about. One about cutting arms together has none."""
     every = findings(summary)
     own = {arm.arm: finding for arm, finding in zip(summary.arms, every, strict=False)}
     groups = defaultdict(list)
     for arm in arms_in_order(summary):
         is_quiet = has_many_arms(summary) and _has_nothing_to_say(arm)
         groups[arm.verdict, None if is_quiet else arm.arm].append(arm)
-    found = []
+    found = {}
     for arms in groups.values():
-        found.append(ArmFinding(_shared(arms, summary) if arms[1:] else own[arms[0].arm], arms))
-    return [*found, *(ArmFinding(finding, []) for finding in every[len(summary.arms) :])]
+        found[_shared(arms, summary) if arms[1:] else own[arms[0].arm]] = arms
+    return found | {finding: [] for finding in every[len(summary.arms) :]}
 
 
 def _has_nothing_to_say(arm: ArmResult) -> bool:

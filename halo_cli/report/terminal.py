@@ -1,6 +1,6 @@
 """Results for the terminal. Every string is passed as `Text`, so none is read as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import rich.box
@@ -34,7 +34,7 @@ Block = Table | Sequence[Line]
 def print_summary(summary: Summary) -> None:
     verdicts, changes, *published = tables(summary)
     costs: Block = cost_table(summary) or []
-    found = conclusions([each.finding for each in ordering.grouped_findings(summary)], summary.warnings)
+    found = conclusions(ordering.grouped_findings(summary), summary.warnings)
     blocks: list[Block] = [verdicts, changes, *published, *found, costs]
     if ordering.has_many_arms(summary):
         has_metrics = any(arm.metrics for arm in summary.arms)
@@ -66,7 +66,7 @@ def print_trim(summary: Summary) -> None:
     )
 
 
-def conclusions(findings: Sequence[Finding], warnings: Sequence[str]) -> list[Block]:
+def conclusions(findings: Iterable[Finding], warnings: Sequence[str]) -> list[Block]:
     blocks: list[Block] = [[Line(claim, "bold"), Line(grounds)] for claim, grounds in findings]
     return blocks + [[Line(warning, "bold yellow", "Warning: ")] for warning in warnings]
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from halo_cli.judge.verdicts import FINDINGS
 from halo_cli.report import ordering
 from halo_cli.report.html.marks import of_arm
 from halo_cli.results.model import ArmResult, Summary
@@ -41,14 +42,16 @@ class ShownFinding(NamedTuple):
 
 def by_importance(summary: Summary) -> list[ShownFinding]:
     """Effects come first, the largest leading. Then come two cuts together, small effects, and the rest."""
-    found = ordering.grouped_findings(summary)
-    of_arms = sorted((each for each in found if each.arms), key=lambda each: ordering.rank(each.arms[0]))
-    others = [each for each in found if not each.arms]
+    arms_of = ordering.grouped_findings(summary)
+    first_arm = {finding: arms[0] for finding, arms in arms_of.items() if arms}
+    of_arms = sorted(first_arm, key=lambda finding: ordering.rank(first_arm[finding]))
+    others = [finding for finding, arms in arms_of.items() if not arms]
     together, closing = others[: len(summary.interactions)], others[len(summary.interactions) :]
-    effects = [each for each in of_arms if each.arms[0].verdict in ("matters", "harms", "needed")]
+    effects = [finding for finding in of_arms if first_arm[finding].verdict in (*FINDINGS, "needed")]
     explained: set[str] = set()
     shown = []
-    for finding, arms in (*effects, *together, *of_arms[len(effects) :], *closing):
+    for finding in (*effects, *together, *of_arms[len(effects) :], *closing):
+        arms = arms_of[finding]
         terms = dict.fromkeys(term for arm in arms for term in _terms(arm, summary) if term not in explained)
         style = of_arm(arms[0], summary).style if arms else "together"
         shown.append(ShownFinding(*finding, style, list(terms)))
