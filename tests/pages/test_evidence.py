@@ -27,8 +27,8 @@ def call(session, text):
 )
 def test_the_first_prompt_that_the_other_trial_never_sent(tmp_path, original, cut, calls, texts):
     write(tmp_path / "test", *(call("o", text) for text in original), *(call("c", text) for text in cut))
-    prompts = read_evidence(tmp_path, "demo", "first", {"c": "o"}).prompts
-    assert prompts == ({"c": {"calls": calls, "texts": texts}} if calls else {})
+    prompt = read_evidence(tmp_path, "demo", "first", {"c": "o"})["c"]["prompt"]
+    assert prompt == ({"calls": calls, "texts": texts} if calls else None)
 
 
 def test_only_so_many_cut_crossings_are_kept(tmp_path):
@@ -36,10 +36,10 @@ def test_only_so_many_cut_crossings_are_kept(tmp_path):
     rows = [
         span({**RUN, **cut, "halo.occurrence": n, "halo.cut.withheld": ["a", f"b{n}"]}) for n in range(1, 31)
     ]
-    write(tmp_path / "test", *rows)
-    evidence = read_evidence(tmp_path, "demo", "first", {"c": "o"})
-    assert (evidence.crossings_cut["c"], len(evidence.withheld["c"])) == (30, 20)
-    assert evidence.withheld["c"][1] == {"site": "notes#2", "how": "empty", "changed": True, "text": "a\nb2"}
+    write(tmp_path / "test", call("o", "a"), *rows)
+    evidence = read_evidence(tmp_path, "demo", "first", {"c": "o"})["c"]
+    assert (len(evidence["withheld"]), evidence["note"]) == (20, "Not shown: 10 more cut crossings.")
+    assert evidence["withheld"][1] == {"site": "notes#2", "how": "empty", "changed": True, "text": "a\nb2"}
 
 
 def test_an_excerpt_keeps_the_difference_and_says_what_it_leaves_out():
@@ -66,13 +66,14 @@ def test_a_record_that_was_withheld_keeps_its_keys_and_numbers(tmp_path):
     reads = {"get": item, "search": [item]}
     write(
         tmp_path / "test",
+        call("o", "a"),
         *(span(cut | {"halo.value": value}) for value in values),
         *(
             span(cut | {"halo.recorded.result": json.dumps(found)}, name=f"langgraph.store.{method}")
             for method, found in reads.items()
         ),
     )
-    withheld = read_evidence(tmp_path, "demo", "first", {"c": "o"}).withheld["c"]
+    withheld = read_evidence(tmp_path, "demo", "first", {"c": "o"})["c"]["withheld"]
     assert [crossing["text"] for crossing in withheld] == [
         *["Bees."] * 3,
         "hives: 3",

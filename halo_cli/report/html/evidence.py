@@ -5,10 +5,11 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from halo_cli.base.wording import Json, count
 from halo_cli.report.html.excerpts import excerpt, excerpts, outlined, room_for
 from halo_cli.store.memories import stored_value
 from halo_cli.store.query import connect_to_run
@@ -21,20 +22,11 @@ CREATE TEMP TABLE pairs AS
 SELECT unnest(from_json($pairs, '[{"cut": "TEXT", "original": "TEXT"}]'), recursive := true)"""
 _MOST_CROSSINGS = 20
 _ROWS_AT_ONCE = 200
+_NO_SPANS = "The trace store lacks this pair's spans, so what was withheld is not shown."
 
 
-class PairEvidence(NamedTuple):
-    """Sessions are named by their ids, and a pair by the session of its cut side."""
-
-    stored: set[str]
-    with_calls: set[str]
-    crossings_cut: Counter[str]
-    withheld: dict[str, list[dict[str, Any]]]
-    prompts: dict[str, dict[str, Any]]
-
-
-def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str]) -> PairEvidence:
-    """Read the evidence for each pair. `originals` maps each cut session to its original's session."""
+def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str]) -> dict[str, Json]:
+    """Read each pair's evidence, by its cut session. `originals` maps those to their originals' sessions."""
     room = room_for(len(originals))
     pairs = [{"cut": cut, "original": original} for cut, original in originals.items()]
     crossings: Counter[str] = Counter()
@@ -52,7 +44,18 @@ def read_evidence(traces: Path, case: str, run: str, originals: Mapping[str, str
         prompts = _first_prompts(db, traces, room)
         stored = {session for (session,) in _rows(db, "SELECT DISTINCT session_id FROM store.visible")}
         with_calls = {session for (session,) in _rows(db, "SELECT DISTINCT session_id FROM numbered")}
-    return PairEvidence(stored, with_calls, crossings, withheld, prompts)
+    evidence: dict[str, Json] = {}
+    for session, original in originals.items():
+        if not {original, session} <= stored:
+            evidence[session] = {"note": _NO_SPANS}
+            continue
+        notes, prompt = [], prompts.get(session)
+        if more := crossings[session] - len(withheld[session]):
+            notes.append(f"Not shown: {count(more, 'more cut crossing')}.")
+        if not prompt and {original, session} <= with_calls:
+            notes.append("Both trials sent the same prompts.")
+        evidence[session] = {"withheld": withheld[session], "prompt": prompt, "note": " ".join(notes)}
+    return evidence
 
 
 def _withheld_text(sentences: list[str], arrived: str | None) -> str:

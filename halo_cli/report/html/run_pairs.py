@@ -6,10 +6,10 @@ from typing import Any
 
 from halo_cli.base.files import Journal
 from halo_cli.base.records import Item, Outcome, Trial
-from halo_cli.base.wording import Json, count, failures
+from halo_cli.base.wording import Json, failures
 from halo_cli.case.scripts import CONVERSATIONS, conversations_of
 from halo_cli.judge.pairs import Judgement, last_verdicts, shown_field
-from halo_cli.report.html.evidence import PairEvidence, read_evidence
+from halo_cli.report.html.evidence import read_evidence
 from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_for
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.model import Summary
@@ -47,7 +47,9 @@ def pair_data(
     for trial in trials:
         outputs = _outputs(sides[trial], fields[trial.arm], judged.get(trial), room)
         outputs |= _checks_and_changes(sides[trial], room)
-        pairs.append(trial._asdict() | outputs | _from_spans(*sides[trial], evidence))
+        if all(sides[trial]):
+            outputs |= evidence[outcomes[trial].session_id]
+        pairs.append(trial._asdict() | outputs)
     return {"items": list(contexts.items()), "scripts": list(scripts.items()), "pairs": pairs}
 
 
@@ -151,18 +153,3 @@ def _scores(scores: Mapping[Any, float]) -> str:
         for side, name in _SIDES.items()
     )
     return f"{' and '.join(parts).capitalize()}, in log-odds of saying what the reference does."
-
-
-def _from_spans(original: Outcome | None, cut: Outcome | None, evidence: PairEvidence) -> dict[str, Any]:
-    if not (original and cut):
-        return {}
-    session, both = cut.session_id, {original.session_id, cut.session_id}
-    if not both <= evidence.stored:
-        return {"note": "The trace store lacks this pair's spans, so what was withheld is not shown."}
-    withheld, prompt = evidence.withheld.get(session, []), evidence.prompts.get(session)
-    notes = []
-    if more := evidence.crossings_cut[session] - len(withheld):
-        notes.append(f"Not shown: {count(more, 'more cut crossing')}.")
-    if not prompt and both <= evidence.with_calls:
-        notes.append("Both trials sent the same prompts.")
-    return {"withheld": withheld, "prompt": prompt, "note": " ".join(notes)}
