@@ -7,10 +7,27 @@ from halo_cli.judge.power import fewest_items
 from halo_cli.judge.verdicts import CONFOUNDS
 from halo_cli.results.model import ArmResult, JudgeSummary, Summary
 
-_UNRECORDED = (
-    "The result may come from calls that the recording lacked. A case with its own entry would tell."
-)
 _REMEDY_FOR_LENGTH = "Say in `judge.rubric` what a good reply holds, or choose another with --judge MODEL."
+# Why the pairs may measure something other than the cut, for the doubts that have no figure.
+_WHY_NOT_THE_CUT = {
+    "unrecorded": (
+        "The result may come from calls that the recording lacked. A case with its own entry would tell."
+    ),
+    "won_by_length": (
+        "The judge went by length: when the shorter reply of a pair was padded with empty words until it "
+        f"was the longer, the winner no longer won. {_REMEDY_FOR_LENGTH}"
+    ),
+    "no_recall": (
+        "With every control on, the product never recalled what a probe had told it, so the original "
+        "may have had no memory either. The probe adds a pet's name to the first script that has two "
+        "conversations. If the product learns slowly, set `settle:` to the seconds that it takes. If it "
+        "keeps only some kinds of fact, put a script first whose answer is a code, such as B-417."
+    ),
+    "same_prompts": (
+        "Every item gave the same prompts and outputs, so this is one comparison and not many: "
+        "check that the agent is given each item's message."
+    ),
+}
 # Why an effect that looks small is not called negligible, for each kind of doubt.
 _WHY_NOT_NEGLIGIBLE = {
     "missed": "part of it was not cut.",
@@ -42,39 +59,20 @@ def gaps(arm: ArmResult) -> list[str]:
 
 def why_inconclusive(arm: ArmResult, summary: Summary) -> str:
     """Explain a doubt that the pairs have raised, and that no gap of the audit explains."""
-    if arm.doubt == "unrecorded":
-        return _UNRECORDED
-    return _confound(arm, summary) if arm.doubt in CONFOUNDS else _what_is_missing(arm, summary)
-
-
-def _confound(arm: ArmResult, summary: Summary) -> str:
+    if arm.doubt in _WHY_NOT_THE_CUT:
+        return _WHY_NOT_THE_CUT[arm.doubt]
     if arm.doubt == "control":
         return (
             f"Control cuts nothing and still differs from the original ({p_is(summary.control.p)}), so no "
             "difference can be put down to a cut: look for state that trials share, and try a new --seed."
         )
-    if arm.doubt == "won_by_length":
+    if arm.doubt in CONFOUNDS:
         return (
-            "The judge went by length: when the shorter reply of a pair was padded with empty words until it "
-            f"was the longer, the winner no longer won. {_REMEDY_FOR_LENGTH}"
+            f"In {share(arm.fallback_trials, arm.trials, 'trial')} the output was a text that no model "
+            "wrote, so the cut may have broken the agent: give the site `withhold: other`, or give the arm "
+            "`fallback: intended` if that text is the proper answer."
         )
-    if arm.doubt == "no_recall":
-        return (
-            "With every control on, the product never recalled what a probe had told it, so the original "
-            "may have had no memory either. The probe adds a pet's name to the first script that has two "
-            "conversations. If the product learns slowly, set `settle:` to the seconds that it takes. If it "
-            "keeps only some kinds of fact, put a script first whose answer is a code, such as B-417."
-        )
-    if arm.doubt == "same_prompts":
-        return (
-            "Every item gave the same prompts and outputs, so this is one comparison and not many: "
-            "check that the agent is given each item's message."
-        )
-    return (
-        f"In {share(arm.fallback_trials, arm.trials, 'trial')} the output was a text that no model wrote, "
-        "so the cut may have broken the agent: give the site `withhold: other`, or give the arm "
-        "`fallback: intended` if that text is the proper answer."
-    )
+    return _what_is_missing(arm, summary)
 
 
 def _what_is_missing(arm: ArmResult, summary: Summary) -> str:

@@ -19,7 +19,13 @@ def run_warnings(summary: Summary) -> Iterator[str]:
             f"{share(failed.total(), trials.total, 'trial').capitalize()} failed: {failures(failed)}. "
             f"By arm: {arms}. Each error is in outputs.jsonl."
         )
-    yield from _about_units(summary)
+    if (units := summary.units) and summary.is_grouped and not units.joined_by:
+        yield (
+            f"The {count(summary.items, 'item')} count as {count(units.count, 'unit')}, since items that are "
+            "equal apart from ids and times are no new evidence. Add different items. If such a field makes "
+            "them differ, as when the agent looks up its input by it, name that field as `group`; "
+            "it cannot be `id` itself."
+        )
     if trials.without_calls:
         yield (
             f"{share(trials.without_calls, trials.total, 'trial').capitalize()} made no backbone call. "
@@ -38,16 +44,4 @@ def run_warnings(summary: Summary) -> Iterator[str]:
             f"The reference checker reads only the last {QUESTION_LENGTH} characters of a question, and "
             f"{count(judge.questions_clipped, 'item')} had more. Put a shorter field first in "
             "`judge.context`, or use a hosted judge."
-        )
-
-
-def _about_units(summary: Summary) -> Iterator[str]:
-    units, items = summary.units, count(summary.items, "item")
-    if units is None:
-        return
-    if summary.is_grouped and not units.joined_by:
-        yield (
-            f"The {items} count as {count(units.count, 'unit')}, since items that are equal apart from ids "
-            "and times are no new evidence. Add different items. If such a field makes them differ, as when "
-            "the agent looks up its input by it, name that field as `group`; it cannot be `id` itself."
         )

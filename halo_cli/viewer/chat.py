@@ -63,11 +63,7 @@ def prompts_of(turn: Turn) -> list[ShownPrompt]:
         marked = []
         for message in call.prompt:
             # What the user has just typed is not remembered, even if a memory says the same.
-            marked.append(
-                (
-                    message.role,
-                    mark_remembered(readable_text(message), [] if message is asked else remembered),
-                )
-            )
+            memories = [] if message is asked else remembered
+            marked.append((message.role, mark_remembered(readable_text(message), memories)))
         prompts.append(ShownPrompt(call.span, marked, [readable_text(message) for message in call.reply]))
     return prompts

@@ -29,7 +29,7 @@ from halo_cli.viewer.asking import TURNS_A_PAGE, first_row, paging, scope_of, tu
 from halo_cli.viewer.chat import chat_of, prompts_of
 from halo_cli.viewer.commands import Commands
 from halo_cli.viewer.filters import read_filters
-from halo_cli.viewer.judgings import judgings_values
+from halo_cli.viewer.judgings import Judgings
 from halo_cli.viewer.runs import unfinished
 from halo_cli.viewer.server import page
 from halo_cli.viewer.timeline import timeline_of
@@ -103,7 +103,7 @@ class Viewer:
         if (state := unfinished(folder)) or not (summary := read_summary(folder)):
             about = {"title": f"{case} / {name}", "name": shlex.quote(name), "label": label}
             return Shown("unfinished.html", "Runs", about | {"state": state})
-        judgings = judgings_values(folder, request.query_params.get("judging"))
+        judgings = Judgings(folder, request.query_params.get("judging"))
         with naming_damage(folder.path):
             values = run_values(folder, judgings.summary or summary, self.traces, judgings.shown)
         judgings.add_answers(values["data"]["pairs"])
