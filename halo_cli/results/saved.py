@@ -95,7 +95,7 @@ def open_run(folder: RunFolder) -> SavedRun:
     arms = [replace(arm, fallback=fallbacks.get(arm.name)) for arm in arms]
     group = manifest["settings"]["group"]
     evidence = Evidence(items, arms, summary.samples, outcomes, _audit(summary), seed, origins, group)
-    evidence = replace(evidence, fresh=fresh)
+    evidence = replace(evidence, fresh=fresh, checks_read_output=not summary.judge.ignores_output)
     if summary.stopped_early:
         evidence = with_units_used(evidence, summary.stopped_early.units_used)
     return SavedRun(folder, manifest, summary, judge, evidence)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from halo_cli.case.model import JudgeSettings
 from halo_cli.judge.difference import agreement
 from halo_cli.results.folder import RunFolder
 from tests.judge.runs import cut_at, outcome
@@ -189,3 +190,14 @@ def test_kappa_corrects_for_chance():
     one, other = (dict(enumerate(side)) for side in zip(*answers, strict=True))
     assert agreement(one | {99: "tie"}, other) == (50, 35, 15, 0.4)
     assert agreement({}, other) == (0, 0, 0, None)
+
+
+def test_checks_that_read_the_output_still_do_in_a_later_judging(halo, server, monkeypatch):
+    no_model = JudgeSettings(rubric="Better.", context=["question"])
+    folder = save_run({"notes": ["O"] * 8}, settings={"judge": no_model.model_dump()})
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    halo("judge", "r", "--rubric", "Prefer brevity.")
+    judge = later_summary(folder)["judge"]
+    assert judge["kind"] == "checks"
+    assert "ignores_output" not in judge
