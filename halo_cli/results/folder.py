@@ -49,7 +49,7 @@ class RunFolder:
         self.verdicts = _Verdicts(path / "verdicts.jsonl", _verdict)
         self._files_recorded: set[str] = set()
 
-    def locked(self) -> filelock.AcquireReturnProxy:
+    def locked(self) -> contextlib.AbstractContextManager[object]:
         """Keep other runs out during a `with` block. If this process is killed, the system frees the lock."""
         try:
             return filelock.FileLock(self.path / ".lock", mode=0o600, blocking=False).acquire()
