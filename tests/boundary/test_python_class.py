@@ -67,6 +67,12 @@ def test_a_mistake_in_the_class(write, source, status, said):
     assert said in run(status=status).said
 
 
+@pytest.mark.parametrize("owner", [None, ""])
+def test_a_memory_with_no_owner_may_be_the_identitys(write, owner):
+    write(CLASS + f"Chat.list_memories = lambda self, user: [{{'id': 1, 'owner': {owner!r}}}]", items=1)
+    assert "some name no owner" in run(status=2).said
+
+
 def test_a_class_that_always_raises_stops_the_run_early(write):
     write("class Chat:\n def send(s, u, c, m, k):\n  raise OSError('closed')\n", items=12)
     assert "every uncut trial of the first 5 items failed" in run(status=1).said

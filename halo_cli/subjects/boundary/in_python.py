@@ -67,7 +67,7 @@ class PythonProduct(Product):
                 raise Stopped(
                     f'{self._target}.list_{kind} must return dicts, each with an "id" and an "owner".'
                 )
-            owner = None if row["owner"] is None else str(row["owner"])
+            owner = None if row["owner"] in (None, "") else str(row["owner"])
             entries.append(Entry(kind, row["id"], owner, str(row.get("text") or "")))
         return entries
 
