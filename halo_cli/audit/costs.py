@@ -11,7 +11,6 @@ from halo_cli.base.records import Costs, Estimate, Trial
 from halo_cli.case.model import Case
 from halo_cli.case.units import units_of
 from halo_cli.judge.statistics import t_quantile
-from halo_plugin.language.vocabulary import ORIGINAL
 from halo_plugin.messages.model import TokenUsage
 from halo_plugin.messages.stored import readable_text
 from halo_plugin.text import Text
@@ -41,8 +40,8 @@ class CostAudit:
     def of_arm(self, arm: str) -> Costs | None:
         """Return None if HALO saw no tokens of the arm's originals."""
         finished = self._run.finished
-        trials = sorted(trial for trial in finished if trial.arm == arm and _original(trial) in finished)
-        if not any(self._spent_by(_original(trial), "prompt_tokens") for trial in trials):
+        trials = sorted(trial for trial in finished if trial.arm == arm and trial.original in finished)
+        if not any(self._spent_by(trial.original, "prompt_tokens") for trial in trials):
             return None
 
         return Costs(
@@ -56,7 +55,7 @@ class CostAudit:
     def _added(self, trials: list[Trial], measure: str) -> Estimate:
         added = {}
         for trial in trials:
-            added[trial] = self._spent_by(_original(trial), measure) - self._spent_by(trial, measure)
+            added[trial] = self._spent_by(trial.original, measure) - self._spent_by(trial, measure)
         return self._estimate(added)
 
     def _spent_by(self, trial: Trial, measure: str) -> float:
@@ -65,7 +64,7 @@ class CostAudit:
     def _size(self, trials: list[Trial]) -> Estimate | None:
         sizes = {}
         for trial in sorted(trials, key=lambda trial: trial.sample):
-            size = _size_in(self._run.record(_original(trial)), self._run.record(trial))
+            size = _size_in(self._run.record(trial.original), self._run.record(trial))
             if size is not None:
                 sizes[trial] = size
             if len(sizes) == _PAIRS_FOR_A_SIZE:
@@ -84,10 +83,6 @@ class CostAudit:
         spread = statistics.stdev(means)
         margin = t_quantile(len(means) - 1) * spread / len(means) ** 0.5 if spread else 0.0
         return Estimate(mean=mean, interval=(mean - margin, mean + margin))
-
-
-def _original(trial: Trial) -> Trial:
-    return trial._replace(arm=ORIGINAL)
 
 
 def _size_in(original: TrialRecord, cut: TrialRecord) -> float | None:

@@ -17,7 +17,6 @@ from halo_cli.audit.records import RunSpans, TrialRecord
 from halo_cli.base.records import Arm, Gap, Leak, Trial
 from halo_cli.base.wording import share
 from halo_plugin.language.edge import is_a_part
-from halo_plugin.language.vocabulary import ORIGINAL
 from halo_plugin.messages.stored import readable_text
 from halo_plugin.text import Text, cached_text, sentences_in
 
@@ -141,7 +140,7 @@ class PartAudit:
         return uses
 
     def _original_of(self, trial: Trial) -> tuple[object, dict[str, PartUse]] | None:
-        trial = trial._replace(arm=ORIGINAL)
+        trial = trial.original
         if trial in self._run.finished and trial not in self._originals:
             record = self._run.record(trial)
             self._originals[trial] = (_behaviour(record), self.uses_in(record))

@@ -4,6 +4,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from halo_plugin.language.vocabulary import ORIGINAL
+
 Status = Literal[
     "ok", "crashed", "timed_out", "blocked", "model_failed", "product_failed", "unfaithful", "check_failed"
 ]
@@ -35,6 +37,11 @@ class Trial(NamedTuple):
     arm: str
     item: str
     sample: int
+
+    @property
+    def original(self) -> "Trial":
+        """The uncut trial that this one is compared with."""
+        return self._replace(arm=ORIGINAL)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """How numbers, lists and names are written in every report."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Json = Mapping[str, Any]
@@ -54,6 +54,12 @@ def share(part: int, whole: int, noun: str) -> str:
 def listed(words: Iterable[str]) -> str:
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def first_listed(words: Sequence[str], most: int) -> str:
+    """List the first few, and count the others: "a, b and 3 more"."""
+    more = [f"{len(words) - most:,} more"] if len(words) > most else []
+    return listed([*words[:most], *more])
 
 
 def failures(tally: Mapping[str, int]) -> str:

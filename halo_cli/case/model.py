@@ -34,6 +34,11 @@ def in_case(folder: Path, path: str | Path) -> Path:
     return folder / os.path.expanduser(path)
 
 
+def absolute_in_case(folder: Path, path: str | Path) -> Path:
+    """As `in_case`, with no `..` left. Links are not followed."""
+    return Path(os.path.abspath(in_case(folder, path)))
+
+
 def short_for(key: str) -> BeforeValidator:
     """Let a bare text stand for a mapping with that one key, as in `backbone: NAME`."""
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
@@ -306,3 +311,7 @@ class Case(BaseCase):
     in_code_labels: frozenset[str] = frozenset()
     # Whether neither the case nor `--cut` names the arms, so that each part gets one.
     has_default_arms: bool = False
+
+    def path_of(self, entry: str) -> Path:
+        """The absolute path that an entry of case.yaml names."""
+        return absolute_in_case(self.folder, entry)

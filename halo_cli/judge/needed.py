@@ -167,7 +167,7 @@ def _is_untested(evidence: Evidence, arm: str, item_id: str) -> bool:
     """
     trials = [Trial(arm, item_id, sample) for sample in range(1, evidence.samples + 1)]
     counted = [trial for trial in trials if _result(trial, evidence.outcomes) != "failed"]
-    originals = [evidence.outcomes[trial._replace(arm=ORIGINAL)] for trial in counted]
+    originals = [evidence.outcomes[trial.original] for trial in counted]
     return all(map(_a_check_lacked_something, originals))
 
 
@@ -195,7 +195,7 @@ def _has_another_cause(evidence: Evidence, arm: str, item_id: str) -> bool:
 
 
 def _result(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> Result:
-    original, cut = outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)
+    original, cut = outcomes.get(trial.original), outcomes.get(trial)
     if original is None or cut is None or original.failure or cut.failure:
         return "failed"
     return result_of_checks(original.passed, cut.passed) or "tie"
@@ -208,7 +208,7 @@ def _follow(
     scores = []
     for sample in range(first.sample, first.sample + MOST_FRESH_PAIRS):
         cut = first._replace(sample=sample)
-        original = cut._replace(arm=ORIGINAL)
+        original = cut.original
         if cut not in fresh or original not in fresh:
             breakage.wanted += [original, cut]
             break

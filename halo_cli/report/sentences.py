@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from halo_cli.backbone.meter import Usage
-from halo_cli.base.wording import count, listed, share
+from halo_cli.base.wording import count, first_listed, listed, share
 from halo_cli.results.model import OriginalResult, Summary
 
 _MOST_ITEMS_NAMED = 12
@@ -72,12 +72,10 @@ def _about_the_checks(summary: Summary, original: OriginalResult) -> Iterator[st
 def items_at(places: Sequence[int], summary: Summary) -> str:
     """Name items by their places among the inputs, and by id if known: "items 3 (dates) and 17 (zones)"."""
     names = []
-    for place in places[:_MOST_ITEMS_NAMED]:
+    for place in places:
         item_id = summary.item_ids.get(place, str(place))
         names.append(item_id if item_id == str(place) else f"{place} ({item_id})")
-    if more := len(places) - len(names):
-        names.append(f"{more:,} more")
-    return f"{'item' if len(places) == 1 else 'items'} {listed(names)}"
+    return f"{'item' if len(places) == 1 else 'items'} {first_listed(names, _MOST_ITEMS_NAMED)}"
 
 
 def _usage(role: str, usage: Usage) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from halo_cli.base.records import Costs, Estimate
-from halo_cli.base.wording import count, dollars, listed, share, signed
+from halo_cli.base.wording import count, dollars, first_listed, listed, share, signed
 from halo_cli.report.findings import Finding
 from halo_cli.report.sentences import items_at
 from halo_cli.report.tables import Table
@@ -87,12 +87,9 @@ def _answer(trim: Trim, summary: Summary) -> Finding:
         claim = "No part can go." if is_decided else "No part is shown to be spare."
         return Finding(claim, _NO_RESULT[trim.ending])
     dropped = [part.name for part in by_size(trim) if part.reason == "dropped"]
-    names = dropped[:_MOST_NAMED]
-    if more := len(dropped) - len(names):
-        names.append(f"{more:,} more")
     claim = f"{share(len(dropped), len(trim.parts), 'part').capitalize()} can go, for these items."
     savings = _savings(costs) if (costs := summary.arms[0].costs) else ["HALO saw no tokens to count."]
-    return Finding(claim, " ".join([f"They do not need {listed(names)}.", *savings]))
+    return Finding(claim, " ".join([f"They do not need {first_listed(dropped, _MOST_NAMED)}.", *savings]))
 
 
 def _savings(costs: Costs) -> Iterator[str]:

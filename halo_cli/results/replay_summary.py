@@ -12,7 +12,7 @@ from halo_cli.case.kinds.calls import REQUEST
 from halo_cli.results.model import ArmResult, RankedArm, ReplaySummary, Summary
 from halo_plugin.language.secrets import hidden_fields
 from halo_plugin.language.span_names import PROMPTS, RECORDING, UNRECORDED_READS, UNRECORDED_TOOL_CALLS
-from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
+from halo_plugin.language.vocabulary import CONTROL
 from halo_plugin.tracking.recording import unrestorable
 
 # In scripts without spaces, each character counts as a word.
@@ -102,7 +102,7 @@ def _mean_change(arm: str, outcomes: Mapping[Trial, Outcome]) -> float | None:
     """The mean share of words that changed: 0 if the replies are the original's, 1 if no word is shared."""
     distances = []
     for trial in sorted(trial for trial in outcomes if trial.arm == arm):
-        original = outcomes[trial._replace(arm=ORIGINAL)].text("output")
+        original = outcomes[trial.original].text("output")
         cut = outcomes[trial].text("output")
         if original is not None and cut is not None:
             first, second = (_WORD.findall(text)[:_MOST_WORDS] for text in (original, cut))

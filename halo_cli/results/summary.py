@@ -238,7 +238,7 @@ def _unrecorded(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> tuple[int, i
         metrics = outcomes[side].metrics if side in outcomes else {}
         return int(metrics.get(UNRECORDED_READS, 0) + metrics.get(UNRECORDED_TOOL_CALLS, 0))
 
-    return calls(trial._replace(arm=ORIGINAL)), calls(trial)
+    return calls(trial.original), calls(trial)
 
 
 def _judged_arm(arm: str, assessed: Assessment, judged: Judged, evidence: Evidence) -> model.JudgedArm:
@@ -326,7 +326,7 @@ def metric_changes(trials: Sequence[Trial], outcomes: Mapping[Trial, Outcome]) -
     """Compare each metric over the pairs in which both trials reported it."""
     values = defaultdict(list)
     for trial in trials:
-        original, cut = outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)
+        original, cut = outcomes.get(trial.original), outcomes.get(trial)
         if original and cut and not (original.failure or cut.failure):
             for name in original.metrics.keys() & cut.metrics.keys():
                 if math.isfinite(cut.metrics[name] - original.metrics[name]):

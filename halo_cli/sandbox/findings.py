@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from halo_cli.backbone.keys import owner_of
-from halo_cli.base.wording import listed
+from halo_cli.base.wording import first_listed
 from halo_cli.sandbox.messages import Findings
 from halo_cli.sandbox.servers import is_socket, paths_in, runs_here
 from halo_plugin.isolation.files import is_within
@@ -20,16 +20,17 @@ def breach(findings: Findings, tolerated: Sequence[str]) -> str | None:
     """Say why the trial must fail, or return None. It may change files under `tolerated`, in private."""
     changed = [path for path in findings.changed if not is_within(path, *tolerated)]
     if changed:
-        is_one = len(changed) == 1
+        files_are = "file is" if len(changed) == 1 else "files are"
         return (
-            f"The agent changed or deleted {_some(changed)}. The real {'file is' if is_one else 'files are'} "
+            f"The agent changed or deleted {first_listed(changed, _SHOWN)}. The real {files_are} "
             "untouched.\nTo give each trial its own copy, add this to case.yaml: "
             f"state: [{', '.join(map(_under_home, _state_for(changed)))}]"
         )
     if findings.denied:
         return (
-            f"The agent used {_some(findings.denied)} in a way that the sandbox cannot redirect. Nothing "
-            "real was changed.\nThe agent must find its files from $HOME, its working folder or `env:`, and "
+            f"The agent used {first_listed(findings.denied, _SHOWN)} in a way that the sandbox cannot "
+            "redirect. Nothing real was changed.\n"
+            "The agent must find its files from $HOME, its working folder or `env:`, and "
             f"case.yaml must list them: state: [{', '.join(map(_under_home, findings.denied))}]"
         )
     # A refusal changes what the agent does only where daily use would have been connected.
@@ -105,8 +106,3 @@ def _real_folder_above(path: str) -> str:
 def _under_home(path: str) -> str:
     home = str(Path.home())
     return "~" + path.removeprefix(home) if path.startswith(home + os.sep) else path
-
-
-def _some(paths: list[str]) -> str:
-    more = [f"{len(paths) - _SHOWN} more"] if len(paths) > _SHOWN else []
-    return listed([*paths[:_SHOWN], *more])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from halo_cli.base.errors import BadInput
 from halo_cli.base.files import digest
-from halo_cli.case.model import Case, in_case
+from halo_cli.case.model import Case
 from halo_cli.sandbox.copies import FolderCopy, is_sqlite_index
 from halo_cli.sandbox.tree import TREE
 from halo_plugin.isolation.copying import copy_at_rest, with_side_files
@@ -99,7 +99,7 @@ def _take_snapshot(case: Case, folder: Path, sent: Mapping[str, Path]) -> None:
 
 
 def _paths(case: Case, entries: list[str]) -> list[Path]:
-    return sorted({Path(os.path.abspath(in_case(case.folder, entry))) for entry in entries})
+    return sorted({case.path_of(entry) for entry in entries})
 
 
 def _lies_in(path: Path, folder: Path) -> bool:

@@ -1,6 +1,5 @@
 """Find the mistakes that only a case with `kind: command` can have."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from halo_cli.case.items import FieldUse
 from halo_cli.case.kinds.agent import AgentReader
 from halo_cli.case.kinds.command import CommandSettings, given_files, script_of
 from halo_cli.case.kinds.reader import Rows
-from halo_cli.case.model import Case, JudgeSettings, in_case
+from halo_cli.case.model import Case, JudgeSettings, absolute_in_case, in_case
 from halo_cli.case.requests import NO_MESSAGE, placeholders
 from halo_cli.case.scripts import CONVERSATIONS
 from halo_cli.case.text import no_such_file
@@ -84,13 +83,11 @@ class CommandReader(AgentReader[CommandSettings]):
         settings, folder, report = self.settings, self.folder, self.document.report
         if not (workdir := settings.folder_to_run_in(folder)).is_dir():
             report(("workdir",), f"there is no folder {workdir}.")
-        private = [os.path.abspath(in_case(folder, entry)) for entry in (*settings.state, *settings.hide)]
+        private = [absolute_in_case(folder, entry) for entry in (*settings.state, *settings.hide)]
         written: dict[Keys, Any] = {("files", path): path for path in settings.files}
         written |= {("sites", name, "writes"): spec.get("writes") for name, spec in settings.sites.items()}
         for keys, path in written.items():
-            if isinstance(path, str) and not any(
-                map(Path(os.path.abspath(in_case(folder, path))).is_relative_to, private)
-            ):
+            if isinstance(path, str) and not any(map(absolute_in_case(folder, path).is_relative_to, private)):
                 report(keys, f"trials have no copy of {path}. List it, or a folder above it, under `state:`.")
         for path, source in settings.templates.items():
             if not in_case(folder, source).is_file():

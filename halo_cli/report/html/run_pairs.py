@@ -14,7 +14,7 @@ from halo_cli.report.html.excerpts import excerpt, excerpts, room_among, room_fo
 from halo_cli.results.folder import RunFolder
 from halo_cli.results.model import Summary
 from halo_plugin.language.secrets import without_secrets
-from halo_plugin.language.vocabulary import CONTROL, ORIGINAL
+from halo_plugin.language.vocabulary import CONTROL
 
 Sides = tuple[Outcome | None, Outcome | None]
 
@@ -39,7 +39,7 @@ def pair_data(
     # An arm may have items of its own, or have stopped early.
     counted = judged.keys() if summary.stopped_early else judged.keys() | outcomes.keys()
     trials = [trial for trial in trials if trial in counted]
-    sides = {trial: (outcomes.get(trial._replace(arm=ORIGINAL)), outcomes.get(trial)) for trial in trials}
+    sides = {trial: (outcomes.get(trial.original), outcomes.get(trial)) for trial in trials}
     sessions = {cut.session_id: original.session_id for original, cut in sides.values() if original and cut}
     evidence = read_evidence(traces, summary.case, summary.name, sessions)
     room = room_among([_longest_output(sides[trial], fields[trial.arm]) for trial in trials])

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import io
-import os
 import platform
 import tempfile
 import zipfile
@@ -15,7 +14,7 @@ from rich.filesize import decimal
 from halo_cli.base.errors import BadInput
 from halo_cli.base.records import Provenance
 from halo_cli.base.wording import count
-from halo_cli.case.model import Case, in_case
+from halo_cli.case.model import Case
 from halo_cli.sandbox.state import copied_files, snapshot_for_run, state_places
 from halo_cli.subjects.base.subject import RunContext
 from halo_cli.subjects.code.environment import real_keys
@@ -82,16 +81,12 @@ def make_parcel(
         run_name=context.name,
         case=replace(case, items=case.items[:1], where=_no_place),
         archive=archive.getvalue(),
-        state={entry: _absolute(case, entry) for entry in entries},
+        state={entry: case.path_of(entry) for entry in entries},
         versions=versions(),
         packages=provenance.packages,
         has_own_environment=(case.folder / ".venv").exists(),
     )
     return parcel, lines
-
-
-def _absolute(case: Case, entry: str) -> Path:
-    return Path(os.path.abspath(in_case(case.folder, entry)))
 
 
 def _size(files: dict[Path, Path]) -> int:
@@ -105,13 +100,13 @@ def _contents(case: Case, context: RunContext, temporary: Path) -> Iterator[tupl
     settings, places = case.settings, state_places(case)
     left_out = {
         *places,
-        *(_absolute(case, entry) for entry in settings.hide),
+        *(case.path_of(entry) for entry in settings.hide),
         context.runs,
         context.traces,
-        _absolute(case, settings.inputs),
+        case.path_of(settings.inputs),
     }
     folders = [case.folder, *([settings.source.path] if settings.source else [])]
-    workdir = _absolute(case, settings.workdir or ".")
+    workdir = case.path_of(settings.workdir or ".")
     # A program that starts in the home folder does not make all of that its own.
     if not Path.home().is_relative_to(workdir):
         folders.append(workdir)
@@ -120,7 +115,7 @@ def _contents(case: Case, context: RunContext, temporary: Path) -> Iterator[tupl
             yield folder, {file: file for file in _files_in(folder, left_out, case.folder)}
     # A snapshot has whole databases, and nothing that is hidden.
     snapshot = snapshot_for_run(case, temporary, context.kept)
-    written_anew = {_absolute(case, path) for path in getattr(settings, "files", ())}
+    written_anew = {case.path_of(path) for path in getattr(settings, "files", ())}
     for real, place in places.items():
         sources = dict(copied_files(real, snapshot / place))
         yield real, {path: source for path, source in sources.items() if path not in written_anew}

@@ -25,7 +25,7 @@ from halo_cli.backbone.meter import Meter
 from halo_cli.backbone.model import ModelAnswer
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.records import TrialResult
-from halo_cli.base.wording import listed
+from halo_cli.base.wording import first_listed
 from halo_cli.case.model import Case
 from halo_cli.run.cluster.calls import question_of, reply_in
 from halo_cli.run.cluster.parcel import Parcel, below, versions
@@ -227,6 +227,5 @@ def _environment_problem(parcel: Parcel, case: Case) -> str | None:
     ]
     if not differing:
         return None
-    more = [f"{len(differing) - _SHOWN_PACKAGES} more"] if len(differing) > _SHOWN_PACKAGES else []
     advice = f", or name the case's environment there in {ENVIRONMENT_VARIABLE}" * parcel.has_own_environment
-    return f"has {listed([*differing[:_SHOWN_PACKAGES], *more])}. Install the manifest's versions{advice}."
+    return f"has {first_listed(differing, _SHOWN_PACKAGES)}. Install the manifest's versions{advice}."

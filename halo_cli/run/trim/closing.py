@@ -149,7 +149,7 @@ def _never_as_good(evidence: Evidence, judged: Judged) -> list[str]:
     """The items on which each trimmed trial failed, or lost before the judge, beside a sound original."""
     losses = defaultdict(list)
     for trial, pair in judged.pairs.items():
-        if trial.arm != TRIMMED or evidence.outcomes[trial._replace(arm=ORIGINAL)].failure:
+        if trial.arm != TRIMMED or evidence.outcomes[trial.original].failure:
             continue
         result = judged.verdicts[trial].result if trial in judged.verdicts else "tie"
         # Where the checks decide, fresh pairs have looked into a loss.

@@ -203,7 +203,7 @@ class SearchTrials:
         arm = self._parts.arm_without([])
         pairs = {}
         for trial, (original, other) in sides.items():
-            outcomes = {trial._replace(arm=ORIGINAL): original, trial._replace(arm=arm.name): other}
+            outcomes = {trial.original: original, trial._replace(arm=arm.name): other}
             pair = make_pair(arm, self._items[trial.item], trial.sample, outcomes, settings)
             if isinstance(pair, Pair):
                 pairs[trial] = pair

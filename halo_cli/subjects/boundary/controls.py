@@ -141,5 +141,5 @@ class ControlActivity:
         return 0
 
     def _withheld(self, trial: Trial, name: str) -> bool:
-        acted_in_original = self._acted.get((trial._replace(arm=ORIGINAL), name))
+        acted_in_original = self._acted.get((trial.original, name))
         return acted_in_original is not False and not self._acted.get((trial, name))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from halo_cli.base.files import file_digest
 from halo_cli.base.records import Checkout
+from halo_cli.base.wording import first_listed
 from halo_cli.case.code import case_files
 from halo_cli.case.model import Case, Source
 from halo_cli.sandbox.permissions import permissions
@@ -84,8 +85,7 @@ def source_warnings(source: Source) -> list[str]:
     elif source.commit and found.commit and not found.commit.startswith(source.commit.lower()):
         warnings.append(f"The source is at commit {found.commit[:12]}, not the pinned {source.commit[:12]}.")
     if changed := found.changed:
-        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
-        warnings.append(f"The source has changes that are not committed: {', '.join(changed[:3])}{more}.")
+        warnings.append(f"The source has changes that are not committed: {first_listed(changed, 3)}.")
     return warnings
 
 

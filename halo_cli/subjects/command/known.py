@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from halo_cli.backbone.keys import MAKERS
 from halo_cli.base.wording import Json
-from halo_cli.case.model import in_case
+from halo_cli.case.model import absolute_in_case
 from halo_cli.subjects.command.address import endpoint_at
 from halo_cli.subjects.command.draft import Draft
 from halo_cli.subjects.command.kept import spelled
@@ -133,4 +133,4 @@ def _python_of(words: list[str]) -> list[str]:
 
 
 def _absolute(path: str) -> Path:
-    return Path(os.path.abspath(in_case(Path.cwd(), path)))
+    return absolute_in_case(Path.cwd(), path)

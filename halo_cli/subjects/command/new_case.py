@@ -19,7 +19,7 @@ from halo_cli.case import needs
 from halo_cli.case.credentials import url_holds_secret
 from halo_cli.case.document import texts_in
 from halo_cli.case.load import load_case, open_case
-from halo_cli.case.model import Case, Overrides, in_case
+from halo_cli.case.model import Case, Overrides, absolute_in_case
 from halo_cli.case.recorded import at_usual_url
 from halo_cli.case.requests import placeholders
 from halo_cli.case.scripts import CONVERSATIONS
@@ -177,9 +177,7 @@ def _complete_draft(draft: Draft, explored: Explored, known: Known) -> list[Path
     said = [[probe.item.fields, [call.response for call in probe.calls]] for probe in explored.probes]
     places = kept_places(written, terms_of(text for _, text in texts_in(said)))
     # A trial does not report what it writes in the state, so any of that may be written.
-    entries = {
-        entry: Path(os.path.abspath(in_case(draft.folder, entry))) for entry in draft.settings["state"]
-    }
+    entries = {entry: absolute_in_case(draft.folder, entry) for entry in draft.settings["state"]}
     listed_already = [path for entry, path in entries.items() if entry not in draft.settings.get("files", ())]
     state = {*entries.values(), *known.state, *state_for(places, written)}
     outermost = sorted(path for path in state if state.isdisjoint(path.parents))
@@ -307,7 +305,7 @@ def _describe_copies(case: Case) -> Iterator[str]:
     yield "Each trial gets a copy of these, and the real ones stay as they are:"
     files = list(state_files(case))
     for entry in case.settings.state:
-        path = Path(os.path.abspath(in_case(case.folder, entry)))
+        path = case.path_of(entry)
         sizes = [file.stat().st_size for file in files if file.is_relative_to(path)]
         held = f"{count(len(sizes), 'file')}, {decimal(sum(sizes))}" if sizes else "no files yet"
         yield f"  {spelled(path, None)} ({held})"

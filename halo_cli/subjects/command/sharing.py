@@ -82,4 +82,4 @@ class Sharing:
 
 def _series_of(request: TrialRequest) -> Hashable:
     """An original and its cut arms have the same series, which is named by the original's trial."""
-    return request.trial if request.arm.name == CONTROL else request.trial._replace(arm=ORIGINAL)
+    return request.trial if request.arm.name == CONTROL else request.trial.original

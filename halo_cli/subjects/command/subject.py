@@ -228,7 +228,7 @@ class CommandSubject(CodeSubject):
     def _folder_to_run_in(self, scratch: Scratch) -> str:
         """Keep the real name where that works, since some programs file their memory under it."""
         workdir = str(self._workdir)
-        state = [os.path.abspath(in_case(self._case.folder, entry)) for entry in self._settings.state]
+        state = [str(self._case.path_of(entry)) for entry in self._settings.state]
         holds_state = any(is_within(real, workdir) or is_within(workdir, real) for real in state)
         if self._protection.name == NAMESPACES or (self._protection.name == LANDLOCK and not holds_state):
             return workdir

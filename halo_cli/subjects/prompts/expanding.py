@@ -13,7 +13,7 @@ from halo_cli.base.records import Arm
 from halo_cli.base.wording import listed
 from halo_cli.case.model import Case
 from halo_cli.case.text import no_such_file
-from halo_cli.subjects.prompts.file_parts import FileParts, TextFile, absolute
+from halo_cli.subjects.prompts.file_parts import FileParts, TextFile
 from halo_cli.subjects.prompts.naming import name_for_part, site_name
 from halo_cli.subjects.prompts.sections import main_sections
 from halo_plugin.language.edge import is_a_part
@@ -51,7 +51,7 @@ def with_file_parts(case: Case) -> Case:
     if case.kind not in ("python", "command"):
         raise BadInput(f"{case.where()}: files can be cut only in a case with an `entry` or a `command`.")
     state = _state_with(case, [spec["reads"] for spec in reading.values()])
-    links = list(_links_in(absolute(case, entry) for entry in state))
+    links = list(_links_in(case.path_of(entry) for entry in state))
     for name, spec in reading.items():
         if same := _other_names(case, str(spec["reads"]), links, state):
             sites[name] = spec | {"links": same}
@@ -108,15 +108,15 @@ def _add(sites: Sites, name: str, spec: dict[str, Any]) -> None:
 
 
 def _add_whole(sites: Sites, case: Case, path: str) -> None:
-    real = absolute(case, path)
+    real = case.path_of(path)
     _add(sites, name_for_part(real.name if real.is_dir() else real.stem, sites), {"reads": path})
 
 
 def _add_sections(sites: Sites, case: Case, path: str, where: str) -> None:
-    if absolute(case, path).is_dir():
+    if case.path_of(path).is_dir():
         raise BadInput(f'{where}: {path} is a folder, and has no sections. Write {{each: "{path}/*"}}.')
     try:
-        headings = main_sections(TextFile.read(absolute(case, path)).text)
+        headings = main_sections(TextFile.read(case.path_of(path)).text)
     except ValueError as error:
         raise BadInput(f"{where}: {path} {error}") from None
     for heading in headings:
@@ -137,9 +137,9 @@ def _spellings(case: Case, path: str) -> list[str]:
 def _locate(case: Case, path: str, where: str) -> str:
     spellings = _spellings(case, path)
     for spelling in spellings:
-        if absolute(case, spelling).exists():
+        if case.path_of(spelling).exists():
             return spelling
-    raise BadInput(f"{where}: {no_such_file(absolute(case, spellings[-1]))}")
+    raise BadInput(f"{where}: {no_such_file(case.path_of(spellings[-1]))}")
 
 
 def _matches(case: Case, pattern: str, where: str) -> list[str]:
@@ -147,7 +147,7 @@ def _matches(case: Case, pattern: str, where: str) -> list[str]:
         found = sorted(glob.glob(os.path.expanduser(spelling), root_dir=case.folder, recursive=True))
         if spelling.startswith("~"):
             found = [os.path.join("~", os.path.relpath(path, Path.home())) for path in found]
-        if found := [path for path in found if absolute(case, path).exists()]:
+        if found := [path for path in found if case.path_of(path).exists()]:
             return found
     raise BadInput(f'{where}: no file or folder is like "{pattern}".')
 
@@ -156,16 +156,16 @@ def _state_with(case: Case, paths: list[str]) -> list[str]:
     """Add what the state lacks. A folder can be missing only from a copy of the folder around it."""
     state = list(case.settings.state)
     for path in paths:
-        real = absolute(case, path)
+        real = case.path_of(path)
         is_wide = any(folder.is_relative_to(real.parent) for folder in (Path.home(), case.folder))
         wanted = os.path.dirname(path) if real.is_dir() and not is_wide else path
-        if not _has_copy(case, absolute(case, wanted), state):
+        if not _has_copy(case, case.path_of(wanted), state):
             state.append(wanted)
     return state
 
 
 def _has_copy(case: Case, path: Path, state: list[str]) -> bool:
-    return any(path.is_relative_to(absolute(case, entry)) for entry in state)
+    return any(path.is_relative_to(case.path_of(entry)) for entry in state)
 
 
 def _links_in(roots: Iterable[Path]) -> Iterator[Path]:
@@ -178,7 +178,7 @@ def _links_in(roots: Iterable[Path]) -> Iterator[Path]:
 
 def _other_names(case: Case, path: str, links: list[Path], state: list[str]) -> list[str]:
     """A trial's copy has a file in place of each link, so a cut of AGENTS.md must also reach CLAUDE.md."""
-    named = absolute(case, path)
+    named = case.path_of(path)
     real = named.resolve()
     names = {real}
     for link in links:

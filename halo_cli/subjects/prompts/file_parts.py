@@ -1,7 +1,6 @@
 """`reads:` sites: a file, a folder or a section that the trial's copy lacks."""
 
 import contextlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from halo_cli.base.errors import BadInput
-from halo_cli.case.model import Case, in_case
+from halo_cli.case.model import Case
 from halo_cli.case.text import MEGABYTE, encoding_of
 from halo_cli.subjects.prompts.sections import Section, find_section, section_names
 from halo_plugin.gate.gate import Gate
@@ -67,7 +66,7 @@ class FileParts:
             if "reads" not in spec:
                 continue
             site = parse_site(name, spec)
-            paths = [absolute(case, path) for path in (site.reads, *site.links)]
+            paths = [case.path_of(path) for path in (site.reads, *site.links)]
             try:
                 self._parts.append(_read_part(site, paths, copy_of(paths[0])))
             except (OSError, ValueError) as error:
@@ -102,10 +101,6 @@ class FileParts:
                 blanks = [(place, "") for part in parts for place in part.ranges]
                 edits[path] = replace_ranges(file.text.raw, blanks).encode(file.encoding)
         return edits
-
-
-def absolute(case: Case, path: str) -> Path:
-    return Path(os.path.abspath(in_case(case.folder, path)))
 
 
 def _read_part(site: Site, paths: list[Path], copy: Path) -> _Part:
