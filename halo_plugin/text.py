@@ -1,7 +1,7 @@
 r"""Decide whether a text occurs in another, and where. This is HALO's only matcher.
 
-Texts are compared by their words. So escapes (JSON, Python, HTML, URL), letter case, punctuation, line breaks
-and Unicode's normal forms make no difference:
+Texts are compared by their words. So escapes (JSON, YAML, Python, HTML, URL), letter case, accents,
+punctuation, emphasis, line breaks and Unicode's normal forms make no difference:
 
     >>> prompt = Text('{"notes": "Zo\\u00eb keeps BEES"}')
     >>> prompt.find(Text("Zoë keeps bees."))
@@ -32,6 +32,8 @@ _ESCAPE = re.compile(
     r"u(?P<high>[dD][89abAB][0-9a-fA-F]{2})\\+u(?P<low>[dD][c-fC-F][0-9a-fA-F]{2})"
     r"|(?P<bytes>x[c-fC-F][0-9a-fA-F](?:\\+x[89abAB][0-9a-fA-F]){1,3})"
     r"|(?P<code>u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5})"
+    # YAML may break a line after any such code, even within a word.
+    r"(?:\\\r?\n +|\\{3}n +)?"
     r"|(?P<letter>[nrt\"'/]))"
     r"|\x1b(?P<colour>\[[0-9;]*m)"
     r"|&(?P<entity>#?\w{2,8});"
@@ -56,6 +58,21 @@ _UNSPACED = f"\u0e00-\u0eff\u1000-\u1049\u1780-\u17d3\u3040-\u30ff\uff66-\uff9f{
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _WORD = re.compile(rf"{_LETTER}+(?:[{_MARKS}]+{_LETTER}*)*|[{_UNSPACED}]")
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
+# These tags stand between the words of a sentence, as in a table's cell or a search result.
+_INLINE_TAG = re.compile(r"</?(?:br|em|strong|mark|b|i|u) ?/?>")
+# Latin, Greek and Cyrillic letters with accents, and the full-width Latin ones.
+_VARIANTS = [*range(0xC0, 0x460), *range(0x1E00, 0x2000), *range(0xFF10, 0xFF5B)]
+_PLAIN_LETTERS: dict[int, str] = {
+    **{code: unicodedata.normalize("NFKD", chr(code))[0].strip() or chr(code) for code in _VARIANTS},
+    # Loose accents, and Arabic vowel marks.
+    **dict.fromkeys([*range(0x300, 0x370), *range(0x64B, 0x653)], ""),
+    # Turkish has a dotless i, whose capital is the usual I.
+    0x131: "i",
+}
+
+_APOSTROPHES = "'\u2019"
+# Someone who searches for one of these characters means the others too: Turkish i, Greek s and apostrophes.
+_TYPED_ALIKE = ("iI\u0130\u0131", "\u03a3\u03c3\u03c2", _APOSTROPHES)
 
 _SENTENCE_END = re.compile(r"[\r\n]|(?<=[.!?؟۔।])\s+|(?<=[。！？])")
 _BULLET = re.compile(r"^(?:[-*+•]|\d+[.)])\s+")
@@ -63,7 +80,11 @@ _HEADING = re.compile(r"#+ ")
 _PHRASE_END = re.compile(r"[ \t]*(?:$|[^\w \t])")
 # What follows a clipped sentence: the end of the line or of a string, an ellipsis, "[truncated]" or a tag.
 # After a full stop or a colon, the words are a shorter sentence or a label.
-_CLIP_END = re.compile(r"""[^\w\n.!?:。]{0,3}(?:$|[\r\n…\[<|]|\.\.\.|["'] *[,\]})])""")
+_CLIP_END = re.compile(
+    # The clip may have left half an escape, or some bytes of a character.
+    r"(?:[ ,、]?(?:\\+[ux]?[0-9a-fA-F]{0,4}|%[0-9a-fA-F]{0,2}|&#?\w{0,6}|[\xc2-\xf4\ufffd])){0,3}"
+    r"""[^\w\n.!?:。]{0,3}(?:$|[\r\n…\[<|]|\.\.\.|["'] *[,\]})])"""
+)
 
 
 class Range(NamedTuple):
@@ -92,8 +113,8 @@ class Text:
 
     @functools.cached_property
     def folded(self) -> str:
-        """The words in lower case, with a space on each side of each: " zoë keeps bees "."""
-        return f" {' '.join(_WORD.findall(self.decoded)).casefold()} "
+        """The words in plain lower case, with a space on each side of each: " zoe keeps bees "."""
+        return f" {fold(' '.join(_WORD.findall(self._without_tags())))} "
 
     @property
     def words(self) -> list[str]:
@@ -159,6 +180,8 @@ class Text:
         """
         pattern = re.escape(wanted.decoded)
         if as_typed:
+            any_apostrophe = f"[{_APOSTROPHES}]"
+            pattern = re.sub(any_apostrophe, any_apostrophe, pattern)
             pattern = "(?i)" + pattern.replace("\\ ", r"\s+")
         matches = re.finditer(pattern, self.decoded)
         return [self.raw_range(*match.span()) for match in matches if match[0]]
@@ -195,11 +218,15 @@ class Text:
         self._rewrites.append(rewrite)
         return True
 
+    def _without_tags(self) -> str:
+        """`decoded`, with as many spaces in place of each inline tag."""
+        return _INLINE_TAG.sub(lambda tag: " " * len(tag[0]), self.decoded)
+
     @functools.cached_property
     def _word_bounds(self) -> "array[int]":
         """The start and end of each word in `decoded`. A list would take ten times the memory."""
         bounds = array("I")
-        for word in _WORD.finditer(self.decoded):
+        for word in _WORD.finditer(self._without_tags()):
             bounds.extend(word.span())
         return bounds
 
@@ -229,7 +256,7 @@ class Text:
             if 2 * number == len(self._word_bounds):
                 return end
             place = self._word_range(number)
-            word = self.decoded[place.start : place.end].casefold()
+            word = fold(self.decoded[place.start : place.end])
             if word != expected:
                 is_cut_in_half = expected.startswith(word) and not word.isdigit()
                 return place.end if is_cut_in_half else end
@@ -298,6 +325,12 @@ def _unescape(escape: re.Match[str]) -> str:
 cached_text = functools.lru_cache(maxsize=256)(Text)
 
 
+def fold(text: str) -> str:
+    """The text in lower case and without accents: "Zoë" gives "zoe"."""
+    lower = text.casefold()
+    return lower if lower.isascii() else lower.translate(_PLAIN_LETTERS)
+
+
 def composed(text: str) -> str:
     """The text in NFC, where an exact comparison must not depend on how a system stores "ö"."""
     return unicodedata.normalize("NFC", text)
@@ -306,6 +339,7 @@ def composed(text: str) -> str:
 def spellings(character: str) -> set[str]:
     """The ways to write a character, for a search that must run in SQL: "ö" gives "Ö", "%C3%B6" and more."""
     cases = {character, character.lower(), character.upper()}
+    cases.update(*(alike for alike in _TYPED_ALIKE if character in alike))
     forms = cases | {unicodedata.normalize("NFD", case) for case in cases}
     return {escape(form) for form in forms for escape in ESCAPERS}
 

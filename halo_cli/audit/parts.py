@@ -18,7 +18,7 @@ from halo_cli.base.records import Arm, Gap, Leak, Trial
 from halo_cli.base.wording import share
 from halo_plugin.language.edge import is_a_part
 from halo_plugin.messages.stored import readable_text
-from halo_plugin.text import Text, cached_text, sentences_in
+from halo_plugin.text import Text, cached_text, fold, sentences_in
 
 _FRONT_MATTER = re.compile(r"\A\s*---\s*[\r\n](.*?)[\r\n]---", re.DOTALL)
 _YAML_KEY = re.compile(r"(?:^|(?<=[\r\n]))[\w-]+:")
@@ -208,7 +208,7 @@ class _Prompts:
     def lines_with(self, name: Text) -> set[str]:
         if not (name.has_words and self.text.contains(name)):
             return set()
-        return {line for line in self.lines if name.words[0] in line.casefold() and Text(line).contains(name)}
+        return {line for line in self.lines if name.words[0] in fold(line) and Text(line).contains(name)}
 
 
 def _count_parts_with(texts: Iterable[str]) -> Counter[str]:

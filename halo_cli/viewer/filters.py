@@ -113,8 +113,6 @@ def _holds(word: str) -> str:
 
 def _as_stored(character: str) -> str:
     """A pattern for one character, however it is escaped. Each level of JSON doubles the backslashes."""
-    if character.isascii() and character.isalnum():
-        return character
     if character.isspace():
         return r"(?:\s|\\+[nrt]|%20)+"
     patterns = []

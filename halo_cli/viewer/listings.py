@@ -17,6 +17,7 @@ from halo_cli.store.spans import among, select_few_spans
 from halo_cli.viewer.filters import Filters
 from halo_cli.viewer.links import to_span
 from halo_cli.viewer.runs import unfinished
+from halo_plugin.text import fold
 
 PER_PAGE = 200
 
@@ -113,7 +114,7 @@ def _passes(filters: Filters, text: str, began: datetime | None) -> bool:
         return False
     if filters.until and not (began and began < filters.until):
         return False
-    return all(word.casefold() in text.casefold() for word in filters.words)
+    return all(fold(word) in fold(text) for word in filters.words)
 
 
 def _about(folder: RunFolder) -> tuple[str, datetime | None, bool]:

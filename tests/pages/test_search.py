@@ -10,6 +10,7 @@ from halo_cli.viewer.marks import quote_around
 
 SAID = 'Özlem &amp; Zoe\u0308 moved\nto Москва, and wrote {"password_hint": "bees"}.'
 CALL = {"type": "tool_call", "name": "remember", "arguments": {"topic": "harbour"}}
+PETS = "Fındık\u2019s σκύλος, İzmir"
 SPANS = {
     "call": {
         "gen_ai.operation.name": "chat",
@@ -24,7 +25,9 @@ SPANS = {
             {"$halo": "record", "class": "a:Message", "value": {"name": None}}
         ),
     },
-    "write": {"halo.value": json.dumps({"allergy": "Nüsse", "home": "Straße"}, ensure_ascii=False)},
+    "write": {
+        "halo.value": json.dumps({"allergy": "Nüsse", "home": "Straße", "pet": PETS}, ensure_ascii=False)
+    },
 }
 
 
@@ -60,6 +63,12 @@ def test_a_tools_arguments_and_a_memorys_own_keys_are_found(found):
 @pytest.mark.parametrize("query", ["STRASSE", "straße", "NÜßE"])
 def test_a_sharp_s_and_a_double_s_find_each_other(found, query):
     assert found(query) == ["write"]
+
+
+@pytest.mark.parametrize("query", ["FINDIK", "fındık's", "ΣΚΎΛΟΣ", "izmir", "İZMİR"])
+def test_letters_that_are_typed_alike_find_each_other(found, query):
+    assert found(query) == ["write"]
+    assert any(piece.marked for piece in quote_around(PETS, [query]))
 
 
 def test_the_json_around_it_is_not_found(found):

@@ -4,6 +4,7 @@ import unicodedata
 import urllib.parse
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,6 +60,39 @@ def test_a_clipped_sentence_is_found_with_its_half_word(template):
     assert found(template.format(clipped), "She keeps her bees on the roof of the school.") == [clipped]
 
 
+@pytest.mark.parametrize("escape", [json.dumps, urllib.parse.quote, lambda text: repr(text.encode())])
+def test_a_clip_may_end_within_an_escape(escape):
+    sentence = "ユーザーの犬の名前はポチで、毎朝公園を散歩するのが好きです。"
+    written = escape(sentence)
+    lengths = range(len(written) // 2, len(written) // 2 + 13)
+    assert [length for length in lengths if not found(f"{written[:length]}...", sentence)] == []
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        str.upper,
+        lambda text: text.replace("i", "İ").upper(),
+        lambda text: "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c)),
+        lambda text: yaml.dump([text * 3]),
+        lambda text: json.dumps(yaml.dump([text * 3])),
+        lambda text: text.replace(" ", "<br>"),
+        lambda text: html.escape("<em>{}</em> {}".format(*text.split(" ", 1))),
+    ],
+)
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Köpeğinin adı Fındık ve İzmir'de ılık havayı sever. ",
+        "Собаку пользователя зовут Ёршик, и она боится звуков. ",
+        "Ο σκύλος του λέγεται Άρης και φοβάται τους θορύβους. ",
+        "اسم كلب المستخدم هو مشمش ويحب المشي في الحديقة. ",
+    ],
+)
+def test_case_accents_tags_and_folded_lines_hide_no_sentence(sentence, rewrite):
+    assert len(found(rewrite(sentence), sentence)) in (1, 3)
+
+
 def test_a_short_sentence_is_found_only_as_a_phrase_of_its_own():
     assert found("user: Yes. Say yes to all.", "Yes.") == ["Yes."]
     assert Text("user: Yes. Say yes to all.").count(Text("Yes.")) == 2
@@ -77,7 +111,7 @@ def test_a_text_without_words_is_found_as_it_is():
 
 
 def test_a_terminals_colours_are_no_part_of_a_word():
-    assert Text(json.dumps("\x1b[1;32mZoë\x1b[0m keeps bees")).words == ["zoë", "keeps", "bees"]
+    assert Text(json.dumps("\x1b[1;32mZoë\x1b[0m keeps bees")).words == ["zoe", "keeps", "bees"]
 
 
 def test_sentences():
