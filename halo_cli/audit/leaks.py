@@ -2,11 +2,15 @@
 
 Each withheld sentence is looked for in each prompt of its trial. Where it occurs, it is a leak unless the
 user has just typed it, the model wrote it afresh, or it belongs to the agent's fixed instructions.
+
+Another site may also carry it in other words. That shows when the judged output still has a rare term of it,
+such as a name, which the model got from that site.
 """
 
 import functools
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from halo_cli.audit.prompt import Prompt
@@ -17,6 +21,7 @@ from halo_plugin.messages.stored import readable_text
 from halo_plugin.text import Range, Text
 
 _FEWEST_CHARACTERS = 4
+_SHORTEST_TERM = 3
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ def find_leaks(run: RunSpans, arm: Arm, sources: Sources, parts: Container[str] 
         return ()
     spread = _Spread()
     sightings: list[_Sighting] = []
+    repeated_terms: list[_Sighting] = []
     for record in run.records(arm.name):
         crossings = [each for each in record.crossings if not (each.cut and each.site in parts)]
         search = _TrialSearch(
@@ -65,7 +71,11 @@ def find_leaks(run: RunSpans, arm: Arm, sources: Sources, parts: Container[str] 
         )
         spread.add(record.trial.item, search.withheld)
         sightings += dict.fromkeys(search.sightings())
+        output = Text(record.outcome.text(arm.field) or "")
+        repeated_terms += search.terms_repeated_in(output)
+        spread.add_terms(record.trial.item, [output, *search.texts_at_sites()])
     sightings = [sighting for sighting in sightings if not spread.may_be_chance(sighting)]
+    reworded = [sighting for sighting in repeated_terms if spread.is_rare(sighting.sentence)]
     fixed = _fixed_sentences(run, arm, sightings, spread, sources)
 
     trials: dict[tuple[str, str | None], set[Trial]] = defaultdict(set)
@@ -75,6 +85,9 @@ def find_leaks(run: RunSpans, arm: Arm, sources: Sources, parts: Container[str] 
             trials[sighting.site, sighting.through].add(sighting.trial)
             if spread.is_telling(sighting):
                 telling_trials[sighting.site, sighting.through].add(sighting.trial)
+    for sighting in reworded:
+        trials[sighting.site, sighting.through].add(sighting.trial)
+        telling_trials[sighting.site, sighting.through].add(sighting.trial)
     leaks = [
         Leak(site=site, through=through, trials=len(found), telling_trials=len(telling_trials[site, through]))
         for (site, through), found in trials.items()
@@ -97,16 +110,43 @@ class _TrialSearch:
         self._was_withheld_whole = functools.cache(self._is_in_one_cut)
 
     def sightings(self) -> Iterator[_Sighting]:
+        for call in self._record.calls if self._seen else ():
+            prompt = Prompt(call.prompt)
+            for withheld in self._seen:
+                yield from self._sightings_in(call, prompt, withheld)
+
+    def terms_repeated_in(self, output: Text) -> Iterator[_Sighting]:
+        """Find the terms of the other withheld sentences that came through a site, and are in the output."""
+        terms = _terms_in([output]) - _terms_in(withheld.sentence for withheld in self._seen)
+        prompt_of = functools.cache(lambda call: Prompt(call.prompt))
+        for crossing in dict.fromkeys(withheld.crossing for withheld in self.withheld):
+            sentences = [withheld.sentence for withheld in self.withheld if withheld.crossing is crossing]
+            for term in map(self._text, sorted(terms & _terms_in(sentences))):
+                places = self._places_of(term)
+                call = next((call for call in places.authors if call.start_ns >= crossing.start_ns), None)
+                if call and places.carriers and not self._was_asked_about(term, prompt_of(call)):
+                    sightings = self._sightings_in(call, prompt_of(call), _Withheld(term, crossing))
+                    yield from (sighting for sighting in sightings if sighting.through)
+
+    def texts_at_sites(self) -> set[Text]:
+        return {self._text(crossing.value) for crossing in self._record.crossings}
+
+    @functools.cached_property
+    def _seen(self) -> list[_Withheld]:
+        """The withheld sentences that some prompt has."""
         if not self.withheld:
-            return
+            return []
         calls = self._record.calls
         messages = dict.fromkeys(readable_text(message) for call in calls for message in call.prompt)
         all_messages = Text("\n".join(messages))
-        seen = [withheld for withheld in self.withheld if all_messages.count(withheld.sentence)]
-        for call in calls if seen else ():
-            prompt = Prompt(call.prompt)
-            for withheld in seen:
-                yield from self._sightings_in(call, prompt, withheld)
+        return [withheld for withheld in self.withheld if all_messages.count(withheld.sentence)]
+
+    def _was_asked_about(self, term: Text, prompt: Prompt) -> bool:
+        """Whether the user has just typed the term, so that a reply would have it in any case."""
+        for said in self._places_of(term).item_texts:
+            if prompt.find_typed(said.text, anywhere=said.is_question or not self._sources.knows_question):
+                return True
+        return False
 
     def _list_withheld(self) -> list[_Withheld]:
         found: dict[tuple[str, str], _Withheld] = {}
@@ -256,6 +296,18 @@ def _may_carry(crossing: TrialCrossing, *, needs_a_label: bool) -> bool:
     return bool(crossing.channel or crossing.step or not needs_a_label) and not (crossing.cut or is_write)
 
 
+def _terms_in(texts: Iterable[Text]) -> set[str]:
+    """The words of the texts. A short one, such as a Chinese character, is taken with the next."""
+    terms = set()
+    for words in (text.words for text in texts):
+        for word, following in itertools.zip_longest(words, words[1:]):
+            if len(word) >= _SHORTEST_TERM:
+                terms.add(word)
+            elif following:
+                terms.add(f"{word} {following}")
+    return terms
+
+
 class _Spread:
     """For which items each sentence was withheld. One that a site has for every item may be mere wording."""
 
@@ -263,10 +315,21 @@ class _Spread:
         # For each site, the items of each sentence. A sentence is known by its folded text.
         self._items: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._varying = functools.cache(self._sentences_that_vary)
+        self._counted_items: set[str] = set()
+        self._items_with_term = Counter[str]()
 
     def add(self, item: str, withheld: Sequence[_Withheld]) -> None:
         for entry in withheld:
             self._items[entry.crossing.site][entry.sentence.folded].add(item)
+
+    def add_terms(self, item: str, texts: Iterable[Text]) -> None:
+        if item not in self._counted_items:
+            self._counted_items.add(item)
+            self._items_with_term.update(_terms_in(texts))
+
+    def is_rare(self, term: Text) -> bool:
+        """Whether at most a fifth of the items have it, at a site or in their output."""
+        return max(self._items_with_term[term.folded.strip()], 1) * 5 <= len(self._counted_items)
 
     def is_telling(self, sighting: _Sighting) -> bool:
         """Whether the sentence differs between items, or else nothing at its site does."""

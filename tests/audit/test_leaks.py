@@ -28,15 +28,16 @@ def leaks_in(*trials, question="Hello"):
     """Each trial is the list of its crossings and calls, and has an item of its own."""
     records = []
     for number, steps in enumerate(trials):
-        outcome = Outcome(arm="a", item=str(number), sample=1, status="ok", session_id="s", trace_id="t")
-        records.append(record := TrialRecord(Trial("a", str(number), 1), outcome))
-        for time, step in enumerate(steps, 1):
-            made = step(time)
-            (record.calls if isinstance(made, TrialCall) else record.crossings).append(made)
+        made = [step(time) for time, step in enumerate(steps, 1)]
+        calls = [step for step in made if isinstance(step, TrialCall)]
+        trial, output = Trial("a", str(number), 1), calls[-1].reply[0].text
+        outcome = Outcome(**trial._asdict(), status="ok", session_id="s", trace_id="t", output=output)
+        records.append(TrialRecord(trial, outcome, calls, [step for step in made if step not in calls]))
     said = [ItemText(Text(question), is_question=True, is_repeated=False)]
     sources = SimpleNamespace(
         breadth_of=lambda site: 0,
         is_script=False,
+        knows_question=True,
         is_recorded_call=False,
         item_texts=lambda item: said,
         is_in_code=lambda text: False,
@@ -65,6 +66,33 @@ def test_the_users_message_excuses_only_its_own_place():
 
 def test_text_that_the_model_wrote_after_the_cut_is_no_leak():
     assert leaks_in([crossing("notes", FACT, cut=True), call(user="Hi", reply=FACT), call(user=FACT)]) == []
+
+
+def dog_trials(note, profile, reply, names=("Biscuit", "Max", "Nutmeg", "Pebble", "Clover"), user="Hello"):
+    trials = []
+    for name in names:
+        shown = profile.format(name)
+        steps = [crossing("notes", note.format(name), cut=True), crossing("profile", shown)]
+        trials.append([*steps, call(system=shown, user=user, reply=reply.format(name))])
+    return trials
+
+
+def test_a_reworded_copy_is_a_leak_if_the_reply_repeats_its_rare_word():
+    note, profile = "The user has a dog called {}.", "pets: dog ({}), and no cat"
+    assert leaks_in(*dog_trials(note, profile, "Your dog is {}.")) == [("profile", 5)]
+    assert leaks_in(*dog_trials(note, profile, "I do not know the name of your dog.")) == []
+    assert leaks_in(*dog_trials(note, "pets: a dog", "Your dog is {}.")) == []
+
+
+def test_a_reworded_name_in_a_script_without_spaces_is_a_leak():
+    names = ("ポチ丸", "タマ吉", "ゴンザ", "ハチ公", "モモ太")
+    assert leaks_in(*dog_trials("犬の名前は{}です。", "ペット: {}", "{}ですね。", names)) == [("profile", 5)]
+
+
+def test_a_rare_word_of_the_question_is_no_leak():
+    question = "Who is older: Biscuit, Max, Nutmeg, Pebble or Clover?"
+    trials = dog_trials("The user has a dog called {}.", "pets: {}", "It is {}.", user=question)
+    assert leaks_in(*trials, question=question) == []
 
 
 def test_a_clipped_memory_is_a_leak():
