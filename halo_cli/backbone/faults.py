@@ -10,7 +10,18 @@ from typing import Any, Literal
 
 from halo_plugin.messages.apis.common import listed
 
-Kind = Literal["key", "quota", "model", "refused", "malformed", "busy", "unreachable", "timeout", "transient"]
+Kind = Literal[
+    "key",
+    "quota",
+    "model",
+    "refused",
+    "malformed",
+    "busy",
+    "overloaded",
+    "unreachable",
+    "timeout",
+    "transient",
+]
 
 _BAD_KEY = re.compile(r"invalid.api.key|api.key.(not valid|invalid|expired)|incorrect api key", re.I)
 _NO_QUOTA = re.compile(
@@ -76,6 +87,8 @@ def fault_of(status: int, body: str, headers: Mapping[str, str]) -> Fault:
         return Fault("key", text)
     if status == 429:
         return Fault("busy", text, _retry_after(headers, body))
+    if status in (503, 529):
+        return Fault("overloaded", text, _retry_after(headers, body))
     if status in (408, 409, 425) or status >= 500:
         return Fault("transient", text, _retry_after(headers, body))
     if _BAD_KEY.search(body):

@@ -132,7 +132,8 @@ class Upstream:
         try:
             body = self._attempt(request, api, partial(self._post, self._timeout(turns)))
         except Fault as fault:
-            if fault.kind == "busy":
+            # A server that is overloaded while it has other calls of ours may take only a few at once.
+            if fault.kind == "busy" or (fault.kind == "overloaded" and sent.ahead):
                 self._throttle.note_refusal(sent, _pause(fault, attempt))
             raise
         self._throttle.note_answer(sent)

@@ -67,12 +67,14 @@ def test_few_calls_are_refused_at_a_rate_limit_and_most_of_the_rate_is_used(cloc
     assert clock.now - began < 2 * answered / rate
 
 
-def test_threads_keep_to_a_limit_on_calls_at_once_together(model, server):
+@pytest.mark.parametrize("status", [429, 503, 529])
+def test_threads_keep_to_a_limit_on_calls_at_once_together(model, server, status, monkeypatch):
+    monkeypatch.setattr("halo_cli.backbone.upstream.PAUSES", (0.001, 0.001))
     slots = threading.Semaphore(3)
 
     def reply(request):
         if not slots.acquire(blocking=False):
-            return Fault(429, "Too many at once.", {"retry-after-ms": "1"})
+            return Fault(status, "Too many at once.", {"retry-after-ms": "1"})
         time.sleep(0.01)
         slots.release()
         return "Fine."
