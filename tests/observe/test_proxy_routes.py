@@ -257,6 +257,31 @@ def test_a_compressed_stream_that_the_client_left_early_is_read_so_far():
     assert Body("gzip", bytearray(unfinished)).decoded() == b"data: [DONE]\n\n"
 
 
+def test_nothing_is_printed_when_the_program_leaves_a_long_stream():
+    code = """
+        import os, urllib.request
+        for _ in range(3):
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            with urllib.request.urlopen(url, b'{"messages": [], "stream": true}') as stream:
+                stream.readline()
+    """
+
+    class Streaming(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+            self.wfile.write(head + b"a\r\ndata: {}\n\n\r\n" * 3000 + b"0\r\n\r\n")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Streaming) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        variables = {"OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1"}
+        done = observe(sys.executable, "-S", script(code), flags=["--proxy"], env=variables)
+        server.shutdown()
+    assert "socket.send()" not in done.stderr
+
+
 def test_calls_take_the_users_network_proxy_and_a_whole_path_needs_no_secret(provider):
     code = """
         import os, urllib.parse, urllib.request

@@ -12,6 +12,7 @@ from time import time_ns
 from urllib.parse import urlsplit
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 import httpx2
 from starlette.requests import ClientDisconnect, Request
@@ -146,6 +147,8 @@ class Forwarder:
             async for piece in response.aiter_raw():
                 exchange.answer.add(piece)
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
+                # Pieces that have come already need no wait, so nothing else would see the program leave.
+                await anyio.lowlevel.checkpoint()
             exchange.is_read_to_end = True
             await send({"type": "http.response.body", "body": b""})
         finally:
