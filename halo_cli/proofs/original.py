@@ -1,13 +1,19 @@
 """Proof 1: the original is the real agent. It is not if it reached for something that HALO kept from it."""
 
+import contextlib
 import json
+import os
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 
 from halo_cli.base.records import Gap, Outcome
-from halo_cli.base.wording import listed
+from halo_cli.base.wording import first_listed, listed
+from halo_cli.case.model import Case
 from halo_cli.sandbox.findings import TO_THE_GATEWAY, is_a_models_server
+from halo_cli.sandbox.state import state_files
 
 _MOST_NAMED = 5
+_PACKAGE_FOLDERS = {"node_modules", "site-packages", ".git"}
 _STILL_RUNNING = (
     "A process that the program started was still running when the next conversation began, so it may not "
     "have saved its memory yet. Say how long to wait for it, as in `settle: 60`."
@@ -37,6 +43,24 @@ def gaps_in(originals: Sequence[Outcome], without: Sequence[str]) -> Iterator[Ga
         yield _gap(f"was kept from reaching {listed(servers)}", f"allow: {json.dumps(with_ports)}", servers)
     if any(outcome.unsettled for outcome in originals):
         yield Gap(doubt="original", text=_STILL_RUNNING)
+
+
+def gaps_in_state(case: Case) -> Iterator[Gap]:
+    """A trial's copy of a file has one name. Package managers link files too, but nothing writes to those."""
+    linked = []
+    for file in state_files(case):
+        with contextlib.suppress(OSError):
+            status = file.stat()
+            is_writable = status.st_mode & stat.S_IWUSR and _PACKAGE_FOLDERS.isdisjoint(file.parts)
+            if status.st_nlink > 1 and is_writable:
+                linked.append(os.path.relpath(file, case.folder))
+    if names := sorted(set(linked) - set(case.settings.without)):
+        yield Gap(
+            doubt="original",
+            text=f"The state has hard links, which a trial's copy lacks: {first_listed(names, _MOST_NAMED)}. "
+            "What the agent writes under one name does not appear under the other. Use a symbolic link. "
+            f"If the agent needs no link, add `without: {json.dumps(names[:_MOST_NAMED])}`.",
+        )
 
 
 def _gap(seen: str, line: str, names: list[str]) -> Gap:

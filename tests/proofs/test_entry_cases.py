@@ -46,6 +46,27 @@ def test_what_the_agent_went_without_is_a_doubt_until_the_case_lists_it(halo, se
     assert results() == {"M->A": ("negligible", None)}
 
 
+@pytest.mark.slow
+def test_a_hard_link_in_the_state_is_a_doubt_until_the_case_lists_it(halo, server):
+    agent = """
+    from llm import ask
+
+    def recall(item):
+        return "Nothing is known yet."
+
+    def run(item):
+        return ask(f"{recall(item)} {item['fact']} {item['question']}")
+    """
+    settings = {"files": {"diary.txt": ""}, "state": ["diary.txt"], **SETTINGS}
+    case = write_case(server, agent, **settings)
+    (case / "today.txt").hardlink_to(case / "diary.txt")
+    halo("run", case, "--name", "r")
+    assert results() == {"M->A": ("inconclusive", "original")}
+    assert '`without: ["diary.txt"]`' in gap_texts("M->A")
+    halo("run", write_case(server, agent, without=["diary.txt"], **settings), "--name", "r")
+    assert results() == {"M->A": ("negligible", None)}
+
+
 def test_a_withheld_database_is_named_when_the_agent_goes_on_to_it(halo, server, monkeypatch):
     agent = """
     import os, socket, urllib.parse
