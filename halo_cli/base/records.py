@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from halo_plugin.language.vocabulary import ORIGINAL
+from halo_plugin.language.vocabulary import ORIGINAL, REQUEST_DIGEST
 
 Status = Literal[
     "ok", "crashed", "timed_out", "blocked", "model_failed", "product_failed", "unfaithful", "check_failed"
@@ -138,6 +138,15 @@ class TrialResult:
     files: dict[str, str] = field(default_factory=dict)
     # The files outside `state:` that the trial made or changed in its sandbox.
     written: list[str] = field(default_factory=list)
+
+    @property
+    def call_spans(self) -> list[dict[str, Any]]:
+        return [span for span in self.spans if REQUEST_DIGEST in span["attributes"]]
+
+    @property
+    def request_digests(self) -> list[str]:
+        """Equal for two trials that asked the same of their models, in whatever order."""
+        return sorted(span["attributes"][REQUEST_DIGEST] for span in self.call_spans)
 
 
 @dataclass(frozen=True, kw_only=True)

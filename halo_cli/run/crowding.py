@@ -1,5 +1,6 @@
-"""Run a trial again, alone, if other trials or a rate limit may have made it fail."""
+"""Run a trial again, alone, if other trials or a rate limit may have changed how it went."""
 
+import itertools
 import re
 import threading
 import time
@@ -24,6 +25,8 @@ _NOTABLE_DELAY = 0.1
 _TRIES_ALONE = 3
 # Once so many in a row have failed alone too, such failures are taken to be the agent's own.
 _ENOUGH_OWN_FAILURES = 3
+# Calls that begin further apart than this were not sent together.
+_TOGETHER_NS = 250_000_000
 
 
 @dataclass
@@ -32,41 +35,70 @@ class CrowdGuard:
     workers: Workers
     context: RunContext
     _own_failures = 0
+    # Uncut trials whose calls overlapped, and that did the same alone. None once a trial did otherwise.
+    _harmless_overlaps: int | None = 0
 
     def run(self, request: TrialRequest, stop: threading.Event) -> TrialResult:
         """Call it in one of the workers' slots. Raises TrialAbandoned once `stop` is set."""
         at_start = self.workers.running
-        result, was_delayed = self._attempt(request)
+        first, was_slowed = self._attempt(request)
         at_once = max(at_start, self.workers.running)
-        was_crowded_out = self.workers.peak > 1 and _has_failed_with(_TAKEN, result)
-        if not (was_delayed or was_crowded_out) or self._own_failures >= _ENOUGH_OWN_FAILURES:
-            return result
+        if not self._may_differ_alone(first, was_slowed):
+            return first
         with self.workers.alone():
             for _ in range(_TRIES_ALONE):
                 pauses = [throttle.seconds_paused() for throttle in self.context.meter.throttles.of_trials()]
                 if stop.wait(max(pauses, default=0)):
                     raise TrialAbandoned
-                result, was_delayed = self._attempt(request)
-                if not was_delayed:
+                alone, was_slowed = self._attempt(request)
+                if not (was_slowed and (_has_failed_with(_TOO_SLOW, alone) or _overtook_a_call(alone))):
                     break
-            self._learn_from(result, at_once)
-        return result
+            self._learn_from(request, first, alone, at_once)
+        return alone
+
+    def _may_differ_alone(self, result: TrialResult, was_slowed: bool) -> bool:
+        if not result.outcome.failure:
+            overlaps_by_design = (self._harmless_overlaps or 0) >= _ENOUGH_OWN_FAILURES
+            return was_slowed and not overlaps_by_design and _overtook_a_call(result)
+        was_too_slow = was_slowed and _has_failed_with(_TOO_SLOW, result)
+        was_crowded_out = self.workers.peak > 1 and _has_failed_with(_TAKEN, result)
+        return (was_too_slow or was_crowded_out) and self._own_failures < _ENOUGH_OWN_FAILURES
 
     def _attempt(self, request: TrialRequest) -> tuple[TrialResult, bool]:
-        """Return the result, and whether the trial ran out of time after it had been slowed down."""
+        """Return the result, and whether other trials or a rate limit slowed the trial down."""
         began, crowded_before = time.monotonic(), self.workers.crowded_seconds
         result = self.run_trial(request)
         crowded_share = (self.workers.crowded_seconds - crowded_before) / (time.monotonic() - began)
-        return result, crowded_share > _NOTABLE_DELAY and _has_failed_with(_TOO_SLOW, result)
+        return result, crowded_share > _NOTABLE_DELAY
 
-    def _learn_from(self, alone: TrialResult, at_once: int) -> None:
+    def _learn_from(
+        self, request: TrialRequest, first: TrialResult, alone: TrialResult, at_once: int
+    ) -> None:
         if alone.outcome.failure:
             self._own_failures += 1
             return
-        self._own_failures = 0
+        if first.outcome.failure:
+            self._own_failures = 0
+        elif first.request_digests != alone.request_digests:
+            self._harmless_overlaps = None
+        else:
+            # A cut may take away the very reply that came too late, so it shows nothing.
+            if self._harmless_overlaps is not None and not request.arm.cuts:
+                self._harmless_overlaps += 1
+            return
         if 0 < at_once // 2 < self.workers.most:
             self.workers.most = at_once // 2
-            self.context.say(f"A trial failed beside others and worked alone. Workers: {self.workers.most}.")
+            self.context.say(
+                f"Other trials got in the way of one, so it ran again. Workers: {self.workers.most}."
+            )
+
+
+def _overtook_a_call(result: TrialResult) -> bool:
+    """Whether the agent began a call while an earlier one was open. It may have given that one up."""
+    for earlier, later in itertools.permutations(result.call_spans, 2):
+        if earlier["start_ns"] + _TOGETHER_NS < later["start_ns"] < earlier["end_ns"]:
+            return True
+    return False
 
 
 def _has_failed_with(cause: re.Pattern[str], result: TrialResult) -> bool:

@@ -113,6 +113,33 @@ def test_the_judge_begins_while_trials_still_run(halo):
 
 
 @pytest.mark.slow
+def test_an_agent_that_gave_up_a_queued_call_runs_again_alone(halo):
+    agent = """
+    from concurrent.futures import ThreadPoolExecutor, wait
+    from llm import ask
+
+    def recall(item):
+        summary = ThreadPoolExecutor(1).submit(ask, f"Sum up: {item['fact']}")
+        return summary.result() if wait([summary], timeout=2).done else "Nothing."
+
+    def run(item):
+        return ask(f"Notes: {recall(item)} Question: {item['question']}")
+    """
+    one_at_a_time = threading.Lock()
+
+    def reply(request):
+        with one_at_a_time:
+            time.sleep(0.7 * ("Sum up" in prompt_of(request)))
+        return recalling(request)
+
+    with ModelServer(reply) as server:
+        done = halo("run", write_case(server, agent, items=3), "--name", "r", "--workers", 9)
+    uncut = [outcome["output"] for outcome in outcomes_of() if outcome["arm"] != "M->A"]
+    assert sorted(uncut) == [f"It is kiwi{n}x." for n in (1, 1, 2, 2, 3, 3)]
+    assert "so it ran again" in done.stderr
+
+
+@pytest.mark.slow
 def test_a_trial_whose_time_went_on_a_rate_limit_runs_again(halo):
     refusals = [Fault(429, "Slow down.", {"Retry-After": "2.5"})]
     with ModelServer(lambda request: refusals.pop() if refusals else recalling(request)) as server:
