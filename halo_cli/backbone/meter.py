@@ -121,9 +121,9 @@ class Meter:
             if limit := self._exceeded_limit(0.0, new_calls=0):
                 raise self._reached(limit)
 
-    def count_cached(self, role: str) -> None:
+    def count_cached(self, role: str, calls: int = 1) -> None:
         with self._changed:
-            self._usage.setdefault(role, Usage()).cached += 1
+            self._usage.setdefault(role, Usage()).cached += calls
 
     def _exceeded_limit(self, expected: float, new_calls: int = 1) -> str | None:
         calls = sum(usage.calls for usage in self._usage.values())

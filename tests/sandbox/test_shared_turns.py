@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import halo_cli
-from halo_cli.subjects.command import steadiness
+from halo_cli.subjects.command import sharing, steadiness
 from halo_cli.subjects.command.sharing import Sharing
 from tests.support.cases import outcomes_of, summary_of, write_case
 
@@ -55,6 +55,7 @@ SITES = {
 def _copy_from_the_first_item_on(monkeypatch):
     monkeypatch.setattr(steadiness, "_ENOUGH_AGREEMENTS", 0)
     monkeypatch.setattr(Sharing, "_longest_checked_pause", math.inf)
+    monkeypatch.setattr(sharing, "_COPIES_TO_CONFIRM", 0)
 
 
 def command_case(server, program, items=1, **settings):
@@ -139,6 +140,33 @@ def test_where_a_copy_would_not_be_whole_every_turn_is_played(halo, server, home
     halo("run", command_case(server, f"{extra}\n{NOTES}", **settings), "--name", "r", "--workers", 1)
 
     assert copied_turns() == {"recalled": 0, "control": 0}
+
+
+def test_a_copy_that_goes_wrong_in_a_later_turn_makes_no_finding(halo, server, home, monkeypatch):
+    monkeypatch.setattr(sharing, "_COPIES_TO_CONFIRM", 1)
+    # The last turn reads the file that was changed last, which a copy does not keep apart.
+    program = f"""{ASK}
+    case $1 in What*) EXTRA=$(cat store/$(ls -tc store | grep note- | head -1)) ;; esac
+    ask "$([ -e store/note-b ] && echo "This is an idle remark.")" "$EXTRA" "$1"
+    case $1 in The*) echo "$1" > store/note-b; sleep 0.05; echo "Nothing." > store/note-a ;; esac
+    """
+    program = program.replace("note-b", "note-$OLD").replace("note-a", "note-$NEW")
+    sites = {"remark": {"channel": "M->A", "prompt": {"text": "This is an idle remark."}}}
+    for old, new in ("ab", "ba"):
+        case = command_case(server, f"OLD={old} NEW={new}\n{program}", sites=sites, arms=["remark"])
+        halo("run", case, "--name", old, "--workers", 1)
+        assert {outcome["output"] for outcome in outcomes_of(old)} == {"I cannot say"}
+
+
+def test_confirmed_copies_are_trusted_and_counted_once(halo, server, monkeypatch):
+    case = command_case(server, NOTES, items=2)
+    halo("run", case, "--name", "trusted", "--workers", 1)
+    shutil.rmtree("runs/.cache")
+    monkeypatch.setattr(sharing, "_COPIES_TO_CONFIRM", 1)
+    halo("run", case, "--name", "r", "--workers", 1)
+
+    assert [copied_turns(item=item)["recalled"] for item in ("i0", "i1")] == [0, 2]
+    assert summary_of()["usage"] == summary_of("trusted")["usage"]
 
 
 def test_copies_do_not_hide_that_prompts_differ_by_chance(halo, server, monkeypatch):

@@ -46,6 +46,7 @@ class _Original:
     # Its item and sample, and the spans of its crossings, once it has finished well.
     finished: tuple[str, int] | None = None
     crossings: list[Json] = field(default_factory=list)
+    output: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,7 @@ class SharedTurns:
     def finish_recording(self, result: TrialResult) -> None:
         if result.outcome.status == "ok":
             self._original.finished = (result.outcome.item, result.outcome.sample)
+            self._original.output = result.outcome.output
             self._original.crossings = [span for span in result.spans if v.SITE in span["attributes"]]
 
     def plan_copy(self, request: TrialRequest, writes_sites: Container[str]) -> Copy | None:
@@ -132,6 +134,10 @@ class SharedTurns:
         next_prompt = next(map(self._prompt_of, _chat_requests(arm, after=self._copied)), None)
         later_requests = _chat_requests(original, after=self._copied)
         return any(self._prompt_of(request) == next_prompt for request in later_requests)
+
+    def is_as_the_original(self, result: TrialResult) -> bool:
+        """Whether the pair is a tie in any case, so that the copy cannot have made a finding."""
+        return result.outcome.output == self._original.output and not result.outcome.checks
 
     def _prompt_of(self, request: Received) -> Json:
         return self._for_key({"messages": request.body["messages"]})

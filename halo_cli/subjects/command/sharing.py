@@ -1,9 +1,11 @@
 """Decide which trials of a command case copy turns, and play a trial again if its copy was not faithful."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from halo_cli.backbone.gateway import Gateway
+from halo_cli.backbone.meter import Meter
 from halo_cli.base.records import Item, TrialRequest, TrialResult
 from halo_cli.subjects.base.subject import Batch
 from halo_cli.subjects.code.runner import Runner
@@ -14,6 +16,8 @@ from halo_plugin.program.play import Play
 
 # Runs the trial. The number is the time from which clock readings are the trial's own, if that is not now.
 RunPlay = Callable[[Play, float | None], TrialResult]
+# So many of an arm's copies that change the output are compared with a trial that plays every turn.
+_COPIES_TO_CONFIRM = 3
 
 
 class Sharing:
@@ -25,8 +29,9 @@ class Sharing:
     # A copy that cannot be checked is made only after a pause that the program is known not to notice.
     _longest_checked_pause = 0.0
 
-    def __init__(self, steadiness: Steadiness) -> None:
-        self._steadiness = steadiness
+    def __init__(self, steadiness: Steadiness, meter: Meter) -> None:
+        self._steadiness, self._meter = steadiness, meter
+        self._confirmed_copies = Counter[str]()
         self._turns: dict[Runner, SharedTurns] = {}
         # The series of this batch that have both an original and a cut arm.
         self._shared_series: set[Hashable] = set()
@@ -72,12 +77,27 @@ class Sharing:
             return result
         if turns.is_faithful(copy, result):
             self._longest_checked_pause = max(self._longest_checked_pause, copy.pause)
-            return result
+            is_trusted = self._confirmed_copies[request.arm.name] >= _COPIES_TO_CONFIRM
+            if is_trusted or turns.is_as_the_original(result):
+                return result
+            return self._confirm(runner, result, run_play(play, None))
         result = run_play(play, None)
         # A trial that fails in both ways has failed by its cut.
         if result.outcome.status == "ok":
             self._has_failed = True
         return result
+
+    def _confirm(self, runner: Runner, copied: TrialResult, played: TrialResult) -> TrialResult:
+        """A copy may lack something that shows only in a later turn, such as the order of files' ctimes."""
+        if played.outcome.status == "ok" and played.request_digests == copied.request_digests:
+            self._confirmed_copies[played.outcome.arm] += 1
+        else:
+            self._has_failed = True
+        # These replies were counted for the copy, and which trials get confirmed depends on timing.
+        for call in runner.calls:
+            if call.cached:
+                self._meter.count_cached("backbone" if call.operation == "chat" else "embedder", -1)
+        return played
 
 
 def _series_of(request: TrialRequest) -> Hashable:

@@ -65,7 +65,7 @@ class CommandSubject(CodeSubject):
         self._settle = settings.settle
         self._steadiness = Steadiness()
         self._has_told_difference = False
-        self._sharing = Sharing(self._steadiness)
+        self._sharing = Sharing(self._steadiness, context.meter)
 
     @contextlib.contextmanager
     def batch(self, requests: Sequence[TrialRequest]) -> Iterator[Batch]:
