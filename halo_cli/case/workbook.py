@@ -10,7 +10,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from halo_cli.base.errors import BadInput
 from halo_cli.case.mistakes import Mistakes
@@ -26,6 +26,12 @@ _SHOWS_CODES = (
     "a number format adds leading zeros or a plus, and HALO reads the bare number: "
     "01234 as 1234. If an input is such a code, store it as text."
 )
+# A cell that shows an error, or whose formula has no stored result.
+_NO_VALUE = re.compile(rb'<c [^>]*\bt="e"|<c (?![^>]*\bt="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_LACKS_VALUES = (
+    "a cell has an error such as #N/A, or a formula with no stored result, and HALO reads it as empty. "
+    "If it is an input, correct it and save the file in a spreadsheet program."
+)
 # It stands for a line break inside a cell, so that each row keeps its number.
 _LINE_BREAK = "\ufdd0"
 _ROWS_SEARCHED = 30
@@ -38,6 +44,8 @@ def workbook_rows(path: Path, names: Sequence[str], max_bytes: int, mistakes: Mi
             _check_size(archive, path, max_bytes)
             styles = [name for name in archive.namelist() if name.endswith("styles.xml")]
             shows_codes = any(_CODE_FORMAT.search(archive.read(name)) for name in styles)
+            cells = [name for name in archive.namelist() if "worksheets/" in name]
+            lacks_values = any(_NO_VALUE.search(archive.read(name)) for name in cells)
         sheets = _visible_sheets(path)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise BadInput(
@@ -50,6 +58,8 @@ def workbook_rows(path: Path, names: Sequence[str], max_bytes: int, mistakes: Mi
         mistakes.warn(path, f'of its {len(sheets)} sheets, only "{title}" was read.')
     if shows_codes:
         mistakes.warn(path, _SHOWS_CODES)
+    if lacks_values:
+        mistakes.warn(path, _LACKS_VALUES)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(sheets[title])
     for where, row in table_rows(text.getvalue(), path, names, mistakes, delimiter=","):
@@ -95,9 +105,18 @@ def _visible_sheets(path: Path) -> dict[str, list[list[str]]]:
     with CalamineWorkbook.from_path(path) as workbook:
         for sheet in workbook.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible:
-                rows = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                sheets[sheet.name] = [list(map(_as_text, row)) for row in rows]
+                sheets[sheet.name] = _rows_of(workbook.get_sheet_by_name(sheet.name))
     return {title: rows for title, rows in sheets.items() if any(map(any, rows))}
+
+
+def _rows_of(sheet: CalamineSheet) -> list[list[str]]:
+    """A cell that is merged with those below it counts for each of their rows."""
+    rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left == right < len(row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _as_text(value: Any) -> str:

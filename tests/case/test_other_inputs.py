@@ -57,6 +57,21 @@ def test_a_workbook_is_read_as_it_looks():
     assert warnings == ['in.xlsx: of its 2 sheets, only "inputs" was read.']
 
 
+def test_a_merged_cell_counts_for_each_of_its_rows():
+    book = workbook(inputs=[["user", "question"], ["ann", "Why?"], [None, "How?"], ["bo", "When?"]])
+    book["inputs"].merge_cells("A2:A3")
+    book.save("in.xlsx")
+    items, warnings = read("in.xlsx")
+    assert ([fields["user"] for _, fields in items], warnings) == (["ann", "ann", "bo"], [])
+
+
+@pytest.mark.parametrize("cell", ["#N/A", '="Why" & "?"'])
+def test_a_cell_with_no_value_is_named_as_the_cause(cell):
+    workbook(inputs=[["user", "question"], ["ann", cell], ["bo", "When?"]]).save("in.xlsx")
+    _, warnings = read("in.xlsx")
+    assert "reads it as empty" in warnings[0]
+
+
 @pytest.mark.parametrize("names", [["question"], []])
 def test_items_on_a_second_sheet_are_not_lost(names):
     workbook(march=[["question"], ["Why?"]], april=[["Question"], ["How?"]]).save("in.xlsx")
