@@ -6,6 +6,7 @@ worker behind. The two exchange lines of JSON: a `ProxyJob`, the command's proce
 
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
 from halo_cli.base.errors import BadInput, Stopped
 from halo_cli.base.progress import say
@@ -23,6 +24,7 @@ from halo_cli.intake.proxy.settings_files import dotenv_files
 from halo_cli.intake.proxy.targets import exempt_from_network_proxy, find_targets, obstacle, unrecorded
 from halo_plugin.observing.settings import as_test, says_test
 
+_POLL_SECONDS = 0.2
 _SIGNAL_NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 SIGNALS = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
 
@@ -88,14 +90,19 @@ def _run(job: ProxyJob) -> int:
         service = [sys.executable, "-P", "-m", "halo_cli.intake.proxy.service", str(theirs.fileno())]
         subprocess.Popen(service, close_fds=False)
     signals = _SignalRelay()
-    with ours, ours.makefile("rb") as lines:
+    with ours:
         ours.sendall(json.dumps(asdict(job)).encode() + b"\n")
-        signals.send_to(_next_report(lines)["pid"])
-        return int(_next_report(lines)["status"])
+        signals.send_to(_next_report(ours)["pid"])
+        return int(_next_report(ours)["status"])
 
 
-def _next_report(lines: IO[bytes]) -> dict[str, Any]:
-    if not (line := lines.readline()):
+def _next_report(proxy: socket.socket) -> dict[str, Any]:
+    # Python handles a signal that comes just before a wait only once that wait has ended.
+    while not select.select([proxy], [], [], _POLL_SECONDS)[0]:
+        pass
+    with proxy.makefile("rb", buffering=0) as lines:
+        line = lines.readline()
+    if not line:
         raise Stopped("HALO's proxy ended before the command did.")
     report: dict[str, Any] = json.loads(line)
     if "error" in report:
