@@ -70,9 +70,22 @@ def test_a_case_takes_many_sessions_and_only_what_a_run_can_read(traces, halo, m
         call["attributes"]["session.id"] = session
         write(traces / "daily", call)
     monkeypatch.setattr("halo_cli.subjects.calls.new_case._MOST_ITEMS", 4)
-    monkeypatch.setattr("halo_cli.subjects.calls.new_case._MOST_BYTES", 500)
+    monkeypatch.setattr("halo_cli.subjects.calls.new_case._MOST_REQUEST_BYTES", 500)
     said = halo("case", "init", "case", "--calls").output
     assert "3 calls older than the latest 4" in said
     assert "1 call that would make the case too large" in said
     items = map(json.loads, Path("case/inputs.jsonl").read_text().splitlines())
     assert [item["halo_recording"]["session"] for item in items] == ["second", "third", "long"]
+
+
+def test_a_long_log_is_kept_once_and_hides_no_memory_beside_it(halo, traces, monkeypatch):
+    log = "".join(f"Step {number} of the build went well.\n" for number in range(5000))
+    for number in range(3):
+        notes = f"<notes>{FACT} {number}</notes>"
+        call = chat(("user", log), ("assistant", "Read."), ("user", f"{log}{notes}\n\n{ASKED} {number}?"))
+        call["attributes"]["session.id"] = f"session-{number}"
+        write(traces / "daily", call)
+    monkeypatch.setattr("halo_cli.subjects.calls.new_case.MAX_JSON_LINES_BYTES", 5 * len(log))
+    assert "1 call that would make the case too large" in halo("case", "init", "case", "--calls").output
+    items = list(map(json.loads, Path("case/inputs.jsonl").read_text().splitlines()))
+    assert [item["known"] for item in items] == [f"{FACT} 1", f"{FACT} 2"]

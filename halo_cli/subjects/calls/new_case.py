@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from duckdb import DuckDBPyConnection
@@ -32,9 +32,10 @@ from halo_cli.subjects.calls.recorded import RecordedCall, read_calls
 from halo_cli.subjects.prompts.chat import Chat
 from halo_plugin.language.vocabulary import DAILY
 
+Kept = TypeVar("Kept")
 _MOST_ITEMS = 200
-# An item has the text of its request again in `known`, for the judge, and in its parts' patterns.
-_MOST_BYTES = MAX_JSON_LINES_BYTES * 0.3
+# An item has the text of its request again in `known`, for the judge.
+_MOST_REQUEST_BYTES = MAX_JSON_LINES_BYTES // 2
 TAKING_CALLS = (
     "The recording has no LangGraph or LangChain turn to run again, so HALO takes its model calls, as with "
     "--calls. No code of the agent's runs."
@@ -60,7 +61,8 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
         chosen = choose_calls(_that_could_answer(recorded, left_out), left_out)
         kept = latest_of_many_sessions([(span, call.session) for span, call in chosen.items()], _MOST_ITEMS)
         left_out[f"older than the latest {_MOST_ITEMS}"] = len(chosen) - len(kept)
-        calls = _that_fit(read_calls(db, among("span_id", kept), [], left_out), left_out)
+        latest = read_calls(db, among("span_id", kept), [], left_out)
+        calls = _that_fit(latest, lambda call: call.request, _MOST_REQUEST_BYTES, left_out)
         if label and not db.execute("FROM spans LIMIT 1").fetchall():
             raise BadInput(f'No daily use is labelled "{label}". To see the labels: halo sessions')
     source = "That session" if session else f'Daily use labelled "{label}"' if label else "Daily use"
@@ -73,6 +75,7 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
     arms = _default_arms(parts.by_name, len({call.session for call in calls}))
     if not arms:
         raise BadInput(_NOTHING_TO_CUT.format("these calls") + " To see them: halo trace")
+    items = _that_fit(map(parts.item, calls), lambda item: item.fields, MAX_JSON_LINES_BYTES, left_out)
     if len(kinds) > 1:
         say(_EACH_KIND.format(listed(list(kinds))))
     for why, number in (+left_out).items():
@@ -80,7 +83,7 @@ def new_case(traces: Path, label: str | None, session: str | None, say: Callable
     if others := [name for name in parts.by_name if name not in arms]:
         say(f"To test one of these sites too, pass it to --cut: {', '.join(others)}.")
     settings = {**_settings(calls, parts), "arms": arms}
-    return NewCase("one request to a model", settings, list(map(parts.item, calls)))
+    return NewCase("one request to a model", settings, items)
 
 
 def _that_could_answer(calls: Iterable[RecordedCall], left_out: Counter[str]) -> Iterator[RecordedCall]:
@@ -91,12 +94,15 @@ def _that_could_answer(calls: Iterable[RecordedCall], left_out: Counter[str]) ->
             yield call
 
 
-def _that_fit(calls: Iterable[RecordedCall], left_out: Counter[str]) -> list[RecordedCall]:
+def _that_fit(
+    calls: Iterable[Kept], data_of: Callable[[Kept], Any], most_bytes: int, left_out: Counter[str]
+) -> list[Kept]:
     """Keep the latest calls that make a file which `halo run` can read."""
-    kept: deque[tuple[RecordedCall, int]] = deque()
+    kept: deque[tuple[Kept, int]] = deque()
     for call in calls:
-        kept.append((call, len(json.dumps(call.request, ensure_ascii=False).encode(errors="replace"))))
-        while sum(size for _, size in kept) > _MOST_BYTES:
+        line = json.dumps(data_of(call), ensure_ascii=False) + "\n"
+        kept.append((call, len(line.encode(errors="replace"))))
+        while sum(size for _, size in kept) > most_bytes:
             kept.popleft()
             left_out["that would make the case too large"] += 1
     return [call for call, _ in kept]

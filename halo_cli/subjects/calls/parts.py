@@ -29,6 +29,8 @@ NO_PAST = "no_past"
 KIND = "kind"
 # A reader takes a verdict on a section with such a name for one on the agent's memory.
 _ABOUT_MEMORY = re.compile(r"memor|remember|notes\b|profile|\bknown?\b|about the user|preference", re.I)
+# A longer part is known by its start, its place and its length.
+_LONGEST_PATTERN = 2000
 
 Places = list[tuple[Passage, Range]]
 CallPlaces = dict[RecordedCall, Places]
@@ -271,9 +273,11 @@ def _at(places: CallPlaces, channel: str | None = None) -> CallPart:
 def _pattern(passage: Passage, place: Range) -> str:
     """Match the text at this very place, and no copy of it elsewhere."""
     raw = passage.text.raw
-    return (
-        rf"(?s)\A.{{{place.start}}}({re.escape(raw[place.start : place.end])}).{{{len(raw) - place.end}}}\Z"
-    )
+    text = raw[place.start : place.end]
+    wanted = re.escape(text[:_LONGEST_PATTERN])
+    if len(text) > _LONGEST_PATTERN:
+        wanted += f".{{{len(text) - _LONGEST_PATTERN}}}"
+    return rf"(?s)\A.{{{place.start}}}({wanted}).{{{len(raw) - place.end}}}\Z"
 
 
 def _places_of(clauses: Iterable[Clause]) -> Places:

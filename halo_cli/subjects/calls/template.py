@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from halo_cli.subjects.calls.recorded import RecordedCall
-from halo_cli.subjects.prompts.chat import Chat, Passage
+from halo_cli.subjects.prompts.chat import INSTRUCTING, Chat, Passage
 from halo_cli.subjects.prompts.sections import section_around
 from halo_plugin.text import Range, Text, cached_text
 from halo_plugin.volatile import without_readings
@@ -27,6 +27,9 @@ _REQUEST_ID = re.compile(
     re.I,
 )
 _BULLETS = ("- ", "* ", "• ")
+# A text this long in a conversation is a log or a file. What an agent adds to it stands near its ends.
+_LONGEST_SPLIT_TEXT = 100_000
+_NEAR_AN_END = 10_000
 
 
 class Clause(NamedTuple):
@@ -67,7 +70,7 @@ class Template:
         holders = defaultdict(set)
         for call, chat in chats.items():
             for passage in chat.passages:
-                for _, words in _clauses_in(passage.text) if passage.role == "user" else ():
+                for _, words in _clauses_of(passage) if passage.role == "user" else ():
                     holders[words].add(self.groups[call])
         most = max(1, len(set(self.groups.values())) // 2)
         # The wording that the agent puts around the user's messages.
@@ -99,13 +102,15 @@ class Template:
         earlier: dict[int, list[Line]] = defaultdict(list)
         present: list[Line] = []
         for passage in chat.passages:
-            lines = self._lines(passage, call.start_time)
             if passage.message in history[: self._examples]:
-                added += lines
+                lines = added
             elif passage.role == "user":
-                (earlier[passage.message] if passage.message in history else present).extend(lines)
+                lines = earlier[passage.message] if passage.message in history else present
             elif passage.role != "assistant" and passage.message not in history:
-                added += lines
+                lines = added
+            else:
+                continue
+            lines.extend(self._lines(passage, call.start_time))
         self._note_what_was_read(call, present)
         said, around = self._split(present, call.known_words)
         usual = {clause.words for line in present for clause in line}
@@ -121,9 +126,9 @@ class Template:
     def _lines(self, passage: Passage, now: datetime) -> list[Line]:
         """Split a passage into lines, and leave out the clock. A tag or a fixed label starts one."""
         lines: list[Line] = []
-        for place, words in _clauses_in(passage.text):
+        for place, words in _clauses_of(passage):
             clause = Clause(passage, place, words)
-            if _shows_the_clock(clause.text, now):
+            if len(words) < _NEAR_AN_END and _shows_the_clock(clause.text, now):
                 continue
             last = lines[-1][-1] if lines else None
             is_label = clause.text.endswith(":") and words in self._wording
@@ -184,11 +189,21 @@ def _between(one: Clause, following: Clause) -> str:
     return one.passage.text.raw[one.place.end : following.place.start]
 
 
+def _clauses_of(passage: Passage) -> list[tuple[Range, str]]:
+    is_a_log = passage.role not in INSTRUCTING and len(passage.text.raw) > _LONGEST_SPLIT_TEXT
+    return _clauses_in(passage.text, is_a_log)
+
+
 @functools.lru_cache(maxsize=256)
-def _clauses_in(text: Text) -> list[tuple[Range, str]]:
+def _clauses_in(text: Text, joins_the_middle: bool) -> list[tuple[Range, str]]:
     """Return each clause's place and words. All request ids count as the same word."""
     raw = _REQUEST_ID.sub(lambda found: found[1].ljust(len(found[0]), "0"), text.raw)
-    clauses = [(Range(*found.span()), Text(found[0]).folded) for found in _CLAUSE.finditer(raw)]
+    places = [Range(*found.span()) for found in _CLAUSE.finditer(raw)]
+    if joins_the_middle:
+        middle = [place for place in places if _NEAR_AN_END < place.start < len(raw) - _NEAR_AN_END]
+        joined = [Range(middle[0].start, middle[-1].end)] if middle else []
+        places = sorted([*set(places).difference(middle), *joined])
+    clauses = [(place, Text(raw[place.start : place.end]).folded) for place in places]
     return [(place, words) for place, words in clauses if words.strip()]
 
 
