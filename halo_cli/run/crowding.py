@@ -43,7 +43,7 @@ class CrowdGuard:
         at_start = self.workers.running
         first, was_slowed = self._attempt(request)
         at_once = max(at_start, self.workers.running)
-        if not self._may_differ_alone(first, was_slowed):
+        if not self._may_differ_alone(first, was_slowed, at_once):
             return first
         with self.workers.alone():
             for _ in range(_TRIES_ALONE):
@@ -51,15 +51,15 @@ class CrowdGuard:
                 if stop.wait(max(pauses, default=0)):
                     raise TrialAbandoned
                 alone, was_slowed = self._attempt(request)
-                if not (was_slowed and (_has_failed_with(_TOO_SLOW, alone) or _overtook_a_call(alone))):
+                if not (was_slowed and _has_failed_with(_TOO_SLOW, alone)):
                     break
             self._learn_from(request, first, alone, at_once)
         return alone
 
-    def _may_differ_alone(self, result: TrialResult, was_slowed: bool) -> bool:
+    def _may_differ_alone(self, result: TrialResult, was_slowed: bool, at_once: int) -> bool:
         if not result.outcome.failure:
             overlaps_by_design = (self._harmless_overlaps or 0) >= _ENOUGH_OWN_FAILURES
-            return was_slowed and not overlaps_by_design and _overtook_a_call(result)
+            return was_slowed and at_once > 1 and not overlaps_by_design and _overtook_a_call(result)
         was_too_slow = was_slowed and _has_failed_with(_TOO_SLOW, result)
         was_crowded_out = self.workers.peak > 1 and _has_failed_with(_TAKEN, result)
         return (was_too_slow or was_crowded_out) and self._own_failures < _ENOUGH_OWN_FAILURES
