@@ -83,7 +83,7 @@ class _Prover:
     def __init__(self, case: Case, evidence: Evidence, spans: RunSpans, sources: Sources) -> None:
         self._case, self._evidence, self._spans, self._sources = case, evidence, spans, sources
         self._originals = self._outcomes(ORIGINAL)
-        self._gaps_in_state = list(gaps_in_state(case))
+        self._gaps_in_state = functools.cache(lambda: list(gaps_in_state(case)))
         self._job_items = {item.id for item in evidence.items if ends_in_job(item)}
         self._fixed_lines = functools.cache(self._lines_of_most_items)
 
@@ -159,7 +159,7 @@ class _Prover:
         # A replay has shown more than this: its original sent the very prompts of the recording.
         if self._case.kind != "replay":
             yield from gaps_in(self._originals, self._case.settings.without)
-            yield from self._gaps_in_state
+            yield from self._gaps_in_state()
         if arm.added and self._case.settings.allow:
             yield Gap(doubt="drift", text=_ADDED_LATE.format(" + ".join(arm.cuts)))
         by_trial = {(outcome.item, outcome.sample): outcome.models for outcome in self._originals}

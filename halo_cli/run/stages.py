@@ -247,7 +247,7 @@ class Run:
 
     def prove(self, evidence: Evidence) -> Evidence:
         """Find what would make an arm's pairs measure something other than its part."""
-        files = (self.folder.read("manifest.json") or {})["code"]
+        files = self.folder.manifest()["code"]
         return prove(self.case, evidence, self.context.traces, self.context.name, files)
 
     def judge(self, evidence: Evidence, *, is_final: bool = True) -> Judged:
